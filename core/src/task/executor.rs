@@ -338,6 +338,18 @@ impl Executor {
     }
 }
 
+/// A task is left here only if dropping the loop has unwound. The last handle may be on any thread,
+/// and the task need not be `Send`, so it is leaked.
+impl Drop for Executor {
+    fn drop(&mut self) {
+        self.tasks.with(|tasks| {
+            while let Some(index) = tasks.next_occupied(0) {
+                core::mem::forget(tasks.remove(tasks.key(index)));
+            }
+        });
+    }
+}
+
 /// A peer that leaves is routine for a server, and so is an accept that ends at a shutdown.
 pub(super) fn is_worth_reporting(error: Error) -> bool {
     !error.is_disconnect() && error != STOPPED

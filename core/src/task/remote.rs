@@ -44,8 +44,8 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
 
 impl<const SIZE: usize> Remote<SIZE> {
     /// Starts `future` as a task on the runtime's loop. It works and fails as [`Runtime::spawn`]
-    /// does, but the future must be `Send`.
-    pub fn spawn<F: Future + Send + 'static>(
+    /// does, but the future and its output must be `Send`.
+    pub fn spawn<F: Future<Output: Send> + Send + 'static>(
         &self,
         future: F,
     ) -> Result<JoinHandle<F::Output>, Rejected<F>> {

@@ -116,7 +116,8 @@ pub(super) struct Pinned {
 
 // SAFETY: only the loop's thread polls or drops a future, and one that came from another thread is
 // `Send`. Another thread takes or drops an output only through a `JoinHandle`, which is `Send` only
-// if that output is.
+// if that output is. One that is made on another thread needs such an output. The executor drops
+// none when it is itself dropped.
 unsafe impl Send for Pinned {}
 
 impl Pinned {

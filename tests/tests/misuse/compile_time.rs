@@ -13,7 +13,8 @@ const START: &str = "#![allow(unused)]
     fn body() -> Result<()> {
         let (mut event_loop, runtime) = EventLoop::new()?.with_runtime(RuntimeConfig::new())?;
         let (handle, port, pool) = (event_loop.handle(), Port::global()?, Pool::global()?);
-        let stream = port.adopt(Stream::connect(\"127.0.0.1:1\")?)?;";
+        let stream = port.adopt(Stream::connect(\"127.0.0.1:1\")?)?;
+        let channel = None::<ChannelHandle>.unwrap();";
 
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/../core/Cargo.toml");
@@ -49,28 +50,107 @@ fn refuses(body: &str, [right, wrong]: [&str; 2], reason: &str) {
     assert!(complaint.contains(reason), "{body}\n{complaint}");
 }
 
-const NOT_SEND: &str = "cannot be sent between threads safely";
-
-#[test]
-fn what_is_tied_to_a_thread_cannot_be_given_to_another() {
-    for call in [
-        "handle.post(move |_| drop(value))?",
-        "handle.schedule(Duration::ZERO, move |_| drop(value))?",
-        "stream.read([0; 8]).then(move |_| drop(value))?",
-        "stream.write(value).future()?",
-        "pool.run(move || drop(value)).future()?",
-    ] {
-        refuses(&format!("let value: $<[u8]> = [1].into(); {call}"), ["Arc", "Rc"], NOT_SEND);
+/// As [`refuses`] for many cases in one program, each of which must have an error on its own line.
+/// Each is a function, since one error can hide the others in the same body.
+fn refuses_each(cases: &[&str], [right, wrong]: [&str; 2], reason: &str) {
+    let opening = START[START.find("fn body").unwrap()..].replace('\n', " ");
+    let body: String =
+        cases.iter().map(|case| format!("\n{{ {opening} {case}; Ok(()) }} }}")).collect();
+    compile(&body.replace('$', right)).unwrap_or_else(|complaint| panic!("{complaint}"));
+    let complaint = compile(&body.replace('$', wrong)).expect_err(&body);
+    for (case, line) in cases.iter().zip(START.lines().count() + 1..) {
+        let is_its_own =
+            |error: &str| error.contains(reason) && error.contains(&format!("<anon>:{line}:"));
+        assert!(complaint.split("\nerror").any(is_its_own), "{case}\n{complaint}");
     }
 }
 
 #[test]
-fn a_loop_its_runtime_and_an_output_that_is_not_send_stay_on_their_thread() {
-    for local in ["event_loop", "runtime", "runtime.spawn(async { Rc::new(()) })?"] {
-        refuses("let value = $; spawn(move || drop(value))", ["handle", local], "between threads");
+fn what_is_tied_to_a_thread_cannot_be_given_to_another() {
+    let calls = [
+        "handle.post(move |_| drop(value))?",
+        "handle.schedule(Duration::ZERO, move |_| drop(value))?",
+        "handle.schedule_at_fixed_rate(Duration::ZERO, Duration::ZERO, move |_| _ = value.len())?",
+        "handle.schedule_with_fixed_delay(Duration::ZERO, Duration::ZERO, move |_| _ = value.len())?",
+        "handle.room()?.then(move |_, _| drop(value))?",
+        "channel.post(move |_| drop(value))?",
+        "channel.write(value)?",
+        "channel.write_message(value)?",
+        "runtime.remote().spawn(async move { drop(value) })?",
+        "stream.read([0; 8]).then(move |_| drop(value))?",
+        "stream.write(value).future()?",
+        "stream.write_vectored(vec![value]).future()?",
+        "pool.run(move || drop(value)).future()?",
+        "pool.call(move || Ok::<_, Error>(drop(value)))",
+        "pool.run(|| ()).then(move |_| drop(value))?",
+        "pool.run(|| ()).on_loop(&handle, move |_, _| drop(value))?",
+        "None::<File>.unwrap().write_at(value, 0).future()?",
+        "Server::bind(\":0\")?.serve(move || (value.len(), pipeline::Pipeline::new()).1)?",
+        "Server::bind(\":0\")?.serve_async(RuntimeConfig::new(), move |_| (value.len(), async |_| ()).1)?",
+        "Server::bind(\":0\")?.on_error(move |_, _| _ = value.len())",
+        "Server::bind(\":0\")?.on_start(move |_, _| Ok(_ = value.len()))",
+        "Server::bind(\":0\")?.observer(move |_| _ = value.len())",
+    ];
+    let cases = calls.map(|call| format!("let value: $<[u8]> = [1].into(); {call}"));
+    refuses_each(&cases.each_ref().map(String::as_str), ["Arc", "Rc"], "between threads");
+}
+
+#[test]
+fn what_is_tied_to_a_thread_cannot_come_back_from_another() {
+    let cases = [
+        "runtime.remote().spawn(async { $::new(1) })?",
+        "pool.run(|| $::new(1)).future()?",
+        "pool.call(|| Ok::<_, Error>($::new(1)))",
+    ];
+    refuses_each(&cases, ["Arc", "Rc"], "between threads");
+}
+
+/// These are the public types that hold a pointer whose `Send` or `Sync` is written by hand, or
+/// that hold a value of the user's.
+#[test]
+fn only_what_is_safe_to_send_or_share_may_leave_its_thread() {
+    let holders = [
+        "JoinHandle<$<u8>>",
+        "Timeout<std::future::Ready<$<u8>>>",
+        "Rejected<$<u8>>",
+        "port::Transfer<$<[u8]>>",
+        "file::Transfer<$<[u8]>>",
+    ];
+    let local = [
+        "EventLoop",
+        "Context<'static>",
+        "Channel<'static>",
+        "Runtime",
+        "AsyncStream",
+        "ReadHalf",
+        "WriteHalf",
+        "AsyncListener",
+        "AsyncDatagram",
+        "AsyncPipe",
+        "Received",
+        "Watched<u8>",
+    ];
+    for bound in ["Send", "Sync"] {
+        let check = |name: &str| format!("fn check<T: {bound}>() {{}} check::<{name}>()");
+        refuses_each(
+            &holders.map(check).each_ref().map(String::as_str),
+            ["Arc", "Rc"],
+            "between threads",
+        );
+        let cases = local.map(|name| format!("type Wrong = {name}; {}", check("$")));
+        refuses_each(&cases.each_ref().map(String::as_str), ["Handle", "Wrong"], "between threads");
     }
-    let remote = "let value = $::new(()); runtime.remote().spawn(async move { drop(value) })?";
-    refuses(remote, ["Arc", "Rc"], "between threads");
+    refuses(
+        "fn check<T: Sync>() {} check::<$>()",
+        ["StaticMemory<8>", "Memory"],
+        "cannot be shared",
+    );
+}
+
+#[test]
+fn a_parker_is_shared_by_its_threads() {
+    let parker = "struct Own($<u8>); impl Parker for Own { fn park(&self) {} fn unpark(&self) {} }";
+    refuses(parker, ["Arc", "Rc"], "between threads");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::Write;
+use std::marker::PhantomData;
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
@@ -11,7 +12,7 @@ use std::task::{self, Wake};
 use std::time::Duration;
 
 use bareloop::task::{AsyncStream, Runtime, RuntimeConfig, Tasks};
-use bareloop::{Activity, ErrorKind, EventLoop, LoopConfig, Service};
+use bareloop::{Activity, ErrorKind, EventLoop, LoopConfig, Result, Service, transport};
 
 struct OnDrop<F: FnMut()>(F);
 
@@ -178,4 +179,48 @@ fn a_task_that_is_aborted_after_its_socket_woke_it_is_not_polled_again() {
     far.write_all(b"x").unwrap();
     assert_eq!(event_loop.block_on(aborter.unwrap()), Ok(Ok(ErrorKind::Cancelled)));
     assert!(!has_read.get());
+}
+
+/// A transport that drops its own loop, from inside a call on its stream.
+struct Saboteur(Rc<RefCell<Option<Box<dyn std::any::Any>>>>);
+
+impl transport::Transport for Saboteur {
+    fn receive(&mut self, _: &mut transport::Wire<'_>, _: &mut [u8]) -> Result<usize> {
+        Ok(0)
+    }
+
+    fn send(&mut self, _: &mut transport::Wire<'_>, _: &[&[u8]]) -> Result<usize> {
+        Ok(0)
+    }
+
+    fn handshake(&mut self, _: &mut transport::Wire<'_>) -> Result<()> {
+        Ok(drop(self.0.take()))
+    }
+}
+
+#[test]
+fn a_future_that_is_not_send_is_never_dropped_on_another_thread_when_its_loops_drop_unwinds() {
+    struct Witness(Arc<std::sync::Mutex<Vec<std::thread::ThreadId>>>, PhantomData<Rc<()>>);
+
+    impl Drop for Witness {
+        fn drop(&mut self) {
+            self.0.lock().unwrap().push(std::thread::current().id());
+        }
+    }
+
+    let (event_loop, runtime) =
+        EventLoop::new().unwrap().with_runtime(RuntimeConfig::new()).unwrap();
+    let (remote, drops) = (runtime.remote(), Arc::default());
+    let witness = Witness(Arc::clone(&drops), PhantomData);
+    drop(runtime.spawn(async move { drop(witness) }).unwrap());
+
+    let (near, _far) = std::os::unix::net::UnixStream::pair().unwrap();
+    let stream = runtime.adopt(near.try_into().unwrap()).unwrap();
+    let saboteur = Saboteur(Rc::new(RefCell::new(Some(Box::new(event_loop)))));
+    let handshake = futures_lite::future::poll_once(runtime.handshake(stream, saboteur));
+    assert!(matches!(futures_lite::future::block_on(handshake), Some(Err(_))));
+
+    drop(runtime);
+    std::thread::spawn(move || drop(remote)).join().unwrap();
+    assert!(drops.lock().unwrap().iter().all(|thread| *thread == std::thread::current().id()));
 }
