@@ -91,7 +91,7 @@ pub use channel::{
     Adoptable, Channel, ChannelConfig, ChannelHandle, ChannelId, Channels, Handler, Milestone,
     Splicer, listeners,
 };
-pub use error::{Error, ErrorKind, Rejected, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use event_loop::{
     Builder, ChannelFuture, Context, EventLoop, Handle, LoopConfig, Outlook, Resume, Service,
     TaskResult, TimerId, Wait,
@@ -106,7 +106,7 @@ pub use server::RunningServer;
 pub use server::{Boss, Distribution};
 #[cfg(any(feature = "std", feature = "sim"))]
 pub use server::{Server, ServerHandle};
-pub use sync::{Parker, Pending};
+pub use sync::{Parker, Pending, Rejected};
 pub use sys::{
     Credentials, DatagramOption, Event, Exit, Interest, Native, Platform, Signal, Source, Trigger,
 };

@@ -82,7 +82,11 @@ fn four_outside_threads_keep_their_order_on_each_channel_of_four_loops() {
         for (number, channel) in
             (0..EACH).flat_map(|number| channels.iter().map(move |channel| (number, channel)))
         {
-            while channel.write((thread << 16 | number).to_be_bytes()).is_err() {
+            while channel
+                .write((thread << 16 | number).to_be_bytes())
+                .map_err(bareloop::Rejected::into_inner)
+                .is_err()
+            {
                 std::thread::yield_now();
             }
         }

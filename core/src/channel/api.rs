@@ -142,8 +142,7 @@ impl<'a> Channel<'a> {
     /// # Errors
     /// - `Closed` after [`Self::close`] or [`Self::shutdown_output`].
     /// - `Full` if the channel would have more than `max_output` queued, or the output pool is used
-    ///   up. Nothing is then written, unless the kernel had already taken a part, in which case the
-    ///   connection is reset.
+    ///   up. The stream would have a hole, so the peer is reset. See [`Self::try_write`].
     ///
     /// A reply of up to `max_output` bytes never fails with `Full`, provided that the channel was
     /// [reading](Self::is_reading) when you took its request.
@@ -169,6 +168,18 @@ impl<'a> Channel<'a> {
             connection.note_foreign_write();
         }
         Ok(())
+    }
+
+    /// Writes all of `bytes` if there is [room](Self::room) for them, and returns whether there was.
+    /// If not, nothing is written and the stream goes on, so you can skip the bytes or try again in
+    /// [`Handler::writability`](super::Handler::writability).
+    ///
+    /// Otherwise it fails as [`Self::write`] does, as for more than `max_output` bytes.
+    pub fn try_write(&mut self, bytes: &[u8]) -> Result<bool> {
+        if bytes.len() > self.room() && !self.connection().make_room(bytes.len()) {
+            return Ok(false);
+        }
+        self.write(bytes).map(|()| true)
     }
 
     /// Sends as much queued output as the kernel will take now, instead of when the callback
@@ -211,11 +222,11 @@ impl<'a> Channel<'a> {
 
     /// Stops reading, which slows the peer down.
     ///
-    /// A paused channel notices neither the end of its input nor a reset. So the code that pauses
-    /// it must later resume or close it, even if a write fails.
+    /// A paused channel does not notice the end of its input, so the code that pauses it must later
+    /// resume or close it. It does notice a reset, and then closes without delivering more input.
     ///
-    /// Pause while a reply is being prepared elsewhere, so that a graceful shutdown waits for that
-    /// reply.
+    /// Pause while a reply depends on another thread or another channel, so that neither the end of
+    /// the peer's input nor a graceful shutdown closes the channel first.
     pub fn pause_reading(&mut self) {
         let connection = self.connection();
         connection.state.flags.insert(Flags::PAUSED);
@@ -307,8 +318,18 @@ impl<'a> Channel<'a> {
     /// Closes a stream, which cannot find its next frame after an error as datagrams can.
     pub(crate) fn close_unless_datagram(&mut self) {
         if self.host.peek(self.index).status.kind != Kind::Datagram {
-            self.close();
+            self.close_unasked();
         }
+    }
+
+    /// Closes the channel though its handler has not asked, which after an error may be a reset.
+    pub(crate) fn close_unasked(&mut self) {
+        self.connection().close_unasked();
+    }
+
+    /// Notes an error that may have interrupted a reply.
+    pub(crate) fn note_error(&mut self) {
+        self.connection().note_error();
     }
 
     /// Hands the channel to the second handler of its [`Switch`](crate::pipeline::Switch) when this
@@ -373,13 +394,13 @@ impl<'a> Channel<'a> {
     ///
     /// Only a stream socket can be half closed. On any other channel this acts as [`Self::close`].
     pub fn shutdown_output(&mut self) {
-        self.connection().state.flags.insert(Flags::OUTPUT_CLOSED);
+        self.connection().close_output();
     }
 
     /// Closes the channel without losing output.
     ///
-    /// The loop sends what is queued, however long the peer takes. It then waits for the peer to
-    /// close, for at most [`linger`](super::ChannelConfig::linger). Meanwhile it discards input,
+    /// The loop sends what is queued, however long the peer takes. It then
+    /// [lingers](super::ChannelConfig::linger) until the peer closes. Meanwhile it discards input,
     /// and calls only the handler's `error` and `closed`.
     pub fn close(&mut self) {
         self.connection().close();
@@ -387,9 +408,10 @@ impl<'a> Channel<'a> {
 
     /// Closes the channel once its handler has stopped producing output.
     pub(crate) fn close_when_done(&mut self) {
-        let mut connection = self.connection();
+        let (now, mut connection) = (self.now(), self.connection());
         connection.state.flags.insert(Flags::CLOSE_WHEN_DONE);
-        connection.close_if_done();
+        connection.state.last_progress = now;
+        connection.close_if_done(|| now);
     }
 
     /// Closes a channel whose peer has done nothing for too long. One that still owes that peer
@@ -399,7 +421,7 @@ impl<'a> Channel<'a> {
         if connection.has_outstanding_work(Instant::ZERO) {
             connection.abort()
         } else {
-            connection.close()
+            connection.close_unasked()
         }
     }
 
@@ -523,7 +545,7 @@ impl Context<'_> {
     /// Returns the channel with this id, or `None` if it has closed. What you write to it is sent
     /// within the same turn.
     ///
-    /// If a task or a timer panics, the channel that it last got from here is reset, since its
+    /// If a task or a timer fails or panics, the channel that it last got from here is reset, since its
     /// reply may be unfinished.
     ///
     /// If a handler writes to a channel that has a lot of output queued, the loop stops reading for
@@ -531,7 +553,7 @@ impl Context<'_> {
     pub fn channel(&mut self, id: ChannelId) -> Option<Channel<'_>> {
         let (handlers, host) = (self.service.handlers, self.service.get::<dyn Host>()?);
         (id.loop_id == self.scheduler.loop_id() && host.touch(id.key)).then(|| {
-            self.scheduler.on_panic = Some((reset_after_panic, id.key));
+            self.scheduler.last_reached = Some((reset_after_failure, id.key));
             FOREIGN_WRITES.note();
             WATCHDOGS.note();
             Channel {
@@ -548,7 +570,7 @@ impl Context<'_> {
 
     /// Calls `visit` with each open channel of this loop whose handler has seen `open`.
     pub fn for_each_channel(&mut self, mut visit: impl FnMut(&mut Channel<'_>)) {
-        let (mut next, on_panic) = (0, self.scheduler.on_panic);
+        let (mut next, last_reached) = (0, self.scheduler.last_reached);
         while let Some(host) = self.service.get::<dyn Host>()
             && let Some(index) = host.next_occupied(next)
         {
@@ -558,7 +580,7 @@ impl Context<'_> {
             }
             next = index + 1;
         }
-        self.scheduler.on_panic = on_panic;
+        self.scheduler.last_reached = last_reached;
     }
 
     /// Returns how many of the loop's connection slots are in use.
@@ -568,8 +590,12 @@ impl Context<'_> {
 }
 
 /// The job may have left half a reply, which nothing is going to finish.
-pub(super) fn reset_after_panic(context: &mut Context<'_>, key: Key) {
-    if let Some(mut channel) = context.channel_by_key(key) {
-        channel.connection().give_up_after_panic();
+fn reset_after_failure(context: &mut Context<'_>, key: Key, failure: ErrorKind) {
+    match context.channel_by_key(key) {
+        Some(mut channel) if failure == ErrorKind::Panicked => {
+            channel.connection().give_up_after_panic()
+        }
+        Some(mut channel) => channel.connection().cut_short(),
+        None => {}
     }
 }

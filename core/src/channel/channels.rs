@@ -136,7 +136,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         };
         let (descriptor, host) = (self.table.observed::<O>(index), self.table.lent());
         let lender = Lender::new(&mut self.partial_input, H::MAX_KEPT);
-        core.call(activity, descriptor, |scheduler| {
+        core.call_for(index, activity, descriptor, |scheduler| {
             let channel = Channel::new(host, scheduler, index);
             callback(handler, &mut Channel { handlers: Some(&others), lender, ..channel })
         })

@@ -170,7 +170,11 @@ impl ChannelConfig {
     }
 
     /// Sets how long a closing channel waits for its peer's end, once the kernel has all its
-    /// output. The default is 5 s. See [`Channel::close`](super::Channel::close).
+    /// output. The default is 5 s. It waits longer while the peer is still owed bytes, unless that
+    /// takes none for 30 s.
+    ///
+    /// This is also how long a channel whose input has [ended](super::Handler::end_of_input) waits
+    /// for a timer to write.
     pub const fn linger(self, time: Duration) -> Self {
         Self { linger: time, ..self }
     }

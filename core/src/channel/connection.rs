@@ -13,6 +13,7 @@ use crate::io::{Direction, Kind, Status};
 use crate::memory::Shared;
 use crate::queue::{Key, Wheel};
 use crate::sys::{AnyFd, Errno};
+use crate::time::Instant;
 use crate::usage::{ADOPTIONS, COMPLETIONS};
 
 /// What all channels share.
@@ -28,6 +29,10 @@ pub(super) struct Commons {
     pub(super) transports: Option<Transports>,
     /// A graceful shutdown has begun.
     pub(super) is_draining: bool,
+    /// Less than a quarter of `max_connections` is free.
+    pub(super) is_crowded: bool,
+    /// When to look for a refusal that was dropped, and has not been followed by a wait for room.
+    pub(super) grace_ends: Option<Instant>,
     /// The channel whose datagram is being delivered, and that datagram's sender.
     pub(super) sender: Option<(u32, Address)>,
 }

@@ -4,17 +4,19 @@
 
 use core::fmt;
 
-use super::api::{Channel, ChannelId, reset_after_panic};
+use super::api::{Channel, ChannelId};
 use super::completions::Milestone;
 use super::connection::{Connection, Host};
+use super::lifecycle::Refusal;
 use super::output::write::too_far_behind;
 use super::pressure::ledger::Ledger;
 use super::state::Flags;
-use crate::error::{Error, ErrorKind, Rejected, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{ChannelFuture, Context, Promise, TaskResult};
-use crate::guard::guard;
+use crate::guard::{guard, is_unwinding};
 use crate::memory::{MAX_CAPTURE, Shared};
 use crate::queue::Key;
+use crate::sync::Rejected;
 use crate::usage::{FOREIGN_WRITES, WATCHDOGS};
 
 const GONE: Error = Error::new(ErrorKind::Closed, "the channel has closed");
@@ -24,6 +26,9 @@ const GONE: Error = Error::new(ErrorKind::Closed, "the channel has closed");
 ///
 /// Each call is posted to the loop as a task, so it fails with `Full` if the task queue is full,
 /// and with `Closed` if the loop has stopped. A call for a channel that has closed does nothing.
+///
+/// The loop cannot see another thread's work, so [pause](Channel::pause_reading) a channel while its
+/// reply is being made there. If a thread panics while it owns a handle, the peer is reset.
 ///
 /// ```
 /// use std::io::{Read, Write};
@@ -57,6 +62,8 @@ const GONE: Error = Error::new(ErrorKind::Closed, "the channel has closed");
 pub struct ChannelHandle {
     pub(super) ledger: Shared<Ledger>,
     id: ChannelId,
+    /// The generation of the channel's account.
+    account: u32,
 }
 
 impl Channel<'_> {
@@ -64,7 +71,9 @@ impl Channel<'_> {
     pub fn handle(&self) -> ChannelHandle {
         FOREIGN_WRITES.note();
         WATCHDOGS.note();
-        ChannelHandle { ledger: self.host.peek(self.index).commons.ledger.clone(), id: self.id() }
+        let commons = self.host.peek(self.index).commons;
+        let account = commons.accounts().key(self.index).generation;
+        ChannelHandle { ledger: commons.ledger.clone(), id: self.id(), account }
     }
 }
 
@@ -74,8 +83,17 @@ impl ChannelHandle {
         self.id
     }
 
+    fn account(&self) -> Key {
+        Key { generation: self.account, ..self.id.key }
+    }
+
+    fn refuse<T>(&self, rejected: Rejected<T>) -> Rejected<T> {
+        rejected.leaving(Refusal::new(&self.ledger.handle, self.account(), true))
+    }
+
     /// Runs `action` with the channel, on the channel's loop. The closure may capture up to 48
-    /// bytes. It is handed back if the task queue is full or the loop has stopped.
+    /// bytes. It is handed back if the task queue is full or the loop has stopped, which counts
+    /// as a refused [write](Self::write).
     ///
     /// If `action` panics or returns an error, the error hook is told and the peer is reset, as for
     /// an error that a [handler](crate::Handler::error) does not deal with.
@@ -89,16 +107,11 @@ impl ChannelHandle {
             assert!(fits, "a closure that is posted to a channel may capture 48 bytes at most");
         }
         let run = |(id, action): (ChannelId, F), context: &mut Context<'_>| {
-            let Some(mut channel) = context.channel(id) else { return Ok(()) };
-            let returned = guard(|| action(&mut channel).into_result());
-            returned
-                .inspect_err(|_| channel.connection().give_up_after_panic())?
-                .inspect_err(|_| channel.give_up())
+            context.channel(id).map_or(Ok(()), |mut channel| action(&mut channel).into_result())
         };
-        self.ledger
-            .handle
-            .post_with((self.id, action), run)
-            .map_err(|rejected| rejected.map(|(_, action)| action))
+        self.ledger.handle.accounts().go_on(self.account());
+        let posted = self.ledger.handle.post_with(self.account(), (self.id, action), run);
+        posted.map_err(|rejected| self.refuse(rejected.map(|(_, action)| action)))
     }
 
     /// Writes a buffer: a `&'static [u8]`, a `Vec`, an `Arc<[u8]>`, or an array of up to 48 bytes.
@@ -107,7 +120,7 @@ impl ChannelHandle {
     ///
     /// The buffer is handed back with `Full` if the channel has `max_output` bytes waiting,
     /// counting the writes that are still on their way to it. Wait for [`Self::room`], and write it
-    /// again.
+    /// again. If you neither wait nor [take the buffer back](Rejected::into_inner), the peer is reset.
     ///
     /// If this call succeeds but the loop later has no room for the bytes, it aborts the channel
     /// and tells the error hook. So a write never goes missing from the middle of a stream.
@@ -138,7 +151,7 @@ impl ChannelHandle {
     {
         if message.as_ref().len() > self.ledger.max_output as usize / 2 {
             let error = Error::invalid("a message from a handle can be half of max_output at most");
-            return Err(Rejected::new(message, error));
+            return Err(self.refuse(Rejected::new(message, error)));
         }
         self.post_write(message, take_message)
     }
@@ -150,8 +163,9 @@ impl ChannelHandle {
         take: impl Fn(&mut Channel<'_>, B) -> Result<()> + Copy + Send + 'static,
     ) -> Result<(), Rejected<B>> {
         let (ledger, key) = (&self.ledger, self.id.key);
+        ledger.handle.accounts().go_on(self.account());
         let Some(charge) = ledger.charge(key, buffer.as_ref().len()) else {
-            return Err(Rejected::new(buffer, too_far_behind(ledger.max_output)));
+            return Err(self.refuse(Rejected::new(buffer, too_far_behind(ledger.max_output))));
         };
         let run = move |(key, charge, buffer): (Key, u32, B), context: &mut Context<'_>| {
             let outcome = guard(|| {
@@ -162,11 +176,11 @@ impl ChannelHandle {
             if let Some(host) = context.service.get::<dyn Host>() {
                 host.ledger().refund(key.index, charge);
             }
-            outcome.inspect_err(|_| reset_after_panic(context, key))?
+            outcome?
         };
-        ledger.handle.post_with((key, charge, buffer), run).map_err(|rejected| {
+        ledger.handle.post_with(Key::NONE, (key, charge, buffer), run).map_err(|rejected| {
             ledger.refund(key.index, charge);
-            rejected.map(|(.., buffer)| buffer)
+            self.refuse(rejected.map(|(.., buffer)| buffer))
         })
     }
 
@@ -180,13 +194,18 @@ impl ChannelHandle {
     ///
     /// Fails as [`Handle::room`](crate::Handle::room) does.
     pub fn room(&self) -> Result<ChannelFuture> {
+        self.ledger.handle.accounts().excuse(self.account());
         self.ledger.handle.room_on(self.id.key)
     }
 
     /// Closes the channel as [`Channel::close`] does, after the calls made so far. Fails if the
     /// task queue is full or the loop has stopped.
     pub fn close(&self) -> Result<()> {
-        Ok(self.post(|channel| channel.close())?)
+        let close = |id, context: &mut Context<'_>| {
+            context.channel(id).iter_mut().for_each(Channel::close);
+            Ok(())
+        };
+        Ok(self.ledger.handle.post_with(self.account(), self.id, close)?)
     }
 
     /// Returns a future that completes when the channel reaches `milestone`, after the calls made
@@ -223,27 +242,29 @@ fn take_message<B: AsRef<[u8]>>(channel: &mut Channel<'_>, message: B) -> Result
     let Connection { commons, index, .. } = channel.connection();
     // The ledger has admitted it without knowing how much the stages will add.
     commons.pressure.allowance = (index, commons.config.max_output as usize);
-    let outcome = channel.write_message(message.as_ref());
-    if outcome.is_err() && channel.connection().state.takes_output() {
-        channel.give_up();
-    }
-    outcome
+    channel.write_message(message.as_ref())
 }
 
 /// Tells other threads how far behind a channel is, and deals with a write that it did not take.
 fn account_for_write(mut channel: Channel<'_>, outcome: Result<()>) -> Result<()> {
-    let (key, mut connection) = (channel.id().key, channel.connection());
+    let (key, connection) = (channel.id().key, channel.connection());
     connection.commons.pressure.allowance.1 = 0;
     connection.commons.ledger.publish(key, connection.backlog());
-    match outcome.map_err(|error| error.kind()) {
-        Err(ErrorKind::Full) => connection.abort(),
-        Err(ErrorKind::Closed) => {
-            connection.state.flags.insert(Flags::DROPPED_WRITE);
-            return Ok(());
-        }
-        _ => {}
+    // Any other error fails the task, which resets the channel.
+    let is_late = outcome.is_err_and(|error| error.kind() == ErrorKind::Closed);
+    if is_late {
+        connection.state.flags.insert(Flags::DROPPED_WRITE);
     }
-    outcome
+    if is_late { Ok(()) } else { outcome }
+}
+
+/// The thread may have been about to finish a reply.
+impl Drop for ChannelHandle {
+    fn drop(&mut self) {
+        if is_unwinding() {
+            drop(Refusal::new(&self.ledger.handle, self.account(), false));
+        }
+    }
 }
 
 impl fmt::Debug for ChannelHandle {

@@ -67,9 +67,11 @@ pub trait Handler {
 
     /// Called when the peer will send no more. It may still be reading.
     ///
-    /// The default [closes](Channel::close) the channel, which sends what is queued first. If the
-    /// handler is still writing from [`writability`](Self::writability) or from completions, or has
-    /// [paused](Channel::pause_reading), the close waits until it has finished.
+    /// The default [closes](Channel::close) the channel once its reply is complete. It waits while
+    /// the handler has [paused](Channel::pause_reading), or is writing from
+    /// [`writability`](Self::writability) or from completions. It waits for the posts, jobs and
+    /// watches that the channel's callbacks have started. It also waits for their timers, as long as
+    /// those write something within each [`linger`](crate::ChannelConfig::linger).
     fn end_of_input(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         channel.close_when_done();
         Ok(())
@@ -103,10 +105,12 @@ pub trait Handler {
 
     /// Called when another callback has returned an error, or the socket has failed.
     ///
-    /// Return `Ok` to say that you have dealt with it. If you return an error, it goes to the
-    /// loop's error hook and the peer is reset, unless the channel had been
+    /// To deal with it, write to the channel or close it, and return `Ok`. If you only return `Ok`
+    /// the channel stays open, but the loop will not end it cleanly before your next write. If you
+    /// return an error, it goes to the loop's error hook and the peer is reset, unless the channel had been
     /// [closed](Channel::close) or is a datagram channel. If the socket itself failed, the channel
-    /// closes whatever you return, after delivering the input that the kernel still held.
+    /// closes whatever you return, after delivering the input that the kernel still held, unless it
+    /// is paused.
     ///
     /// The default treats every error as unhandled, but does not report a
     /// [disconnect](Error::is_disconnect) to the hook, since those are routine.

@@ -103,7 +103,12 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
     fn has_backlog(&self) -> bool {
         let table = &self.table;
         let has_signal = LINES.is_noted() && table.commons.ledger.has_signal();
-        !table.pending.is_empty() || !table.deferred.is_empty() || table.can_readmit() || has_signal
+        let has_news = table.commons.accounts().has_news() || table.acceptor.draining().is_some();
+        has_news
+            || !table.pending.is_empty()
+            || !table.deferred.is_empty()
+            || table.can_readmit()
+            || has_signal
     }
 
     #[inline]
@@ -117,6 +122,9 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         let table = &mut *self.table;
         if LINES.is_noted() {
             table.take_signals();
+        }
+        if table.commons.accounts().has_news() {
+            table.take_news();
         }
         if table.can_readmit() {
             table.readmit(tasks_follow);
@@ -146,7 +154,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
     #[inline]
     fn take_next(&mut self) -> bool {
         let table = &mut *self.table;
-        let next = table.running.pop_front(table.sockets.nodes());
+        let next = table.running.pop_front(table.sockets.nodes()).or(table.acceptor.draining());
         next.map(|index| self.take_in_hand(index)).is_some()
     }
 
@@ -156,7 +164,9 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         let retry =
             Instant::earliest(table.acceptor.backoff.retry_at, table.sockets.backoff.retry_at);
         let pressure = Instant::earliest(self.relief_at(), table.commons.pressure.retry_at);
-        Instant::earliest(table.commons.wheel.next_deadline(), Instant::earliest(retry, pressure))
+        let timer =
+            Instant::earliest(table.commons.wheel.next_deadline(), table.commons.grace_ends);
+        Instant::earliest(timer, Instant::earliest(retry, pressure))
     }
 
     fn expire<O: Observer>(&mut self, core: &mut Core<P, O>, now: Instant) {
@@ -165,6 +175,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         if LINES.is_noted() {
             self.table.retry_waits(now);
         }
+        self.table.end_grace(now);
         self.resume_accepting(core, now);
     }
 

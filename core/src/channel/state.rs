@@ -30,7 +30,7 @@ pub(super) enum Life {
     ConnectingToClose,
     /// Its output drains, and its input is discarded.
     Closing,
-    /// It waits for the peer's end, for as long as its timer allows.
+    /// It [waits for the peer's end](crate::io::linger).
     Lingering,
     /// It makes no more syscalls.
     Finished,
@@ -135,8 +135,8 @@ impl Flags {
     pub(super) const WAITS_FOR_POOL: Self = Self(1 << 27);
     /// Something waits for its peer to take output.
     pub(super) const HOLDS_UP_WORK: Self = Self(1 << 28);
-    /// Its timer is late, so input that came in time is delivered first.
-    pub(super) const READ_BEFORE_TIMER: Self = Self(1 << 29);
+    /// Input that came before its late timer, or before a shutdown, is delivered first.
+    pub(super) const READ_FIRST: Self = Self(1 << 29);
     /// Its write timeout only ends it once it is closing.
     pub(super) const TIMES_ONLY_ITS_CLOSE: Self = Self(1 << 30);
 
@@ -210,6 +210,7 @@ pub(super) struct State {
     pub(super) write_timeout_millis: u32,
     pub(super) partner: u32,
     pub(super) wait: Wait,
+    /// The channel that it waits for, or the [`Linger`](crate::io::linger::Linger) of one that lingers.
     pub(super) awaited: u32,
     pub(super) tag: u32,
 }

@@ -15,7 +15,7 @@ use super::pressure::ledger::Ledger;
 use super::pressure::state::Pressure;
 use super::state::{Attention, Flags, Origin, State};
 use crate::error::{Error, Result};
-use crate::event_loop::{Context, Handle, Lent, STOPPED, View};
+use crate::event_loop::{Accounts, Context, Handle, Lent, STOPPED, View};
 use crate::guard::is_unwinding;
 use crate::io::{self, Acceptor, Direction, Entry, Output, Phase, Socket};
 use crate::memory::{Finish, Inline, Memory, erasable, total};
@@ -63,6 +63,7 @@ impl<P: Platform> Table<P> {
             Wheel::memory_size(slots.saturating_mul(2)),
             Completions::memory_size(slots, config.max_completions),
             Ledger::memory_size(slots),
+            Accounts::memory_size(slots),
             ChannelDials::<P>::memory_size(config.dials(), slots),
             Chunks::memory_size(slots, config.shared_chunks, config.chunk_size),
         ]
@@ -81,6 +82,7 @@ impl<P: Platform> Table<P> {
         // A level-triggered event comes again for whatever a short read has left.
         let short_read_drains =
             config.trigger == Trigger::Level || selector.poller.short_read_drains();
+        handle.accounts().open(memory, slots, config.linger);
         Self {
             platform: selector.platform.clone(),
             acceptor: Acceptor::new(memory, config.max_listeners),
@@ -102,6 +104,8 @@ impl<P: Platform> Table<P> {
                 ledger: Ledger::new(memory, handle.clone(), slots, config.max_output),
                 transports: None,
                 is_draining: false,
+                is_crowded: false,
+                grace_ends: None,
                 sender: None,
             },
             dials: ChannelDials::new(memory, config.dials(), slots),
@@ -124,18 +128,26 @@ impl<P: Platform> Table<P> {
     }
 
     pub(super) fn listen(&mut self, listener: Listener<P>) -> Result<()> {
-        if self.acceptor.is_closed { Err(STOPPED) } else { self.acceptor.add(listener) }
+        if self.acceptor.is_closing { Err(STOPPED) } else { self.acceptor.add(listener) }
     }
 
     /// Takes in a socket, for which there must be [room](Self::check_room). It is registered, and
     /// gets its handler, when its turn comes.
     pub(crate) fn insert(&mut self, socket: Socket<P::Fd>, origin: Origin) -> u32 {
-        let mut state = State::new(origin);
-        state.flags.set(Flags::SHUTDOWN_DUE, self.commons.is_draining);
-        self.accepted += u32::from(origin != Origin::Own);
-        let Ok(Key { index, .. }) = self.sockets.insert(socket, state) else { unreachable!() };
+        self.set_accepted(self.accepted + u32::from(origin != Origin::Own));
+        let Ok(Key { index, .. }) = self.sockets.insert(socket, State::new(origin)) else {
+            unreachable!()
+        };
+        if self.commons.is_draining {
+            self.connection(index).note_shutdown();
+        }
         self.list(index);
         index
+    }
+
+    fn set_accepted(&mut self, count: u32) {
+        let most = self.commons.config.max_connections;
+        (self.accepted, self.commons.is_crowded) = (count, count > most - most / 4);
     }
 
     /// How a channel's descriptor is registered, if a poller will watch it at all.
@@ -168,7 +180,8 @@ impl<P: Platform> Table<P> {
         self.sockets.remove(key);
         let Commons { chunks, config, .. } = &self.commons;
         debug_assert!(self.sockets.len() > 0 || chunks.is_whole(config.shared_chunks));
-        self.accepted -= u32::from(origin != Origin::Own);
+        self.set_accepted(self.accepted - u32::from(origin != Origin::Own));
+        self.commons.accounts().close(index);
         if let (Origin::HandedOver, Some(departure)) = (origin, &self.departure) {
             departure();
         }
@@ -269,7 +282,7 @@ impl<P: Platform> Table<P> {
                 if now - deadline > LATE && connection.state.life.is_open() {
                     // Input may have come in time, and its event be yet to be collected.
                     connection.status.set_ready(Direction::Read, true);
-                    connection.state.flags.insert(Flags::READ_BEFORE_TIMER);
+                    connection.state.flags.insert(Flags::READ_FIRST);
                 }
             } else if is_dialing {
                 connection.status.set_ready(Direction::Write, true);

@@ -4,11 +4,13 @@ use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
+use super::accounts::Duty;
 use super::job::{Once, Repeated, Runs, TaskResult};
 use super::remote::STOPPED;
 use super::scheduler::{Context, Handle};
 use super::timers::{Repeat, TimerId, Timing};
-use crate::error::{Rejected, Result};
+use crate::error::Result;
+use crate::sync::Rejected;
 use crate::time::Instant;
 use crate::usage::{POSTS, STOPS};
 
@@ -22,8 +24,11 @@ impl Context<'_> {
         R: TaskResult,
     {
         POSTS.note();
-        let queued = self.scheduler.tasks.push(task, Once::job);
+        let accounts = self.scheduler.handle.accounts();
+        let debt = accounts.owe(accounts.current(), Duty::Work);
+        let queued = self.scheduler.tasks.push(task, |task| Once::job(task, debt));
         queued.map_err(|(task, refusal)| {
+            accounts.pay(debt);
             Rejected::new(task, self.scheduler.handle.0.task_error(refusal))
         })
     }
@@ -118,7 +123,9 @@ impl Context<'_> {
         match key {
             Ok(key) => {
                 let timing = Timing { deadline: self.now() + delay, repeat };
-                self.scheduler.timers.insert(key, timing, || How::job(task));
+                let debt =
+                    remote.accounts.owe_timer(remote.accounts.current(), delay, repeat.is_some());
+                self.scheduler.timers.insert(key, timing, || How::job(task, debt));
                 Ok(TimerId { key, loop_id: self.scheduler.loop_id() })
             }
             Err(error) => Err(Rejected::new(task, error)),

@@ -96,7 +96,7 @@ impl ChannelFuture {
         // A thread that starts after the loop's has ended may look like it.
         if let Some(outcome) = self.outcome() {
             return outcome;
-        } else if self.handle.0.thread == super::remote::current_thread() {
+        } else if self.handle.0.thread == super::accounts::current_thread() {
             return Err(Error::new(
                 ErrorKind::Deadlock,
                 "a loop's own thread cannot wait for it: use a listener",

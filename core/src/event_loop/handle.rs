@@ -4,13 +4,15 @@ use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
+use super::accounts::{Accounts, Debt, Duty};
 use super::job::{self, Applied, Once, Repeated, Runs, TaskResult};
 use super::remote::STOPPED;
 use super::scheduler::{Context, Handle, Job};
 use super::timers::{Repeat, TimerId, Timing};
-use crate::error::{Rejected, Result};
+use crate::error::Result;
 use crate::memory::atomics::AtomicU32;
 use crate::queue::Key;
+use crate::sync::Rejected;
 use crate::sync::mpsc::Staged;
 use crate::time::Instant;
 use crate::usage::STOPS;
@@ -27,16 +29,22 @@ impl Handle {
         F: FnOnce(&mut Context<'_>) -> R + Send + 'static,
         R: TaskResult,
     {
-        self.send::<Once, F>(task)
+        self.send::<Once, F>(self.current_account(), task)
     }
 
-    /// Posts `task` with an argument, which is what comes back on failure.
-    pub(crate) fn post_with<T, F>(&self, argument: T, task: F) -> Result<(), Rejected<T>>
+    /// Posts `task` as owed to `account`, with an argument, which is what comes back on failure.
+    pub(crate) fn post_with<T, F>(
+        &self,
+        account: Key,
+        argument: T,
+        task: F,
+    ) -> Result<(), Rejected<T>>
     where
         T: Send + 'static,
         F: FnOnce(T, &mut Context<'_>) -> Result<()> + Send + 'static,
     {
-        self.send::<Applied, _>((argument, task)).map_err(|rejected| rejected.map(|parts| parts.0))
+        self.send::<Applied, _>(account, (argument, task))
+            .map_err(|rejected| rejected.map(|parts| parts.0))
     }
 
     /// Takes a place in the queue for a task that is to be posted later. A graceful shutdown
@@ -49,14 +57,22 @@ impl Handle {
             context.scheduler.handle.0.reserved.fetch_sub(1, Relaxed);
             task(context)
         };
-        let staged = job::stage_task(&self.0.tasks, counted)
+        let debt = self.accounts().owe(self.current_account(), Duty::Work);
+        let staged = job::stage_task(&self.0.tasks, counted, debt)
+            .inspect_err(|_| self.accounts().pay(debt))
             .map_err(|refusal| self.0.task_error(refusal))?;
         self.0.reserved.fetch_add(1, Relaxed);
         Ok(Reserved(staged, self.clone()))
     }
 
-    fn send<How: Runs<F>, F: Send + 'static>(&self, task: F) -> Result<(), Rejected<F>> {
-        job::send_task::<How, F>(&self.0.tasks, task)
+    fn send<How: Runs<F>, F: Send + 'static>(
+        &self,
+        account: Key,
+        task: F,
+    ) -> Result<(), Rejected<F>> {
+        let debt = self.accounts().owe(account, Duty::Work);
+        job::send_task::<How, F>(&self.0.tasks, task, debt)
+            .inspect_err(|_| self.accounts().pay(debt))
             .map_err(|(task, refusal)| Rejected::new(task, self.0.task_error(refusal)))?;
         self.0.notify();
         Ok(())
@@ -132,9 +148,24 @@ impl Handle {
     /// Whether this is the loop's own thread. Without std there is no way to tell.
     pub(crate) fn is_here(&self) -> Option<bool> {
         #[cfg(feature = "std")]
-        return Some(self.0.thread == super::remote::current_thread());
+        return Some(self.0.thread == super::accounts::current_thread());
         #[cfg(not(feature = "std"))]
         None
+    }
+
+    #[inline(always)]
+    pub(crate) fn accounts(&self) -> &Accounts {
+        &self.0.accounts
+    }
+
+    /// The account of the channel whose callback is calling, if one is.
+    #[inline]
+    fn current_account(&self) -> Key {
+        if self.is_here() == Some(true) { self.accounts().current() } else { Key::NONE }
+    }
+
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.0.commands.is_closed()
     }
 
     pub(crate) fn task_capacity(&self) -> u32 {
@@ -158,7 +189,13 @@ impl Handle {
             TIMERS.note();
             let key = Key { index: self.0.timer_keys.capacity(), generation: 0 };
             let timing = Timing { deadline: Instant::ZERO, repeat: Repeat::FixedDelay(u64::MAX) };
-            _ = job::send_timer::<Repeated, F>(&self.0.supervisor, key, timing, supervisor);
+            _ = job::send_timer::<Repeated, F>(
+                &self.0.supervisor,
+                key,
+                timing,
+                supervisor,
+                Debt::NONE,
+            );
             self.notify();
         }
     }
@@ -176,8 +213,11 @@ impl Handle {
             Err(error) => return Err(Rejected::new(task, error)),
         };
         let timing = Timing { deadline: self.now() + delay, repeat };
-        if let Err((task, refusal)) = job::send_timer::<How, F>(&remote.commands, key, timing, task)
+        let debt = remote.accounts.owe_timer(self.current_account(), delay, repeat.is_some());
+        if let Err((task, refusal)) =
+            job::send_timer::<How, F>(&remote.commands, key, timing, task, debt)
         {
+            remote.accounts.pay(debt);
             remote.timer_keys.give(key.index);
             return Err(Rejected::new(task, remote.command_error(refusal)));
         }

@@ -4,6 +4,7 @@
 use core::any::Any;
 use core::marker::PhantomData;
 
+use super::accounts::Debt;
 use super::scheduler::{Context, Job, Run};
 use super::timers::{Command, Timing};
 use crate::error::Result;
@@ -70,16 +71,16 @@ impl<T: 'static, F: FnOnce(T, &mut Context<'_>) -> Result<()> + 'static> Run
 
 /// A marker with which a closure of type `F` can be run.
 pub(crate) trait Runs<F>: Sized + 'static {
-    fn job(closure: F) -> Job;
+    fn job(closure: F, debt: Debt) -> Job;
 }
 
 impl<How: 'static, F> Runs<F> for How
 where
     Wrapped<How, F>: Run,
 {
-    fn job(closure: F) -> Job {
+    fn job(closure: F, debt: Debt) -> Job {
         check_capture::<F>();
-        Job(Inline::new(Wrapped::<How, F>(Some(closure), PhantomData)))
+        Job(Inline::new(Wrapped::<How, F>(Some(closure), PhantomData)), debt)
     }
 }
 
@@ -100,19 +101,24 @@ impl Job {
 pub(super) fn send_task<How: Runs<F>, F: Send + 'static>(
     queue: &Producer<Job>,
     closure: F,
+    debt: Debt,
 ) -> Result<(), (F, Refusal)> {
     POSTS.note();
     // SAFETY: the job holds only the closure, which is `Send`.
-    unsafe { queue.push_with(closure, How::job, Job::into_closure::<How, F>) }
+    unsafe { queue.push_with(closure, |it| How::job(it, debt), Job::into_closure::<How, F>) }
 }
 
-pub(super) fn stage_task<F: Send>(queue: &Producer<Job>, closure: F) -> Result<Staged<Job>, Refusal>
+pub(super) fn stage_task<F: Send>(
+    queue: &Producer<Job>,
+    closure: F,
+    debt: Debt,
+) -> Result<Staged<Job>, Refusal>
 where
     Once: Runs<F>,
 {
     POSTS.note();
     // SAFETY: the job holds only the closure, which is `Send`.
-    unsafe { queue.stage(Once::job(closure)) }.map_err(|(_, refusal)| refusal)
+    unsafe { queue.stage(Once::job(closure, debt)) }.map_err(|(_, refusal)| refusal)
 }
 
 pub(super) fn send_timer<How: Runs<F>, F: Send + 'static>(
@@ -120,9 +126,10 @@ pub(super) fn send_timer<How: Runs<F>, F: Send + 'static>(
     key: Key,
     timing: Timing,
     closure: F,
+    debt: Debt,
 ) -> Result<(), (F, Refusal)> {
     // SAFETY: the job holds only the closure, which is `Send`, and the rest is plain data.
-    match unsafe { queue.push(Command::Arm(key, timing, How::job(closure))) } {
+    match unsafe { queue.push(Command::Arm(key, timing, How::job(closure, debt))) } {
         Ok(()) => Ok(()),
         Err((Command::Arm(_, _, job), refusal)) => Err((job.into_closure::<How, F>(), refusal)),
         Err(_) => unreachable!("a refused command is unchanged"),

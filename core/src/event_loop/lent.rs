@@ -9,8 +9,9 @@ pub(crate) type View<T> = fn(&mut dyn Any) -> Option<&mut T>;
 
 /// What a graceful shutdown asks of a loop's async runtime.
 pub(crate) trait Drain {
-    /// Closes the listeners, and returns whether no task has work outstanding.
-    fn drain(&self) -> bool;
+    /// Drains the listeners, and returns whether no work is outstanding. `is_still` says that no task
+    /// has run for a quiet period, and `is_awaited` that a server has clients who wait for room.
+    fn drain(&self, is_still: bool, is_awaited: bool) -> bool;
 }
 
 /// The handlers of a loop's channels, apart from one that is running.

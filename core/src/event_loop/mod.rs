@@ -1,5 +1,6 @@
 //! The event loop: each turn waits, then does I/O, timers and tasks, each within a budget.
 
+mod accounts;
 mod builder;
 mod config;
 mod context;
@@ -19,6 +20,7 @@ mod timers;
 mod turn;
 mod watch;
 
+pub(crate) use accounts::{Accounts, Balance, Debt, Duty};
 pub use builder::Builder;
 pub use config::LoopConfig;
 pub use future::ChannelFuture;

@@ -2,6 +2,7 @@
 //!
 //! Invariant: the waker lives as long as any handle, so no wake goes to a closed descriptor.
 
+use super::accounts::Accounts;
 use super::timers::Command;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::atomics::{AtomicBool, AtomicU32};
@@ -23,14 +24,6 @@ pub(super) trait Link: Send + Sync {
 }
 
 erasable!(Link);
-
-/// Tells the threads that are alive apart. `ThreadId` would allocate on a thread that std did not
-/// start.
-#[cfg(feature = "std")]
-pub(super) fn current_thread() -> usize {
-    std::thread_local!(static MARK: u8 = const { 0 });
-    MARK.with(|mark| core::ptr::from_ref(mark).addr())
-}
 
 impl<P: Platform> Link for (P, Waker<P>) {
     fn now(&self) -> Instant {
@@ -60,6 +53,7 @@ pub(super) struct Remote<Job, Cell> {
     /// The last future to join the [line](super::line). The outer `None` is a closed line.
     pub(super) line: Lock<Option<Option<Pooled<Cell>>>>,
     pub(super) has_joiner: AtomicBool,
+    pub(super) accounts: Accounts,
     #[cfg(feature = "std")]
     pub(super) thread: usize,
     pub(super) link: Inline<dyn Link>,

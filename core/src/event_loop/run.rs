@@ -3,6 +3,7 @@
 use core::fmt;
 use core::time::Duration;
 
+use super::accounts::Debt;
 use super::job::{Repeated, Runs, TaskResult};
 use super::scheduler::{Context, Handle};
 use super::service::Service;
@@ -152,7 +153,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         R: TaskResult,
     {
         HOOKS.note();
-        self.after_tasks = Some(Repeated::job(hook));
+        self.after_tasks = Some(Repeated::job(hook, Debt::NONE));
     }
 
     /// Sets the hook that runs when the loop is about to block. If the hook adds work, the loop
@@ -163,7 +164,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         R: TaskResult,
     {
         HOOKS.note();
-        self.before_sleep = Some(Repeated::job(hook));
+        self.before_sleep = Some(Repeated::job(hook, Debt::NONE));
     }
 
     /// Sets the hook for errors that nothing else handled, and for panics. The loop goes on.

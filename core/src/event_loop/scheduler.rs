@@ -6,11 +6,12 @@
 use core::any::Any;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::accounts::{Accounts, Debt};
 use super::config::LoopConfig;
 use super::lent::Lent;
 use super::remote::{Link, Remote};
 use super::timers::{Command, Timers};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::guard::guard;
 use crate::io::WATCH_TOKENS;
 use crate::memory::atomics::{AtomicBool, AtomicU32};
@@ -95,8 +96,8 @@ pub(crate) struct WatchState {
     pub(super) timeout: Instant,
 }
 
-/// The closure of a task, a timer or a hook.
-pub(crate) struct Job(pub(super) Inline<dyn Run>);
+/// The closure of a task, a timer or a hook, and the channel that it is owed to, if any.
+pub(crate) struct Job(pub(super) Inline<dyn Run>, pub(super) Debt);
 
 /// The callback that `ChannelFuture::then` has left for the outcome.
 pub(super) trait Complete: Send {
@@ -105,6 +106,8 @@ pub(super) trait Complete: Send {
 
 /// A function that tidies up a channel, and that channel's key.
 pub(crate) type Cleanup = (fn(&mut Context<'_>, Key), Key);
+
+type Reset = fn(&mut Context<'_>, Key, ErrorKind);
 
 /// What a `ChannelFuture` and its promise tell each other, apart from the outcome.
 #[derive(Default)]
@@ -143,8 +146,8 @@ pub struct Scheduler {
     /// Wraps around. A shutdown only looks at whether it has changed.
     pub(crate) tasks_run: u32,
     pub(super) running_timer: Option<Key>,
-    /// Resets the channel that the running task or timer last reached, should that job panic.
-    pub(crate) on_panic: Option<Cleanup>,
+    /// The channel that the running task or timer last reached, and how to reset it should that fail.
+    pub(crate) last_reached: Option<(Reset, Key)>,
     pub(super) error_hook: Option<Inline<dyn ErrorHook>>,
     /// The futures in line that this turn has yet to look at.
     pub(super) line: Option<Pooled<FutureCell>>,
@@ -194,11 +197,12 @@ impl Scheduler {
             is_supervised: AtomicBool::new(false),
             futures: Pool::new(memory, config.max_futures),
             #[cfg(feature = "std")]
-            thread: super::remote::current_thread(),
+            thread: super::accounts::current_thread(),
             reserved: AtomicU32::new(0),
             arrivals: AtomicU32::new(0),
             line: Lock::new(Some(None)),
             has_joiner: AtomicBool::new(false),
+            accounts: Accounts::new(),
             link,
             loop_id: LOOPS_BUILT.fetch_add(1, Relaxed),
         };
@@ -211,7 +215,7 @@ impl Scheduler {
             supervisor,
             tasks_run: 0,
             running_timer: None,
-            on_panic: None,
+            last_reached: None,
             error_hook: None,
             line: None,
             has_waiters: false,
@@ -319,8 +323,12 @@ impl Scheduler {
     #[inline]
     fn move_or_remove_timer(&mut self, key: Key, deadline: Option<Instant>) -> bool {
         if let Some(deadline) = deadline {
-            return self.timers.reset(key, deadline);
+            let is_there = self.timers.reset(key, deadline);
+            self.renew_debt(key);
+            return is_there;
         }
+        // A job that is out to be run pays when it comes back.
+        self.handle.accounts().pay(self.timers.job(key).map_or(Debt::NONE, |job| job.1));
         let Some(dropped) = self.timers.remove(key) else { return false };
         // The supervisor's slot lies beyond the pool's.
         if key.index < self.handle.0.timer_keys.capacity() {
@@ -330,6 +338,20 @@ impl Scheduler {
             self.report(Activity::Timer, panic);
         }
         true
+    }
+
+    /// Enters a timer's new deadline on the account that it is owed to.
+    #[inline]
+    pub(super) fn renew_debt(&mut self, key: Key) {
+        let Some(job) = self.timers.job(key).filter(|job| job.1.is_some()) else { return };
+        let (old, is_watch, accounts) = (job.1, job.0.watch().is_some(), self.handle.accounts());
+        if !is_watch {
+            let delay =
+                self.timers.wheel.deadline(key.index).unwrap_or(Instant::END) - self.handle.now();
+            let new = accounts.owe_timer(old.account, delay, self.timers.repeats(key));
+            self.timers.job(key).into_iter().for_each(|job| job.1 = new);
+            accounts.pay(old);
+        }
     }
 
     #[cold]

@@ -4,12 +4,13 @@
 //! source *in hand*, which it works on a step at a time, and a *backlog* of sources that need
 //! attention without an event.
 
+use super::accounts::Debt;
 use super::lent::Lent;
-use super::scheduler::Scheduler;
-use crate::error::{Error, Result};
+use super::scheduler::{Context, Scheduler};
+use crate::error::{Error, ErrorKind, Result};
 use crate::guard::guard;
 use crate::observe::{Activity, Observation, Observer};
-use crate::queue::Key;
+use crate::queue::{Key, NIL};
 use crate::selector::Selector;
 use crate::sys::{Event, Platform};
 use crate::time::{Instant, nanos};
@@ -132,6 +133,65 @@ impl<P: Platform, O: Observer> Core<P, O> {
                 .flatten()
             },
         )
+    }
+
+    /// As [`Self::call`], for a callback of the channel with this index.
+    #[inline(always)]
+    #[cfg_attr(feature = "sim", track_caller)]
+    pub(crate) fn call_for<T>(
+        &mut self,
+        channel: u32,
+        activity: Activity,
+        descriptor: Option<i32>,
+        callback: impl FnOnce(&mut Scheduler) -> Result<T>,
+    ) -> Result<T> {
+        self.scheduler.handle.accounts().work_for(channel);
+        let outcome = self.call(activity, descriptor, callback);
+        self.scheduler.handle.accounts().work_for(NIL);
+        outcome
+    }
+
+    /// Runs work that is no channel's own callback, and reports its failure. That resets the channel
+    /// that it last reached and the one that it is owed to, since their replies may be unfinished.
+    #[inline(always)]
+    #[cfg_attr(feature = "sim", track_caller)]
+    pub(super) fn run(
+        &mut self,
+        service: &mut impl Service<P>,
+        (activity, debt): (Activity, Debt),
+        work: impl FnOnce(&mut Context<'_>) -> Result<()>,
+    ) -> Result<(), ErrorKind> {
+        self.scheduler.last_reached = None;
+        if debt.is_some() {
+            self.scheduler.handle.accounts().work_off(debt);
+        }
+        let outcome = self.call(activity, None, |scheduler| {
+            work(&mut Context { scheduler, service: service.lend() })
+        });
+        if debt.is_some() {
+            self.scheduler.handle.accounts().work_for(NIL);
+        }
+        outcome.map_err(|error| self.fail(service.lend(), (activity, debt), error))
+    }
+
+    #[cold]
+    fn fail(
+        &mut self,
+        service: Lent<'_>,
+        (activity, debt): (Activity, Debt),
+        error: Error,
+    ) -> ErrorKind {
+        let scheduler = &mut self.scheduler;
+        let goes_on = scheduler.running_timer.is_some_and(|own| scheduler.timers.contains(own));
+        // A timer that serves one channel after another is no reply to the one that started it.
+        if !(goes_on && scheduler.last_reached.is_some()) {
+            scheduler.handle.accounts().lose(debt.account);
+        }
+        if let Some((reset, key)) = scheduler.last_reached {
+            reset(&mut Context { scheduler, service }, key, error.kind());
+        }
+        self.report(activity, error);
+        error.kind()
     }
 
     /// Tells the observer when the user's code starts and finishes, and if it was slow.

@@ -29,6 +29,10 @@ pub(super) enum Repeat {
 }
 
 impl Repeat {
+    pub(super) fn is_some(self) -> bool {
+        !matches!(self, Self::Never)
+    }
+
     pub(super) const fn rate(period: Duration) -> Self {
         Self::FixedRate(nanos(period))
     }
@@ -101,6 +105,10 @@ impl<Job> Timers<Job> {
     /// A timer's job, unless that is out to be run.
     pub(super) fn job(&mut self, key: Key) -> Option<&mut Job> {
         self.get(key)?.job.as_mut()
+    }
+
+    pub(super) fn repeats(&mut self, key: Key) -> bool {
+        self.get(key).is_some_and(|timer| timer.repeat.is_some())
     }
 
     pub(super) fn contains(&mut self, key: Key) -> bool {

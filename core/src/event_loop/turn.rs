@@ -6,8 +6,9 @@
 use core::mem::MaybeUninit;
 use core::time::Duration;
 
+use super::accounts::Debt;
 use super::config::{LoopConfig, TaskShare};
-use super::scheduler::{Context, Job, Stage, WatchState};
+use super::scheduler::{Job, Stage, WatchState};
 use super::service::{Core, Service};
 use super::strategy::{Outlook, Strategy, Wait};
 use super::timers::{Firing, Repeat};
@@ -371,10 +372,19 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         if result == Err(ErrorKind::Panicked) {
             scheduler.change_timer(key, None);
         }
-        // If the timer has ended, this drops what it captured.
-        let dropped = guard(|| scheduler.timers.repeat(firing, || scheduler.handle.now()));
-        self.core.check(Activity::Timer, dropped);
+        self.put_back(Activity::Timer, firing);
         Phase::Timers
+    }
+
+    /// If the timer has ended, this drops what it captured.
+    fn put_back(&mut self, activity: Activity, firing: Firing<Job>) {
+        let (scheduler, key, debt) = (&mut self.core.scheduler, firing.key, firing.job.1);
+        let dropped = guard(|| scheduler.timers.repeat(firing, || scheduler.handle.now()));
+        match debt.is_some() && scheduler.timers.contains(key) {
+            true => scheduler.renew_debt(key),
+            false => scheduler.handle.accounts().pay(debt),
+        }
+        self.core.check(activity, dropped);
     }
 
     /// Takes a watch through its next [stage](super::watch), or calls its callback.
@@ -390,7 +400,10 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
                     core.scheduler.timers.reset(key, timeout);
                 }
                 let added = watch.control(core.selector.poller.fd(), Some(key.to_bits()));
-                core.check(Activity::Watch, added.during("watch a descriptor"));
+                if let Err(error) = added.during("watch a descriptor") {
+                    core.scheduler.handle.accounts().lose(job.1.account);
+                    core.report(Activity::Watch, error);
+                }
                 added.is_ok()
             }
             Stage::Active => {
@@ -407,8 +420,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             _ = registered.map(|watch| watch.control(core.selector.poller.fd(), None));
             core.scheduler.change_timer(key, None);
         }
-        let dropped = guard(|| core.scheduler.timers.repeat(firing, || Instant::END));
-        core.check(Activity::Watch, dropped);
+        self.put_back(Activity::Watch, firing);
     }
 
     fn begin_tasks(&mut self) -> Phase {
@@ -467,6 +479,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         let Some(task) = self.core.scheduler.tasks.pop_into(&mut place) else { return false };
         self.core.scheduler.count_task();
         _ = run(&mut self.core, &mut self.service, Activity::Task, task);
+        self.core.scheduler.handle.accounts().pay(task.1);
         true
     }
 
@@ -494,10 +507,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         let next =
             core.scheduler.next_with_room(|key| service.has_room(key) && !service.holds_tasks());
         let Some((mut promise, outcome)) = next else { return false };
-        let called = core.call(Activity::Listener, None, |scheduler| {
-            promise.complete(&mut Context { scheduler, service: service.lend() }, outcome)
-        });
-        core.check(Activity::Listener, called);
+        _ = core.run(service, (Activity::Listener, Debt::NONE), |it| promise.complete(it, outcome));
         true
     }
 
@@ -526,21 +536,5 @@ fn run<P: Platform, O: Observer>(
     activity: Activity,
     job: &mut Job,
 ) -> Result<(), ErrorKind> {
-    let mut failure = None;
-    core.scheduler.on_panic = None;
-    let called = core.call(activity, None, |scheduler| {
-        if let Err(error) = job.run(&mut Context { scheduler, service: service.lend() }) {
-            core::hint::cold_path();
-            failure = Some(error);
-        }
-        Ok(())
-    });
-    if called.is_err()
-        && let Some((reset, key)) = core.scheduler.on_panic
-    {
-        reset(&mut Context { scheduler: &mut core.scheduler, service: service.lend() }, key);
-    }
-    let Some(error) = called.err().or(failure) else { return Ok(()) };
-    core.report(activity, error);
-    Err(error.kind())
+    core.run(service, (activity, job.1), |context| job.run(context))
 }

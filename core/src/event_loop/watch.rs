@@ -11,14 +11,16 @@ use core::any::Any;
 use core::borrow::Borrow;
 use core::marker::PhantomData;
 
+use super::accounts::Duty;
 use super::job::TaskResult;
 use super::remote::STOPPED;
 use super::scheduler::{Context, Job, Run, Stage, WatchState, Watching};
 use super::timers::{Repeat, TimerId, Timing};
-use crate::error::{ErrorKind, Rejected, Result};
+use crate::error::{ErrorKind, Result};
 use crate::io::WATCH_TOKENS;
 use crate::memory::{Inline, check_capture};
 use crate::process::{Child, Signals};
+use crate::sync::Rejected;
 use crate::sys::{
     Change, Errno, Event, Exit, Interest, Outcome, Platform, Poller, Signal, Source, Trigger, Watch,
 };
@@ -74,7 +76,8 @@ impl Context<'_> {
     /// A watch takes a timer's slot and has a timer's id. It owns `source` until you
     /// [cancel](Self::cancel) it. To change the interest, cancel the watch and make another.
     /// [`Self::reset`] gives it a timeout: if the source is not ready by then, the callback gets an
-    /// event with nothing ready. A graceful shutdown neither ends a watch nor waits for it.
+    /// event with nothing ready. A graceful shutdown does not end a watch, and waits for it only if
+    /// a channel's callback has started it.
     ///
     /// `source` is handed back if the timer table is full or the loop is stopping. If the kernel
     /// refuses the descriptor, the watch ends and the error goes to the error hook. epoll refuses a
@@ -138,8 +141,7 @@ impl Context<'_> {
     /// and fails as one does.
     ///
     /// Cancelling the watch drops `child`, which kills a [`Child`]. To be able to signal the child
-    /// meanwhile, pass an `Rc<Child>` and keep a clone. If a channel's reply depends on the exit,
-    /// [pause](crate::Channel::pause_reading) that channel, so that a graceful shutdown waits.
+    /// meanwhile, pass an `Rc<Child>` and keep a clone.
     pub fn on_exit<P, T, F, R>(&mut self, child: T, callback: F) -> Result<TimerId, Rejected<T>>
     where
         P: Platform,
@@ -187,7 +189,8 @@ impl Context<'_> {
         let state = WatchState { stage: Stage::New, interest, readiness: 0, timeout: Instant::END };
         let watched = Watched { state, source, descriptor, callback, platform: PhantomData::<P> };
         let timing = Timing { deadline: Instant::ZERO, repeat: Repeat::Never };
-        self.scheduler.timers.insert(key, timing, || Job(Inline::new(watched)));
+        let debt = remote.accounts.owe(remote.accounts.current(), Duty::Work);
+        self.scheduler.timers.insert(key, timing, || Job(Inline::new(watched), debt));
         Ok(TimerId { key, loop_id: self.scheduler.loop_id() })
     }
 }

@@ -1,12 +1,13 @@
 //! Starting a job, and choosing where its result goes.
 
 use super::queue::{Entry, Execute, Queue, SHUT_DOWN};
-use crate::error::{Error, Rejected, Result};
+use crate::error::{Error, Result};
 use crate::event_loop::{Context, Handle, TaskResult};
 use crate::guard::guard;
 use crate::memory::{Inline, Shared, check_capture};
 use crate::opaque::opaque_debug;
 use crate::queue::Key;
+use crate::sync::Rejected;
 use crate::sync::{Awaited, Lock, Pending, nesting};
 use crate::sys::{Native, Platform};
 

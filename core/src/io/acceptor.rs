@@ -2,11 +2,13 @@
 //!
 //! They are level-triggered, so a spent budget needs no record. Invariant: while the loop cannot
 //! take a connection, they are registered for nothing, and waiting clients do not wake it.
+//!
+//! In a graceful shutdown the listeners *drain*: each is closed when its backlog is found empty.
 
 use super::backoff::Backoff;
-use super::kind::{Direction, IntoParts, Kind};
+use super::kind::Direction;
 use super::socket::Socket;
-use super::status::{Setback, Status};
+use super::status::Setback;
 use super::table::LISTENER_TOKENS;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{FixedVec, Memory, size_of_array};
@@ -15,9 +17,14 @@ use crate::selector::Selector;
 use crate::sys::{Event, Interest, Platform, Poller, Trigger, Watch};
 use crate::time::Instant;
 
+/// How many clients a shutdown still accepts, for each listener: the default backlog, as Linux
+/// counts it. Without a limit, new clients could keep a listener open.
+pub(crate) const MAX_BACKLOG: u32 = 4097;
+
 struct Listening<P: Platform> {
-    fd: P::Fd,
-    kind: Kind,
+    socket: Socket<P::Fd>,
+    /// How many more clients it may give while it drains.
+    left: u32,
     /// What the poller has been told, if anything.
     interest: Option<Interest>,
 }
@@ -35,7 +42,8 @@ pub(crate) struct Acceptor<P: Platform> {
     listeners: FixedVec<Option<Listening<P>>>,
     /// Its retry also applies changes that were made where the poller was out of reach.
     pub(crate) backoff: Backoff,
-    pub(crate) is_closed: bool,
+    /// It takes no new listeners, and those that it has are draining or closed.
+    pub(crate) is_closing: bool,
 }
 
 impl<P: Platform> Acceptor<P> {
@@ -45,32 +53,46 @@ impl<P: Platform> Acceptor<P> {
 
     pub(crate) fn new(memory: &mut Memory, capacity: u32) -> Self {
         let listeners = FixedVec::new(memory, capacity as usize);
-        Self { listeners, backoff: Backoff::default(), is_closed: false }
+        Self { listeners, backoff: Backoff::default(), is_closing: false }
     }
 
     /// Takes a listener, and makes the retry that registers it due now.
     pub(crate) fn add(&mut self, listener: Listener<P>) -> Result<()> {
-        debug_assert!(!self.is_closed);
+        debug_assert!(!self.is_closing);
         let (position, capacity) = (self.listeners.len() as u32, self.listeners.capacity() as u32);
         if position == capacity {
             return Err(Error::full("the listener table is full: max_listeners", capacity));
         }
-        let (fd, kind) = listener.into_parts();
-        *self.listeners.reach(position) = Some(Listening { fd, kind, interest: None });
+        let socket = Socket::adopt(listener);
+        *self.listeners.reach(position) =
+            Some(Listening { socket, left: MAX_BACKLOG, interest: None });
         self.backoff.retry_at = Some(Instant::ZERO);
         Ok(())
     }
 
-    /// Makes a retry due now, which closes the listeners.
-    pub(crate) fn close_soon(&mut self) {
-        (self.is_closed, self.backoff.retry_at) = (true, Some(Instant::ZERO));
+    /// Whether it has no listener left.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.listeners.iter().all(Option::is_none)
+    }
+
+    /// The token of a listener that is draining, and not paused. No event says that it is empty.
+    #[inline]
+    pub(crate) fn draining(&self) -> Option<u32> {
+        let is_due = |one: &Option<Listening<P>>| {
+            one.as_ref().is_some_and(|one| one.interest == Some(Interest::READ))
+        };
+        let may_try = self.is_closing && self.backoff.retry_at.is_none();
+        let position = may_try.then(|| self.listeners.iter().position(is_due))??;
+        Some(LISTENER_TOKENS + position as u32)
     }
 
     pub(crate) fn close(&mut self, selector: &mut Selector<P>) {
-        self.is_closed = true;
-        for listening in self.listeners.iter_mut().filter_map(Option::take) {
-            selector.poller.forget(P::borrow(&listening.fd));
-        }
+        self.is_closing = true;
+        self.listeners.iter_mut().for_each(|place| Self::close_one(selector, place));
+    }
+
+    fn close_one(selector: &mut Selector<P>, place: &mut Option<Listening<P>>) {
+        place.take().inspect(|it| selector.poller.forget(P::borrow(&it.socket.fd)));
     }
 
     /// Returns the token of the event's listener.
@@ -85,21 +107,27 @@ impl<P: Platform> Acceptor<P> {
     }
 
     pub(crate) fn accept(&mut self, selector: &mut Selector<P>, token: u32) -> Accepted<P> {
-        let Some(Listening { fd, kind, .. }) = &self.listeners[(token - LISTENER_TOKENS) as usize]
-        else {
-            return Accepted::Nothing;
-        };
-        let errno = match Socket::accept(fd, *kind) {
+        let place = &mut self.listeners[(token - LISTENER_TOKENS) as usize];
+        let Some(Listening { socket, left, .. }) = place else { return Accepted::Nothing };
+        let accepted = socket.accept();
+        let setback =
+            accepted.as_ref().err().map(|it| socket.status.note_failure(Direction::Read, *it));
+        let is_empty = accepted.as_ref().is_err_and(|errno| errno.kind == ErrorKind::WouldBlock);
+        *left -= u32::from(self.is_closing);
+        if self.is_closing && (is_empty || *left == 0 || setback == Some(Setback::Fatal)) {
+            Self::close_one(selector, place);
+        }
+        let errno = match accepted {
             Ok(socket) => {
                 self.backoff.note_accept(true);
                 return Accepted::Connection(socket);
             }
             Err(errno) => errno,
         };
-        if errno.kind == ErrorKind::WouldBlock {
+        if is_empty {
             self.backoff.note_accept(false);
             return Accepted::Nothing;
-        } else if Status::new(*kind).note_failure(Direction::Read, errno) == Setback::Passing {
+        } else if setback == Some(Setback::Passing) {
             return Accepted::Missed;
         }
         // Even a fatal error only pauses a listener, as there is no caller to give it to.
@@ -118,9 +146,6 @@ impl<P: Platform> Acceptor<P> {
         selector: &mut Selector<P>,
         accepting: bool,
     ) -> Result<()> {
-        if self.is_closed {
-            self.close(selector);
-        }
         let (interest, mut outcome) = (Interest::new(accepting, false), Ok(()));
         for (token, listening) in (LISTENER_TOKENS..).zip(self.listeners.iter_mut()) {
             let Some(listening) = listening.as_mut().filter(|one| one.interest != Some(interest))
@@ -128,7 +153,11 @@ impl<P: Platform> Acceptor<P> {
                 continue;
             };
             let watch = Watch { token: token.into(), interest, trigger: Trigger::Level };
-            match selector.poller.enqueue(P::borrow(&listening.fd), listening.interest, watch) {
+            match selector.poller.enqueue(
+                P::borrow(&listening.socket.fd),
+                listening.interest,
+                watch,
+            ) {
                 Ok(()) => listening.interest = Some(interest),
                 Err(errno) => {
                     self.backoff.plan(selector.platform.now());

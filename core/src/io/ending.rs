@@ -1,9 +1,9 @@
 //! How a stream ends.
 //!
-//! Invariant: a stream ends cleanly only if its owner asked for that with everything written, or a
-//! shutdown found it idle. [`Output::conclude`] is the only way to [`Output::Ended`], and a socket
-//! that is dropped in any other state is reset. So a path that forgets the rule cannot make a cut
-//! stream look whole.
+//! Invariant: a TCP stream has a linger of zero from when it is taken over, so the kernel resets its
+//! peer however it comes to be closed, even by the death of the process. Only [`Output::conclude`]
+//! grants a clean end, and only after that is the linger cleared. So a path that forgets the rule
+//! cannot make a cut stream look whole.
 
 use crate::error::{Error, ErrorKind};
 
@@ -18,7 +18,7 @@ pub(crate) const ENDED_EARLY: Error =
 pub enum Output {
     /// Every write was taken in full.
     Whole,
-    /// The last write is waiting, was refused, or was taken in part and said so.
+    /// The last write is waiting or was taken in part, or the work that made it was cut short.
     Behind,
     /// A write that promised all of its bytes has stopped among them.
     Torn,

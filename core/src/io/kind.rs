@@ -14,6 +14,8 @@ pub enum Kind {
     /// It keeps the place of a TCP socket that a dial has yet to give, and takes no calls.
     StandIn,
     TcpListener,
+    /// A TCP listener that other code may share, and whose own linger must therefore be left alone.
+    ForeignListener,
     UnixListener,
     // The rest are not sockets. Each comes as open for both directions, or for only one.
     /// A pipe's end, a terminal or a device.
@@ -55,13 +57,13 @@ impl Kind {
     }
 
     pub(crate) fn is_listener(self) -> bool {
-        matches!(self, Self::TcpListener | Self::UnixListener)
+        matches!(self, Self::TcpListener | Self::ForeignListener | Self::UnixListener)
     }
 
     /// The kind of the connections that a listener of this kind accepts.
     pub(crate) fn of_connections(self) -> Self {
         debug_assert!(self.is_listener());
-        if self == Self::TcpListener { Self::Tcp } else { Self::Unix }
+        if self == Self::UnixListener { Self::Unix } else { Self::Tcp }
     }
 }
 
@@ -89,7 +91,8 @@ impl<P: Platform> IntoParts<P> for Stream<P> {
 
 impl<P: Platform> IntoParts<P> for Listener<P> {
     fn into_parts(self) -> (P::Fd, Kind) {
-        (self.fd, if self.is_tcp { Kind::TcpListener } else { Kind::UnixListener })
+        let tcp = if self.is_foreign { Kind::ForeignListener } else { Kind::TcpListener };
+        (self.fd, if self.is_tcp { tcp } else { Kind::UnixListener })
     }
 }
 

@@ -6,6 +6,7 @@
 //! | `status` | What the kernel has said of it, what a short read proves, and what a failure means |
 //! | `ending` | Whether a stream ends cleanly or with a reset |
 //! | `socket` | How a descriptor comes in by accept, connect or adoption, and how it is closed |
+//! | `linger` | How long a stream stays open after its clean end |
 //! | `pipe` | The calls on a descriptor that is not a socket |
 //! | `transport` | What lies between a stream and its socket, and when a byte counts as sent |
 //! | `table` | The table of descriptors, and their tokens |
@@ -16,16 +17,17 @@ mod acceptor;
 mod backoff;
 mod ending;
 mod kind;
+pub(crate) mod linger;
 mod pipe;
 mod socket;
 mod status;
 mod table;
 mod transport;
 
-pub(crate) use acceptor::{Accepted, Acceptor};
+pub(crate) use acceptor::{Accepted, Acceptor, MAX_BACKLOG};
 pub(crate) use ending::{ENDED_EARLY, Output, Reason, TORN};
 pub(crate) use kind::{Direction, IntoParts, Kind};
-pub(crate) use socket::{Socket, check_connection};
+pub(crate) use socket::{Socket, accept, check_connection, take_over};
 pub(crate) use status::{Setback, Status};
 pub(crate) use table::{Entry, LISTENER_TOKENS, TASK_TOKENS, Table, WATCH_TOKENS};
 pub(crate) use transport::{Passage, Phase, Under, is_delay};

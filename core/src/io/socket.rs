@@ -1,10 +1,10 @@
 //! A descriptor with its status: how it comes in, and how it is closed.
 
-use super::ending::Output;
+use super::ending::{Output, Reason};
 use super::kind::{IntoParts, Kind};
 use super::status::Status;
 use crate::error::ErrorKind;
-use crate::net::is_connected;
+use crate::net::{is_connected, pass_on_keep_alive};
 use crate::sync::Pooled;
 use crate::sys::{Descriptor, Errno, Mark, Outcome, Platform, Setting};
 use crate::usage::PIPES;
@@ -28,7 +28,7 @@ impl<D: Descriptor> Holder for Option<Pooled<D>> {
 }
 
 /// Dropping this closes the descriptor. It resets a TCP peer too, unless the output has been
-/// [concluded](Output::conclude) as whole.
+/// [concluded](Status::conclude) as whole. A Unix socket and a pipe have no reset.
 pub struct Socket<F: Holder> {
     pub(crate) fd: F,
     pub(crate) status: Status,
@@ -42,24 +42,64 @@ impl<F: Holder> Socket<F> {
 
 impl<D: Descriptor> Socket<D> {
     pub(crate) fn adopt<P: Platform<Fd = D>>(source: impl IntoParts<P>) -> Self {
-        let (fd, kind) = source.into_parts();
+        let (fd, kind) = take_over(source);
         Self::new(fd, kind)
     }
 
-    /// Takes the next connection from a listener of this `kind`.
-    pub(crate) fn accept(listener: &D, kind: Kind) -> Outcome<Self> {
-        listener.accept().map(|fd| Self::new(fd, kind.of_connections()))
+    /// Takes the next connection from this listener.
+    pub(crate) fn accept(&self) -> Outcome<Self> {
+        accept(&self.fd, self.status).map(|(fd, kind)| Self::new(fd, kind))
+    }
+}
+
+/// Takes over a descriptor. From now on, closing it resets a TCP peer.
+pub(crate) fn take_over<P: Platform>(source: impl IntoParts<P>) -> (P::Fd, Kind) {
+    let (fd, kind) = source.into_parts();
+    if matches!(kind, Kind::Tcp | Kind::TcpListener) {
+        reset_on_close(&fd, true);
+    }
+    (fd, kind)
+}
+
+/// Takes the next connection from a listener that has been taken over. Most inherit all they need.
+pub(crate) fn accept<D: Descriptor>(listener: &D, status: Status) -> Outcome<(D, Kind)> {
+    let (fd, kind) = (listener.accept()?, status.kind.of_connections());
+    let (is_foreign, is_early) = (status.kind == Kind::ForeignListener, status.has_early_clients());
+    if kind == Kind::Tcp && (is_foreign || is_early) {
+        reset_on_close(&fd, true);
+    }
+    if is_foreign && is_early {
+        pass_on_keep_alive(listener, &fd);
+    }
+    Ok((fd, kind))
+}
+
+fn reset_on_close(fd: &(impl Descriptor + ?Sized), on: bool) {
+    // This fails only on a connection that is gone already.
+    _ = fd.set(Setting::ResetOnClose(on));
+}
+
+impl Status {
+    /// [Decides the end](Output::conclude), and tells the kernel if it is to be clean.
+    pub(crate) fn conclude(&mut self, fd: &(impl Descriptor + ?Sized), reason: Reason) -> bool {
+        let (was_open, is_clean) = (self.output != Output::Ended, self.output.conclude(reason));
+        // This cannot wait for the close: macOS takes no option once both directions have ended.
+        if was_open && is_clean && self.kind == Kind::Tcp {
+            reset_on_close(fd, false);
+        }
+        if let (true, Some(byte)) = (is_clean, self.last_byte()) {
+            self.hold_last_byte(None);
+            _ = fd.send(&[byte]);
+        }
+        is_clean
     }
 }
 
 impl<F: Holder> Drop for Socket<F> {
     fn drop(&mut self) {
-        // A Unix socket and a pipe have no reset, so their peer sees an end either way.
+        // An abort may follow a clean end, and the stream's owner may have set the option too.
         if self.status.kind == Kind::Tcp && self.status.output != Output::Ended {
-            // This fails only on a connection that is gone already.
-            _ = self.fd.descriptor().map(|fd| fd.set(Setting::ResetOnClose(true)));
-        } else if let (Output::Ended, Some(byte)) = (self.status.output, self.status.last_byte()) {
-            _ = self.fd.descriptor().map(|fd| fd.send(&[byte]));
+            self.fd.descriptor().into_iter().for_each(|fd| reset_on_close(fd, true));
         }
         if let Some(fd) = self.fd.descriptor().filter(|_| self.status.kind.is_stream()) {
             fd.mark(Mark::Closed { is_clean: self.status.output == Output::Ended });

@@ -14,7 +14,8 @@ const READY: u8 = Event::READABLE as u8;
 /// The kernel is short of something, and no event will say when that ends.
 const STARVED: u8 = 1 << 1;
 const WRITABLE: u8 = READY << Direction::Write.shift();
-/// A short read proves nothing, so reading goes on until `WouldBlock`.
+/// A short read proves nothing, so reading goes on until `WouldBlock`. A listener has this until its
+/// backlog has first been found empty.
 const MUST_DRAIN: u8 = 1 << 4;
 /// There may be an error that no read will collect.
 const HUNG_UP: u8 = 1 << 5;
@@ -102,7 +103,12 @@ impl Status {
         self.last_byte = byte.unwrap_or(0);
     }
 
-    pub(super) fn is_hung_up(self) -> bool {
+    /// Whether a listener may have clients that came before its options were set.
+    pub(super) fn has_early_clients(self) -> bool {
+        self.bits & MUST_DRAIN != 0
+    }
+
+    pub(crate) fn is_hung_up(self) -> bool {
         self.bits & HUNG_UP != 0
     }
 
@@ -157,6 +163,7 @@ impl Status {
         use ErrorKind::*;
         let has_events = self.kind.is_polled() || !self.kind.is_open_for(direction);
         match (errno.kind, self.kind.is_listener()) {
+            (WouldBlock, true) => self.bits &= !(READY | MUST_DRAIN),
             // Only this promises an event. A short write does not.
             (WouldBlock, _) if has_events => self.set_ready(direction, false),
             // On a listener, the last two are a client that left before it was accepted.
@@ -194,7 +201,9 @@ impl Status {
     /// Takes in what the copy from [`Self::lend`] has learned.
     pub(crate) fn take_back(&mut self, direction: Direction, copy: Self) {
         self.bits |= copy.bits & (READY | STARVED) << direction.shift();
-        if direction == Direction::Write && copy.output < Output::Ended {
+        if self.kind.is_listener() {
+            self.bits &= copy.bits | !MUST_DRAIN;
+        } else if direction == Direction::Write && copy.output < Output::Ended {
             self.output.note(copy.output);
         }
     }

@@ -1,13 +1,22 @@
 //! Conversions to and from `OwnedFd`, and through it std's sockets.
 //!
-//! A descriptor that comes in is made non-blocking. A socket's kind is not checked.
+//! A descriptor that comes in is made non-blocking, and a TCP socket gets keep-alive. A socket's
+//! kind is not checked.
 
+use super::options::ensure_keep_alive;
 use super::{Datagram, Listener, Pipe, Stream};
 use crate::error::{Error, Result};
 use crate::sys::fd::OwnedFd;
 use crate::sys::{Descriptor, During, prepare_foreign, prepare_shared};
 
 const PREPARING: &str = "make a descriptor non-blocking";
+
+fn probing(fd: OwnedFd, is_tcp: bool) -> OwnedFd {
+    if is_tcp {
+        ensure_keep_alive(&fd);
+    }
+    fd
+}
 
 macro_rules! convert {
     ($type:ident, |$fd:ident, $is_ip:pat_param| $make:expr, [$($std:ty),*]) => {
@@ -51,12 +60,12 @@ macro_rules! convert {
 
 convert!(
     Listener,
-    |fd, is_tcp| Self { fd, is_tcp },
+    |fd, is_tcp| Self { fd: probing(fd, is_tcp), is_tcp, is_foreign: true },
     [std::net::TcpListener, std::os::unix::net::UnixListener]
 );
 convert!(
     Stream,
-    |fd, is_tcp| Self { fd, is_tcp },
+    |fd, is_tcp| Self { fd: probing(fd, is_tcp), is_tcp },
     [std::net::TcpStream, std::os::unix::net::UnixStream]
 );
 convert!(Datagram, |fd, _| Self { fd }, [std::net::UdpSocket, std::os::unix::net::UnixDatagram]);

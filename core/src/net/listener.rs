@@ -1,7 +1,8 @@
 //! A listening socket.
 
 use super::bind::{open_bound, refuse_overlap};
-use super::{SocketOptions, Stream};
+use super::options::{SocketOptions, pass_on_keep_alive};
+use super::stream::Stream;
 use crate::address::{Address, ToAddress};
 use crate::error::Result;
 use crate::sys::{Descriptor, During, Native, Platform, SocketKind, impl_source};
@@ -25,6 +26,8 @@ use crate::sys::{Descriptor, During, Native, Platform, SocketKind, impl_source};
 pub struct Listener<P: Platform = Native> {
     pub(crate) fd: P::Fd,
     pub(crate) is_tcp: bool,
+    /// It was made elsewhere, so other code may share it, and clients may have come before its options.
+    pub(crate) is_foreign: bool,
 }
 
 impl Listener {
@@ -52,13 +55,17 @@ impl<P: Platform> Listener<P> {
             refuse_overlap(platform, &fd, options)?;
         }
         fd.listen(options.backlog.unwrap_or(4096)).during("listen")?;
-        Ok(Self { fd, is_tcp })
+        Ok(Self { fd, is_tcp, is_foreign: false })
     }
 
     /// Takes the next connection, or fails with `WouldBlock` if none is waiting.
     #[cfg_attr(feature = "sim", track_caller)]
     pub fn accept(&self) -> Result<Stream<P>> {
-        self.fd.accept().map(|fd| Stream { fd, is_tcp: self.is_tcp }).during("accept")
+        let fd = self.fd.accept().during("accept")?;
+        if self.is_tcp && self.is_foreign {
+            pass_on_keep_alive(&self.fd, &fd);
+        }
+        Ok(Stream { fd, is_tcp: self.is_tcp })
     }
 
     /// Returns the address that it listens on, with the port that the kernel chose.

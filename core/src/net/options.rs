@@ -1,8 +1,13 @@
 //! Socket options, gathered so that they can be set before a bind or a connect.
 
+use core::time::Duration;
+
 use crate::address::Address;
 use crate::error::Result;
 use crate::sys::{Descriptor, During, Platform, Setting, SocketKind};
+
+/// The seconds of silence before a TCP socket first probes its peer.
+const KEEP_ALIVE: u16 = 120;
 
 /// Options for a socket. Accepted connections inherit their listener's.
 ///
@@ -11,7 +16,7 @@ use crate::sys::{Descriptor, During, Platform, Setting, SocketKind};
 #[must_use]
 pub struct SocketOptions {
     no_delay: Option<bool>,
-    keep_alive: Option<bool>,
+    keep_alive: Option<u16>,
     reuse_address: Option<bool>,
     reuse_port: Option<bool>,
     reset_on_close: Option<bool>,
@@ -41,9 +46,21 @@ impl SocketOptions {
         Self { no_delay: Some(on), ..self }
     }
 
-    /// Sets `SO_KEEPALIVE`, which has the kernel probe a silent peer.
+    /// Sets `SO_KEEPALIVE`, which has the kernel probe a silent peer. It is on for TCP. The first
+    /// probe comes after 2 minutes, and a peer that has vanished is given up after about 5.
     pub const fn keep_alive(self, on: bool) -> Self {
-        Self { keep_alive: Some(on), ..self }
+        Self { keep_alive: Some(if on { KEEP_ALIVE } else { 0 }), ..self }
+    }
+
+    /// Turns keep-alive on, with the first probe after `silence` and the others a sixth of that
+    /// apart. The time is in whole seconds, from 1 to 32,767.
+    pub const fn keep_alive_after(self, silence: Duration) -> Self {
+        let seconds = match silence.as_secs() {
+            0 => 1,
+            seconds @ ..32_767 => seconds as u16,
+            _ => 32_767,
+        };
+        Self { keep_alive: Some(seconds), ..self }
     }
 
     /// Sets `SO_REUSEADDR`. It is on for a new TCP listener, so that a server can restart at once.
@@ -63,8 +80,8 @@ impl SocketOptions {
     /// Sets `SO_LINGER` with a time of zero, so that closing discards unsent output and resets the
     /// peer.
     ///
-    /// No longer time is offered, because it would block the loop in `close`. Channels linger
-    /// without blocking: see [`ChannelConfig::linger`](crate::ChannelConfig::linger).
+    /// It is for a bare [`Stream`](super::Stream). A loop, a runtime or a port sets it on each
+    /// stream that it takes over, and clears it for a clean end. To reset one of those, abort it.
     pub const fn reset_on_close(self, on: bool) -> Self {
         Self { reset_on_close: Some(on), ..self }
     }
@@ -94,6 +111,7 @@ impl SocketOptions {
     ) -> Result<P::Fd> {
         let is_tcp = kind == SocketKind::Stream && address.ip().is_some();
         self.no_delay = is_tcp.then_some(self.no_delay.unwrap_or(true));
+        self.keep_alive = is_tcp.then_some(self.keep_alive.unwrap_or(KEEP_ALIVE));
         let socket = platform.socket(address, kind).during("open a socket")?;
         self.apply(&socket)?;
         Ok(socket)
@@ -123,4 +141,19 @@ impl SocketOptions {
             .try_for_each(|setting| socket.set(setting))
             .during("set a socket option")
     }
+}
+
+/// Gives a TCP socket from elsewhere the default keep-alive, unless it probes within 5 minutes.
+#[cfg(unix)]
+pub(super) fn ensure_keep_alive(socket: &impl Descriptor) {
+    if !matches!(socket.keep_alive(), Ok(1..=300)) {
+        // A socket's kind is not checked, so this may not suit it.
+        _ = socket.set(Setting::KeepAlive(KEEP_ALIVE));
+    }
+}
+
+/// Gives a client its listener's keep-alive, which it lacks if it came before that was set.
+pub(crate) fn pass_on_keep_alive(listener: &impl Descriptor, client: &impl Descriptor) {
+    // This fails only if the client has gone, which its first read will say.
+    _ = listener.keep_alive().and_then(|seconds| client.set(Setting::KeepAlive(seconds)));
 }

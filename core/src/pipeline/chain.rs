@@ -178,7 +178,11 @@ where
     /// Sends a stage's own error on its way. One that is coming back unhandled is just passed up.
     #[cold]
     fn recover(&mut self, error: Error) -> Result<()> {
-        if self.next.notes().is_unhandled { Err(error) } else { self.error(error) }
+        if self.next.notes().is_unhandled {
+            return Err(error);
+        }
+        self.next.way.channel().note_error();
+        self.error(error)
     }
 
     fn pass_on(&mut self, order: Order) -> Result<()> {

@@ -32,7 +32,8 @@ impl Countdown {
 
 /// A stage that sends [`Notice::Idle`] whenever nothing has been read or written for a given time.
 ///
-/// A peer that is still taking its output is not idle, however slowly it reads.
+/// A peer that is still taking its output is not idle, however slowly it reads. Nor is one that
+/// waits for the server: while the channel is paused, or work that it has started is under way.
 ///
 /// A later stage can take the notice, for example to send a heartbeat. Otherwise the channel is
 /// closed. The same time limits a channel that is closing for any reason: it is reset if its peer
@@ -43,12 +44,14 @@ pub struct IdleTimeout {
     countdown: Countdown,
     /// How much output the kernel held at the last look.
     unsent: usize,
+    /// The server kept the peer waiting at the last look, so part of this period was not the peer's.
+    was_held: bool,
 }
 
 impl IdleTimeout {
     /// Makes a stage that allows `time` of idleness, counted from when the channel opens.
     pub const fn new(time: Duration) -> Self {
-        Self { nanos: nanos(time), countdown: Countdown::Stopped, unsent: 0 }
+        Self { nanos: nanos(time), countdown: Countdown::Stopped, unsent: 0, was_held: false }
     }
 
     const fn time(&self) -> Duration {
@@ -81,10 +84,13 @@ impl<M: Message + ?Sized, W: Message + ?Sized> Inbound<M, W> for IdleTimeout {
     fn timer<'c>(&mut self, next: &mut impl Next<'c, M, W>) -> Result<()> {
         let ((last_progress, unsent), now) = (next.channel().progress(), next.channel().now());
         // Once the channel has handed over everything, only the kernel knows how the peer fares.
-        let is_draining = core::mem::replace(&mut self.unsent, unsent) != unsent
-            && unsent > 0
-            && next.channel().queued() == 0;
-        let due = if is_draining { now } else { last_progress } + self.time();
+        let is_flushed = next.channel().queued() == 0;
+        let is_draining =
+            core::mem::replace(&mut self.unsent, unsent) != unsent && unsent > 0 && is_flushed;
+        let is_held = is_flushed && next.channel().keeps_peer_waiting();
+        let was_held = core::mem::replace(&mut self.was_held, is_held);
+        let due =
+            if is_draining || is_held || was_held { now } else { last_progress } + self.time();
         if due > now {
             self.countdown = Countdown::Until(due);
             return Ok(());
@@ -103,7 +109,7 @@ impl<M: Message + ?Sized, W: Message + ?Sized> Inbound<M, W> for IdleTimeout {
 ///
 /// Before a decoder it waits for any bytes. After one it waits for a whole frame, so a peer cannot
 /// hold the connection by sending a byte at a time. It never fires while the channel is not
-/// reading, or after the input has ended.
+/// reading, while work that it has started is under way, or after the input has ended.
 #[derive(Debug)]
 pub struct ReadTimeout {
     /// The channel was not reading at the last look, so part of this period was not the peer's.
@@ -149,14 +155,14 @@ impl<M: Message + ?Sized, W: Message + ?Sized> Inbound<M, W> for ReadTimeout {
     }
 
     fn timer<'c>(&mut self, next: &mut impl Next<'c, M, W>) -> Result<()> {
-        let is_held = !next.channel().is_reading();
+        let is_held = !next.channel().is_reading() || next.channel().keeps_peer_waiting();
         if core::mem::replace(&mut self.was_held, is_held) || is_held {
             self.countdown = Countdown::Starting;
             return Ok(());
         }
         self.countdown = Countdown::Stopped;
         next.error(Error::new(ErrorKind::TimedOut, "the read timeout has passed"))?;
-        next.channel().close();
+        next.channel().close_unasked();
         Ok(())
     }
 

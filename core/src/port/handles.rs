@@ -26,6 +26,7 @@ impl<P: Platform> Socket<P> {
 
     fn close(&self, reason: Reason) {
         self.0.port.close(self.0.key, reason);
+        PortCore::linger(&self.0);
     }
 }
 
@@ -47,7 +48,14 @@ impl<P: Platform> PortListener<P> {
         self.0.descriptor()?.local_address().during("get the local address")
     }
 
-    /// Closes the listener now. A pending accept fails with `Closed`.
+    /// Closes the listener once accepts have taken the clients in its backlog. The accept that finds
+    /// none fails with `Closed`.
+    pub fn shutdown(&self) {
+        self.0.0.port.drain(self.0.0.key);
+    }
+
+    /// Closes the listener now, which resets the clients in its backlog. A pending accept fails with
+    /// `Closed`.
     pub fn close(&self) {
         self.0.close(Reason::Asked);
     }
@@ -57,8 +65,10 @@ impl<P: Platform> PortListener<P> {
 /// [`Transfer`](super::Transfer).
 ///
 /// Clones refer to the same stream, and each pending operation holds one. Dropping the last clone
-/// closes the stream. The peer then sees a clean end, unless the last write was left unfinished or
-/// a handler has panicked. In those cases the peer is reset.
+/// closes the stream. The peer then gets every byte and a clean end, unless a write was left
+/// unfinished or a handler has panicked. In those cases the peer is reset.
+///
+/// Only an operation can tell you of a reset, so keep a read pending while a reply is delayed.
 ///
 /// A buffer is any value that lends a slice and whose type is at most 64 bytes, such as a `Vec` or
 /// a `&'static mut [u8]`. Its `as_ref` and `as_mut` may use the stream, but must not cancel their

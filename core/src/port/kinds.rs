@@ -53,8 +53,8 @@ impl<P: Platform> Kind<P> for Accept<P> {
     type Output = Accepted<P>;
 
     fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>> {
-        let fd = ready!(attempt.call(|fd| fd.accept())).during("accept")?;
-        self.0 = Some((fd, attempt.status.kind.of_connections()));
+        let status = attempt.status;
+        self.0 = Some(ready!(attempt.call(|fd| io::accept(fd, status))).during("accept")?);
         Poll::Ready(Ok(()))
     }
 

@@ -32,6 +32,7 @@
 //! ```
 
 mod attempt;
+mod closing;
 mod handles;
 #[cfg(feature = "sim")]
 pub(crate) mod inspect;

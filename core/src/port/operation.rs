@@ -4,14 +4,16 @@ use core::task::Poll;
 use core::time::Duration;
 
 use super::attempt::{Attempt, Perform};
+use super::closing::Refusal;
 use super::handles::Socket;
 use super::kinds::{Kind, Move};
 use super::shared::PortCore;
-use crate::error::{Rejected, Result};
-use crate::io::{Direction, Output};
+use crate::error::{Error, Result};
+use crate::io::Direction;
 use crate::memory::{Inline, Shared, check_capture};
 use crate::opaque::opaque_debug;
 use crate::queue::Key;
+use crate::sync::Rejected;
 use crate::sync::{Awaited, Pending, nesting};
 use crate::sys::{Native, Platform};
 
@@ -67,7 +69,8 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
     /// # Errors
     /// The buffer is handed back with `Closed` if the socket is closed. It is handed back with
     /// `AlreadyExists` if the socket has an operation in the same direction whose handler has not
-    /// yet been called.
+    /// yet been called. A write that is refused resets the peer, unless you [take its buffer
+    /// back](Rejected::into_inner).
     pub fn then<F: FnOnce(K::Output) + Send + 'static>(
         self,
         handler: F,
@@ -78,7 +81,7 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
         let deadline = timeout.map(|timeout| port.platform.now() + timeout);
         let (attempt, serial) = match port.claim(key, K::DIRECTION) {
             Ok(claim) => claim,
-            Err(error) => return Err(Rejected::new(kind.into_buffer(), error)),
+            Err(error) => return Err(refuse(socket, kind, error)),
         };
         let operation = &mut Some(Inline::new(Started(Some((kind, handler, socket)))));
         port.run(attempt, operation, deadline, nesting() == (port.address(), true));
@@ -88,19 +91,27 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
     /// Starts the operation, and returns a future for its result. Fails as [`Self::then`] does, and
     /// if `max_futures` are in use.
     pub fn future(self) -> Result<Pending<K::Output>, Rejected<K::Buffer>> {
-        let (port, key) = (&self.socket.0.port, self.socket.0.key);
+        let port = &self.socket.0.port;
         match port.results.pending(port.address(), "too many futures are held: max_futures") {
             // Its handler only fills a `Pending`, and so can run on the thread that cancels it.
             Ok((pending, fill)) => {
                 self.then(fill).map(|ticket| pending.withdrawn_by(move || ticket.end(true)))
             }
-            Err(error) => {
-                if K::DIRECTION == Direction::Write {
-                    port.note_output(key, Output::Behind);
-                }
-                Err(Rejected::new(self.kind.into_buffer(), error))
-            }
+            Err(error) => Err(refuse(self.socket, self.kind, error)),
         }
+    }
+}
+
+#[cold]
+fn refuse<K: Kind<P>, P: Platform>(
+    socket: Socket<P>,
+    kind: K,
+    error: Error,
+) -> Rejected<K::Buffer> {
+    let rejected = Rejected::new(kind.into_buffer(), error);
+    match K::DIRECTION {
+        Direction::Write => rejected.leaving(Refusal::new(&socket.0)),
+        Direction::Read => rejected,
     }
 }
 

@@ -7,7 +7,8 @@ use super::shared::PortCore;
 use super::worker::Worker;
 use crate::address::ToAddress;
 use crate::error::{Error, Result};
-use crate::io::IntoParts;
+use crate::guard::is_unwinding;
+use crate::io::take_over;
 use crate::memory::{Inline, Memory, Shared};
 use crate::net::{Listener, SocketOptions, Stream};
 use crate::opaque::opaque_debug;
@@ -163,13 +164,15 @@ impl<P: Platform> Port<P> {
 
     /// Takes over a listener. If the port is full or shut down, this closes the listener and fails.
     pub fn listen(&self, listener: Listener<P>) -> Result<PortListener<P>> {
-        Socket::new(&self.core, listener.into_parts()).map(PortListener)
+        self.core.make_room();
+        Socket::new(&self.core, take_over(listener)).map(PortListener)
     }
 
     /// Takes over a connected stream. If the port is full or shut down, this resets the stream and
     /// fails.
     pub fn adopt(&self, stream: Stream<P>) -> Result<PortStream<P>> {
-        Socket::new(&self.core, stream.into_parts()).map(PortStream)
+        self.core.make_room();
+        Socket::new(&self.core, take_over(stream)).map(PortStream)
     }
 
     /// Returns an operation that connects to `address`. Its result is a `Result<PortStream>`.
@@ -192,9 +195,11 @@ impl<P: Platform> Port<P> {
     /// Closes every socket, runs the handlers of the pending operations, and joins the threads. If
     /// one of the port's own threads calls this, it joins none.
     ///
-    /// A stream ends cleanly if it was only waiting to read. Any other is reset.
+    /// A stream ends cleanly if it was only waiting to read. Any other that is still open is reset.
+    /// This call waits until each peer has acknowledged the streams that ended cleanly, or has taken
+    /// nothing for 30 s.
     pub fn shutdown(&self) {
-        self.core.shut_down();
+        self.core.shut_down(!is_unwinding());
         #[cfg(feature = "std")]
         self.threads.join(self.core.address());
     }

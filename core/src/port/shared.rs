@@ -6,7 +6,7 @@ use super::attempt::{Place, Stage};
 use crate::error::Result;
 use crate::io::{self, Direction, Kind};
 use crate::memory::{FixedVec, Inline, Memory, Shared, size_of_array, total};
-use crate::queue::{Key, List, Wheel};
+use crate::queue::{Key, Links, List, Wheel};
 use crate::selector::{Selector, Waker, WakerKind};
 use crate::sync::{Lock, Parker, Pool, Pooled, Results};
 use crate::sys::{Descriptor, During, Event, Platform, Poller, System, Timeout};
@@ -23,19 +23,54 @@ pub(super) struct Token<P: Platform> {
     pub(super) events: FixedVec<Event>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Standing {
+    Open,
+    /// A listener that closes when its backlog is empty, or after so many more attempts.
+    Draining(u32),
+    /// A stream that has ended cleanly, and is to linger once it has no read pending.
+    Ended,
+    /// Its read is the port's own, and it is among the [`Lingerers`].
+    Lingering,
+}
+
+impl Standing {
+    /// Counts an attempt to accept, and returns whether the listener has drained.
+    pub(super) fn note_accept(&mut self, found_none: bool) -> bool {
+        let Self::Draining(left) = self else { return false };
+        *left = left.saturating_sub(1);
+        found_none || *left == 0
+    }
+}
+
+/// The sockets that linger, oldest first. Their own links are for the queue.
+pub(super) struct Lingerers {
+    pub(super) links: FixedVec<Links>,
+    pub(super) list: List,
+}
+
 pub(super) struct Operations<P: Platform> {
     pub(super) places: [Place<P>; 2],
     /// A socket is registered when an operation first has to wait.
     pub(super) is_registered: bool,
     pub(super) is_queued: bool,
+    pub(super) standing: Standing,
+    /// How many writes it has refused, whose buffers have not been taken back.
+    pub(super) refusals: u32,
 }
 
 impl<P: Platform> Operations<P> {
-    pub(super) const NONE: Self =
-        Self { places: [Place::EMPTY, Place::EMPTY], is_registered: false, is_queued: false };
+    pub(super) const NONE: Self = Self {
+        places: [Place::EMPTY, Place::EMPTY],
+        is_registered: false,
+        is_queued: false,
+        standing: Standing::Open,
+        refusals: 0,
+    };
 }
 
-/// A closed socket keeps its entry, without a descriptor, until its last handle is dropped.
+/// A closed socket keeps its entry until its last handle is dropped, and its descriptor while it
+/// lingers.
 type Table<P> = io::Table<Option<Pooled<<P as System>::Fd>>, Operations<P>>;
 
 pub(super) enum Work<P: Platform> {
@@ -57,6 +92,7 @@ pub(super) struct State<P: Platform> {
     pub(super) queue: List,
     /// It has a timer for each direction of each socket.
     pub(super) wheel: Wheel,
+    pub(super) lingerers: Lingerers,
     token: Option<Token<P>>,
     /// The wait that the leader is in, unless it has been told to end it.
     polling: Option<Timeout>,
@@ -145,6 +181,7 @@ impl<P: Platform> PortCore<P> {
             Shared::<Self>::MEMORY_SIZE,
             Table::<P>::memory_size(entries),
             Wheel::memory_size(entries.saturating_mul(2)),
+            size_of_array::<Links>(entries as usize),
             size_of_array::<Event>(EVENTS_PER_POLL),
             Pool::<P::Fd>::memory_size(sockets),
             Pool::<Owner<P>>::memory_size(sockets),
@@ -168,6 +205,10 @@ impl<P: Platform> PortCore<P> {
             table: Table::new(memory, sockets + 1, selector.poller.short_read_drains()),
             queue: List::default(),
             wheel: Wheel::new(memory, (sockets + 1) * 2),
+            lingerers: Lingerers {
+                links: FixedVec::new(memory, sockets as usize + 1),
+                list: List::default(),
+            },
             token: Some(Token { selector, events }),
             polling: None,
             rouse: Rouse::default(),

@@ -1,19 +1,19 @@
-//! The life of a port's socket: how its operations start, go on and end, and how it is closed.
+//! The life of a port's socket: how it comes in, and how its operations start, go on and end.
 
 use core::task::Poll;
 
 use super::attempt::{Attempt, BUDGET, Erased, Place, Stage};
-use super::shared::{Operations, Owner, PortCore, State, TOKEN};
+use super::shared::{Operations, Owner, PortCore, Standing, State};
 use crate::error::{Error, ErrorKind, Result};
 use crate::guard::guard;
-use crate::io::{self, Direction, Kind, Output, Reason, TORN};
+use crate::io::{self, Direction, Kind, Output, Reason};
 use crate::memory::Shared;
 use crate::queue::Key;
 use crate::sync::{CANCELLED, Pooled, call_handler, relax};
-use crate::sys::{Change, Descriptor, During, Errno, Platform, Poller, Trigger};
+use crate::sys::{Change, During, Errno, Platform, Poller, Trigger};
 use crate::time::Instant;
 
-const CLOSED: Error = Error::new(ErrorKind::Closed, "the socket is closed");
+pub(super) const CLOSED: Error = Error::new(ErrorKind::Closed, "the socket is closed");
 const TIMED_OUT: Error = Error::new(ErrorKind::TimedOut, "the operation timed out");
 
 /// Where a thread keeps the operation that it has in hand. An operation is some hundred bytes, so
@@ -21,10 +21,19 @@ const TIMED_OUT: Error = Error::new(ErrorKind::TimedOut, "the operation timed ou
 type Hand<P> = Option<Erased<P>>;
 
 impl<P: Platform> State<P> {
-    fn place(&mut self, index: u32, direction: Direction) -> &mut Place<P> {
+    pub(super) fn place(&mut self, index: u32, direction: Direction) -> &mut Place<P> {
         &mut self.table[index].owner.places[direction as usize]
     }
 
+    /// Gives a vacant place to a new operation. Returns its first attempt and its serial.
+    #[inline(always)]
+    pub(super) fn start(&mut self, key: Key, direction: Direction) -> Option<(Attempt<P>, u64)> {
+        self.started += 1;
+        self.place(key.index, direction).serial = self.started;
+        Some((self.lend(key, direction)?, self.started))
+    }
+
+    #[inline(always)]
     fn lend(&mut self, key: Key, direction: Direction) -> Option<Attempt<P>> {
         let is_full = self.table.is_full();
         let socket = &mut self.table[key.index].socket;
@@ -49,7 +58,7 @@ impl<P: Platform> State<P> {
         is_waiting
     }
 
-    fn fail_both(&mut self, index: u32, error: Error) {
+    pub(super) fn fail_both(&mut self, index: u32, error: Error) {
         _ = Direction::BOTH.map(|direction| self.end(index, direction, Err(error)));
         self.review(index);
     }
@@ -71,14 +80,11 @@ impl<P: Platform> State<P> {
         Some(result)
     }
 
-    /// Decides how the output ends. A write that is still pending has torn it.
-    fn conclude(&mut self, index: u32, reason: Reason) -> bool {
-        let stage = self.place(index, Direction::Write).stage;
-        let output = &mut self.table[index].socket.status.output;
-        if matches!(stage, Stage::Waiting | Stage::Attempting) {
-            output.note(Output::Torn);
-        }
-        output.conclude(reason)
+    /// The descriptor of a socket that its owner has not closed.
+    fn descriptor(&self, index: u32) -> Result<&Pooled<P::Fd>> {
+        let io::Entry { socket, owner } = &self.table[index];
+        let is_open = matches!(owner.standing, Standing::Open | Standing::Draining(_));
+        socket.fd.as_ref().filter(|_| is_open).ok_or(CLOSED)
     }
 }
 
@@ -108,7 +114,7 @@ impl<P: Platform> PortCore<P> {
     }
 
     pub(super) fn descriptor(&self, key: Key) -> Result<Pooled<P::Fd>> {
-        self.with(|state| state.table[key.index].socket.fd.clone()).ok_or(CLOSED)
+        self.with(|state| state.descriptor(key.index).cloned())
     }
 
     pub(super) fn note_output(&self, key: Key, output: Output) {
@@ -118,20 +124,17 @@ impl<P: Platform> PortCore<P> {
     /// Takes a direction's place for a new operation. Returns its first attempt and its serial.
     pub(super) fn claim(&self, key: Key, direction: Direction) -> Result<(Attempt<P>, u64)> {
         self.with(|state| {
+            state.descriptor(key.index)?;
             let io::Entry { socket, owner } = &mut state.table[key.index];
-            socket.fd.as_ref().ok_or(CLOSED)?;
-            if direction == Direction::Write {
-                socket.status.output.note(Output::Behind);
-            }
             if owner.places[direction as usize].stage != Stage::Empty {
                 return Err(Error::new(
                     ErrorKind::AlreadyExists,
                     "an operation of this kind is pending",
                 ));
+            } else if direction == Direction::Write {
+                socket.status.output.note(Output::Behind);
             }
-            state.started += 1;
-            state.place(key.index, direction).serial = state.started;
-            Ok((state.lend(key, direction).ok_or(CLOSED)?, state.started))
+            state.start(key, direction).ok_or(CLOSED)
         })
     }
 
@@ -150,7 +153,7 @@ impl<P: Platform> PortCore<P> {
         let Attempt { key: key @ Key { index, .. }, direction, status, .. } = attempt;
         drop(attempt.fd);
         let starved_at = status.is_starved().then(|| self.platform.now());
-        let (finished, registration) = self.with(|state| {
+        let (finished, registration, is_drained) = self.with(|state| {
             state.attempting -= 1;
             state.table[index].socket.status.take_back(direction, status);
             if let Some(now) = starved_at {
@@ -159,7 +162,11 @@ impl<P: Platform> PortCore<P> {
             } else if status.kind.is_listener() && polled.is_ready() {
                 state.table.backoff.note_accept(true);
             }
-            let is_closed = state.table[index].socket.fd.is_none();
+            let io::Entry { socket, owner } = &mut state.table[index];
+            let is_closed = socket.fd.is_none() || owner.standing == Standing::Ended;
+            let is_drained = owner
+                .standing
+                .note_accept(polled.is_pending() && socket.status.awaits_event(direction));
             let place = state.place(index, direction);
             debug_assert_eq!(place.stage, Stage::Attempting);
             place.stage = Stage::Waiting;
@@ -186,10 +193,13 @@ impl<P: Platform> PortCore<P> {
                 state.place(index, direction).operation = hand.take();
             }
             state.review(index);
-            (finished, registration)
+            (finished, registration, is_drained)
         });
         if let Some((fd, watch)) = registration {
             self.register(key, &fd, Change::Add(watch));
+        }
+        if is_drained {
+            self.close(key, Reason::Asked);
         }
         finished.into_iter().for_each(|result| self.deliver(key, hand, result));
     }
@@ -277,66 +287,5 @@ impl<P: Platform> PortCore<P> {
             }
             relax();
         }
-    }
-
-    pub(super) fn shutdown_output(&self, key: Key) -> Result<()> {
-        let fd = self.descriptor(key)?;
-        if self.with(|state| state.conclude(key.index, Reason::Asked)) {
-            return fd.shutdown_output().during("shut down output");
-        }
-        self.close(key, Reason::Cut);
-        Err(TORN)
-    }
-
-    /// Closes a socket, if it is still open. What is pending fails with `Closed`.
-    pub(super) fn close(&self, key: Key, reason: Reason) {
-        self.close_as(key, |_| reason);
-    }
-
-    fn close_as(&self, key: Key, reason: impl FnOnce(&Operations<P>) -> Reason) {
-        let closed = self.with(|state| {
-            let reason = reason(&state.table.get_mut(key)?.owner);
-            state.conclude(key.index, reason);
-            state.fail_both(key.index, CLOSED);
-            let io::Entry { socket, owner } = &mut state.table[key.index];
-            Some((io::Socket { fd: socket.fd.take(), status: socket.status }, owner.is_registered))
-        });
-        if let Some((io::Socket { fd: Some(fd), .. }, true)) = &closed {
-            // epoll would go on watching it through a duplicate.
-            _ = P::Poller::control(&self.poller, P::borrow(fd), Change::Remove);
-        }
-    }
-
-    /// Closes every socket, and then lets the threads run out. A stream counts as idle only if it
-    /// is waiting for its peer's next request. Any other may be in the middle of a reply.
-    pub(super) fn shut_down(&self) {
-        let mut index = TOKEN;
-        let mut next = |state: &mut State<P>| {
-            state.is_closed = true;
-            index = state.table.next_occupied(index + 1)?;
-            Some(state.table.key(index))
-        };
-        while let Some(key) = self.with(&mut next) {
-            self.close_as(key, |socket| match socket.places.each_ref().map(|place| place.stage) {
-                [Stage::Waiting, Stage::Empty] => Reason::Unneeded,
-                _ => Reason::Cut,
-            });
-        }
-        self.with(|state| state.is_stopping = true);
-    }
-}
-
-impl<P: Platform> Drop for Owner<P> {
-    fn drop(&mut self) {
-        self.port.close(self.key, Reason::Unneeded);
-        self.port.with(|state| {
-            let Operations { places, is_queued, .. } = &state.table[self.key.index].owner;
-            debug_assert!(places.iter().all(|place| place.stage == Stage::Empty));
-            if *is_queued {
-                state.queue.remove(state.table.nodes(), self.key.index);
-            }
-            state.table.remove(self.key);
-            state.feed_starved();
-        });
     }
 }

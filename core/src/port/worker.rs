@@ -42,7 +42,7 @@ impl<P: Platform> Worker<P> {
             self.give_back(outcome.unwrap_or(0));
             // A poller that fails would fail again at once. This way every operation is told.
             if outcome.is_err() {
-                self.port.shut_down();
+                self.port.shut_down(false);
             }
             return Progress::Worked;
         } else if let Some((token, timeout)) = &mut self.token {

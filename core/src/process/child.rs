@@ -52,7 +52,8 @@ impl<P: Platform> Unreaped<P> {
 impl<P: Platform> Drop for Unreaped<P> {
     fn drop(&mut self) {
         // A child that has changed its user cannot be killed, and is not waited for.
-        if self.reap().is_none() && self.platform.signal_child(self.id, Signal::Kill).is_ok() {
+        if self.reap().is_none() && self.platform.signal_child(self.id, Signal::Kill, false).is_ok()
+        {
             _ = self.platform.reap(self.id, true);
         }
     }
@@ -85,9 +86,24 @@ impl<P: Platform> Child<P> {
 
     /// Sends the child a signal, unless it has ended. Fails if the system forbids that.
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        match self.process.reap() {
+        self.send(signal, false)
+    }
+
+    /// Sends a signal to every process in the group that the child leads, such as all the commands
+    /// of a shell's pipeline. Start the child with `process_group(0)` to give it a group.
+    ///
+    /// It does nothing once the child has been [waited for](Self::try_wait), since the group's id
+    /// may then be another's. Fails if the child leads no group, or the system forbids it.
+    pub fn signal_group(&self, signal: Signal) -> Result<()> {
+        self.send(signal, true)
+    }
+
+    fn send(&self, signal: Signal, to_group: bool) -> Result<()> {
+        let Unreaped { platform, id, ending } = &self.process;
+        // The rest of a group may outlive its leader, whose id stays taken until it is reaped.
+        match if to_group { ending.get() } else { self.process.reap() } {
             Some(_) => Ok(()),
-            None => self.process.platform.signal_child(self.id(), signal).during("signal a child"),
+            None => platform.signal_child(*id, signal, to_group).during("signal a child"),
         }
     }
 }

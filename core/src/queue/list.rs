@@ -16,6 +16,12 @@ pub(crate) trait Linked {
     fn links(&mut self) -> &mut Links;
 }
 
+impl Linked for Links {
+    fn links(&mut self) -> &mut Links {
+        self
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct List {
     head: u32,
@@ -124,12 +130,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-
-    impl Linked for Links {
-        fn links(&mut self) -> &mut Links {
-            self
-        }
-    }
 
     proptest! {
         #![proptest_config(crate::queue::property_config())]

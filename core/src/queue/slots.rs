@@ -68,6 +68,10 @@ impl<T> SlotTable<T> {
         self.len
     }
 
+    pub(crate) fn capacity(&self) -> u32 {
+        self.slots.capacity() as u32
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.len as usize == self.slots.capacity()
     }
@@ -128,9 +132,12 @@ impl<T> SlotTable<T> {
 
     /// The indices on a list through this table, from front to back.
     pub(crate) fn walk(&self, list: List) -> impl Iterator<Item = u32> {
-        core::iter::successors(list.front(), move |index| {
-            list.after(&self.slots, *index, |slot| &slot.links)
-        })
+        core::iter::successors(list.front(), move |index| self.after(list, *index))
+    }
+
+    /// The member of `list` that follows `index`.
+    pub(crate) fn after(&self, list: List, index: u32) -> Option<u32> {
+        list.after(&self.slots, index, |slot| &slot.links)
     }
 
     /// The slots as nodes for a [`List`].

@@ -7,7 +7,7 @@ use crate::event_loop::{Context, EventLoop};
 use crate::net::Listener;
 use crate::observe::Observer;
 use crate::sys::Platform;
-use crate::task::{AsyncStream, Runtime, RuntimeConfig, Tasks};
+use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig, Tasks};
 
 pub(crate) type AsyncWorker<P, O> = EventLoop<Tasks<Reception<P>, P>, P, O>;
 
@@ -23,7 +23,7 @@ impl<P: Platform, O> Server<P, O> {
 }
 
 impl<P: Platform> Plan<P> {
-    pub(crate) fn async_worker<H, T: 'static, O: Observer, const SIZE: usize>(
+    pub(crate) fn async_worker<H, T: Outcome, O: Observer, const SIZE: usize>(
         &self,
         observer: O,
         listener: Option<Listener<P>>,

@@ -13,11 +13,12 @@ use super::reception::Reception;
 use crate::channel::Origin;
 use crate::error::{Error, Result};
 use crate::event_loop::{Builder, Context, Core, EventLoop, Handle, Lent, STOPPED, Serve};
-use crate::io::{Accepted, Acceptor, Socket};
+use crate::io::{Accepted, Acceptor, LISTENER_TOKENS, Socket};
 use crate::memory::atomics::{AtomicBool, AtomicU32};
 use crate::memory::{FixedVec, Inline, Memory, Shared, size_of_array, total};
 use crate::net::Listener;
 use crate::observe::{Activity, Budget, Observation, Observer, Shortage};
+use crate::queue::Key;
 use crate::sys::{Event, Native, Platform};
 use crate::time::Instant;
 
@@ -87,7 +88,6 @@ pub struct Boss<P: Platform = Native> {
     pause: Option<Pause>,
     /// A connection that no worker's queue had room for.
     held: Option<Socket<P::Fd>>,
-    nothing: (),
 }
 
 impl<P: Platform> Boss<P> {
@@ -133,7 +133,6 @@ impl<P: Platform> Boss<P> {
             in_hand: None,
             pause: None,
             held: None,
-            nothing: (),
         }
     }
 
@@ -161,7 +160,7 @@ impl<P: Platform> Boss<P> {
             let counts = [&self.loads.each[worker as usize], &self.loads.total, handle.arrivals()];
             _ = counts.map(|count| count.fetch_add(1, Relaxed));
             let Err(rejected) =
-                handle.post_with((stream, self.loads.clone(), worker), receive::<P>)
+                handle.post_with(Key::NONE, (stream, self.loads.clone(), worker), receive::<P>)
             else {
                 drop(candidates);
                 self.next_worker = (worker + 1) % self.workers.len() as u32;
@@ -174,6 +173,12 @@ impl<P: Platform> Boss<P> {
         drop(candidates);
         self.held = Some(stream).filter(|_| stopped < self.workers.len());
         self.held.as_ref().map(drop).ok_or(STOPPED)
+    }
+
+    /// Drains the listener, and returns whether every client has been handed over.
+    pub(super) fn drain(&mut self) -> bool {
+        self.acceptor.is_closing = true;
+        self.acceptor.is_empty() && self.held.is_none()
     }
 
     fn set_accepting<O: Observer>(&mut self, core: &mut Core<P, O>, accepting: bool) {
@@ -218,7 +223,7 @@ fn receive<P: Platform>(
 
 impl<P: Platform> Serve<P> for Boss<P> {
     fn lend(&mut self) -> Lent<'_> {
-        Serve::<P>::lend(&mut self.nothing)
+        Lent { value: self, view: &(), runtime: None, handlers: None }
     }
 
     fn has_in_hand(&self) -> bool {
@@ -257,13 +262,12 @@ impl<P: Platform> Serve<P> for Boss<P> {
         match self.pause {
             Some(Pause::WorkersFull) => self.candidates().next().is_some(),
             Some(Pause::NoDescriptors) => !self.loads.is_starved.load(Relaxed),
-            None => false,
+            None => self.acceptor.draining().is_some(),
         }
     }
 
     fn take_next(&mut self) -> bool {
-        // The step only resumes accepting, so it needs no listener.
-        self.in_hand = self.has_backlog().then_some((0, 0));
+        self.in_hand = self.has_backlog().then_some((LISTENER_TOKENS, ACCEPT_BUDGET));
         self.in_hand.is_some()
     }
 
@@ -295,7 +299,8 @@ impl<P: Platform> fmt::Debug for Boss<P> {
 
 impl<P: Platform, O: Observer> Builder<P, O> {
     /// Builds a loop that accepts from `listener` and hands the connections to `workers`. It pauses
-    /// while they have `max_connections` in all. End it with [`Handle::stop`].
+    /// while they have `max_connections` in all. End it with [`Handle::stop`], or with
+    /// [`Handle::shutdown`] to hand over the clients in the listener's backlog first.
     ///
     /// `Server` builds one for you. Use this to bring your own threads, or without std. Each worker
     /// must come from [`Self::serve`], have no other boss, and have room for its share of

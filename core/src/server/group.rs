@@ -3,6 +3,7 @@
 use alloc::sync::Arc;
 use core::time::Duration;
 
+use super::shutdown::Shutdown;
 use crate::address::Address;
 use crate::event_loop::Handle;
 
@@ -25,10 +26,13 @@ impl ServerHandle {
         &self.workers
     }
 
-    /// Stops accepting, and has every worker [shut down gracefully](Handle::shutdown).
+    /// Stops accepting once the backlog is empty, and has every worker
+    /// [shut down gracefully](Handle::shutdown).
     pub fn shutdown(&self, quiet_period: Duration, timeout: Duration) {
-        self.boss.iter().for_each(Handle::stop);
-        self.workers.iter().for_each(|worker| worker.shutdown(quiet_period, timeout));
+        self.boss.iter().for_each(|boss| boss.shutdown(Duration::ZERO, timeout));
+        for worker in &*self.workers {
+            Shutdown::begin(worker, self.boss.clone(), quiet_period, timeout);
+        }
     }
 
     /// [Stops](Handle::stop) every loop without waiting for peers, even during a graceful shutdown.

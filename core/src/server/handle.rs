@@ -54,10 +54,12 @@ impl Handle {
     /// Begins a graceful shutdown, which lets replies finish. Only the first call counts, and it
     /// works even if the task queue is full.
     ///
-    /// 1. The listeners close, and each handler's [`shutdown`](crate::Handler::shutdown) is called.
+    /// 1. Each listener gives the clients that the kernel has accepted already, and closes. Each
+    ///    handler's [`shutdown`](crate::Handler::shutdown) is called.
     /// 2. Channels and tasks go on being served. A channel is [closed](crate::Channel::close) once
     ///    it has had no event for `quiet_period` and has no work outstanding. It has work while it
-    ///    is paused or paired, has output waiting, or has a timer that is due within `timeout`.
+    ///    is paused or paired, has output waiting, or its own timer is due within `timeout`. So it
+    ///    has while a post, a timer, a watch or a job that its callbacks started is not over.
     /// 3. The loop [stops](crate::EventLoop::run) when every channel has closed, no task has run
     ///    for `quiet_period`, no pool job is awaited, and every async task only waits for input.
     ///
@@ -65,7 +67,6 @@ impl Handle {
     /// every completion and future gets an error. If in doubt, use Netty's defaults of 2 s and 15
     /// s.
     pub fn shutdown(&self, quiet_period: Duration, timeout: Duration) {
-        let mut shutdown = Shutdown::new(self.now(), quiet_period, timeout);
-        self.supervise(move |context| shutdown.step(context));
+        Shutdown::begin(self, None, quiet_period, timeout);
     }
 }

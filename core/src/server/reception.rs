@@ -15,7 +15,7 @@ use crate::io::{Accepted, Acceptor, Socket};
 use crate::memory::{Inline, Memory};
 use crate::observe::{Activity, Budget, Observation, Observer, Shortage};
 use crate::sys::{Event, Platform};
-use crate::task::{AsyncStream, PollWrite, Runtime};
+use crate::task::{AsyncStream, Outcome, PollWrite, Runtime};
 use crate::time::Instant;
 
 /// How many connections a listener gives in one turn.
@@ -41,20 +41,15 @@ impl Drop for Seat {
 /// A runtime and a handler, with their types erased.
 trait Host<P: Platform> {
     fn has_room(&self) -> bool;
-    fn is_shutting_down(&self) -> bool;
     fn start(&self, socket: Socket<P::Fd>, seat: Seat) -> Result<()>;
 }
 
-impl<P: Platform, H, T: 'static, const SIZE: usize> Host<P> for (Runtime<P, SIZE>, Rc<H>)
+impl<P: Platform, H, T: Outcome, const SIZE: usize> Host<P> for (Runtime<P, SIZE>, Rc<H>)
 where
     H: AsyncFn(AsyncStream<P>) -> T + 'static,
 {
     fn has_room(&self) -> bool {
         self.0.has_room()
-    }
-
-    fn is_shutting_down(&self) -> bool {
-        self.0.is_shutting_down()
     }
 
     fn start(&self, socket: Socket<P::Fd>, seat: Seat) -> Result<()> {
@@ -64,7 +59,7 @@ where
         self.0.spawn(async move {
             let _held = &seat;
             stream.set_unfinished(false);
-            handler(stream).await
+            T::verdict(handler(stream).await.into_error())
         })?;
         Ok(())
     }
@@ -72,7 +67,6 @@ where
 
 enum Errand {
     Accept { listener: u32, budget: u32 },
-    CloseListener,
     StartArrival,
     Resume,
 }
@@ -104,7 +98,7 @@ impl<P: Platform> Reception<P> {
         }
     }
 
-    pub(super) fn open<T: 'static, const SIZE: usize>(
+    pub(super) fn open<T: Outcome, const SIZE: usize>(
         &mut self,
         runtime: Runtime<P, SIZE>,
         handler: impl AsyncFn(AsyncStream<P>) -> T + 'static,
@@ -118,14 +112,20 @@ impl<P: Platform> Reception<P> {
         self.arrivals.push_back(socket);
     }
 
+    /// Drains the listener, and returns whether every client has been given a task.
+    pub(super) fn drain(&mut self) -> bool {
+        self.acceptor.is_closing = true;
+        self.acceptor.is_empty() && self.arrivals.is_empty()
+    }
+
     fn can_start(&self) -> bool {
         self.seats.taken.get() < self.max_seats
             && self.host.as_ref().is_some_and(|it| it.has_room())
     }
 
     fn next_errand(&self) -> Option<Errand> {
-        if !self.acceptor.is_closed && self.host.as_ref()?.is_shutting_down() {
-            Some(Errand::CloseListener)
+        if let Some(listener) = self.acceptor.draining() {
+            Some(Errand::Accept { listener, budget: ACCEPT_BUDGET })
         } else if !self.arrivals.is_empty() {
             self.can_start().then_some(Errand::StartArrival)
         } else {
@@ -183,7 +183,6 @@ impl<P: Platform> Serve<P> for Reception<P> {
         let noticed = listener.map(|listener| Errand::Accept { listener, budget: ACCEPT_BUDGET });
         match noticed.or(self.in_hand.take()) {
             Some(Errand::Accept { listener, budget }) => self.accept(core, listener, budget),
-            Some(Errand::CloseListener) => self.acceptor.close(&mut core.selector),
             Some(Errand::StartArrival) => {
                 let socket = self.arrivals.pop_front();
                 self.start(core, socket);

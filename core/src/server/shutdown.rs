@@ -1,33 +1,52 @@
 //! Graceful shutdown of one loop: a timer that looks in once every quiet period.
 
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use crate::event_loop::Context;
-use crate::time::Instant;
+use super::boss::Boss;
+use crate::event_loop::{Context, Handle};
+use crate::sys::{OnPlatform, Platform, on_any_platform};
+use crate::time::{Instant, nanos};
 
 /// How often the last channels are looked for, once nothing else is being waited for.
 const POLL: Duration = Duration::from_millis(5);
 
+/// Its times are in nanoseconds, so that it fits in a timer.
 pub(super) struct Shutdown {
-    quiet_period: Duration,
-    timeout: Duration,
+    quiet_period: u64,
+    timeout: u64,
     deadline: Instant,
     /// When the channels and the tasks are next looked at. `None` before the first time.
     next_look: Option<Instant>,
+    /// A boss that may yet hand over clients from its backlog.
+    boss: Option<Handle>,
     tasks_run: u32,
     /// No task ran between the last two looks, no work is outstanding, and no channel is open.
     is_quiet: bool,
 }
 
 impl Shutdown {
-    pub(super) fn new(now: Instant, quiet_period: Duration, timeout: Duration) -> Self {
+    pub(super) fn begin(
+        handle: &Handle,
+        boss: Option<Handle>,
+        quiet_period: Duration,
+        timeout: Duration,
+    ) {
         // Each look visits every channel, so a long shutdown must not make them without a pause.
         let shortest = (timeout / 16).min(Duration::from_millis(1));
-        let (quiet_period, deadline) = (quiet_period.max(shortest), now + timeout);
-        Self { quiet_period, timeout, deadline, next_look: None, tasks_run: 0, is_quiet: false }
+        let mut shutdown = Self {
+            quiet_period: nanos(quiet_period.max(shortest)),
+            timeout: nanos(timeout),
+            deadline: handle.now() + timeout,
+            next_look: None,
+            boss,
+            tasks_run: 0,
+            is_quiet: false,
+        };
+        handle.supervise(move |context| shutdown.step(context));
     }
 
-    pub(super) fn step(&mut self, context: &mut Context<'_>) {
+    fn step(&mut self, context: &mut Context<'_>) {
         let now = context.now();
         if self.next_look.is_none_or(|at| at <= now) {
             self.look(context, now);
@@ -42,13 +61,36 @@ impl Shutdown {
     }
 
     fn look(&mut self, context: &mut Context<'_>, now: Instant) {
-        let is_first = self.next_look.replace(now + self.quiet_period).is_none();
+        let is_first =
+            self.next_look.replace(now + Duration::from_nanos(self.quiet_period)).is_none();
         let tasks_before = core::mem::replace(&mut self.tasks_run, context.scheduler.tasks_run);
-        // The horizon moves on, so that a handler whose timer keeps coming round stays busy.
-        let are_channels_done = context.close_idle_channels(now + self.timeout);
-        let are_tasks_done = context.service.runtime.is_none_or(|runtime| runtime.drain());
-        let are_jobs_done = context.scheduler.awaited_jobs() == 0;
         let is_still = !is_first && tasks_before == self.tasks_run;
-        self.is_quiet = is_still && are_channels_done && are_tasks_done && are_jobs_done;
+        let has_all_clients = on_any_platform(Intake(context)).unwrap_or(true)
+            && self.boss.as_ref().is_none_or(Handle::has_stopped)
+            && context.scheduler.handle.arrivals().load(Relaxed) == 0;
+        // The horizon moves on, so that a handler whose timer keeps coming round stays busy.
+        let are_channels_done =
+            context.close_idle_channels(now + Duration::from_nanos(self.timeout));
+        let are_tasks_done =
+            context.service.runtime.is_none_or(|it| it.drain(is_still, !has_all_clients));
+        let are_jobs_done = context.scheduler.awaited_jobs() == 0;
+        self.is_quiet =
+            is_still && has_all_clients && are_channels_done && are_tasks_done && are_jobs_done;
+    }
+}
+
+/// Drains the listener of a boss or of an async worker. It gives whether no client waits there.
+struct Intake<'a, 'c>(&'a mut Context<'c>);
+
+impl OnPlatform for Intake<'_, '_> {
+    type Output = bool;
+
+    fn on<P: Platform>(&mut self) -> Option<bool> {
+        let service = &mut *self.0.service.value;
+        #[cfg(any(feature = "std", feature = "sim"))]
+        if let Some(reception) = service.downcast_mut::<super::reception::Reception<P>>() {
+            return Some(reception.drain());
+        }
+        service.downcast_mut::<Boss<P>>().map(Boss::drain)
     }
 }

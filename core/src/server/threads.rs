@@ -18,7 +18,7 @@ use crate::net::Listener;
 use crate::observe::Observer;
 use crate::record::{Recorder, Recording};
 use crate::sys::Native;
-use crate::task::{AsyncStream, Runtime, RuntimeConfig, Tasks};
+use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig, Tasks};
 
 const PANICKED: Error = Error::new(ErrorKind::Panicked, "a loop's thread panicked");
 
@@ -56,7 +56,7 @@ fn channels<H: Handler, O: Observer>(
     }
 }
 
-fn tasks<H: AsyncFn(AsyncStream) -> T + 'static, T: 'static, O: Observer, const SIZE: usize>(
+fn tasks<H: AsyncFn(AsyncStream) -> T + 'static, T: Outcome, O: Observer, const SIZE: usize>(
     config: RuntimeConfig<SIZE>,
     factory: impl Fn(Runtime<Native, SIZE>) -> H + Send + Sync + 'static,
 ) -> impl Build<Tasks<Reception<Native>>, O> {
@@ -106,12 +106,13 @@ impl<O: Observer + 'static> Server<Native, O> {
     ///
     /// `factory` is called once on each worker's thread, with that worker's runtime. It returns the
     /// async function that serves a connection, which need not be `Send`. A connection counts
-    /// against [`Self::max_connections`] until that function has returned.
+    /// against [`Self::max_connections`] until that function has returned. If it returns an
+    /// [error](Outcome), the peer is reset.
     ///
     /// Each runtime has `config`, and a task and a socket more for each of its connections. So the
     /// limits in `config` are for what those tasks spawn and open. Accepting pauses while either
     /// table is full.
-    pub fn serve_async<H, T: 'static, const SIZE: usize>(
+    pub fn serve_async<H, T: Outcome, const SIZE: usize>(
         self,
         config: RuntimeConfig<SIZE>,
         factory: impl Fn(Runtime<Native, SIZE>) -> H + Send + Sync + 'static,
@@ -146,7 +147,7 @@ impl<O: Observer + 'static> Server<Native, O> {
     ///         .run_async(RuntimeConfig::new(), |_| echo)
     /// }
     /// ```
-    pub fn run_async<H, T: 'static, const SIZE: usize>(
+    pub fn run_async<H, T: Outcome, const SIZE: usize>(
         self,
         config: RuntimeConfig<SIZE>,
         factory: impl Fn(Runtime<Native, SIZE>) -> H + Send + Sync + 'static,

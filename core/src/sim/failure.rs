@@ -3,7 +3,8 @@
 use alloc::string::{String, ToString};
 use core::fmt;
 
-use crate::error::{Error, Rejected};
+use crate::error::Error;
+use crate::sync::Rejected;
 
 /// The class of a [`Failure`].
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -29,7 +29,7 @@ use crate::sys::Event;
 use crate::sys::simulated::{
     Entry, Fault, Logged, Pause, Random, SimConfig, Simulated, Span, Turn,
 };
-use crate::task::{AsyncStream, Runtime, RuntimeConfig};
+use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig};
 use crate::time::Instant;
 
 /// The most descriptors, and the most clients, that a failure describes.
@@ -168,7 +168,7 @@ impl Simulation {
     }
 
     /// As [`Self::start`], for a server that gives each connection a task, as `serve_async` does.
-    pub fn start_async<H, T: 'static, const SIZE: usize>(
+    pub fn start_async<H, T: Outcome, const SIZE: usize>(
         &mut self,
         server: Server<Simulated, impl Observer + 'static>,
         config: RuntimeConfig<SIZE>,

@@ -11,6 +11,7 @@ pub(crate) mod mpsc;
 mod one_shot;
 mod pending;
 mod pooled;
+mod rejected;
 #[cfg(feature = "std")]
 mod threads;
 mod wide;
@@ -26,6 +27,8 @@ pub(crate) use one_shot::OneShot;
 pub use pending::Pending;
 pub(crate) use pending::{Awaited, Results};
 pub(crate) use pooled::{Pool, Pooled};
+pub(crate) use rejected::Hole;
+pub use rejected::Rejected;
 #[cfg(feature = "std")]
 pub(crate) use threads::{Threads, start_once};
 pub use workers::Parker;

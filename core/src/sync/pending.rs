@@ -9,7 +9,8 @@ use core::task::{Context, Poll};
 use super::lock::relax;
 use super::one_shot::OneShot;
 use super::pooled::{Pool, Pooled};
-use crate::error::{Error, Rejected, Result};
+use super::rejected::Rejected;
+use crate::error::{Error, Result};
 use crate::memory::{Inline, Memory, erasable};
 use crate::opaque::opaque_debug;
 

@@ -79,6 +79,9 @@ impl Dialect {
 
     /// macOS takes a client off the queue before it looks for a descriptor, and drops the client if
     /// there is none. So this looks first.
+    ///
+    /// macOS and some versions of FreeBSD turn a listener's zero linger into 120 s for its clients,
+    /// and macOS does not pass on the time of keep-alive. So those are set again.
     #[inline(always)]
     pub(super) fn accept<D: Descriptor>(
         self,
@@ -88,7 +91,17 @@ impl Dialect {
         if self == Self::Darwin {
             drop(listener.duplicate()?);
         }
-        call()
+        let client = call()?;
+        if self.is_bsd() {
+            // These fail only if the client has gone, which its first read will say.
+            if listener.resets_on_close() == Ok(true) {
+                _ = client.set(Setting::ResetOnClose(true));
+            }
+            if let Ok(seconds @ 1..) = listener.keep_alive() {
+                _ = client.set(Setting::KeepAlive(seconds));
+            }
+        }
+        Ok(client)
     }
 
     /// A Unix listener with a full backlog refuses, just as a dead one's file does.

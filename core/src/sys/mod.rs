@@ -133,7 +133,8 @@ pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
     fn open_child(&self, id: u32) -> Outcome<Self::Fd>;
     /// `None` means that it is still running.
     fn reap(&self, id: u32, may_block: bool) -> Outcome<Option<Exit>>;
-    fn signal_child(&self, id: u32, signal: Signal) -> Outcome<()>;
+    /// With `to_group`, the signal goes to the process group that the child leads.
+    fn signal_child(&self, id: u32, signal: Signal, to_group: bool) -> Outcome<()>;
 }
 
 /// Dropping one closes it.
@@ -170,6 +171,10 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
 
     #[cfg_attr(feature = "sim", track_caller)]
     fn set(&self, setting: Setting) -> Outcome<()>;
+    /// What [`Setting::KeepAlive`] is for this socket.
+    fn keep_alive(&self) -> Outcome<u16>;
+    /// What [`Setting::ResetOnClose`] is for this socket.
+    fn resets_on_close(&self) -> Outcome<bool>;
     fn set_for_datagrams(&self, option: DatagramOption) -> Outcome<()>;
     /// Lets an IPv6 socket serve IPv4 too, whatever the system's default.
     fn allow_ipv4(&self) -> Outcome<()>;
@@ -217,7 +222,7 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     fn has_peer(&self) -> Outcome<()>;
     /// Returns and clears the socket's pending error.
     fn take_error(&self) -> Outcome<()>;
-    /// How much of a stream's output the peer has yet to acknowledge. Only Linux says.
+    /// How much of a stream's output the peer has yet to acknowledge.
     #[cfg_attr(feature = "sim", track_caller)]
     fn unsent(&self) -> Outcome<usize>;
 }

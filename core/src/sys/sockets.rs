@@ -11,7 +11,8 @@ pub enum SocketKind {
 #[derive(Clone, Copy, Debug)]
 pub enum Setting {
     NoDelay(bool),
-    KeepAlive(bool),
+    /// The seconds of silence before the first probe, or zero for no probes.
+    KeepAlive(u16),
     ReuseAddress(bool),
     ReusePort(bool),
     /// `SO_LINGER` with a time of zero.

@@ -33,7 +33,7 @@ impl System for Native {
     fn unroute_signals(&self, _: u32) {}
     fn open_child(&self, _: u32) -> Outcome<Never> { Err(UNSUPPORTED) }
     fn reap(&self, _: u32, _: bool) -> Outcome<Option<Exit>> { Err(UNSUPPORTED) }
-    fn signal_child(&self, _: u32, _: Signal) -> Outcome<()> { Err(UNSUPPORTED) }
+    fn signal_child(&self, _: u32, _: Signal, _: bool) -> Outcome<()> { Err(UNSUPPORTED) }
 }
 
 #[rustfmt::skip]
@@ -51,6 +51,8 @@ impl Descriptor for Never {
     fn sync(&self) -> Outcome<()> { match *self {} }
     fn receive_vectored(&self, _: &mut [&mut [u8]]) -> Outcome<usize> { match *self {} }
     fn set(&self, _: Setting) -> Outcome<()> { match *self {} }
+    fn keep_alive(&self) -> Outcome<u16> { match *self {} }
+    fn resets_on_close(&self) -> Outcome<bool> { match *self {} }
     fn bind(&self, _: &Address) -> Outcome<()> { match *self {} }
     fn bind_over_stale(&self, _: &UnixPath, _: Errno) -> Outcome<()> { match *self {} }
     fn set_for_datagrams(&self, _: DatagramOption) -> Outcome<()> { match *self {} }

@@ -70,12 +70,12 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
     }
 
     /// Sets how many sleeps, timeouts and intervals can be waiting. The default is 1024 in memory
-    /// that you give. When the library allocates the memory, it is four for each of `max_spawned`,
+    /// that you give. When the library allocates the memory, it is 16 for each of `max_spawned`,
     /// if that is more.
     ///
-    /// A wait for a shutdown takes one of these slots too. So does a task that waits on a shared
-    /// socket which already has a waiter in that direction. If no slot is free, that task tries
-    /// again in every turn.
+    /// A wait for a shutdown takes one of these slots too. So does a wait on a shared socket that
+    /// already has a waiter in that direction. A task that finds no slot for that still waits, but a
+    /// future that is polled with another crate's waker fails with `Full`.
     pub const fn max_sleeps(self, sleeps: u32) -> Self {
         Self { max_sleeps: sleeps, are_sleeps_elastic: false, ..self }
     }
@@ -118,7 +118,7 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
     #[cfg(feature = "alloc")]
     pub(crate) fn for_own_memory(self) -> Self {
         let roomy =
-            self.max_spawned.saturating_mul(4).clamp(self.max_sleeps.min(MAX_SLOTS), MAX_SLOTS);
+            self.max_spawned.saturating_mul(16).clamp(self.max_sleeps.min(MAX_SLOTS), MAX_SLOTS);
         let buffers = self.max_buffers.unwrap_or(self.max_sockets.min(MAX_DEFAULT_BUFFERS));
         if self.are_sleeps_elastic { self.max_sleeps(roomy) } else { self }
             .max_buffers(buffers)

@@ -9,6 +9,7 @@ use super::operation::{SOLE, Socket, WRITE};
 use super::runtime::Runtime;
 use super::sockets::AsyncStream;
 use super::time::Sleep;
+use super::users::Origin;
 use crate::address::ToAddress;
 use crate::dial::{self, Dial, Progress};
 use crate::error::{ErrorKind, Result};
@@ -65,7 +66,7 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
                 let winner = ready!(self.poll_dial(context, stand_in, dial, sleep))?;
                 // The winner may need the stand-in's slot.
                 *stage = Stage::Over;
-                Poll::Ready(Socket::new(&self.reactor, winner, true))
+                Poll::Ready(Socket::new(&self.reactor, winner, Origin::Outbound))
             }
             Stage::Connecting(socket) => {
                 let polled =
@@ -87,10 +88,12 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
         let reactor = &self.reactor;
         let Some(host) = address.host() else {
             let stream = Stream::connect_with(&reactor.platform, address, options)?;
-            return Socket::new(reactor, io::Socket::adopt(stream), true).map(Stage::Connecting);
+            return Socket::new(reactor, io::Socket::adopt(stream), Origin::Outbound)
+                .map(Stage::Connecting);
         };
         let (dial, stand_in) = reactor.dials.start(&reactor.platform, host, options)?;
-        let stand_in = Socket::new(reactor, io::Socket::new(stand_in, Kind::StandIn), true)?;
+        let stand_in =
+            Socket::new(reactor, io::Socket::new(stand_in, Kind::StandIn), Origin::Outbound)?;
         Ok(Stage::Dialing(stand_in, dial, None))
     }
 

@@ -6,6 +6,7 @@ use core::task::{Context, Poll};
 use super::operation::{READ, SHARED, Socket, WRITE};
 use super::poll::Gathered;
 use super::runtime::Runtime;
+use super::users::Origin;
 use crate::address::{Address, ToAddress};
 use crate::error::{Error, Result};
 use crate::io;
@@ -19,7 +20,7 @@ const SEND: &str = "send a datagram";
 impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Takes over a datagram socket. Fails as [`Self::adopt`] does.
     pub fn adopt_datagram(&self, socket: Datagram<P>) -> Result<AsyncDatagram<P>> {
-        Socket::new(&self.reactor, io::Socket::adopt(socket), false).map(AsyncDatagram)
+        Socket::new(&self.reactor, io::Socket::adopt(socket), Origin::Adopted).map(AsyncDatagram)
     }
 }
 

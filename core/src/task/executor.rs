@@ -10,19 +10,22 @@
 //! locks. Polling a task that is running takes none.
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use core::task::{Context, Poll, Waker};
 
 use super::config::RuntimeConfig;
+use super::failure::is_result;
 use super::sleeps::Sleeps;
 use super::storage::{Pinned, Storage};
+use super::trail::Trail;
 use super::wakers::{Errand, Signals, with_waker};
-use crate::error::{Error, ErrorKind, Rejected, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Handle, STOPPED};
 use crate::guard::guard;
 use crate::memory::{Memory, Shared, total};
-use crate::queue::{Key, SlotTable};
+use crate::queue::{Key, NIL, SlotTable};
 use crate::sync::Lock;
+use crate::sync::Rejected;
 
 const ABORTED: Error = Error::new(ErrorKind::Cancelled, "the task was aborted");
 
@@ -60,9 +63,9 @@ pub(super) struct Executor {
     pub(super) sleeps: Lock<Sleeps>,
     /// What the future being polled has left.
     budget: AtomicUsize,
-    /// How many streams have been dropped in this poll, and how many of the first were cut.
-    dropped: AtomicU32,
-    cut: AtomicU32,
+    pub(super) trail: Trail,
+    /// How many sockets the runtime has taken in.
+    pub(super) opened: AtomicUsize,
     /// `block_on` is running a future that has yet to end.
     pub(super) has_main: AtomicBool,
     since_accept: AtomicU8,
@@ -97,8 +100,8 @@ impl Executor {
             storage: Storage::new(memory, config.max_spawned, SIZE),
             sleeps: Lock::new(Sleeps::new(memory, config.max_sleeps)),
             budget: AtomicUsize::new(UNLIMITED),
-            dropped: AtomicU32::new(0),
-            cut: AtomicU32::new(0),
+            trail: Trail::new(),
+            opened: AtomicUsize::new(0),
             has_main: AtomicBool::new(false),
             since_accept: AtomicU8::new(NO_ACCEPT),
             has_new_deadline: AtomicBool::new(false),
@@ -123,7 +126,7 @@ impl Executor {
                 .map_err(|future| Rejected::new(future, full))?;
             let task = Task { state: State::New(pinned), joiner: None, has_handle: true };
             let Ok(key) = tasks.insert(task) else { unreachable!() };
-            self.signals.set_aborted(key.index + 1, false);
+            self.signals.begin(key.index + 1, self.opened.load(Relaxed), is_result::<F::Output>());
             Ok(key)
         })?;
         self.signals.wake(key.index + 1);
@@ -168,7 +171,9 @@ impl Executor {
     pub(super) fn poll<R>(&self, signal: u32, poll: impl FnOnce(&mut Context<'_>) -> R) -> R {
         with_waker(&self.signals, signal, |context| {
             self.budget.store(BUDGET, Relaxed);
+            self.trail.set_task(signal);
             let polled = poll(context);
+            self.trail.set_task(NIL);
             self.budget.store(UNLIMITED, Relaxed);
             polled
         })
@@ -181,8 +186,8 @@ impl Executor {
         left.map(|left| self.budget.store(left, Relaxed)).is_some()
     }
 
-    fn is_polling(&self) -> bool {
-        self.budget.load(Relaxed) <= BUDGET
+    pub(super) fn is_polling(&self) -> bool {
+        self.trail.task() != NIL
     }
 
     /// Makes sure that a loop which a foreign one drives learns of a new retry.
@@ -200,27 +205,8 @@ impl Executor {
         }
     }
 
-    /// Counts a stream that is being dropped, and returns whether a task is doing that.
-    pub(super) fn defer_drop(&self) -> bool {
-        self.dropped.store(self.dropped.load(Relaxed) + 1, Relaxed);
-        self.is_polling()
-    }
-
-    #[inline]
-    pub(super) fn has_dropped(&self) -> bool {
-        self.dropped.load(Relaxed) > 0
-    }
-
-    /// Notes that the streams dropped so far belonged to a future that failed or was cancelled.
-    pub(super) fn cut_dropped(&self) {
-        self.cut.store(self.dropped.load(Relaxed), Relaxed);
-    }
-
-    /// How many of the dropped streams were cut. The count then starts again.
-    pub(super) fn take_cut_count(&self) -> u32 {
-        let cut = self.cut.load(Relaxed);
-        [&self.dropped, &self.cut].into_iter().for_each(|count| count.store(0, Relaxed));
-        cut
+    pub(super) fn has_failed_in_time(&self, signal: u32) -> bool {
+        self.signals.record(signal).is_some_and(|record| record.has_failed_in_time.load(Relaxed))
     }
 
     /// Calls `visit` with the signal of each task that has yet to end.
@@ -279,33 +265,37 @@ impl Executor {
         }
     }
 
-    /// Takes a future that has ended from its place. The error is for the error hook: a panic, or
-    /// the `Err` of a task that has no handle.
+    /// Takes a future that has ended from its place, and returns whether it has failed. The error is
+    /// for the error hook: a panic, or the `Err` of a task that has no handle.
     #[inline(never)]
     pub(super) fn end(
         &self,
         index: u32,
         place: &mut Option<Pinned>,
         outcome: Result<()>,
-    ) -> Result<()> {
-        let Some(mut future) = place.take() else { return Ok(()) };
-        match outcome.map(|()| future.error()) {
+    ) -> (bool, Result<()>) {
+        let Some(mut future) = place.take() else { return (false, Ok(())) };
+        let failure = outcome.map(|()| future.error(self.has_failed_in_time(index + 1)));
+        let report = match failure {
             Ok(None) => self.finish(index, Ok(future)).map(drop),
             Ok(Some(error)) => {
-                self.cut_dropped();
-                let is_heard = self.finish(index, Ok(future))?;
-                if is_heard || !is_worth_reporting(error) { Ok(()) } else { Err(error) }
+                self.trail.cut_dropped();
+                let is_heard = self.finish(index, Ok(future));
+                is_heard.and_then(|it| {
+                    if it || !is_worth_reporting(error) { Ok(()) } else { Err(error) }
+                })
             }
             Err(ABORTED) => self.fail(index, future, ABORTED),
             Err(panic) => self.fail(index, future, panic).and(Err(panic)),
-        }
+        };
+        (failure != Ok(None), report)
     }
 
     #[cold]
     fn fail(&self, index: u32, future: Pinned, error: Error) -> Result<()> {
         // This counts as a poll, so that the streams that it drops wait to be cut.
         let dropped = self.poll(index + 1, |_| guard(|| drop(future)));
-        self.cut_dropped();
+        self.trail.cut_dropped();
         dropped.and(self.finish(index, Err(error)).map(drop))
     }
 

@@ -38,10 +38,8 @@ impl<T> JoinHandle<T> {
     /// Cancels the task, unless it has finished. The loop drops its future instead of polling it
     /// again, which resets the streams that it holds.
     pub fn abort(&self) {
-        let signal = self.key.index + 1;
         if !self.is_finished() {
-            self.executor.signals.set_aborted(signal, true);
-            self.executor.signals.wake(signal);
+            self.executor.signals.abort(self.key.index + 1);
         }
     }
 
@@ -93,7 +91,7 @@ impl<T> Drop for JoinHandle<T> {
             task.joiner.take()
         };
         if let Ok(Some(State::Finished(Ok(mut output)))) = self.take_or(detach)
-            && let Some(error) = output.error().filter(|error| is_worth_reporting(*error))
+            && let Some(error) = output.error(false).filter(|error| is_worth_reporting(*error))
         {
             // The error hook is out of reach from here, but it hears what a closure returns.
             _ = self.executor.signals.handle.post(move |_| Err(error));

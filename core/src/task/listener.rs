@@ -3,22 +3,25 @@
 use core::future::poll_fn;
 use core::task::{Context, Poll, ready};
 
-use super::operation::{Place, READ, SHARED, Socket};
+use super::operation::{CLOSED, Place, READ, SHARED, Socket};
 use super::runtime::Runtime;
 use super::sockets::AsyncStream;
+use super::users::Origin;
 use crate::address::Address;
 use crate::error::{ErrorKind, Result};
-use crate::io;
+use crate::event_loop::STOPPED;
+use crate::io::{self, Reason};
 use crate::net::Listener;
 use crate::observe::Activity;
 use crate::opaque::opaque_debug;
+use crate::queue::NIL;
 use crate::sys::{Errno, Native, Platform};
 
 impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Takes over a listener. If there are `max_sockets` already, or the loop is shutting down,
     /// this closes the listener and fails.
     pub fn listen(&self, listener: Listener<P>) -> Result<AsyncListener<P>> {
-        Socket::new(&self.reactor, io::Socket::adopt(listener), false).map(AsyncListener)
+        Socket::new(&self.reactor, io::Socket::adopt(listener), Origin::Adopted).map(AsyncListener)
     }
 
     /// Whether one more connection could have a socket and a task.
@@ -30,7 +33,7 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Takes over a connection that a server has accepted.
     #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn adopt_accepted(&self, socket: io::Socket<P::Fd>) -> Result<AsyncStream<P>> {
-        Socket::new(&self.reactor, socket, false).map(AsyncStream)
+        Socket::new(&self.reactor, socket, Origin::Accepted).map(AsyncStream)
     }
 }
 
@@ -46,7 +49,7 @@ impl<P: Platform> AsyncListener<P> {
     /// while the process is out of descriptors, which it reports to the error hook. If you spawned
     /// a task after the last accept, it also waits until there is room to spawn another.
     ///
-    /// Fails with `Closed` once a shutdown has begun.
+    /// In a shutdown it gives the clients that the kernel has accepted, and then fails with `Closed`.
     pub fn accept(&mut self) -> impl Future<Output = Result<AsyncStream<P>>> {
         let mut waiter = self.0.waiter::<READ>();
         poll_fn(move |context| {
@@ -72,19 +75,38 @@ fn poll_accept<P: Platform>(
     mut place: Option<&mut Place>,
 ) -> Poll<Result<AsyncStream<P>>> {
     let reactor = &listener.reactor;
-    let is_full =
-        reactor.sockets.borrow().table.is_full() || reactor.executor.lacks_task_for_connection();
-    let accept = |listener: &mut io::Socket<P::Fd>| match is_full {
-        true => Err(Errno::new(ErrorKind::Full)),
-        false => io::Socket::accept(&listener.fd, listener.status.kind),
+    reactor.move_on();
+    let (executor, sockets) = (&reactor.executor, &reactor.sockets);
+    let is_full = sockets.borrow().table.is_full() || executor.lacks_task_for_connection();
+    let is_last = executor.is_draining() && sockets.borrow().accepts_left == 0;
+    let accept = |listener: &mut io::Socket<P::Fd>| match (is_last, is_full) {
+        (true, _) => Err(CLOSED),
+        (_, true) => Err(Errno::new(ErrorKind::Full)),
+        _ => listener.accept().map_err(|errno| {
+            if errno.kind == ErrorKind::WouldBlock && executor.is_draining() {
+                CLOSED
+            } else {
+                errno
+            }
+        }),
     };
     loop {
-        let place = place.as_deref_mut();
-        let accepted =
-            ready!(listener.poll_call::<READ, SHARED, _>(context, place, "accept", accept))?;
+        let polled =
+            listener.poll_call::<READ, SHARED, _>(context, place.as_deref_mut(), "accept", accept);
+        if executor.trail.task() != NIL {
+            sockets.borrow_mut().tasks.reach(executor.trail.task()).is_accepting =
+                polled.is_pending();
+        }
+        let accepted = ready!(polled).inspect_err(|error| {
+            if *error == STOPPED {
+                reactor.close(listener.key, Reason::Cut);
+            }
+        })?;
+        let left = sockets.borrow().accepts_left.saturating_sub(executor.is_draining().into());
+        sockets.borrow_mut().accepts_left = left;
         reactor.sockets.borrow_mut().table.backoff.note_accept(true);
         reactor.executor.note_accept();
-        match Socket::new(reactor, accepted, false) {
+        match Socket::new(reactor, accepted, Origin::Accepted) {
             Ok(socket) => return Poll::Ready(Ok(AsyncStream(socket))),
             // Only that client is lost.
             Err(error) => reactor.report_shortage(Activity::Accept, error),

@@ -6,8 +6,10 @@
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 
-use super::reactor::{Fate, Reactor, Sockets};
+use super::reactor::Reactor;
 use super::sleeps::Cause;
+use super::users::{Fate, Origin};
+use super::wakers::Errand;
 use crate::address::Address;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::STOPPED;
@@ -25,10 +27,11 @@ pub(super) const SOLE: bool = false;
 pub(super) const SHARED: bool = true;
 
 // No call on a socket fails with any of these.
-const CLOSED: Errno = Errno::new(ErrorKind::Closed);
+pub(super) const CLOSED: Errno = Errno::new(ErrorKind::Closed);
 /// Every buffer is lent, so the read waits for one.
 pub(super) const NO_BUFFER: Errno = Errno { kind: ErrorKind::OutOfMemory, code: u16::MAX };
 pub(super) const NO_BUFFERS: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX };
+const NO_PLACE: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX - 1 };
 
 /// Where a future waits: nowhere, in its socket's own place, or under this key in the crowd.
 #[derive(Clone, Copy)]
@@ -54,9 +57,9 @@ impl<P: Platform> Socket<P> {
     pub(super) fn new(
         reactor: &Shared<Reactor<P>>,
         socket: io::Socket<P::Fd>,
-        is_outbound: bool,
+        origin: Origin,
     ) -> Result<Self> {
-        Ok(Self { key: reactor.insert(socket, is_outbound)?, reactor: reactor.clone() })
+        Ok(Self { key: reactor.insert(socket, origin)?, reactor: reactor.clone() })
     }
 
     /// Makes a call at once, and plans the retry if that has met a shortage.
@@ -156,13 +159,25 @@ impl<P: Platform> Socket<P> {
         call: &mut impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
     ) -> Poll<Outcome<T>> {
         let (reactor, direction) = (&*self.reactor, Direction::BOTH[DIRECTION]);
-        let mut sockets = reactor.sockets.borrow_mut();
-        let Some(io::Entry { socket, owner }) = sockets.table.get_mut(self.key) else {
+        let (mut sockets, task) = (reactor.sockets.borrow_mut(), reactor.executor.trail.task());
+        let Some(mut entry) = sockets.table.get_mut(self.key) else {
             core::hint::cold_path();
             return Poll::Ready(Err(CLOSED));
         };
+        let is_new_user =
+            if DIRECTION == WRITE { entry.owner.user != task } else { entry.owner.user == NIL };
+        if is_new_user && (!IS_SHARED || entry.socket.status.kind.is_stream()) {
+            core::hint::cold_path();
+            let fate = entry.owner.fate;
+            sockets.file(self.key.index, task, fate);
+            entry = &mut sockets.table[self.key.index];
+        }
+        let io::Entry { socket, owner } = entry;
         let is_ready = socket.status.is_ready(direction);
         if is_ready && reactor.executor.spend() {
+            if DIRECTION == WRITE {
+                owner.last_write = Some(reactor.executor.trail.count_write());
+            }
             let value = call(socket)?;
             if let (SOLE, Some(place)) = (IS_SHARED, place) {
                 (owner.is_claimed[DIRECTION], place.0.index) = (false, NIL);
@@ -183,9 +198,13 @@ impl<P: Platform> Socket<P> {
             _ => {
                 core::hint::cold_path();
                 drop(sockets);
-                // A task that has spent its budget, or finds no room to wait, has to yield.
-                if is_ready || !self.sign_up(direction, IS_SHARED, context.waker(), place) {
+                if is_ready {
+                    // The task has spent its budget, and has to yield.
                     context.waker().wake_by_ref();
+                } else if let Err(errno) =
+                    self.sign_up(direction, IS_SHARED, context.waker(), place)
+                {
+                    return Poll::Ready(Err(errno));
                 }
             }
         }
@@ -196,15 +215,20 @@ impl<P: Platform> Socket<P> {
     #[cold]
     #[inline(never)]
     fn recover(&self, direction: Direction, errno: Errno, name: &'static str) -> bool {
-        if errno == CLOSED {
+        if errno == CLOSED || errno == NO_PLACE {
             return false;
         }
         let mut sockets = self.reactor.sockets.borrow_mut();
         let status = &mut sockets.table[self.key.index].socket.status;
         let activity = if status.kind.is_listener() { Activity::Accept } else { Activity::Task };
         let setback = status.note_failure(direction, errno);
-        let is_table_full = errno.kind == ErrorKind::Full && sockets.table.is_full();
-        if setback == Setback::Shortage && (is_table_full || errno == NO_BUFFER) {
+        if setback == Setback::Fatal && status.kind.is_stream() && errno != NO_BUFFERS {
+            status.output.note(Output::Failed);
+        }
+        // A retry would keep a shutdown from ever finding its loop quiet.
+        let awaits_close = errno.kind == ErrorKind::Full
+            && (sockets.table.is_full() || self.reactor.executor.is_draining());
+        if setback == Setback::Shortage && (awaits_close || errno == NO_BUFFER) {
             sockets.table.await_room(self.key.index);
         } else if setback == Setback::Shortage {
             sockets.table.starve(self.key.index, self.reactor.platform.now());
@@ -222,11 +246,15 @@ impl<P: Platform> Socket<P> {
             CLOSED if self.reactor.is_ending() => STOPPED,
             CLOSED => Error::new(errno.kind, "the stream has been closed or reset from this end"),
             NO_BUFFERS => Error::full("the runtime has no buffer to lend: max_buffers", 0),
+            NO_PLACE => Error::full(
+                "too many wait on shared sockets: max_sleeps",
+                self.reactor.executor.sleeps.with(|sleeps| sleeps.table.capacity()),
+            ),
             _ => errno.during(name),
         }
     }
 
-    /// Has `waker` woken when the direction is ready. Returns false if the crowd has no room.
+    /// Has `waker` woken when the direction is ready. Only another crate's waker can find no room.
     #[inline(never)]
     fn sign_up(
         &self,
@@ -234,7 +262,7 @@ impl<P: Platform> Socket<P> {
         is_shared: bool,
         waker: &Waker,
         mut place: Option<&mut Place>,
-    ) -> bool {
+    ) -> Outcome<()> {
         let (executor, side) = (&self.reactor.executor, direction as usize);
         if let Some(place) = &mut place {
             self.leave(side, core::mem::replace(place, Place::NOWHERE));
@@ -246,7 +274,7 @@ impl<P: Platform> Socket<P> {
         // Cloning and dropping a waker run another crate's code, so both are outside the borrow.
         let mut spare = Some(waker.clone());
         let mut sockets = self.reactor.sockets.borrow_mut();
-        let Some(io::Entry { owner, .. }) = sockets.table.get_mut(self.key) else { return false };
+        let owner = &mut sockets.table.get_mut(self.key).ok_or(CLOSED)?.owner;
         let is_again = signal == Some(owner.signals[side])
             || owner.wakers[side].as_ref().is_some_and(|first| first.will_wake(waker));
         let is_vacant = owner.signals[side] == NIL && owner.wakers[side].is_none();
@@ -257,19 +285,30 @@ impl<P: Platform> Socket<P> {
                 core::mem::swap(&mut owner.wakers[side], &mut spare);
             }
             place.into_iter().for_each(|place| *place = Place::FIRST);
-            return true;
+            return Ok(());
         }
         let cause = if place.is_some() { Cause::Call(direction) } else { Cause::Poll(direction) };
-        executor.sleeps.with(|sleeps| {
+        let has_place = executor.sleeps.with(|sleeps| {
             let is_same = |(other, _, its): (&Waker, _, _)| its == cause && other.will_wake(waker);
             if place.is_none() && sleeps.members(owner.crowd).any(is_same) {
                 return true;
+            } else if signal.is_some() && sleeps.table.len() >= sleeps.table.capacity() / 2 {
+                // The rest is for sleeps and for other wakers, which have nowhere else to go.
+                return false;
             }
             let Some(key) = sleeps.insert(cause, &mut spare) else { return false };
             owner.crowd.push_back(sleeps.table.nodes(), key.index);
             place.into_iter().for_each(|place| *place = Place(key));
             true
-        })
+        });
+        if !has_place {
+            let is_work = direction == Direction::Write || owner.origin == Origin::Outbound;
+            let (signal, errand) =
+                (signal.ok_or(NO_PLACE)?, if is_work { Errand::Work } else { Errand::Idle });
+            executor.signals.note_polling(signal);
+            sockets.join_overflow(self.key.index, signal, errand);
+        }
+        Ok(())
     }
 
     /// Gives up the place of a future that is cancelled, has ended, or is about to wait afresh.
@@ -290,11 +329,10 @@ impl<P: Platform> Socket<P> {
 
     /// See [`PollWrite::set_unfinished`](super::PollWrite::set_unfinished).
     pub(super) fn set_unfinished(&self, is_unfinished: bool) {
-        if let Some(io::Entry { owner, .. }) =
-            self.reactor.sockets.borrow_mut().table.get_mut(self.key)
-            && owner.fate != Fate::Dropped
-        {
-            owner.fate = if is_unfinished { Fate::Unfinished } else { Fate::Open };
+        let sockets = &mut *self.reactor.sockets.borrow_mut();
+        if sockets.table.get_mut(self.key).is_some_and(|entry| entry.owner.fate.is_in_use()) {
+            let fate = if is_unfinished { Fate::Unfinished } else { Fate::Open };
+            sockets.file(self.key.index, self.reactor.executor.trail.task(), fate);
         }
     }
 
@@ -308,18 +346,17 @@ impl<P: Platform> Socket<P> {
         }
     }
 
-    /// Ends a stream's output, whose owner has been dropped. Within a poll, that waits until the
-    /// loop knows whether the task has failed.
+    /// Starts to [end](super::endings) the output of a stream, whose owner has been dropped.
     pub(super) fn abandon_output(&self) {
         self.note_drop();
-        let mut sockets = self.reactor.sockets.borrow_mut();
-        let Sockets { table, dropped, .. } = &mut *sockets;
-        let Some(io::Entry { owner, .. }) = table.get_mut(self.key) else { return };
-        if core::mem::replace(&mut owner.fate, Fate::Dropped) != Fate::Dropped {
-            dropped.push_back(table.nodes(), self.key.index);
+        let (mut sockets, trail) =
+            (self.reactor.sockets.borrow_mut(), &self.reactor.executor.trail);
+        if sockets.table.get_mut(self.key).is_some_and(|entry| entry.owner.fate.is_in_use()) {
+            sockets.file(self.key.index, trail.task(), Fate::Dropped);
             drop(sockets);
-            if !self.reactor.executor.defer_drop() {
-                self.reactor.end_dropped();
+            trail.count_drop();
+            if !self.reactor.executor.is_polling() {
+                self.reactor.heed_trail(NIL);
             }
         }
     }
@@ -345,7 +382,7 @@ impl<P: Platform> Drop for Socket<P> {
         let (handles, status) = (owner.handles, socket.status);
         drop(sockets);
         match handles {
-            0 if status.kind.is_stream() && status.output != Output::Ended => self.abandon_output(),
+            0 if status.kind.is_stream() => self.abandon_output(),
             0 => self.reactor.close(self.key, Reason::Unneeded),
             _ => {}
         }

@@ -6,6 +6,7 @@ use core::task::{Context, Poll};
 use super::operation::{READ, SHARED, Socket, WRITE};
 use super::poll::{Gathered, PollRead, PollWrite, Sealed};
 use super::runtime::Runtime;
+use super::users::Origin;
 use crate::error::{ErrorKind, Result};
 use crate::io::{self, Direction, ENDED_EARLY, Output, Reason};
 use crate::net::Pipe;
@@ -16,7 +17,7 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Takes over one end of a pipe. If there are `max_sockets` already, this closes the pipe and
     /// fails.
     pub fn adopt_pipe(&self, pipe: Pipe<P>) -> Result<AsyncPipe<P>> {
-        Socket::new(&self.reactor, io::Socket::adopt(pipe), false).map(AsyncPipe)
+        Socket::new(&self.reactor, io::Socket::adopt(pipe), Origin::Adopted).map(AsyncPipe)
     }
 }
 

@@ -7,8 +7,9 @@ use super::executor::Executor;
 use super::join::JoinHandle;
 use super::runtime::Runtime;
 use super::time::{Interval, Sleep, Timeout};
-use crate::error::{Rejected, Result};
+use crate::error::Result;
 use crate::memory::Shared;
+use crate::sync::Rejected;
 use crate::sys::Platform;
 use crate::time::Instant;
 

@@ -6,10 +6,11 @@ use super::config::DEFAULT_SIZE;
 use super::executor::Executor;
 use super::join::JoinHandle;
 use super::reactor::Reactor;
-use crate::error::{Rejected, Result};
+use crate::error::Result;
 use crate::event_loop::Handle;
 use crate::memory::Shared;
 use crate::opaque::opaque_debug;
+use crate::sync::Rejected;
 use crate::sys::{Native, Platform};
 
 /// Runs async tasks on one loop, and makes their sockets and sleeps. Each task's future can take up

@@ -6,13 +6,14 @@ use core::task::Poll;
 
 use super::config::RuntimeConfig;
 use super::executor::{Executor, MAIN};
-use super::failure::is_err;
+use super::failure::{has_failed, is_result};
 use super::reactor::Reactor;
 use super::run_queue::RunQueue;
 use super::runtime::Runtime;
 use super::sleeps::Sleeps;
 use crate::error::Result;
-use crate::event_loop::{Core, Drain, EventLoop, Lent, STOPPED, Serve, Service, Step};
+use crate::event_loop::{Core, EventLoop, Lent, STOPPED, Serve, Service, Step};
+use crate::guard::is_unwinding;
 use crate::io::TASK_TOKENS;
 use crate::memory::{Memory, Shared, total};
 use crate::observe::{Activity, Observer};
@@ -38,28 +39,22 @@ opaque_debug!([S, P: Platform] Tasks<S, P>);
 impl<S, P: Platform> Tasks<S, P> {
     #[inline(always)]
     fn end_poll(&mut self, signal: u32) {
-        if self.executor.has_dropped() {
-            self.reactor.end_dropped();
+        if self.executor.trail.has_news() {
+            self.reactor.heed_trail(signal);
         }
         self.run_queue.note_yield(&self.executor, signal);
     }
 
-    fn end(&mut self) {
-        self.reactor.stop(|| self.executor.stop(|signal| self.run_queue.take_future(signal)));
+    fn end(&mut self, may_wait: bool) {
+        self.reactor
+            .stop(may_wait, || self.executor.stop(|signal| self.run_queue.take_future(signal)));
     }
 }
 
 /// Futures and their runtime hold each other, so the futures have to be dropped from here.
 impl<S, P: Platform> Drop for Tasks<S, P> {
     fn drop(&mut self) {
-        self.end();
-    }
-}
-
-impl<P: Platform> Drain for Reactor<P> {
-    fn drain(&self) -> bool {
-        self.stop_accepting();
-        !self.survey()
+        self.end(!is_unwinding());
     }
 }
 
@@ -118,7 +113,7 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
 
     fn deadline(&self) -> Option<Instant> {
         let sleep = self.executor.sleeps.with(|sleeps| sleeps.wheel.next_deadline());
-        Instant::earliest(Instant::earliest(sleep, self.reactor.retry_at()), self.inner.deadline())
+        Instant::earliest(Instant::earliest(sleep, self.reactor.deadline()), self.inner.deadline())
     }
 
     fn expire<O: Observer>(&mut self, core: &mut Core<P, O>, now: Instant) {
@@ -126,11 +121,12 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
         if let Some((activity, error)) = self.reactor.retry(now) {
             core.report(activity, error);
         }
+        self.reactor.expire(now);
         self.inner.expire(core, now);
     }
 
     fn stop<O: Observer>(&mut self, core: &mut Core<P, O>) {
-        self.end();
+        self.end(false);
         self.inner.stop(core);
     }
 
@@ -158,7 +154,11 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
         let began = core.begin_callback(Activity::Task, None);
         let failure = match executor.poll_task(signal, future) {
             Poll::Pending => None,
-            Poll::Ready(outcome) => executor.end(signal - 1, place, outcome).err(),
+            Poll::Ready(outcome) => {
+                let (has_failed, report) = executor.end(signal - 1, place, outcome);
+                self.reactor.end_task(signal, has_failed);
+                report.err()
+            }
         };
         core.end_callback(Activity::Task, None, began);
         if let Some(error) = failure {
@@ -237,6 +237,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<Tasks<S, P>, P, O> {
     pub fn block_on<F: IntoFuture>(&mut self, future: F) -> Result<F::Output> {
         let (mut future, mut output) = (pin!(future.into_future()), None);
         let executor = self.service.executor.clone();
+        executor.signals.begin(MAIN, 0, is_result::<F::Output>());
         executor.signals.wake(MAIN);
         executor.has_main.store(true, Relaxed);
         loop {
@@ -254,9 +255,11 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<Tasks<S, P>, P, O> {
                     executor.poll(MAIN, |context| future.as_mut().poll(context))
                 });
                 if let Poll::Ready(value) = polled {
-                    if is_err(&value) {
-                        executor.cut_dropped();
+                    let has_failed = has_failed(&value, executor.has_failed_in_time(MAIN));
+                    if has_failed {
+                        executor.trail.cut_dropped();
                     }
+                    self.service.reactor.end_task(MAIN, has_failed);
                     executor.has_main.store(false, Relaxed);
                     output = Some(value);
                 }
@@ -267,7 +270,8 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<Tasks<S, P>, P, O> {
 }
 
 /// Runs `main` on a new loop with the default settings, and returns its result. Any tasks that are
-/// still running are then dropped.
+/// still running are then dropped. It returns only when each peer has acknowledged the streams that
+/// ended cleanly, or has taken nothing for 30 s. Dropping any loop that has a runtime waits so too.
 ///
 /// Fails if `main` does, if the loop cannot be built, or if the loop is stopped first.
 #[cfg(feature = "alloc")]

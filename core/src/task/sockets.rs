@@ -7,6 +7,7 @@ use super::operation::{READ, SOLE, Socket, WRITE};
 use super::poll::{Gathered, PollRead, PollWrite, Sealed};
 use super::received::Received;
 use super::runtime::Runtime;
+use super::users::Origin;
 use crate::address::Address;
 use crate::error::{ErrorKind, Result};
 use crate::file::File;
@@ -19,7 +20,7 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Takes over a connected stream. If there are `max_sockets` already, this resets the stream
     /// and fails.
     pub fn adopt(&self, stream: Stream<P>) -> Result<AsyncStream<P>> {
-        Socket::new(&self.reactor, io::Socket::adopt(stream), false).map(AsyncStream)
+        Socket::new(&self.reactor, io::Socket::adopt(stream), Origin::Adopted).map(AsyncStream)
     }
 }
 
@@ -158,13 +159,15 @@ fn write_gathered(socket: &mut io::Socket<impl Descriptor>, all: &Gathered<'_>) 
 
 /// A TCP or Unix stream on a [`Runtime`].
 ///
-/// Dropping it closes it, and the peer sees a clean end. But the peer is reset if the last write
-/// was left unfinished, or if the stream is dropped because its task has failed or is being
-/// cancelled.
+/// Dropping it closes it, and the peer gets every byte and a clean end. But the peer is reset if
+/// the last write was left unfinished, or if the task that drops it fails or is cancelled.
 ///
-/// The kernel also resets a stream that is closed with input unread, which can destroy output that
-/// is still on its way. To be sure that a reply arrives, [end the output](Self::shutdown_output)
-/// and read to the end first.
+/// A task whose output is a `Result` may fail after the drop, so the end waits for that task: up to
+/// 30 s if it was spawned for this stream, and otherwise up to 1 s. To end the stream at once, call
+/// [`Self::shutdown_output`].
+///
+/// If a client resets its connection while the task that was spawned for it waits for something
+/// else, that task is cancelled after 1 s.
 ///
 /// So that one busy stream cannot starve other tasks, a task yields after 32 socket calls in one
 /// poll, however ready the socket is.

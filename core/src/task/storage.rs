@@ -41,7 +41,7 @@ enum Stage<F: Future> {
 trait Advance {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()>;
     fn take_output(self: Pin<&mut Self>, place: &mut dyn Any);
-    fn error(&self) -> Option<Error>;
+    fn error(&self, has_failed_in_time: bool) -> Option<Error>;
 }
 
 impl<F: Future<Output: 'static>> Advance for Stage<F> {
@@ -65,8 +65,8 @@ impl<F: Future<Output: 'static>> Advance for Stage<F> {
         }
     }
 
-    fn error(&self) -> Option<Error> {
-        if let Self::Finished(output) = self { error_of(output) } else { None }
+    fn error(&self, has_failed_in_time: bool) -> Option<Error> {
+        if let Self::Finished(output) = self { error_of(output, has_failed_in_time) } else { None }
     }
 }
 
@@ -164,8 +164,8 @@ impl Pinned {
     }
 
     /// The error of a future that has returned one.
-    pub(super) fn error(&mut self) -> Option<Error> {
-        self.stage().error()
+    pub(super) fn error(&mut self, has_failed_in_time: bool) -> Option<Error> {
+        self.stage().error(has_failed_in_time)
     }
 
     pub(super) fn into_output<T: 'static>(mut self) -> Option<T> {

@@ -4,12 +4,15 @@
 //! of no length lets the loop take a turn.
 
 use core::pin::Pin;
+use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
 use super::executor::Executor;
+use super::failure::{is_err, is_result};
 use super::runtime::Runtime;
 use super::sleeps::{Cause, Sleeps};
+use super::trail::Writes;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::STOPPED;
 use crate::memory::Shared;
@@ -53,11 +56,16 @@ impl Sleep {
     }
 
     pub(super) fn limiting<F>(self, future: F) -> Timeout<F> {
-        Timeout { future, sleep: self }
+        Timeout { future, sleep: self, writes: Writes::default() }
     }
 
     pub(super) fn repeating(self, period: Duration) -> Interval {
         Interval { sleep: self, period }
+    }
+
+    /// A future on another thread holds none of this loop's streams.
+    fn is_on_its_loop(&self) -> bool {
+        self.executor.signals.handle.is_here() != Some(false)
     }
 
     fn release(&mut self, next: Progress) {
@@ -130,11 +138,8 @@ impl Future for Sleep {
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        // A future on another thread holds none of this loop's streams.
-        if let Progress::Cancelling = self.progress
-            && self.executor.signals.handle.is_here() != Some(false)
-        {
-            self.executor.cut_dropped();
+        if matches!(self.progress, Progress::Cancelling) && self.is_on_its_loop() {
+            self.executor.trail.cut_dropped();
         }
         self.release(Progress::Over);
     }
@@ -146,6 +151,8 @@ pub struct Timeout<F> {
     future: F,
     /// Dropped after `future`, so that it can have the streams of a cancelled future reset.
     sleep: Sleep,
+    /// What `future` has written.
+    writes: Writes,
 }
 
 impl<F: Future> Future for Timeout<F> {
@@ -155,11 +162,18 @@ impl<F: Future> Future for Timeout<F> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         // SAFETY: `future` is pinned along with the whole: nothing moves it, and there is no
         // `Drop`.
-        let (future, sleep) = unsafe {
-            let Self { future, sleep } = self.get_unchecked_mut();
-            (Pin::new_unchecked(future), sleep)
+        let (future, sleep, writes) = unsafe {
+            let Self { future, sleep, writes } = self.get_unchecked_mut();
+            (Pin::new_unchecked(future), sleep, writes)
         };
-        if let Poll::Ready(output) = future.poll(context) {
+        let Executor { trail, signals, .. } = &*sleep.executor;
+        if let Poll::Ready(output) = trail.follow(writes, || future.poll(context)) {
+            if is_result::<F::Output>()
+                && sleep.is_on_its_loop()
+                && let Some(task) = signals.record(trail.task())
+            {
+                task.has_failed_in_time.store(is_err(&output), Relaxed);
+            }
             return Poll::Ready(Ok(output));
         }
         let timed_out = Error::new(ErrorKind::TimedOut, "the future timed out");
@@ -171,6 +185,9 @@ impl<F: Future> Future for Timeout<F> {
             // Events that came in time may be yet to be collected, and the next turn does that.
             (sleep.progress, sleep.has_had_grace) = (Progress::New, true);
             return Pin::new(sleep).poll(context).map(|slept| slept.and(Err(timed_out)));
+        }
+        if sleep.is_on_its_loop() {
+            sleep.executor.trail.cancel(*writes);
         }
         sleep.release(Progress::Cancelling);
         Poll::Ready(slept.and(Err(timed_out)))
@@ -215,8 +232,9 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Returns a future that gives the output of `future`, or `TimedOut` if that has not finished
     /// within `limit` of this call. It can also fail as a sleep does.
     ///
-    /// A timeout cancels `future`, which resets the streams that it owns. Each operation's
-    /// documentation says what else cancelling can lose.
+    /// A timeout cancels `future`, which resets the streams that it owns. A stream that it has only
+    /// borrowed, and has written to, is reset when it is dropped, unless you first finish another
+    /// write or end its output. Each operation's documentation says what else cancelling can lose.
     pub fn timeout<F: IntoFuture>(&self, limit: Duration, future: F) -> Timeout<F::IntoFuture> {
         self.sleep(limit).limiting(future.into_future())
     }

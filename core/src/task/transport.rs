@@ -52,9 +52,8 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
 /// Its methods take `&self`, so one read and one write can be under way together.
 ///
 /// Dropping it ends it as dropping a plain stream would, and the transport's mark of a clean end is
-/// sent only if the end is clean. But a drop cannot wait for room, and unread input makes the
-/// kernel reset the peer. To be sure that a reply arrives whole, [end the
-/// output](Self::shutdown_output) and read to the end.
+/// sent only if the end is clean. A drop cannot wait for room, so if the kernel has none for the
+/// mark, the peer is told of truncation. [`Self::shutdown_output`] does wait.
 pub struct TransportStream<T: Transport, P: Platform = Native> {
     stream: AsyncStream<P>,
     passage: RefCell<Passage<T>>,

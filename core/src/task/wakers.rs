@@ -12,7 +12,7 @@
 
 use core::mem::ManuallyDrop;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
-use core::sync::atomic::{AtomicPtr, AtomicU8};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 use core::task::{Context, RawWaker, RawWakerVTable, Waker};
 
 use crate::event_loop::Handle;
@@ -21,7 +21,7 @@ use crate::memory::{Blank, FixedVec, Memory, Shared, size_of_array, total};
 use crate::sync::Inbox;
 
 /// What a shutdown has found a task to be waiting for. Of several, the later variant counts.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) enum Errand {
     /// Something that the runtime cannot see, such as a sleep or a pool job.
     Unknown,
@@ -31,7 +31,19 @@ pub(super) enum Errand {
     Work,
 }
 
+/// What decides the end of the streams that a task drops.
+#[derive(Default)]
+pub(super) struct Record {
+    /// How many sockets the runtime had taken in when the task was spawned.
+    pub(super) born: AtomicUsize,
+    /// It has yet to end, and its output is a `Result`.
+    pub(super) can_fail: core::sync::atomic::AtomicBool,
+    /// The last future that it finished under a timeout gave an `Err`.
+    pub(super) has_failed_in_time: core::sync::atomic::AtomicBool,
+}
+
 struct Signal {
+    record: Record,
     queued: AtomicBool,
     aborted: AtomicBool,
     /// Only the loop's thread uses these two.
@@ -49,6 +61,7 @@ unsafe impl Blank for Signal {
     fn blank() -> Self {
         let (queued, aborted) = (AtomicBool::new(false), AtomicBool::new(false));
         Self {
+            record: Record::default(),
             queued,
             aborted,
             errand: AtomicU8::new(0),
@@ -96,8 +109,23 @@ impl Signals {
         self.all[index as usize].queued.load(Relaxed)
     }
 
-    pub(super) fn set_aborted(&self, index: u32, aborted: bool) {
-        self.all[index as usize].aborted.store(aborted, Relaxed);
+    /// `None` for an index that names no signal.
+    pub(super) fn record(&self, index: u32) -> Option<&Record> {
+        self.all.get(index as usize).map(|signal| &signal.record)
+    }
+
+    /// Readies a signal for a new task.
+    pub(super) fn begin(&self, index: u32, born: usize, can_fail: bool) {
+        let Signal { record, aborted, .. } = &self.all[index as usize];
+        aborted.store(false, Relaxed);
+        record.born.store(born, Relaxed);
+        record.can_fail.store(can_fail, Relaxed);
+        record.has_failed_in_time.store(false, Relaxed);
+    }
+
+    pub(super) fn abort(&self, index: u32) {
+        self.all[index as usize].aborted.store(true, Relaxed);
+        self.wake(index);
     }
 
     #[inline]

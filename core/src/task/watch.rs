@@ -7,10 +7,12 @@ use core::ops::{Deref, DerefMut};
 
 use super::operation::{READ, Socket, WRITE};
 use super::runtime::Runtime;
-use crate::error::{Rejected, Result};
+use super::users::Origin;
+use crate::error::Result;
 use crate::io::{self, Direction, Kind};
 use crate::opaque::opaque_debug;
 use crate::process::{Child, Signals};
+use crate::sync::Rejected;
 use crate::sys::{During, Exit, Native, Platform, Signal, Source};
 
 impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
@@ -40,7 +42,7 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
 
     pub(super) fn watch_descriptor(&self, fd: P::Borrowed<'_>) -> Result<Socket<P>> {
         let fd = P::duplicate(fd).during("watch a descriptor")?;
-        Socket::new(&self.reactor, io::Socket::new(fd, Kind::Watched), false)
+        Socket::new(&self.reactor, io::Socket::new(fd, Kind::Watched), Origin::Adopted)
     }
 }
 

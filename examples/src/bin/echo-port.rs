@@ -14,6 +14,7 @@ const HELP: &str = "Sends back whatever it receives, on threads that share one p
 Usage: echo-port [FLAGS]";
 
 struct Shared {
+    /// The listener counts too, until it has closed.
     connections: AtomicU64,
     /// How many writes have begun and ended, so that a shutdown can tell when all is quiet.
     begun: AtomicU64,
@@ -60,13 +61,13 @@ fn write(read: Transfer<Box<[u8]>>, seat: Seat) {
 }
 
 /// Accepts until a signal closes the listener. An accept waits while the port is full.
-fn accept(listener: &PortListener, shared: Arc<Shared>) {
+fn accept(listener: &PortListener, own: Seat) {
     _ = listener.accept().then(|accepted| {
         if let Ok(stream) = accepted.result {
-            shared.connections.fetch_add(1, Relaxed);
-            read(&stream, vec![0; 16 * 1024].into(), Seat(shared.clone()));
+            own.0.connections.fetch_add(1, Relaxed);
+            read(&stream, vec![0; 16 * 1024].into(), Seat(own.0.clone()));
         }
-        accept(&accepted.listener, shared);
+        accept(&accepted.listener, own);
     });
 }
 
@@ -93,15 +94,15 @@ fn main() -> ExitCode {
             .map_or_else(|| Port::new(config), |recording| Port::recorded(config, &recording))?;
         let listener = port.listen(listener)?;
         let mut selector = Selector::new()?;
-        let [connections, begun, ended] = [0; 3].map(AtomicU64::new);
+        let [connections, begun, ended] = [1, 0, 0].map(AtomicU64::new);
         let shared = Arc::new(Shared { connections, begun, ended, waker: selector.waker()? });
-        accept(&listener, shared.clone());
+        accept(&listener, Seat(shared.clone()));
         let signals = announce(listener.local_address()?)?;
         selector.register(&signals, 0, Interest::READ, Trigger::Level)?;
         while signals.take().is_none() {
             selector.wait(&mut [Event::default()], None)?;
         }
-        listener.close();
+        listener.shutdown();
         Ok(drain(&shared, &mut selector)?)
     })
 }

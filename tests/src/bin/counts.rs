@@ -22,8 +22,8 @@ const REQUESTS: f64 = (CONNECTIONS * (LONG_RUN - SHORT_RUN)) as f64;
 const SERVERS: &[(&[&str], f64)] = &[
     (&["echo", "--trigger", "edge"], 150.0),
     (&["echo", "--trigger", "level"], 150.0),
-    (&["echo-async"], 520.0),
-    (&["echo-port"], 2700.0),
+    (&["echo-async"], 530.0),
+    (&["echo-port"], 2800.0),
 ];
 const MAX_SYSCALLS: f64 = 2.05;
 

@@ -98,8 +98,8 @@ fn a_client_that_is_silent_drips_its_head_or_takes_no_output_is_let_go_after_a_m
         sim.client(script(Script::connect(server.local_address()).may_be_cut_off()));
         sim.run_for(59 * SECOND).unwrap();
         let connected = held(&mut sim);
-        // An HTTP/2 client is first asked to leave.
-        sim.run_for(if number == 4 { 62 } else { 2 } * SECOND).unwrap();
+        // An HTTP/2 client is first asked to leave, and any stream then lingers for 5 s.
+        sim.run_for(if number == 4 { 67 } else { 7 } * SECOND).unwrap();
         assert!(before < connected && held(&mut sim) < connected, "client {number}");
     }
 }

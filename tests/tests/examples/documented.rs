@@ -25,14 +25,14 @@ fn the_memory_formula_is_within_two_percent() {
     };
     for [a, b, c] in [[1, 1, 1], [5000, 1, 1], [1, 5000, 1], [1, 1, 5000]] {
         close(
-            "11,600 + 100 × max_tasks + 416 × max_timers + 200 × max_futures",
-            11_600 + 100 * a + 416 * b + 200 * c,
+            "11,700 + 116 × max_tasks + 464 × max_timers + 200 × max_futures",
+            11_700 + 116 * a + 464 * b + 200 * c,
             LoopConfig::new().max_tasks(a).max_timers(b).max_futures(c).memory_size(),
         );
         let channels = ChannelConfig::new().max_connections(a).shared_chunks(b).max_marks(c);
         close(
-            "channels × (180 + size of the handler + chunk_size)",
-            10_900 + 1000 + 64 + a * (180 + 64) + b * (4 + 64) + 176 * c,
+            "channels × (244 + size of the handler + chunk_size)",
+            10_900 + 1000 + 64 + a * (244 + 64) + b * (4 + 64) + 176 * c,
             channels.read_size(1000).chunk_size(64).memory_size::<Echo>(),
         );
         let channels = channels.max_connections(a + 1024).shared_inputs(b.min(100));
@@ -43,13 +43,13 @@ fn the_memory_formula_is_within_two_percent() {
         );
         let runtime = RuntimeConfig::new().max_spawned(a).max_sockets(b).max_sleeps(c);
         close(
-            "11,800 + max_spawned × (176 + future_size) + 80 × max_sockets + 60 × max_sleeps",
-            11_800 + a * (176 + 64) + 80 * b + 60 * c,
+            "22,600 + max_spawned × (216 + future_size) + 132 × max_sockets + 60 × max_sleeps",
+            22_600 + a * (216 + 64) + 132 * b + 60 * c,
             runtime.future_size::<64>().memory_size::<Native>(),
         );
         close(
-            "13,900 + 780 × max_sockets + 232 × max_futures",
-            13_900 + 780 * a + 232 * b,
+            "13,900 + 788 × max_sockets + 232 × max_futures",
+            13_900 + 788 * a + 232 * b,
             PortConfig::new().max_sockets(a).max_futures(b).memory_size::<Native>(),
         );
         close(

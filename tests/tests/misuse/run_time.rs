@@ -194,7 +194,8 @@ impl transport::Transport for Saboteur {
     }
 
     fn handshake(&mut self, _: &mut transport::Wire<'_>) -> Result<()> {
-        Ok(drop(self.0.take()))
+        self.0.take();
+        Ok(())
     }
 }
 

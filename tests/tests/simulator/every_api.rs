@@ -138,6 +138,8 @@ fn a_client_that_cannot_be_registered_is_closed_and_every_listener_lives() {
         stage.sim.client(Script::connect(stage.address).expect_end());
         stage.greeting(MILLISECOND);
         stage.sim.run()?;
+        // The first client never closes, so its stream may linger.
+        stage.sim.run_for(6 * SECOND)?;
         assert_eq!(stage.sim.platform().open_descriptors(), descriptors);
         Ok(())
     });
@@ -251,4 +253,33 @@ fn the_memory_size_of_channels_is_enough_on_the_simulated_kernel() {
     let size = LoopConfig::new().memory_size() + config.memory_size::<Echo>();
     let builder = on(Backend::Epoll).builder().memory(Memory::allocate(size).unwrap());
     assert_eq!(builder.serve(config, || Echo).map(drop), Ok(()));
+}
+
+#[test]
+fn a_server_that_shuts_down_serves_its_backlog_with_or_without_a_boss() {
+    async fn echo(mut stream: bareloop::task::AsyncStream<Simulated>) -> Result<()> {
+        while let Some(bytes) = stream.receive().await? {
+            stream.write_all(&bytes).await?;
+        }
+        Ok(())
+    }
+    for (backend, workers) in BACKENDS.into_iter().flat_map(|it| [(it, 1), (it, 2)]) {
+        for is_async in [false, true] {
+            let mut sim = on(backend);
+            let server =
+                bareloop::Server::bind_with(&sim.platform(), "127.0.0.1:0", SocketOptions::new())
+                    .unwrap();
+            let address = server.local_address().unwrap();
+            let request = || Script::connect(address).send("hi").expect("hi").expect_end().close();
+            (0..40).for_each(|_| _ = sim.client(request()));
+            sim.run_for(10 * MILLISECOND).unwrap();
+            let server = server.workers(workers).max_connections(6);
+            let server = match is_async {
+                true => sim.start_async(server, RuntimeConfig::new(), |_| echo),
+                false => sim.start(server, || Echo),
+            };
+            server.unwrap().shutdown(10 * MILLISECOND, 15 * SECOND);
+            sim.run().unwrap();
+        }
+    }
 }

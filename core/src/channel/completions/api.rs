@@ -4,12 +4,14 @@ use super::progress::free_abandoned;
 use super::store::{Complete, Milestone, Payload};
 use crate::channel::api::Channel;
 use crate::channel::connection::Connection;
+use crate::channel::lifecycle::Refusal;
 use crate::channel::output::write::CLOSED;
 use crate::channel::state::Flags;
-use crate::error::{Rejected, Result};
+use crate::error::Result;
 use crate::event_loop::{ChannelFuture, Context, Promise, TaskResult};
 use crate::io::Output;
 use crate::memory::{Inline, check_capture};
+use crate::sync::Rejected;
 
 /// Ready-made completions for [`Channel::when`].
 pub mod listeners {
@@ -119,7 +121,8 @@ impl Channel<'_> {
     /// # Errors
     /// The buffer is handed back if the output is closed, or all of `max_marks` are in use. A task
     /// or another channel's handler also gets it back if `max_output` bytes of buffers are already
-    /// waiting behind the one that is being sent.
+    /// waiting behind the one that is being sent. The peer is then reset, unless you [take the buffer
+    /// back](Rejected::into_inner).
     pub fn write_buffer<B: AsRef<[u8]> + 'static>(&mut self, buffer: B) -> Result<(), Rejected<B>> {
         check_capture::<B>();
         let (is_foreign, mut connection) = (self.is_foreign, self.connection());
@@ -129,15 +132,15 @@ impl Channel<'_> {
         let is_full = connection.commons.completions.table.is_full();
         let refusal = (connection.check_backlog(is_foreign).err())
             .or_else(|| connection.check_room_for_completion().err().filter(|_| is_full));
-        if let Some(error) = refusal {
-            connection.status.output.note(Output::Behind);
-            return Err(Rejected::new(buffer, error));
+        let outcome = match refusal {
+            Some(error) => Err(Rejected::new(buffer, error)),
+            None => connection.lend(buffer),
+        };
+        if is_foreign && outcome.is_ok() {
+            connection.note_foreign_write();
         }
-        connection.lend(buffer).inspect(|()| {
-            if is_foreign {
-                connection.note_foreign_write()
-            }
-        })
+        let (handle, index) = (&connection.commons.ledger.handle, connection.index);
+        outcome.map_err(|it| it.leaving(Refusal::new(handle, handle.accounts().key(index), false)))
     }
 }
 
@@ -147,6 +150,7 @@ impl Connection<'_> {
         &mut self,
         buffer: B,
     ) -> Result<(), Rejected<B>> {
+        self.heed_news();
         let len = buffer.as_ref().len();
         let can_copy = self.state.output.len() + len <= self.commons.config.max_output as usize;
         let must_copy = self.is_datagram() || self.state.flags.any(Flags::OUTPUT_CLOSED);
@@ -154,7 +158,7 @@ impl Connection<'_> {
             || can_copy && self.has_its_share(0)
             || self.check_room_for_completion().is_err()
         {
-            return self.write(buffer.as_ref()).map_err(|error| Rejected::new(buffer, error));
+            return self.offer(buffer.as_ref()).map_err(|error| Rejected::new(buffer, error));
         }
         self.status.output.note(Output::Whole);
         self.add_completion(Payload::Buffer(0..len, Inline::new(buffer)));

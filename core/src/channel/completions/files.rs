@@ -66,7 +66,7 @@ impl Channel<'_> {
     ///
     /// # Errors
     /// - `Closed` or `Full` in the cases where [`Self::write_buffer`] hands its buffer back.
-    /// - `Full` if the channel has used its share of `max_marks`.
+    /// - `Full` if the channel has used its share of `max_marks`. Any `Full` resets the peer.
     /// - `InvalidInput` on a datagram channel, or if the range is reversed.
     ///
     /// ```
@@ -93,14 +93,14 @@ impl Channel<'_> {
             }
         }
         let (key, is_foreign, mut connection) = (self.id().key, self.is_foreign, self.connection());
+        connection.heed_news();
         if connection.state.flags.any(Flags::OUTPUT_CLOSED) {
             return Err(CLOSED);
         }
-        connection.status.output.note(Output::Behind);
-        connection.check_backlog(is_foreign).and(connection.check_room_for_completion())?;
-        if connection.state.lent > isize::MAX as usize {
-            return Err(Error::new(ErrorKind::Full, "too much of files waits to be sent"));
-        }
+        let too_much = Error::new(ErrorKind::Full, "too much of files waits to be sent");
+        (connection.check_backlog(is_foreign).and(connection.check_room_for_completion()))
+            .and(if connection.state.lent > isize::MAX as usize { Err(too_much) } else { Ok(()) })
+            .inspect_err(|_| connection.cut_short())?;
         connection.status.output.note(Output::Whole);
         let excerpt = Inline::new(excerpt);
         connection.add_completion(Payload::File { channel: key, is_loading: false, excerpt });

@@ -105,7 +105,8 @@ fn deliver<H: Handler, P: Platform, O: Observer>(
             bytes.len()
         },
     );
-    let result = core.call(
+    let result = core.call_for(
+        index,
         Activity::Read,
         descriptor,
         #[inline(always)]

@@ -35,7 +35,9 @@ impl Connection<'_> {
         let has_input = status.is_ready(Direction::Read)
             || flags.any(Flags::REPLAY)
             || self.has_transport_input();
-        let can_read = has_input && is_admitted && state.wants_input();
+        let would_read = has_input && state.wants_input();
+        let (can_read, reads_first) =
+            (would_read && is_admitted, would_read && flags.any(Flags::READ_FIRST));
         let must_tell = flags.any(Flags::WRITABILITY_CHANGED)
             && !flags.any(Flags::OUTPUT_CLOSED)
             && (is_admitted || flags.any(Flags::UNWRITABLE))
@@ -45,6 +47,8 @@ impl Connection<'_> {
             && !flags.all(Flags::UNWRITABLE | Flags::TOLD_UNWRITABLE);
         let is_completion_due = is_admitted && flags.any(Flags::COMPLETION_DUE);
         let is_timer_due = is_admitted && flags.any(Flags::TIMER_DUE);
+        // Nothing may ever resume it, so it cannot wait to be read to its end.
+        let is_stuck = flags.any(Flags::PAUSED) && is_admitted && !must_tell;
         Some(match (state.life, state.failure) {
             _ if flags.any(Flags::ERROR_DUE) => Action::ReportError,
             (Life::Finished, _) => Action::Seal,
@@ -54,7 +58,7 @@ impl Connection<'_> {
                 return (is_admitted || state.has_output()).then_some(Action::Register);
             }
             _ if is_completion_due && !flags.any(Flags::CHAINED) => Action::Complete,
-            (life, Some(errno)) if flags.any(Flags::INPUT_ENDED) || !life.is_open() => {
+            (life, Some(errno)) if flags.any(Flags::INPUT_ENDED) || !life.is_open() || is_stuck => {
                 Action::ReportBroken(errno)
             }
             (life, _) if life.is_connecting() => match self.transport_phase() {
@@ -65,13 +69,13 @@ impl Connection<'_> {
                 Some(Phase::Open) if is_admitted => Action::Open,
                 _ => return is_completion_due.then_some(Action::Complete),
             },
-            (Life::Open, _) if flags.any(Flags::SHUTDOWN_DUE) => Action::Shutdown,
-            _ if status.may_have_error() && flags.any(Flags::INPUT_ENDED | Flags::HELD) => {
+            (Life::Open, _) if flags.any(Flags::SHUTDOWN_DUE) && !reads_first => Action::Shutdown,
+            _ if status.may_have_error()
+                && flags.any(Flags::INPUT_ENDED | Flags::HELD | Flags::PAUSED) =>
+            {
                 Action::CollectError
             }
-            _ if is_timer_due && !(can_read && flags.any(Flags::READ_BEFORE_TIMER)) => {
-                Action::Timer
-            }
+            _ if is_timer_due && !reads_first => Action::Timer,
             (Life::Open, _) if is_admitted && state.wait == Wait::Over => Action::Writability,
             _ if must_tell && !(can_read && flags.any(Flags::READ_GOES_NEXT)) => {
                 Action::Writability

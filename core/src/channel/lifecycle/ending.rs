@@ -1,7 +1,9 @@
 //! The ways for a channel to end. Whether its peer sees a reset is decided in `io`.
 
 use crate::channel::connection::{Connection, timer};
+use crate::channel::pressure::state::Wait;
 use crate::channel::state::{Flags, Life, Origin};
+use crate::io::linger::{LOOK, Linger};
 use crate::io::{Output, Reason};
 use crate::queue::NIL;
 use crate::time::Instant;
@@ -9,6 +11,7 @@ use crate::time::Instant;
 impl Connection<'_> {
     /// The handler has asked for an end, once what it has written is sent.
     pub(in crate::channel) fn close(&mut self) {
+        self.close_output();
         let life = &mut self.state.life;
         if life.is_open() {
             life.advance(if life.is_connecting() {
@@ -16,21 +19,43 @@ impl Connection<'_> {
             } else {
                 Life::Closing
             });
-            self.state.flags.insert(Flags::OUTPUT_CLOSED);
             self.cancel_timer();
         }
     }
 
-    /// Closes a channel that is to close when done, if its handler has stopped producing. The
-    /// handler has not asked for that, so a write of its that was refused leaves the stream cut.
-    pub(in crate::channel) fn close_if_done(&mut self) {
-        let (state, flags) = (&*self.state, self.state.flags);
-        let is_closed = flags.any(Flags::OUTPUT_CLOSED);
-        if flags.any(Flags::CLOSE_WHEN_DONE) && (is_closed || !state.may_produce()) {
-            if self.status.output == Output::Behind && !is_closed {
-                self.status.output.note(Output::Torn);
-            }
-            self.close();
+    /// Notes an error that may have interrupted a reply. The handler's next write makes up for it.
+    pub(in crate::channel) fn note_error(&mut self) {
+        if !self.is_datagram() {
+            self.status.output.note(Output::Behind);
+        }
+    }
+
+    /// Closes a channel though its handler has not asked for that. If the handler has written nothing
+    /// since an error, it has not dealt with that, and the stream is cut.
+    pub(in crate::channel) fn close_unasked(&mut self) {
+        if self.status.output == Output::Behind && !self.state.flags.any(Flags::OUTPUT_CLOSED) {
+            self.status.output.note(Output::Torn);
+        }
+        self.close();
+    }
+
+    /// Closes a channel that is to close when done, if nothing more is going to be written to it.
+    pub(in crate::channel) fn close_if_done(&mut self, now: impl Fn() -> Instant) {
+        let flags = self.state.flags;
+        if flags.any(Flags::CLOSE_WHEN_DONE)
+            && self.state.life.is_open()
+            && (flags.any(Flags::OUTPUT_CLOSED)
+                || !self.state.may_produce() && !self.awaits_reply(now))
+        {
+            self.close_unasked();
+        }
+    }
+
+    /// Ends the channel because a part of its reply is lost, unless that reply had been completed.
+    pub(in crate::channel) fn cut_short(&mut self) {
+        if !self.state.flags.any(Flags::OUTPUT_CLOSED) && !self.is_datagram() {
+            self.flush();
+            self.abort();
         }
     }
 
@@ -81,7 +106,9 @@ impl Connection<'_> {
         // Input that has ended, or that waits to be offered again, has yet to be answered.
         let owes_reply =
             flags.any(Flags::NEW | Flags::INPUT_ENDED | Flags::REPLAY | Flags::WAITS_FOR_POOL);
-        let may_write = state.may_produce() || self.status.output != Output::Whole;
+        let may_write = state.may_produce()
+            || !self.balance().is_clear()
+            || self.commons.ledger.posted(self.index) > 0;
         // A relay cannot tell a pause in a reply from its end.
         let is_relay = state.partner != NIL;
         state.has_output()
@@ -105,11 +132,12 @@ impl Connection<'_> {
             }
             _ => Reason::Cut,
         };
-        if self.finish_transport(reason) && self.status.output.conclude(reason) {
-            self.finish()
-        } else {
-            self.abort()
+        if !(self.finish_transport(reason) && self.status.conclude(&*self.fd, reason)) {
+            return self.abort();
+        } else if reason == Reason::Asked && self.status.kind.is_stream() {
+            self.status.discard_all_input(&*self.fd);
         }
+        self.finish();
     }
 
     /// What follows from a step's send: writability, the end of output, and the end of a close.
@@ -129,7 +157,7 @@ impl Connection<'_> {
                 self.state.flags.insert(Flags::WRITABILITY_CHANGED);
             }
         }
-        self.close_if_done();
+        self.close_if_done(&now);
         let (life, flags) = (self.state.life, self.state.flags);
         if !flags.any(Flags::OUTPUT_CLOSED) || self.state.has_output() || life == Life::Connecting {
             return;
@@ -139,17 +167,28 @@ impl Connection<'_> {
         let has_sent_fin = self.status.output == Output::Ended;
         // Only a stream socket can end one direction, or lose output by closing.
         let has_input = !flags.any(Flags::INPUT_ENDED) && !life.is_connecting();
-        if !self.status.output.conclude(Reason::Asked) {
+        if !self.status.conclude(&*self.fd, Reason::Asked) {
             return self.abort();
         } else if !has_input || !self.status.kind.is_stream() {
             return self.finish();
         } else if !has_sent_fin && let Err(errno) = self.fd.shutdown_output() {
             self.mark_broken(errno);
         }
-        // Closing with input unread would send a reset, which can destroy output in flight.
         if life == Life::Closing {
             self.state.life.advance(Life::Lingering);
+            (self.state.wait, self.state.awaited) = (Wait::Nothing, Linger::default().0);
             self.commons.wheel.arm(timer(self.index), now() + self.commons.config.linger);
         }
+    }
+
+    /// Takes a look at a channel that lingers.
+    pub(super) fn linger_on(&mut self, now: Instant) {
+        let mut linger = Linger(self.state.awaited);
+        if !linger.goes_on(&*self.fd) {
+            return self.finish();
+        }
+        self.cancel_timer();
+        self.state.awaited = linger.0;
+        self.commons.wheel.arm(timer(self.index), now + LOOK);
     }
 }

@@ -1,6 +1,7 @@
 //! How a channel starts, what it does next, and how it ends. `state` has the drawing of its life.
 
 mod action;
+mod debts;
 mod dialing;
 mod ending;
 mod scheduling;
@@ -8,4 +9,5 @@ mod shutdown;
 mod start;
 mod steps;
 
+pub(super) use debts::Refusal;
 pub use start::Adoptable;

@@ -5,9 +5,10 @@ use crate::channel::connection::Host;
 use crate::channel::handler::Handler;
 use crate::channel::state::{Attention, Flags};
 use crate::event_loop::Core;
+use crate::io::Kind;
 use crate::observe::{Budget, Observation, Observer};
 use crate::queue::NIL;
-use crate::sys::{Interest, Platform, Poller, Trigger, Watch};
+use crate::sys::{Change, Interest, Platform, Poller, Trigger, Watch};
 use crate::usage::LEVEL_TRIGGERING;
 use crate::usage::{FOREIGN_WRITES, WATCHDOGS};
 
@@ -51,7 +52,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         self.in_hand = NIL;
         let mut connection = self.table.connection(index);
         let is_admitted = connection.is_admitted();
-        connection.state.flags.remove(Flags::READ_BEFORE_TIMER);
+        connection.state.flags.remove(Flags::READ_FIRST);
         let is_deferred = connection.next_action(is_admitted).is_some();
         if !is_admitted && !is_deferred && connection.next_action(true).is_some() {
             connection.wait_for_pool();
@@ -87,7 +88,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
 
     fn update_interest<O>(&mut self, core: &mut Core<P, O>, index: u32) {
         let connection = self.table.connection(index);
-        let flags = connection.state.flags;
+        let (flags, is_tcp) = (connection.state.flags, connection.status.kind == Kind::Tcp);
         let was = Interest::new(!flags.any(Flags::READ_UNWATCHED), flags.any(Flags::WRITE_WATCHED));
         let (interest, is_over) = (connection.level_interest(), connection.state.life.is_over());
         let is_level = self.table.trigger(index) == Some(Trigger::Level);
@@ -95,7 +96,19 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             return;
         }
         let watch = Watch { interest, ..self.table.sockets.watch(index, Trigger::Level) };
-        let changed = core.selector.poller.enqueue(self.table.fd(index), Some(was), watch);
+        let (poller, fd) = (&mut core.selector.poller, self.table.fd(index));
+        let changed = if is_tcp && [was, interest].contains(&Interest::NONE) {
+            // kqueue tells of a reset only through a filter. As an edge, this one stays quiet.
+            let alarm = Watch { interest: Interest::WRITE, trigger: Trigger::Edge, ..watch };
+            poller.forget(fd);
+            P::Poller::control(
+                poller.fd(),
+                fd,
+                Change::Add(if interest == Interest::NONE { alarm } else { watch }),
+            )
+        } else {
+            poller.enqueue(fd, Some(was), watch)
+        };
         let mut connection = self.table.connection(index);
         match changed {
             Ok(()) => {

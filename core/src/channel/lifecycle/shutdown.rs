@@ -1,18 +1,31 @@
 //! What a graceful shutdown does to a loop's channels.
 
-use crate::channel::state::{Attention, Flags};
+use crate::channel::connection::Connection;
+use crate::channel::state::{Attention, Flags, Life};
 use crate::channel::table::Table;
 use crate::event_loop::Context;
+use crate::io::Direction;
 use crate::sys::{OnPlatform, Platform, on_any_platform};
 use crate::time::Instant;
 
+impl Connection<'_> {
+    /// Has its handler told of the shutdown, after any request that has arrived already. A handler
+    /// would otherwise take a client from the backlog for an idle one.
+    pub(in crate::channel) fn note_shutdown(&mut self) {
+        self.state.flags.insert(Flags::SHUTDOWN_DUE | Flags::ACTIVE);
+        if self.state.life == Life::Open && self.status.kind.is_stream() {
+            self.state.flags.insert(Flags::READ_FIRST);
+            self.status.set_ready(Direction::Read, true);
+        }
+    }
+}
+
 impl<P: Platform> Table<P> {
-    /// Closes the listeners, and has every handler, present or future, told of the shutdown.
+    /// Drains the listeners, and has every handler, present or future, told of the shutdown.
     fn begin_draining(&mut self) {
-        self.acceptor.close_soon();
-        self.commons.is_draining = true;
-        self.list_where(&mut |connection| {
-            connection.state.flags.insert(Flags::SHUTDOWN_DUE | Flags::ACTIVE);
+        (self.acceptor.is_closing, self.commons.is_draining) = (true, true);
+        self.list_where(&mut |mut connection| {
+            connection.note_shutdown();
             true
         });
     }
@@ -31,12 +44,13 @@ impl OnPlatform for Look<'_, '_> {
         if !table.commons.is_draining {
             table.begin_draining();
         }
-        let (may_be_idle, mut are_all_closing) = (table.accounts_for(jobs), true);
+        let (may_be_idle, mut are_all_closing) =
+            (table.accounts_for(jobs), table.acceptor.is_empty());
         table.list_where(&mut |mut connection| {
             let is_quiet = !connection.state.flags.take(Flags::ACTIVE);
             let is_idle = is_quiet && may_be_idle && !connection.has_outstanding_work(*horizon);
             if is_idle {
-                connection.close();
+                connection.close_unasked();
             }
             are_all_closing &= !connection.state.life.is_open();
             is_idle || connection.state.attention == Attention::Routine
@@ -47,7 +61,8 @@ impl OnPlatform for Look<'_, '_> {
 
 impl Context<'_> {
     /// Closes each channel that has been quiet since the last call, and has no work outstanding
-    /// before `horizon`. The first call begins the shutdown. Returns whether none is left open.
+    /// before `horizon`. The first call begins the shutdown. Returns whether no channel or
+    /// listener is left open.
     pub(crate) fn close_idle_channels(&mut self, horizon: Instant) -> bool {
         on_any_platform(Look(self, horizon)).unwrap_or(true)
     }

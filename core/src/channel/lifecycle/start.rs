@@ -7,10 +7,11 @@ use crate::channel::api::Channel;
 use crate::channel::connection::watchdog;
 use crate::channel::state::{Life, Origin};
 use crate::channel::table::{LentTable, NO_CHANNELS, Table};
-use crate::error::{Rejected, Result};
+use crate::error::Result;
 use crate::event_loop::Context;
 use crate::io::{Direction, IntoParts, Kind, Socket};
 use crate::net::{Datagram, Listener, Pipe, SocketOptions, Stream};
+use crate::sync::Rejected;
 use crate::sys::{Native, OnPlatform, Platform, on_any_platform};
 use crate::usage::{ADOPTIONS, CONNECTS, WATCHDOGS};
 

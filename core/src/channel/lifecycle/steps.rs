@@ -51,7 +51,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             Action::Complete if COMPLETIONS.is_noted() => {
                 let descriptor = self.table.observed::<O>(index);
                 let service = Lent { handlers: Some(&self.handlers), ..self.table.lent().lend() };
-                let result = core.call(Activity::Listener, descriptor, |scheduler| {
+                let result = core.call_for(index, Activity::Listener, descriptor, |scheduler| {
                     complete_next(&mut Context { scheduler, service }, index)
                 });
                 if let Err(error) = result {
@@ -104,7 +104,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
                     handler.writability(channel, writable)
                 });
             }
-            Action::Timer if *life == Life::Lingering => connection.finish(),
+            Action::Timer if *life == Life::Lingering => connection.linger_on(core.now()),
             Action::Timer => {
                 flags.remove(Flags::TIMER_DUE);
                 self.tell(core, index, Activity::ChannelTimer, &mut |handler, channel| {
@@ -128,6 +128,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             }
             Action::ReportError => {
                 flags.remove(Flags::ERROR_DUE);
+                connection.note_error();
                 if let Some(error) = self.error.take() {
                     self.tell_error(core, index, error);
                 }

@@ -1,7 +1,7 @@
 //! Taking a write: into the queue, or straight to the kernel.
 //!
-//! Invariant: a write is queued or sent whole, or not at all. If that cannot be kept to, the
-//! connection is reset.
+//! Invariant: a write is queued or sent whole, or not at all. The connection is reset if that
+//! cannot be kept to, and after a refusal that its writer might not notice.
 
 use super::send::room;
 use crate::channel::connection::Connection;
@@ -19,6 +19,30 @@ pub(in crate::channel) fn too_far_behind(max_output: u32) -> Error {
 impl Connection<'_> {
     #[inline(never)]
     pub(in crate::channel) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.offer(bytes).inspect_err(|error| {
+            if error.kind() == ErrorKind::Full {
+                self.cut_short();
+            }
+        })
+    }
+
+    /// Sends what it can, and returns whether a write of `len` bytes is then worth making: it fits, or
+    /// waiting would not help. If not, the handler is told when there is room again.
+    pub(in crate::channel) fn make_room(&mut self, len: usize) -> bool {
+        self.flush();
+        let is_hopeless =
+            !self.state.takes_output() || len > self.commons.config.max_output as usize;
+        let fits = len <= room(self.state, self.commons) || self.is_datagram();
+        if !fits && !is_hopeless {
+            self.mark_unwritable();
+        }
+        fits || is_hopeless
+    }
+
+    /// A write that leaves it to the caller to account for a refusal.
+    #[inline(always)]
+    pub(in crate::channel) fn offer(&mut self, bytes: &[u8]) -> Result<()> {
+        self.heed_news();
         let (flags, config) = (self.state.flags, &self.commons.config);
         let (limit, shared_chunks) = (config.max_output, config.shared_chunks);
         if flags.any(Flags::OUTPUT_CLOSED) {
@@ -27,9 +51,7 @@ impl Connection<'_> {
             return self.send_datagram(bytes);
         } else if !self.status.kind.is_open_for(Direction::Write) {
             return Err(Error::invalid("the channel's descriptor is open only for reading"));
-        }
-        self.status.output.note(Output::Behind);
-        if bytes.len() > limit as usize {
+        } else if bytes.len() > limit as usize {
             return Err(Error::full(
                 "one write is larger than a channel may queue: max_output",
                 limit,

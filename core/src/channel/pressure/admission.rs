@@ -41,7 +41,7 @@ impl Connection<'_> {
             self.commons.pressure.new_wait = Some(Shortage::OutputPool);
         }
         // A timer that has had to wait must not judge the peer by input that has waited too.
-        self.state.flags.insert(Flags::WAITS_FOR_POOL | Flags::READ_BEFORE_TIMER);
+        self.state.flags.insert(Flags::WAITS_FOR_POOL | Flags::READ_FIRST);
     }
 }
 

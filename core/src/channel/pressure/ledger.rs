@@ -69,7 +69,7 @@ impl Ledger {
         if (word ^ key.generation) & GENERATION == 0 { word & !GENERATION } else { 0 }
     }
 
-    pub(super) fn posted(&self, index: u32) -> usize {
+    pub(in crate::channel) fn posted(&self, index: u32) -> usize {
         (self.posted[index as usize].load(Relaxed) & AMOUNT) as usize
     }
 

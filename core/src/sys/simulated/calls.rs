@@ -289,7 +289,8 @@ impl System for Simulated {
         self.call(("waitpid", None), |kernel| kernel.reap(id), |_| 0)
     }
 
-    fn signal_child(&self, id: u32, signal: Signal) -> Outcome<()> {
+    /// A simulated child is alone in its group.
+    fn signal_child(&self, id: u32, signal: Signal, _: bool) -> Outcome<()> {
         self.call(("kill", None), |kernel| kernel.signal_child(id, signal), |_| 0)
     }
 }
@@ -379,6 +380,14 @@ impl Descriptor for Fd {
             })
         };
         self.platform.dialect().set(self, setting, call)
+    }
+
+    fn keep_alive(&self) -> Outcome<u16> {
+        self.command("getsockopt", |kernel, id| Ok(kernel.socket(id)?.keep_alive))
+    }
+
+    fn resets_on_close(&self) -> Outcome<bool> {
+        self.command("getsockopt", |kernel, id| Ok(kernel.socket(id)?.reset_on_close))
     }
 
     fn set_for_datagrams(&self, option: DatagramOption) -> Outcome<()> {

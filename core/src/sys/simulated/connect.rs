@@ -57,6 +57,7 @@ impl Kernel {
             send_buffer: self.config.send_buffer,
             receive_buffer: self.config.receive_buffer,
             reset_on_close: false,
+            keep_alive: 0,
             reuse_address: false,
             reuse_port: false,
             serves_ipv4: self.habits().ipv6_serves_ipv4,
@@ -89,7 +90,8 @@ impl Kernel {
             Setting::ResetOnClose(on) => socket.reset_on_close = on,
             Setting::ReusePort(on) => socket.reuse_port = on,
             Setting::ReuseAddress(on) => socket.reuse_address = on,
-            Setting::NoDelay(_) | Setting::KeepAlive(_) => {}
+            Setting::KeepAlive(seconds) => socket.keep_alive = seconds,
+            Setting::NoDelay(_) => {}
         }
         Ok(())
     }
@@ -291,13 +293,17 @@ impl Kernel {
 
     /// Makes the server's end of a connection, and queues it to be accepted.
     fn admit(&mut self, client: Id, listener: Id) -> Id {
-        let accepted = self.create(Object::Gone);
+        let (accepted, habits) = (self.create(Object::Gone), self.habits());
         let near = self.stream(client).expect("the client is connecting");
         near.peer = Some(accepted);
         let (local, remote) = (near.remote, near.socket.local);
         if let Object::Listening(listening) = self.object(listener) {
             listening.queue.push_back(accepted);
-            let socket = Socket { local, ..listening.socket };
+            let mut socket = Socket { local, ..listening.socket };
+            socket.reset_on_close &= habits.passes_on_zero_linger;
+            if socket.keep_alive > 0 && !habits.passes_on_keep_alive_time {
+                socket.keep_alive = 2 * 60 * 60;
+            }
             *self.object(accepted) = Object::Stream(Stream::accepted(socket, remote, client));
         }
         self.notify(listener, Cause::Input);

@@ -30,6 +30,10 @@ pub(super) struct Habits {
     pub(super) accepts_after_reset: bool,
     /// A client stays in the backlog when `accept` finds no descriptor (`accept_nocancel`).
     pub(super) keeps_client_at_limit: bool,
+    /// An accepted socket has its listener's zero linger, and not 120 s (`tcp_attach`).
+    pub(super) passes_on_zero_linger: bool,
+    /// It has its listener's time of keep-alive, and not two hours (`tcp_input`).
+    pub(super) passes_on_keep_alive_time: bool,
     /// What a backlog of zero means (`solisten`).
     pub(super) backlog_of_zero: usize,
     /// The error of a Unix connect that meets a full backlog (`unp_connect`).
@@ -65,6 +69,8 @@ const LINUX: Habits = Habits {
     answers_when_ended: true,
     accepts_after_reset: true,
     keeps_client_at_limit: true,
+    passes_on_zero_linger: true,
+    passes_on_keep_alive_time: true,
     backlog_of_zero: 0,
     full_unix_backlog: ErrorKind::WouldBlock,
     ipv6_serves_ipv4: true,
@@ -83,6 +89,7 @@ const BSD: Habits = Habits {
     unread_input_resets_unix: false,
     early_write: ErrorKind::NotConnected,
     remembers_unix_peer: false,
+    passes_on_zero_linger: false,
     full_unix_backlog: ErrorKind::ConnectionRefused,
     binds_overlap: true,
     sends_to_when_connected: false,
@@ -106,6 +113,7 @@ const DARWIN: Habits = Habits {
     shuts_down_twice: false,
     answers_when_ended: false,
     keeps_client_at_limit: false,
+    passes_on_keep_alive_time: false,
     backlog_of_zero: 128,
     largest_buffer: 7_456_540,
     datagram_buffers: Some((9216, 196_724)),

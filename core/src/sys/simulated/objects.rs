@@ -62,6 +62,8 @@ pub(super) struct Socket {
     pub(super) send_buffer: usize,
     pub(super) receive_buffer: usize,
     pub(super) reset_on_close: bool,
+    /// The seconds before its first probe. None is ever sent, since no simulated peer vanishes.
+    pub(super) keep_alive: u16,
     pub(super) reuse_address: bool,
     pub(super) reuse_port: bool,
     /// Whether, as an IPv6 socket, it takes IPv4 too.

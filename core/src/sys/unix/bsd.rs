@@ -1,5 +1,5 @@
 //! The raw calls of macOS and FreeBSD under the kqueue poller.
-#![expect(unsafe_code, reason = "`kevent`, which takes bare numbers, and two calls of libc")]
+#![expect(unsafe_code, reason = "`kevent`, which takes bare numbers, and calls that rustix lacks")]
 
 use core::ffi::{c_char, c_int};
 use core::mem::MaybeUninit;
@@ -33,8 +33,29 @@ const_assert_eq!(kqueue::EOF, EventFlags::EOF.bits());
 /// These kernels have no `MSG_MORE`.
 pub(super) const MORE: SendFlags = SendFlags::empty();
 
-pub(super) fn unsent(_: &OwnedFd) -> io::Result<usize> {
-    Err(io::Errno::NOTSUP)
+#[cfg(target_vendor = "apple")]
+pub(super) fn unsent(fd: &OwnedFd) -> io::Result<usize> {
+    unsafe extern "C" {
+        fn getsockopt(fd: c_int, level: c_int, name: c_int, to: *mut c_int, len: *mut u32)
+        -> c_int;
+    }
+    const SOL_SOCKET: c_int = 0xffff;
+    const SO_NWRITE: c_int = 0x1024;
+    let (mut unsent, mut len) = (0, size_of::<c_int>() as u32);
+    // SAFETY: the call writes at most `len` bytes through the first pointer, and then `len`.
+    match unsafe { getsockopt(fd.as_raw_fd(), SOL_SOCKET, SO_NWRITE, &mut unsent, &mut len) } {
+        0 => Ok(unsent as usize),
+        _ => Err(io::Errno::NOTSOCK),
+    }
+}
+
+#[cfg(not(target_vendor = "apple"))]
+pub(super) fn unsent(fd: &OwnedFd) -> io::Result<usize> {
+    use rustix::ioctl::{Getter, Opcode, ioctl};
+
+    const FIONWRITE: Opcode = 0x4004_6677;
+    // SAFETY: this request writes one `int`, and changes nothing.
+    unsafe { ioctl(fd, Getter::<FIONWRITE, c_int>::new()) }.map(|len| len as usize)
 }
 
 // rustix has neither on these systems, where libc is always linked.

@@ -31,6 +31,7 @@ pub(super) fn reap(id: u32, may_block: bool) -> Result<Option<Exit>> {
     }))
 }
 
-pub(super) fn signal(id: u32, signal: Signal) -> Result<()> {
-    process::kill_process(pid(id)?, raw_signal(signal))
+pub(super) fn signal(id: u32, signal: Signal, to_group: bool) -> Result<()> {
+    let kill = if to_group { process::kill_process_group } else { process::kill_process };
+    kill(pid(id)?, raw_signal(signal))
 }

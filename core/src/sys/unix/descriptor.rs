@@ -21,7 +21,14 @@ use crate::sys::{
 fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
     Ok(match setting {
         Setting::NoDelay(on) => sockopt::set_tcp_nodelay(socket, on),
-        Setting::KeepAlive(on) => sockopt::set_socket_keepalive(socket, on),
+        Setting::KeepAlive(0) => sockopt::set_socket_keepalive(socket, false),
+        Setting::KeepAlive(seconds) => {
+            let time = |seconds: u16| Duration::from_secs(seconds.into());
+            // Only TCP has the times. Kernels give up after 8 or 9 probes.
+            _ = sockopt::set_tcp_keepidle(socket, time(seconds))
+                .and_then(|()| sockopt::set_tcp_keepintvl(socket, time(seconds.div_ceil(6))));
+            sockopt::set_socket_keepalive(socket, true)
+        }
         Setting::ReuseAddress(on) => sockopt::set_socket_reuseaddr(socket, on),
         Setting::ReusePort(on) => sockopt::set_socket_reuseport(socket, on),
         Setting::ResetOnClose(on) => {
@@ -189,6 +196,15 @@ impl Descriptor for OwnedFd {
 
     fn set(&self, setting: Setting) -> Outcome<()> {
         DIALECT.set(self, setting, |setting| set_option(self, setting))
+    }
+
+    fn keep_alive(&self) -> Outcome<u16> {
+        let idle = sockopt::socket_keepalive(self)?.then(|| sockopt::tcp_keepidle(self));
+        Ok(idle.transpose()?.map_or(0, |idle| idle.as_secs().try_into().unwrap_or(u16::MAX)))
+    }
+
+    fn resets_on_close(&self) -> Outcome<bool> {
+        Ok(sockopt::socket_linger(self)? == Some(Duration::ZERO))
     }
 
     fn set_for_datagrams(&self, option: DatagramOption) -> Outcome<()> {

@@ -136,8 +136,8 @@ impl System for Native {
         child::reap(id, may_block).map_err(process_failure)
     }
 
-    fn signal_child(&self, id: u32, signal: Signal) -> Outcome<()> {
-        child::signal(id, signal).map_err(process_failure)
+    fn signal_child(&self, id: u32, signal: Signal, to_group: bool) -> Outcome<()> {
+        child::signal(id, signal, to_group).map_err(process_failure)
     }
 }
 

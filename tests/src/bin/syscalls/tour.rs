@@ -97,7 +97,7 @@ fn serving() {
     });
 
     let (near, _far) = pair();
-    part("Idle timeouts", || {
+    part("Serving", || {
         let handler =
             || Pipeline::new().inbound(IdleTimeout::new(Duration::from_millis(20))).inbound(Echo);
         serve(handler, |context| Ok(context.adopt(near)?))

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bareloop::sim::{Failure, Simulated, Simulation};
 use bareloop::{Channel, Handler, Listener, Result};
 
+use super::steps::Rest;
 use super::{Ender, Exchange, FAILED, Hitch, World, loop_ender};
 use crate::tight_limits;
 
@@ -48,7 +49,7 @@ impl Replier {
         }
     }
 
-    fn end_part(&mut self, channel: &mut Channel<'_>, exchange: &Exchange) -> Result<()> {
+    fn end_part(&mut self, channel: &mut Channel<'_>, exchange: &Arc<Exchange>) -> Result<()> {
         if std::mem::replace(&mut self.phase, Phase::Done) == Phase::SecondPart {
             if !exchange.stays_open {
                 channel.close();
@@ -75,6 +76,10 @@ impl Replier {
                     }
                 })?;
                 Phase::Waiting
+            }
+            Hitch::Steps => {
+                let (world, exchange) = (self.world.clone(), exchange.clone());
+                return Rest { world, exchange, taken: 0 }.take_step(channel);
             }
             Hitch::Sleep => {
                 channel.set_timer(exchange.delay);

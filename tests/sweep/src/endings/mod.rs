@@ -1,4 +1,5 @@
-//! Replies of a known length, which fail, time out, are aborted, pause, or meet a shutdown.
+//! Replies of a known length, which are put off, refused, fail, time out, are aborted, or meet a
+//! shutdown.
 //!
 //! Invariant: a client that saw a clean end has everything that the server meant to send. A server
 //! means to send a reply from the moment that it has read the request.
@@ -6,6 +7,7 @@
 mod channel;
 mod client;
 mod port;
+mod steps;
 mod task;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,6 +18,7 @@ use bareloop::file::{Pool, PoolConfig};
 use bareloop::sim::{Failure, Random, Simulated, Simulation};
 use bareloop::{Error, Handle, Listener, SocketOptions};
 use client::End;
+use steps::Step;
 
 use crate::{check_leaks, micros};
 
@@ -53,6 +56,8 @@ enum Hitch {
     Job,
     /// The second part waits for `delay`.
     Sleep,
+    /// The second part is sent in [steps](steps), with no pause of the input.
+    Steps,
 }
 
 /// One client's request and its reply.
@@ -61,6 +66,7 @@ struct Exchange {
     hitch: Hitch,
     hitch_at: usize,
     delay: Duration,
+    steps: Vec<Step>,
     /// After the reply, the server waits for more input instead of closing.
     stays_open: bool,
     is_requested: AtomicBool,
@@ -73,10 +79,12 @@ impl Exchange {
         let hitches =
             [Hitch::None, Hitch::Fail, Hitch::TimeOut, Hitch::Abort, Hitch::Job, Hitch::Sleep];
         let len = 1 << random.range(1..15);
+        let hitch_at = random.range(0..len);
         Self {
             reply: random.bytes(len),
-            hitch: hitches[random.range(0..hitches.len())],
-            hitch_at: random.range(0..len),
+            hitch: hitches.get(random.range(0..2 * hitches.len())).copied().unwrap_or(Hitch::Steps),
+            hitch_at,
+            steps: steps::plan(random, hitch_at..len),
             delay: micros(random, 10_000),
             stays_open: random.one_in(3),
             is_requested: AtomicBool::new(false),

@@ -1,4 +1,4 @@
-//! The replies as completion handlers. An operation is refused only after the port's shutdown.
+//! The replies as completion handlers.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use bareloop::Listener;
 use bareloop::port::{PortConfig, PortListener, PortStream};
 use bareloop::sim::{Failure, Simulated, Simulation};
 
-use super::{Ender, Exchange, FAILED, Hitch, World};
+use super::{Ender, Exchange, FAILED, Hitch, World, steps};
 
 fn accept(listener: &PortListener<Simulated>, world: Arc<World>) {
     _ = listener.accept().then(|accepted| {
@@ -38,6 +38,7 @@ fn meet_hitch(stream: PortStream<Simulated>, world: &World, exchange: Arc<Exchan
         Hitch::Fail => std::panic::resume_unwind(Box::new(FAILED)),
         Hitch::TimeOut => _ = write().timeout(exchange.delay).then(drop),
         Hitch::Abort => drop(write().future()),
+        Hitch::Steps => steps::take_on_a_port(&stream, exchange, 0),
         // A port has no timers, so a job does the sleeping too.
         Hitch::Job | Hitch::Sleep => {
             let job = world.pool.run(world.work(exchange.delay));

@@ -6,13 +6,13 @@ use bareloop::sim::{Failure, Simulated, Simulation};
 use bareloop::task::{AsyncListener, AsyncStream, Runtime, RuntimeConfig};
 use bareloop::{Listener, Result};
 
-use super::{Ender, FAILED, Hitch, World, loop_ender};
+use super::{Ender, FAILED, Hitch, World, loop_ender, steps};
 
 async fn reply(
     runtime: Runtime<Simulated>,
     mut stream: AsyncStream<Simulated>,
     world: Arc<World>,
-) -> Result<()> {
+) -> Result<Result<()>> {
     let mut request = [0];
     stream.read_exact(&mut request).await?;
     let exchange = world.begin_reply(request[0]);
@@ -23,21 +23,22 @@ async fn reply(
         Hitch::Fail => return Err(FAILED),
         // The timeout is not passed on, so only the unfinished write shows that the reply is cut.
         Hitch::TimeOut => {
-            return runtime.timeout(delay, stream.write_all(second)).await.unwrap_or(Ok(()));
+            return runtime.timeout(delay, stream.write_all(second)).await.or(Ok(Ok(())));
         }
         Hitch::Abort => {
             let (second, sleep) = (second.to_vec(), runtime.sleep(delay));
             let writer = runtime.spawn(async move { stream.write_all(&second).await })?;
-            return sleep.await.map(|()| writer.abort());
+            return sleep.await.map(|()| writer.abort()).map(Ok);
         }
         Hitch::Job => world.pool.run(world.work(delay)).await??,
+        Hitch::Steps => return steps::take_in_a_task(&runtime, stream, &exchange).await,
         Hitch::Sleep => runtime.sleep(delay).await?,
     }
     stream.write_all(second).await?;
     if exchange.stays_open {
         stream.read(&mut request).await?;
     }
-    Ok(())
+    Ok(Ok(()))
 }
 
 async fn serve(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bareloop::{Channel, ChannelHandle, ErrorKind, Milestone, Result};
+use bareloop::{Channel, ChannelHandle, Error, ErrorKind, Milestone, Rejected, Result};
 
 use super::World;
 use super::legs::LEGS;
@@ -103,9 +103,11 @@ impl Parcel {
     fn go_home(self) -> Result<()> {
         let Some(Home { channel, has_room }) = self.home.clone() else { return Ok(()) };
         if !has_room {
-            return Ok(channel.post(move |channel| self.proceed(|own| own.unpack(channel)))?);
+            return channel
+                .post(move |channel| self.proceed(|own| own.unpack(channel)))
+                .map_err(take_back);
         }
-        channel.write(self.bytes.clone())?;
+        channel.write(self.bytes.clone()).map_err(take_back)?;
         self.persist(move |parcel| parcel.resume_when_written(&channel));
         Ok(())
     }
@@ -116,7 +118,7 @@ impl Parcel {
         } else if self.bytes.len() <= channel.room() && self.world.pick(2) == 0 {
             channel.write(&self.bytes)?;
         } else {
-            channel.write_buffer(self.bytes.clone())?;
+            channel.write_buffer(self.bytes.clone()).map_err(take_back)?;
         }
         if channel.when(Milestone::Written, |channel, _| channel.resume_reading()).is_err() {
             channel.resume_reading();
@@ -130,4 +132,11 @@ impl Parcel {
             context.channel(id).iter_mut().for_each(Channel::resume_reading);
         })
     }
+}
+
+/// The parcel is going to be tried again, so its refusal leaves no hole.
+fn take_back<T>(rejected: Rejected<T>) -> Error {
+    let error = rejected.error();
+    rejected.into_inner();
+    error
 }

@@ -67,7 +67,10 @@ impl Session {
                 for (to, handle) in world.listeners() {
                     let (mut context, bytes) = (channel.context(), &world.body[..world.chunk_size]);
                     // Such a write may be refused, but must not cost its target the connection.
-                    if context.channel(handle.id()).is_some_and(|mut to| to.write(bytes).is_ok()) {
+                    if context
+                        .channel(handle.id())
+                        .is_some_and(|mut to| to.try_write(bytes) == Ok(true))
+                    {
                         world.with(to, |record| record.broadcast_bytes += bytes.len());
                     }
                 }

@@ -85,7 +85,7 @@ fn a_socket_that_is_dropped_while_a_duplicate_lives_is_heard_of_no_more() {
     let (mut event_loop, runtime) = start_on(&platform, RuntimeConfig::new());
     let (near, far) = connection(&platform);
     let duplicate = near.try_clone().unwrap();
-    drop(runtime.adopt(near).unwrap());
+    runtime.adopt(near).unwrap().abort();
     assert_eq!(event_loop.drive(), Ok(Resume::WhenReadable));
     let mut watcher = Selector::new_with(platform.to_owned(), WakerKind::Native).unwrap();
     watcher.register(&event_loop, 0, Interest::READ, Trigger::Level).unwrap();

@@ -83,8 +83,11 @@ fn data_and_its_end_that_arrive_before_the_poll_are_all_read() {
             let (mut client, mut server) = net.pair().await;
             client.write_all(b"last words").await.unwrap();
             spend(&net.platform, MILLISECOND);
-            client.set_options(SocketOptions::new().reset_on_close(is_reset)).unwrap();
-            drop(client);
+            if is_reset {
+                client.abort()
+            } else {
+                drop(client)
+            }
             spend(&net.platform, MILLISECOND);
             let (bytes, end) = read_to_end(&mut server).await;
             assert_eq!(end, is_reset.then_some(ErrorKind::ConnectionReset));

@@ -61,27 +61,29 @@ fn with_no_pool_left_a_reply_larger_than_the_reserve_goes_straight_to_the_kernel
 }
 
 #[test]
-fn a_write_past_the_cap_is_refused_whole() {
-    both(|config| {
-        let (outcomes, config) = (Log::new(), config.watermarks(1000, 2000).max_output(10_000));
-        let log = outcomes.share();
-        let mut rig = Rig::serving(config, move |_, call, channel| {
-            if *call == Call::Open {
-                log.push((0, channel.write(&[9; 10_001]).unwrap_err().to_string()));
-                let refusal = (0..)
-                    .find_map(|count| Some((count, channel.write(&[1; 100]).err()?.to_string())));
-                log.push(refusal.unwrap());
-                channel.close();
-            }
-            Ok(())
+fn a_write_past_the_cap_names_it_and_resets_the_peer() {
+    for (len, reason) in [
+        (10_001, "one write is larger than a channel may queue"),
+        (100, "the peer is too far behind"),
+    ] {
+        both(|config| {
+            let (refusals, config) = (Log::new(), config.watermarks(1000, 2000).max_output(10_000));
+            let log = refusals.share();
+            let mut rig = Rig::serving(config, move |_, call, channel| {
+                if *call == Call::Open {
+                    let refusal = std::iter::repeat_with(|| channel.write(&vec![1; len]))
+                        .find_map(Result::err);
+                    log.push(refusal.unwrap().to_string());
+                    channel.close();
+                }
+                Ok(())
+            });
+            let mut peer = rig.connect();
+            rig.until(|_| peer.has_ended());
+            assert_eq!(refusals.get(), [format!("{reason}: max_output is 10000")]);
+            assert_eq!(peer.end, Some(Err(ErrorKind::ConnectionReset)));
         });
-        let mut peer = rig.connect();
-        rig.until(|_| peer.has_ended());
-        let [(_, too_large), (count, too_far)] = &outcomes.get()[..] else { panic!() };
-        assert_eq!(too_large, "one write is larger than a channel may queue: max_output is 10000");
-        assert_eq!(too_far, "the peer is too far behind: max_output is 10000");
-        assert!(peer.received == vec![1; 100 * count] && peer.end == Some(Ok(())));
-    });
+    }
 }
 
 #[test]
@@ -161,7 +163,7 @@ fn a_loop_on_is_writable_ends_and_is_called_again() {
 }
 
 #[test]
-fn a_paused_channel_is_idle_even_with_input_and_a_reset_waiting() {
+fn a_paused_channel_is_idle_even_with_input_and_its_end_waiting() {
     both(|config| {
         let mut rig = Rig::serving(config, |_, call, channel| {
             if *call == Call::Open {
@@ -172,14 +174,12 @@ fn a_paused_channel_is_idle_even_with_input_and_a_reset_waiting() {
         let peer = rig.connect();
         peer.stream.write(b"kept").unwrap();
         rig.assert_idle();
-        peer.reset();
+        peer.stream.shutdown_output().unwrap();
         rig.assert_idle();
         assert_eq!(rig.calls_of(0), [Call::Open]);
         rig.event_loop.context().for_each_channel(|channel| channel.resume_reading());
         rig.assert_idle();
-        assert!(
-            matches!(&rig.calls_of(0)[1..], [data, Call::Error(_), Call::Closed] if *data == read("kept"))
-        );
+        assert_eq!(rig.calls_of(0)[1..3], [read("kept"), Call::End]);
     });
 }
 

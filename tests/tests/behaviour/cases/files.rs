@@ -98,9 +98,14 @@ fn a_channel_takes_one_short_file_at_a_time_and_refuses_what_it_cannot_send() {
         );
         channel.write_file(&file, 0..20_000).unwrap();
         assert!(!channel.is_writable());
-        assert_eq!(channel.write_file(&file, 0..20_000).unwrap_err().kind(), ErrorKind::Full);
     });
     rig.until_with(&mut disk, |_| peer.pump() == 20_000);
+    rig.on_channel(|channel| {
+        channel.write_file(&file, 0..20_000).unwrap();
+        assert_eq!(channel.write_file(&file, 0..20_000).unwrap_err().kind(), ErrorKind::Full);
+    });
+    rig.until_with(&mut disk, |_| peer.has_ended());
+    assert_eq!(peer.end, Some(Err(ErrorKind::ConnectionReset)));
     let socket = Datagram::bind_with(&rig.platform, "127.0.0.1:0", SocketOptions::new()).unwrap();
     let refusal = rig.event_loop.context().adopt(socket).unwrap().write_file(&file, 0..1);
     assert_eq!(refusal.unwrap_err().kind(), ErrorKind::InvalidInput);

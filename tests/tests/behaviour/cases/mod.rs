@@ -6,6 +6,7 @@ mod async_sockets;
 mod backpressure;
 mod closing;
 mod completions;
+mod departures;
 mod endings;
 mod failures;
 mod files;

@@ -126,8 +126,11 @@ fn a_message_from_a_handle_that_cannot_be_written_resets_its_channel() {
     rig.until(|rig| rig.event_loop.context().channel_count() == 1);
     rig.event_loop.context().for_each_channel(|channel| handle = Some(channel.handle()));
     let handle = handle.unwrap();
-    let too_long = Error::from(handle.write_message(vec![0; 600_000]).unwrap_err());
-    assert_eq!(too_long.kind(), ErrorKind::InvalidInput);
+    let too_long = handle.write_message(vec![0; 600_000]).unwrap_err();
+    assert_eq!(
+        (too_long.error().kind(), too_long.into_inner().len()),
+        (ErrorKind::InvalidInput, 600_000)
+    );
     handle.write_message(*b"one").unwrap();
     rig.until(|_| peer.pump() == 5);
     handle.write_message(*b"refuse").unwrap();

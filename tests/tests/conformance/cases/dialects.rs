@@ -55,6 +55,17 @@ fn a_connection_that_is_gone_takes_options_and_has_no_peer() {
 }
 
 #[test]
+fn a_listener_that_resets_on_close_passes_that_on() {
+    let case = Case::new();
+    let listener = case.listen("127.0.0.1:0", RESET);
+    let client = case.connect(&listener);
+    case.until(&listener, READ, Event::is_readable);
+    drop(listener.accept().unwrap());
+    case.until(&client, READ, Event::is_read_closed);
+    assert_eq!(kind(client.read(&mut [0])), Some(ErrorKind::ConnectionReset));
+}
+
+#[test]
 fn a_write_while_connecting_would_block() {
     let case = Case::new();
     let listener = case.listen("127.0.0.1:0", SocketOptions::new().backlog(1));

@@ -72,12 +72,14 @@ fn a_handler_that_closes_before_it_returns_an_error_ends_cleanly() {
 }
 
 #[test]
-fn an_idle_timeout_resets_a_channel_that_is_paused_in_mid_reply() {
-    let stage = OnRead(|channel| channel.write(HALF).map(|()| channel.pause_reading()));
+fn an_idle_timeout_resets_a_channel_that_is_paused_for_a_peer_that_does_not_read() {
+    let stage =
+        OnRead(|channel| channel.write(&vec![0; 1 << 20]).map(|()| channel.pause_reading()));
     let mut rig =
         rig_of(|| Pipeline::new().inbound(IdleTimeout::new(QUIET)).inbound(stage.clone()));
     let mut peer = rig.request();
-    rig.let_arrive();
+    rig.until(|rig| rig.event_loop.context().channel_count() == 1);
+    rig.until(|rig| rig.event_loop.context().channel_count() == 0);
     assert_eq!(rig.end_of(&mut peer), RESET);
 }
 

@@ -4,10 +4,14 @@
 //! The port's cases are in `port::endings`, beside the port's rig.
 
 mod channels;
+mod deferred;
+pub(super) mod lingering;
 mod outstanding;
 mod panics;
+mod refusals;
 mod streaming;
 mod task_errors;
+mod task_failures;
 mod task_shutdown;
 mod tasks;
 
@@ -18,6 +22,7 @@ use bareloop::pipeline::{Inbound, Next};
 use bareloop::task::{AsyncStream, Runtime, RuntimeConfig, Tasks};
 
 use super::failures::{OOPS, boom};
+use super::futures::start_on;
 use super::*;
 
 /// How a stream has ended, as its peer saw it. `None` means that it is still open.

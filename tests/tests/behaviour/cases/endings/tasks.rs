@@ -8,7 +8,7 @@ use super::super::futures::kind;
 use super::*;
 
 /// Spawns `task` with a stream, and returns how the stream ends and what its peer has received.
-fn outcome_of<T: 'static>(
+pub(super) fn outcome_of<T: 'static>(
     task: impl AsyncFnOnce(Runtime<P>, AsyncStream<P>) -> T + 'static,
 ) -> (End, Vec<u8>) {
     let (mut rig, runtime, stream, mut peer) = async_connection();

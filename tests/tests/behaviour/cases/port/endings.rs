@@ -2,6 +2,7 @@
 
 use bareloop::port::Accepted;
 
+use super::super::endings::lingering::{LATE, OWED, ROOMY};
 use super::super::endings::{CLEAN, End, HALF, PROMPTLY, RESET};
 use super::super::failures::boom;
 use super::*;
@@ -120,4 +121,69 @@ fn a_shutdown_resets_a_stream_that_is_held_in_mid_reply_with_nothing_pending() {
     dock.finish(near.write_all(HALF).future()).result.unwrap();
     dock.threads.port.shutdown();
     assert_eq!(dock.end_of(&mut far), RESET);
+}
+
+#[test]
+fn a_dropped_or_closed_stream_lingers_while_its_peer_is_owed_bytes() {
+    for (closes, delay) in [(false, LATE), (true, QUIET)] {
+        let mut dock = Dock::new(2);
+        let (near, mut far) = dock.pair();
+        near.set_options(ROOMY).unwrap();
+        dock.finish(near.write_all(pattern(1, OWED)).future()).result.unwrap();
+        let _held = closes.then_some(near).inspect(PortStream::close);
+        let deadline = now(&dock.platform) + delay;
+        while let Some(left) = deadline.checked_sub(now(&dock.platform)).filter(|it| !it.is_zero())
+        {
+            dock.threads.pass(left);
+        }
+        far.stream.write(b"\r\n").unwrap();
+        dock.threads.pass(MILLISECOND);
+        assert_eq!((dock.end_of(&mut far), far.received.len()), (CLEAN, OWED));
+    }
+}
+
+#[test]
+fn a_write_that_is_refused_resets_the_peer_unless_its_buffer_is_taken_back() {
+    for takes_it_back in [false, true] {
+        let mut dock = Dock::new(2);
+        let (near, mut far) = dock.pair();
+        let first = near.write_all(pattern(1, LEN)).future();
+        let refused = near.write_all(HALF).then(drop).unwrap_err();
+        let taken_back = takes_it_back.then(|| refused.into_inner());
+        dock.until(|| (far.pump() == LEN || far.end.is_some()).then_some(()));
+        drop(dock.finish(first));
+        taken_back.into_iter().for_each(|rest| _ = near.write_all(rest).then(drop).unwrap());
+        drop(near);
+        assert_eq!(dock.end_of(&mut far), if takes_it_back { CLEAN } else { RESET });
+    }
+}
+
+#[test]
+fn a_pending_read_tells_of_a_reset_while_the_reply_is_prepared() {
+    let mut dock = Dock::new(2);
+    let (near, far) = dock.pair();
+    let reading = near.read([0]).future();
+    far.reset();
+    assert_eq!(kind(dock.finish(reading).result), Some(ErrorKind::ConnectionReset));
+}
+
+#[test]
+fn a_listener_that_is_shut_down_gives_its_backlog_and_then_closes() {
+    let mut dock = Dock::new(2);
+    let listener = Listener::bind_with(&dock.platform, "127.0.0.1:0", SMALL).unwrap();
+    let address = listener.local_address().unwrap();
+    let listener = dock.threads.port.listen(listener).unwrap();
+    let clients = [(); 3].map(|()| Stream::connect_with(&dock.platform, address, SMALL).unwrap());
+    dock.until(|| clients.iter().all(|client| client.is_connected().unwrap()).then_some(()));
+    listener.shutdown();
+    let outcomes = [(); 4].map(|()| kind(dock.finish(listener.accept().future()).result));
+    assert_eq!(outcomes, [None, None, None, Some(ErrorKind::Closed)]);
+    assert_eq!(kind(listener.local_address()), Some(ErrorKind::Closed));
+}
+
+#[test]
+fn a_stream_that_lingers_gives_its_slot_to_another() {
+    let mut dock = Dock::with(PortConfig::new().max_sockets(1), 2);
+    let mut peers = [(); 3].map(|()| dock.pair().1);
+    assert_eq!(peers.each_mut().map(|peer| dock.end_of(peer)), [CLEAN; 3]);
 }

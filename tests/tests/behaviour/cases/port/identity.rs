@@ -66,12 +66,12 @@ fn a_cancel_from_the_same_batch_ends_an_operation_once_and_takes_no_byte() {
 }
 
 #[test]
-fn a_handler_that_closes_with_input_queued_reads_no_more_of_it() {
+fn a_handler_that_aborts_with_input_queued_reads_no_more_of_it() {
     let mut dock = Dock::new(2);
     let ((near, far), (sender, refusal)) = (connection(&dock.platform), mpsc::channel());
     let (duplicate, near) = (near.try_clone().unwrap(), dock.threads.port.adopt(near).unwrap());
     let handler = move |read: Transfer<_, P>| {
-        read.stream.close();
+        read.stream.abort();
         sender.send(read.stream.read([0]).then(drop).unwrap_err().error().kind()).unwrap();
     };
     near.read([0]).then(handler).unwrap();
@@ -102,7 +102,7 @@ fn a_socket_that_is_closed_while_a_duplicate_lives_leaves_the_port_idle() {
     let (near, far) = connection(&dock.platform);
     let (duplicate, near) = (near.try_clone().unwrap(), dock.threads.port.adopt(near).unwrap());
     let reading = near.read([0]).future();
-    near.close();
+    near.abort();
     assert_eq!(kind(dock.finish(reading).result), Some(ErrorKind::Closed));
     far.write(b"x").unwrap();
     await_unread(&dock.platform, &duplicate, 1);

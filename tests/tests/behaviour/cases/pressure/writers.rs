@@ -35,7 +35,7 @@ fn fill(rig: &mut Rig, handle: &ChannelHandle, size: usize) -> usize {
     let mut taken = 0;
     loop {
         let before = taken;
-        while handle.write(&BODY[taken..][..size]).is_ok() {
+        while handle.write(&BODY[taken..][..size]).map_err(Rejected::into_inner).is_ok() {
             taken += size;
         }
         if taken == before {
@@ -51,8 +51,11 @@ fn a_handle_cannot_write_beyond_max_output_and_what_it_did_write_arrives() {
         let (mut rig, mut peers, handles) = subscribe(ChannelConfig::new(), 1);
         let taken = fill(&mut rig, &handles[0], size);
         assert!((MIB..MIB + 2 * size + IN_KERNEL).contains(&taken), "{taken} in writes of {size}");
-        let refusal = handles[0].write("x").unwrap_err().error();
-        assert!(refusal.kind() == ErrorKind::Full && refusal.to_string().contains("max_output"));
+        let refusal = handles[0].write("x").unwrap_err();
+        assert!(
+            refusal.error().kind() == ErrorKind::Full && refusal.to_string().contains("max_output")
+        );
+        refusal.into_inner();
         rig.assert_receive(&mut peers, &BODY[..taken]);
         assert_eq!((rig.errors.len(), rig.cuts()), (0, 0));
     }
@@ -64,7 +67,9 @@ fn a_task_cannot_lend_a_stalled_peer_more_than_max_output() {
         let (mut rig, mut peers, handles) = subscribe(ChannelConfig::new(), 1);
         let mut context = rig.event_loop.context();
         let mut channel = context.channel(handles[0].id()).unwrap();
-        let lent = BODY.chunks(size).take_while(|piece| channel.write_buffer(*piece).is_ok());
+        let lent = BODY
+            .chunks(size)
+            .take_while(|piece| channel.write_buffer(*piece).map_err(Rejected::into_inner).is_ok());
         let taken = lent.count() * size;
         assert!((MIB - size..2 * MIB + IN_KERNEL).contains(&taken), "{taken} in buffers of {size}");
         rig.assert_receive(&mut peers, &BODY[..taken]);

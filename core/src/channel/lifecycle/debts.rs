@@ -1,0 +1,162 @@
+//! What a channel makes of its [account](crate::event_loop::Accounts): when its reply is still on
+//! its way, and when that has been lost.
+
+use core::time::Duration;
+
+use crate::channel::api::Channel;
+use crate::channel::connection::{Commons, Connection, timer};
+use crate::channel::pressure::state::Wait;
+use crate::channel::state::Flags;
+use crate::channel::table::Table;
+use crate::event_loop::{Accounts, Balance, Debt, Duty, Handle};
+use crate::io::Output;
+use crate::queue::Key;
+use crate::sync::Hole;
+use crate::sys::Platform;
+use crate::time::Instant;
+
+/// How long a timer may keep the slot of a peer that has ended its input, on a crowded loop.
+const BRIEFLY: Duration = Duration::from_secs(1);
+
+/// How long a writer that has dropped a refusal may take to ask for room.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The hole of a write that a channel has refused.
+pub(in crate::channel) struct Refusal {
+    handle: Handle,
+    debt: Option<Debt>,
+    /// Its writer has a [`ChannelHandle`](crate::ChannelHandle), and can wait for room with that.
+    may_wait: bool,
+}
+
+impl Refusal {
+    pub(in crate::channel) fn new(handle: &Handle, account: Key, may_wait: bool) -> Self {
+        let debt = Some(handle.accounts().owe(account, Duty::Refusal));
+        Self { handle: handle.clone(), debt, may_wait }
+    }
+}
+
+impl Hole for Refusal {
+    fn mend(&mut self) {
+        self.debt.take().into_iter().for_each(|debt| self.handle.accounts().pay(debt));
+    }
+}
+
+impl Drop for Refusal {
+    fn drop(&mut self) {
+        match self.debt {
+            Some(debt) if self.may_wait => {
+                self.handle.accounts().doubt(debt.account, self.handle.now())
+            }
+            Some(debt) => self.handle.accounts().lose(debt.account),
+            None => {}
+        }
+        if self.handle.accounts().has_news() {
+            self.handle.notify();
+        }
+    }
+}
+
+impl Commons {
+    #[inline]
+    pub(in crate::channel) fn accounts(&self) -> &Accounts {
+        self.ledger.handle.accounts()
+    }
+}
+
+impl<P: Platform> Table<P> {
+    pub(in crate::channel) fn take_news(&mut self) {
+        while let Some(index) = self.commons.accounts().next_news() {
+            if self.sockets.at(index).is_some() {
+                let now = self.platform.now();
+                self.connection(index).judge_account(now);
+                self.list(index);
+            }
+        }
+    }
+
+    pub(in crate::channel) fn end_grace(&mut self, now: Instant) {
+        if self.commons.grace_ends.take_if(|at| *at <= now).is_some() {
+            self.list_where(&mut |mut connection| connection.judge_account(now));
+        }
+    }
+}
+
+impl Connection<'_> {
+    pub(super) fn balance(&self) -> Balance {
+        self.commons.accounts().balance(self.index, false)
+    }
+
+    /// Returns whether a part of its reply is lost.
+    fn judge_account(&mut self, now: Instant) -> bool {
+        let grace_ends =
+            self.commons.accounts().doubted_since(self.index).map(|since| since + GRACE);
+        let is_lost = self.balance().is_lost || grace_ends.is_some_and(|at| at <= now);
+        if is_lost {
+            self.cut_short();
+        } else {
+            self.commons.grace_ends = Instant::earliest(self.commons.grace_ends, grace_ends);
+        }
+        is_lost
+    }
+
+    /// To be called before a write, which must not follow a hole that the loop has yet to hear of.
+    #[inline]
+    pub(in crate::channel) fn heed_news(&mut self) {
+        if self.commons.accounts().has_news() && self.balance().is_lost {
+            self.cut_short();
+        }
+    }
+
+    /// Takes no more writes. A refusal that is still out then leaves the stream cut.
+    pub(in crate::channel) fn close_output(&mut self) {
+        let balance = self.balance();
+        if balance.is_lost || balance.has(Duty::Refusal) || balance.has(Duty::Doubt) {
+            self.cut_short();
+        }
+        self.state.flags.insert(Flags::OUTPUT_CLOSED);
+    }
+
+    /// Whether it stays open for a reply that is on its way, though its peer has ended its input.
+    ///
+    /// A timer may just as well be an idle timeout or a heartbeat. So timers are waited for only
+    /// while the channel has not been silent for its `linger`.
+    pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
+        let (balance, flags) =
+            (self.commons.accounts().balance(self.index, true), self.state.flags);
+        let horizon = self.state.last_progress + self.commons.config.linger;
+        let is_timed = |by| {
+            let deadline = self.commons.wheel.deadline(timer(self.index));
+            let is_due = flags.any(Flags::TIMER_DUE) || deadline.is_some_and(|due| due <= by);
+            flags.any(Flags::HANDLERS_TIMER) && is_due
+        };
+        if [Duty::Work, Duty::Refusal, Duty::Doubt].into_iter().any(|duty| balance.has(duty))
+            || self.commons.ledger.posted(self.index) > 0
+            || balance.has(Duty::Timer) && now() < horizon
+        {
+            return true;
+        } else if !(is_timed(horizon) || balance.has(Duty::Tick) && now() < horizon) {
+            return false;
+        }
+        // Peers that have left must not keep new ones out, for as long as an idle timeout runs.
+        let can_wait =
+            !self.commons.is_crowded || self.state.has_output() || is_timed(now() + BRIEFLY);
+        if !can_wait {
+            self.status.output.note(Output::Torn);
+        }
+        can_wait
+    }
+}
+
+impl Channel<'_> {
+    /// Whether it is the server that keeps the peer waiting, which no timeout holds against the peer.
+    pub(crate) fn keeps_peer_waiting(&mut self) -> bool {
+        let connection = self.connection();
+        let (state, balance) = (&*connection.state, connection.balance());
+        let is_held = state.flags.any(Flags::PAUSED | Flags::HELD | Flags::WAITS_FOR_POOL);
+        is_held
+            || state.wait != Wait::Nothing
+            || balance.has(Duty::Work)
+            || balance.has(Duty::Timer)
+    }
+}

@@ -1,0 +1,266 @@
+//! How a port's socket is closed, and how a stream lingers after its clean end.
+//!
+//! Lingering is a read like any other, which the port starts itself and which discards its input.
+//! Like any other, it holds a handle, and so keeps the socket's entry.
+
+use core::task::{Poll, ready};
+
+use super::attempt::{Attempt, Perform, Stage};
+use super::shared::{Operations, Owner, PortCore, Standing, State, TOKEN};
+use super::socket::CLOSED;
+use crate::error::{ErrorKind, Result};
+use crate::io::linger::{LOOK, Linger, owed, wait_out};
+use crate::io::{self, Direction, MAX_BACKLOG, Output, Reason, TORN};
+use crate::memory::Inline;
+use crate::queue::Key;
+use crate::sync::{Hole, Pooled};
+use crate::sys::{Change, Descriptor, During, Platform, Poller};
+
+/// The hole of a write that could not be started.
+pub(super) struct Refusal<P: Platform>(Option<Pooled<Owner<P>>>);
+
+impl<P: Platform> Refusal<P> {
+    pub(super) fn new(owner: &Pooled<Owner<P>>) -> Self {
+        owner.port.with(|state| state.table[owner.key.index].owner.refusals += 1);
+        Self(Some(owner.clone()))
+    }
+}
+
+impl<P: Platform> Hole for Refusal<P> {
+    fn mend(&mut self) {
+        let Some(owner) = self.0.take() else { return };
+        owner.port.with(|state| state.table[owner.key.index].owner.refusals -= 1);
+    }
+}
+
+impl<P: Platform> Drop for Refusal<P> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|owner| owner.port.close(owner.key, Reason::Cut));
+    }
+}
+
+struct Lingering<P: Platform>(Pooled<Owner<P>>, Linger);
+
+impl<P: Platform> Lingering<P> {
+    /// Starts the read, if the stream is to linger and has no other.
+    fn start(self) {
+        let (port, key) = (self.0.port.clone(), self.0.key);
+        let Some((attempt, _)) = port.with(|state| state.linger(key)) else { return };
+        let deadline = port.platform.now() + LOOK;
+        port.run(attempt, &mut Some(Inline::new(self)), Some(deadline), true);
+    }
+}
+
+impl<P: Platform> Perform<P> for Lingering<P> {
+    fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>> {
+        let mut scratch = [0; 8 * 1024];
+        while ready!(attempt.call(|fd| fd.receive(&mut scratch))).during("read")? > 0 {}
+        Poll::Ready(Ok(()))
+    }
+
+    fn deliver(&mut self, result: Result<()>) {
+        let Owner { port, key } = &*self.0;
+        let is_look = result.is_err_and(|error| error.kind() == ErrorKind::TimedOut);
+        let fd = is_look.then(|| port.with(|state| state.table[key.index].socket.fd.clone()));
+        match fd.flatten().is_some_and(|fd| self.1.goes_on(&*fd)) {
+            true => Self(self.0.clone(), self.1).start(),
+            false => port.close_now(*key),
+        }
+    }
+}
+
+impl<P: Platform> State<P> {
+    /// Notes what is still pending of the output, which has then torn it.
+    fn note_pending(&mut self, index: u32) {
+        let stage = self.place(index, Direction::Write).stage;
+        let io::Entry { socket, owner } = &mut self.table[index];
+        if matches!(stage, Stage::Waiting | Stage::Attempting) || owner.refusals > 0 {
+            socket.status.output.note(Output::Torn);
+        }
+    }
+
+    /// Decides how the output ends. If cleanly, the caller tells the kernel, with what this returns.
+    fn conclude(&mut self, index: u32, reason: Reason) -> Option<(Pooled<P::Fd>, io::Status)> {
+        self.note_pending(index);
+        let io::Socket { fd, status } = &mut self.table[index].socket;
+        let (before, is_clean) = (*status, status.output.conclude(reason));
+        fd.clone().filter(|_| is_clean).map(|fd| (fd, before))
+    }
+
+    fn linger(&mut self, key: Key) -> Option<(Attempt<P>, u64)> {
+        let owner = &mut self.table[key.index].owner;
+        let has_no_read = owner.places[Direction::Read as usize].stage == Stage::Empty;
+        (has_no_read && matches!(owner.standing, Standing::Ended | Standing::Lingering))
+            .then_some(())?;
+        if core::mem::replace(&mut owner.standing, Standing::Lingering) == Standing::Ended {
+            self.lingerers.links.reach(key.index);
+            self.lingerers.list.push_back(&mut self.lingerers.links, key.index);
+        }
+        self.start(key, Direction::Read)
+    }
+
+    /// The oldest socket that lingers, or the one after `last`.
+    fn next_lingerer(&mut self, last: Option<Key>) -> Option<(Key, Pooled<P::Fd>, u64)> {
+        let index = match last {
+            None => self.lingerers.list.front()?,
+            Some(last) => {
+                self.table.get_mut(last).filter(|it| it.owner.standing == Standing::Lingering)?;
+                self.lingerers.list.after(&self.lingerers.links, last.index, |links| links)?
+            }
+        };
+        let serial = self.place(index, Direction::Read).serial;
+        Some((self.table.key(index), self.table[index].socket.fd.clone()?, serial))
+    }
+}
+
+impl<P: Platform> PortCore<P> {
+    pub(super) fn shutdown_output(&self, key: Key) -> Result<()> {
+        self.descriptor(key)?;
+        if let Some((fd, mut status)) = self.with(|state| state.conclude(key.index, Reason::Asked))
+        {
+            status.conclude(&*fd, Reason::Asked);
+            return fd.shutdown_output().during("shut down output");
+        }
+        self.close(key, Reason::Cut);
+        Err(TORN)
+    }
+
+    /// Has a listener closed when its backlog is empty.
+    pub(super) fn drain(&self, key: Key) {
+        self.with(|state| {
+            let io::Entry { socket, owner } = &mut state.table[key.index];
+            if socket.fd.is_some() && owner.standing == Standing::Open {
+                owner.standing = Standing::Draining(MAX_BACKLOG);
+                socket.status.set_ready(Direction::Read, true);
+                state.review(key.index);
+            }
+        });
+    }
+
+    /// Closes a socket to its owner, if it is still open. What is pending fails with `Closed`.
+    pub(super) fn close(&self, key: Key, reason: Reason) {
+        self.close_as(key, |_| reason);
+    }
+
+    fn close_as(&self, key: Key, reason: impl FnOnce(&Operations<P>) -> Reason) {
+        let ending = self.with(|state| {
+            let io::Entry { socket, owner } = state.table.get_mut(key)?;
+            let (reason, is_stream) = (reason(owner), socket.status.kind.is_stream());
+            let has_ended = matches!(owner.standing, Standing::Ended | Standing::Lingering);
+            (socket.fd.is_some() && (!has_ended || reason == Reason::Aborted)).then_some(())?;
+            let clean = state.conclude(key.index, reason).filter(|_| is_stream);
+            if clean.is_some() {
+                state.table[key.index].owner.standing = Standing::Ended;
+                state.fail_both(key.index, CLOSED);
+            }
+            Some(clean)
+        });
+        let lingers = ending.map(|clean| {
+            clean.is_some_and(|(fd, mut status)| {
+                status.conclude(&*fd, Reason::Asked);
+                !status.discard_input(&*fd) && fd.shutdown_output().is_ok()
+            })
+        });
+        if lingers == Some(false) {
+            self.close_now(key);
+        }
+    }
+
+    /// Closes the descriptor of a socket whose end has been decided.
+    fn close_now(&self, key: Key) {
+        let closed = self.with(|state| {
+            let io::Entry { socket, owner } = state.table.get_mut(key)?;
+            let closed =
+                (io::Socket { fd: socket.fd.take(), status: socket.status }, owner.is_registered);
+            if core::mem::replace(&mut owner.standing, Standing::Open) == Standing::Lingering {
+                state.lingerers.list.remove(&mut state.lingerers.links, key.index);
+            }
+            state.fail_both(key.index, CLOSED);
+            Some(closed)
+        });
+        if let Some((io::Socket { fd: Some(fd), .. }, true)) = &closed {
+            // epoll would go on watching it through a duplicate.
+            _ = P::Poller::control(&self.poller, P::borrow(fd), Change::Remove);
+        }
+    }
+
+    /// Has a stream that is closed start to linger, though its owner still has a handle.
+    pub(super) fn linger(owner: &Pooled<Owner<P>>) {
+        Lingering(owner.clone(), Linger::default()).start();
+    }
+
+    /// Closes a stream that lingers, if the table is full. It prefers one that owes nothing.
+    pub(super) fn make_room(&self) {
+        let next =
+            |last| self.with(|state| state.table.is_full().then(|| state.next_lingerer(last))?);
+        let mut oldest = core::iter::successors(next(None), |last| next(Some(last.0))).take(16);
+        if let Some((key, fd, serial)) = oldest.find(|it| owed(&*it.1) == 0).or_else(|| next(None))
+        {
+            drop(fd);
+            self.cancel(key, Direction::Read, serial, true);
+        }
+    }
+
+    /// Calls `visit` with each socket, outside the lock.
+    fn for_each(&self, visit: impl FnMut(Key)) {
+        let next = |after: u32| {
+            self.with(|state| Some(state.table.key(state.table.next_occupied(after + 1)?)))
+        };
+        core::iter::successors(next(TOKEN), |last| next(last.index)).for_each(visit);
+    }
+
+    /// Discards a closed stream's input, and returns what its peer has yet to acknowledge.
+    fn settle(&self, key: Key) -> usize {
+        let socket = self.with(|state| {
+            let socket = &state.table.get_mut(key)?.socket;
+            Some((socket.fd.clone()?, socket.status))
+        });
+        socket.filter(|(fd, status)| !status.discard_all_input(&**fd)).map_or(0, |it| owed(&*it.0))
+    }
+
+    /// Closes every socket, and then lets the threads run out. A stream counts as idle only if it
+    /// is waiting for its peer's next request. Any other may be in the middle of a reply.
+    ///
+    /// With `may_wait`, this blocks while a clean end is on its way.
+    pub(super) fn shut_down(&self, may_wait: bool) {
+        self.with(|state| state.is_closed = true);
+        self.for_each(|key| {
+            self.close_as(key, |socket| match socket.places.each_ref().map(|place| place.stage) {
+                [Stage::Waiting, Stage::Empty] => Reason::Unneeded,
+                _ => Reason::Cut,
+            })
+        });
+        wait_out(&self.platform, || {
+            let mut owed = 0;
+            self.for_each(|key| owed += self.settle(key));
+            if may_wait { owed } else { 0 }
+        });
+        self.for_each(|key| self.close_now(key));
+        self.with(|state| state.is_stopping = true);
+    }
+}
+
+impl<P: Platform> Drop for Owner<P> {
+    fn drop(&mut self) {
+        let (port, key) = (&self.port, self.key);
+        port.close(key, Reason::Unneeded);
+        let lingers = port.with(|state| {
+            let Operations { places, is_queued, standing, .. } = &state.table[key.index].owner;
+            debug_assert!(places.iter().all(|place| place.stage == Stage::Empty));
+            if *standing == Standing::Ended {
+                return true;
+            } else if *is_queued {
+                state.queue.remove(state.table.nodes(), key.index);
+            }
+            state.table.remove(key);
+            state.feed_starved();
+            false
+        });
+        // This one's cell has just been freed, and no other socket can have taken it.
+        if let Some(heir) =
+            lingers.then(|| port.owners.insert(Self { port: port.clone(), key })).flatten()
+        {
+            PortCore::linger(&heir);
+        }
+    }
+}

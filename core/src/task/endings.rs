@@ -1,0 +1,253 @@
+//! How a runtime's streams end.
+//!
+//! ```text
+//!          drop            the poll ends             the task ends, or time is up
+//!   Open ───────► Dropped ──────────────► Undecided ─────────────────────────────► Lingering ─► gone
+//! ```
+//!
+//! A task's locals are dropped before the loop learns whether the task has failed, and it may await
+//! other things before it returns its error. So the end of a dropped stream waits for its task. A
+//! stream that turns out to be cut is reset from any of those states.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+use super::reactor::Reactor;
+use super::users::{Entry, Fate, Holdings, Origin, Sockets, Users};
+use crate::error::Result;
+use crate::event_loop::STOPPED;
+use crate::io::linger::{LOOK, Linger, owed};
+use crate::io::{self, Direction, Kind, Output, Reason, TORN};
+use crate::queue::{Key, List, NIL};
+use crate::sys::{Descriptor, During, Platform};
+use crate::time::Instant;
+
+/// How long a dropped stream waits for the task that was spawned for it.
+const LONG_WAIT: Duration = Duration::from_secs(30);
+/// How long it waits for any other task, and how long a task has to notice a reset by itself.
+const SHORT_WAIT: Duration = Duration::from_secs(1);
+
+impl<P: Platform> Reactor<P> {
+    /// Ends a stream's output, and leaves its input. Only closing it can reset the peer.
+    pub(super) fn end_output(&self, key: Key, reason: Reason) -> Result<()> {
+        let mut sockets = self.sockets.borrow_mut();
+        let io::Socket { fd, status } = &mut sockets.table.get_mut(key).ok_or(STOPPED)?.socket;
+        if status.conclude(fd, reason) {
+            return fd.shutdown_output().during("shut down output");
+        }
+        drop(sockets);
+        self.close(key, Reason::Cut);
+        Err(TORN)
+    }
+
+    /// Gives up a stream that nobody is going to use again. After a clean end it lingers.
+    pub(super) fn release(&self, key: Key, reason: Reason) {
+        let mut sockets = self.sockets.borrow_mut();
+        let Some(io::Entry { socket, .. }) = sockets.table.get_mut(key) else { return };
+        let io::Socket { fd, status } = socket;
+        if !status.conclude(fd, reason) || status.discard_input(fd) || fd.shutdown_output().is_err()
+        {
+            drop(sockets);
+            return self.close(key, reason);
+        }
+        sockets.file(key.index, NIL, Fate::Lingering(Linger::default()));
+        self.arm(&mut sockets, key.index, LOOK);
+    }
+
+    fn arm(&self, sockets: &mut Sockets<P>, index: u32, delay: Duration) {
+        sockets.wheel.arm(index, self.platform.now() + delay);
+        self.executor.rouse();
+    }
+
+    /// Ends the output of a stream that was dropped.
+    pub(super) fn decide(&self, index: u32, reason: Reason) {
+        let mut sockets = self.sockets.borrow_mut();
+        sockets.file(index, NIL, Fate::Open);
+        sockets.wheel.cancel(index);
+        let (key, handles) = (sockets.table.key(index), sockets.table[index].owner.handles);
+        drop(sockets);
+        if handles == 0 { self.release(key, reason) } else { _ = self.end_output(key, reason) }
+    }
+
+    /// Whether a stream's user was spawned after it came in, and so most likely for its sake.
+    pub(super) fn has_own_task(&self, owner: &Users) -> bool {
+        let task = self.executor.signals.record(owner.user);
+        task.is_some_and(|task| owner.born < task.born.load(Relaxed))
+    }
+
+    /// How long the end of a stream that has just been dropped waits for its task.
+    fn patience(&self, sockets: &Sockets<P>, index: u32) -> Option<Duration> {
+        let io::Entry { socket, owner } = &sockets.table[index];
+        let can_fail = self.executor.signals.record(owner.user)?.can_fail.load(Relaxed);
+        let is_accepting = sockets.tasks.get(owner.user as usize).is_some_and(|it| it.is_accepting);
+        // The peer may answer only when it has seen the end.
+        let awaits_answer = owner.signals[Direction::Read as usize] == owner.user;
+        let is_own = owner.handles == 0 && self.has_own_task(owner);
+        (can_fail && !is_accepting && !awaits_answer && socket.status.output == Output::Whole)
+            .then_some(if is_own { LONG_WAIT } else { SHORT_WAIT })
+    }
+
+    /// Acts on what `task` has dropped and cancelled since this was last called.
+    #[inline(never)]
+    pub(super) fn heed_trail(&self, task: u32) {
+        let (mut cut, cancelled) = self.executor.trail.take_news();
+        if !cancelled.is_empty() {
+            self.interrupt(task, |write| cancelled.contains(write));
+        }
+        while let Some(index) = self.first(|sockets| Some(sockets.dropped)) {
+            let mut sockets = self.sockets.borrow_mut();
+            if let Some(time) = self.patience(&sockets, index).filter(|_| cut == 0) {
+                let user = sockets.table[index].owner.user;
+                sockets.file(index, user, Fate::Undecided);
+                self.arm(&mut sockets, index, time);
+                continue;
+            }
+            drop(sockets);
+            self.decide(index, if cut > 0 { Reason::Cut } else { Reason::Unneeded });
+            cut = cut.saturating_sub(1);
+        }
+    }
+
+    fn first(&self, list: impl FnOnce(&Sockets<P>) -> Option<List>) -> Option<u32> {
+        list(&self.sockets.borrow())?.front()
+    }
+
+    fn first_of(&self, task: u32, list: fn(&Holdings) -> List) -> Option<u32> {
+        self.first(|sockets| sockets.tasks.get(task as usize).map(list))
+    }
+
+    /// Notes that some of a task's writes belong to work that is not going to be finished.
+    fn interrupt(&self, task: u32, is_unfinished: impl Fn(u32) -> bool) {
+        let Sockets { table, tasks, dropped, .. } = &mut *self.sockets.borrow_mut();
+        let own = tasks.get(task as usize).map(|own| [own.used, own.undecided]).unwrap_or_default();
+        for list in own.into_iter().chain([*dropped]) {
+            let mut next = list.front();
+            while let Some(index) = next {
+                let io::Entry { socket, owner } = &mut table[index];
+                if owner.last_write.is_some_and(&is_unfinished) {
+                    socket.status.output.note(Output::Behind);
+                }
+                next = table.after(list, index);
+            }
+        }
+    }
+
+    /// Ends the streams that a task has dropped, and lets go of those that outlive it.
+    #[inline(never)]
+    pub(super) fn end_task(&self, task: u32, has_failed: bool) {
+        self.executor.signals.record(task).inspect(|it| it.can_fail.store(false, Relaxed));
+        if self.executor.trail.has_news() {
+            self.heed_trail(task);
+        }
+        if has_failed {
+            self.interrupt(task, |_| true);
+        }
+        while let Some(index) = self.first_of(task, |own| own.undecided) {
+            self.decide(index, if has_failed { Reason::Cut } else { Reason::Unneeded });
+        }
+        while let Some(index) = self.first_of(task, |own| own.used) {
+            let sockets = &mut *self.sockets.borrow_mut();
+            sockets.file(index, NIL, sockets.table[index].owner.fate);
+        }
+        self.sockets
+            .borrow_mut()
+            .tasks
+            .get_mut(task as usize)
+            .into_iter()
+            .for_each(|own| own.is_accepting = false);
+        if self.executor.is_draining() {
+            self.feed_starved();
+        }
+    }
+
+    /// A task that goes on to accept or open a socket has dropped its earlier ones on purpose. That
+    /// says nothing of the stream that it was spawned for, unless it needs that one's slot.
+    pub(super) fn move_on(&self) {
+        let task = self.executor.trail.task();
+        if self.executor.trail.has_news() {
+            self.heed_trail(task);
+        }
+        let next = || {
+            let Sockets { table, tasks, .. } = &*self.sockets.borrow();
+            let is_over = |index: &u32| table.is_full() || !self.has_own_task(&table[*index].owner);
+            table.walk(tasks.get(task as usize)?.undecided).find(is_over)
+        };
+        core::iter::from_fn(next).for_each(|index| self.decide(index, Reason::Unneeded));
+    }
+
+    /// Closes a stream that lingers, if the table is full. It prefers one that owes nothing.
+    pub(super) fn make_room(&self) {
+        let sockets = self.sockets.borrow();
+        let (table, oldest) = (&sockets.table, sockets.lingering.front());
+        let Some(oldest) = oldest.filter(|_| table.is_full()) else { return };
+        let is_done = |index: &u32| owed(&table[*index].socket.fd) == 0;
+        let key = table.key(table.walk(sockets.lingering).take(16).find(is_done).unwrap_or(oldest));
+        drop(sockets);
+        self.stop_lingering(key);
+    }
+
+    pub(super) fn stop_lingering(&self, key: Key) {
+        if let Some(io::Entry { socket, .. }) = self.sockets.borrow_mut().table.get_mut(key) {
+            socket.status.discard_all_input(&socket.fd);
+        }
+        self.close(key, Reason::Unneeded);
+    }
+
+    /// Deals with an event that may be the peer's last. Returns whether the socket is still there.
+    #[inline(never)]
+    pub(super) fn heed_peer(&self, index: u32) -> bool {
+        let mut sockets = self.sockets.borrow_mut();
+        let entry = &mut sockets.table[index];
+        let io::Socket { fd, status } = &mut entry.socket;
+        if matches!(entry.owner.fate, Fate::Lingering(_)) && status.discard_input(fd) {
+            let key = sockets.table.key(index);
+            drop(sockets);
+            self.close(key, Reason::Unneeded);
+            return false;
+        } else if has_unnoticed_reset::<P>(entry) && sockets.wheel.deadline(index).is_none() {
+            self.arm(&mut sockets, index, SHORT_WAIT);
+        }
+        true
+    }
+
+    /// Cancels the task that was spawned for an accepted stream, unless it serves other clients too.
+    pub(super) fn cancel_task_of(&self, sockets: &Sockets<P>, index: u32) -> bool {
+        let (table, owner) = (&sockets.table, &sockets.table[index].owner);
+        let is_client = |other: &u32| table[*other].owner.origin == Origin::Accepted;
+        let used = || table.walk(sockets.tasks[owner.user as usize].used);
+        let is_its_own = self.has_own_task(owner) && used().filter(is_client).eq([index]);
+        is_its_own.then(|| self.executor.signals.abort(owner.user)).is_some()
+    }
+
+    /// Acts on the streams whose timer is due.
+    pub(super) fn expire(&self, now: Instant) {
+        self.sockets.borrow_mut().wheel.advance(now);
+        loop {
+            let mut sockets = self.sockets.borrow_mut();
+            let Some((index, _)) = sockets.wheel.pop_due() else { return };
+            let (key, entry) = (sockets.table.key(index), &mut sockets.table[index]);
+            let io::Socket { fd, status } = &mut entry.socket;
+            match &mut entry.owner.fate {
+                Fate::Undecided => {
+                    drop(sockets);
+                    self.decide(index, Reason::Unneeded);
+                }
+                Fate::Lingering(linger) => {
+                    if !status.discard_all_input(fd) && linger.goes_on(fd) {
+                        sockets.wheel.arm(index, now + LOOK);
+                        continue;
+                    }
+                    drop(sockets);
+                    self.close(key, Reason::Unneeded);
+                }
+                _ => _ = has_unnoticed_reset::<P>(entry) && self.cancel_task_of(&sockets, index),
+            }
+        }
+    }
+}
+
+/// A call that finds the stream broken leaves its output `Failed`.
+fn has_unnoticed_reset<P: Platform>(io::Entry { socket, owner }: &Entry<P>) -> bool {
+    let is_open = socket.status.output < Output::Failed && owner.fate.is_in_use();
+    is_open && socket.status.is_hung_up() && socket.status.kind == Kind::Tcp
+}

@@ -1,0 +1,153 @@
+//! What a graceful shutdown and a stop do to a runtime's sockets.
+
+use super::reactor::Reactor;
+use super::sleeps::Cause;
+use super::users::{Entry, Fate, Origin, Sockets};
+use super::wakers::Errand;
+use crate::event_loop::Drain;
+use crate::io::linger::{owed, wait_out};
+use crate::io::{self, Direction, Output, Reason};
+use crate::queue::{Key, NIL};
+use crate::sys::Platform;
+
+impl<P: Platform> Drain for Reactor<P> {
+    fn drain(&self, is_still: bool, is_awaited: bool) -> bool {
+        self.executor.begin_draining();
+        let is_busy = self.survey()
+            || self.has(|socket| socket.status.kind.is_stream() && owed(&socket.fd) > 0);
+        self.for_each(|key| self.drain_listener(key, is_still && !is_busy));
+        let has_backlog = self.has(|socket| socket.status.kind.is_listener());
+        if is_still && !is_busy && (is_awaited || has_backlog) {
+            self.for_each(|key| self.retire(key.index));
+        }
+        !is_busy && !has_backlog
+    }
+}
+
+impl<P: Platform> Reactor<P> {
+    fn has(&self, test: impl Fn(&io::Socket<P::Fd>) -> bool) -> bool {
+        self.sockets.borrow().table.values().any(|entry| test(&entry.socket))
+    }
+
+    /// `visit` may close any socket.
+    fn for_each(&self, visit: impl FnMut(Key)) {
+        let next = |from| {
+            let table = &self.sockets.borrow().table;
+            table.next_occupied(from).map(|index| table.key(index))
+        };
+        let mut from = 0;
+        core::iter::from_fn(|| next(from).inspect(|key| from = key.index + 1)).for_each(visit);
+    }
+
+    /// Has a listener's waiters try again, since an accept that finds no client now closes it. If
+    /// nobody waits, it is closed when it has no client, or when no task is going to come for one.
+    fn drain_listener(&self, key: Key, is_quiet: bool) {
+        let mut sockets = self.sockets.borrow_mut();
+        let io::Entry { socket, owner } = &mut sockets.table[key.index];
+        if !socket.status.kind.is_listener() {
+            return;
+        }
+        let read = Direction::Read as usize;
+        let has_waiter =
+            owner.signals[read] != NIL || owner.wakers[read].is_some() || !owner.crowd.is_empty();
+        let is_empty = socket.status.awaits_event(Direction::Read);
+        let lacks_room = socket.status.is_starved();
+        socket.status.set_ready(Direction::Read, true);
+        drop(sockets);
+        if has_waiter && (is_empty || lacks_room) {
+            _ = self.wake_ready(key.index);
+        } else if is_empty || is_quiet {
+            self.close(key, Reason::Cut);
+        }
+    }
+
+    /// Ends an idle client's stream and its task, to make room for one that waits in a backlog.
+    fn retire(&self, index: u32) {
+        let sockets = &mut *self.sockets.borrow_mut();
+        if self.awaits_request(&sockets.table[index]) && self.cancel_task_of(sockets, index) {
+            let io::Socket { fd, status } = &mut sockets.table[index].socket;
+            status.conclude(fd, Reason::Unneeded);
+        }
+    }
+
+    /// Notes what each task is waiting for, and returns whether any has work outstanding. A task
+    /// has none if it only waits for a peer's next request, or for another task.
+    fn survey(&self) -> bool {
+        let (signals, sockets) = (&self.executor.signals, self.sockets.borrow());
+        self.executor.begin_survey();
+        let mut is_any_unfinished = false;
+        for entry @ io::Entry { owner, .. } in sockets.table.values() {
+            is_any_unfinished |= is_unfinished::<P>(entry);
+            let note = |signal, direction, is_future: bool| {
+                let is_work = direction == Direction::Write || owner.origin == Origin::Outbound;
+                if is_future || signals.is_polling(signal) {
+                    signals.note_errand(signal, if is_work { Errand::Work } else { Errand::Idle });
+                }
+            };
+            for one in Direction::BOTH {
+                note(owner.signals[one as usize], one, owner.is_claimed[one as usize]);
+            }
+            self.executor.sleeps.with(|sleeps| {
+                for (waker, one, cause) in sleeps.members(owner.crowd) {
+                    note(signals.find(waker).unwrap_or(NIL), one, cause == Cause::Call(one));
+                }
+            });
+        }
+        for (signal, task) in (0..).zip(&*sockets.tasks) {
+            if let Some(errand) = task.overflow.filter(|_| signals.is_polling(signal)) {
+                signals.note_errand(signal, errand);
+            }
+        }
+        is_any_unfinished || self.executor.has_outstanding_work()
+    }
+
+    /// Whether the survey has found that a stream's only handle waits for the peer's next request.
+    fn awaits_request(&self, entry @ io::Entry { socket, owner }: &Entry<P>) -> bool {
+        let (signals, reader) = (&self.executor.signals, owner.signals[Direction::Read as usize]);
+        (owner.is_claimed[Direction::Read as usize] || signals.is_polling(reader))
+            && socket.status.awaits_event(Direction::Read)
+            && signals.errand(reader) != Errand::Work
+            && !is_unfinished::<P>(entry)
+            && owner.handles == 1
+            && owner.origin != Origin::Outbound
+    }
+
+    /// Closes every socket. While some task has work outstanding, any stream may be part of that,
+    /// unless it awaits a request. With `may_wait`, this blocks while a clean end is on its way.
+    ///
+    /// A clean end needs its transport's mark, which is sent when the stream is dropped. So a stream
+    /// that is to have one is left open while `drop_tasks` runs.
+    pub(super) fn stop(&self, may_wait: bool, drop_tasks: impl FnOnce()) {
+        self.heed_trail(NIL);
+        let is_busy = self.survey();
+        self.for_each(|key| {
+            let mut sockets = self.sockets.borrow_mut();
+            let entry = &mut sockets.table[key.index];
+            let is_let_go = entry.owner.fate == Fate::Undecided && !self.has_own_task(&entry.owner);
+            let is_idle = !is_busy || is_let_go || self.awaits_request(entry);
+            let reason = if is_idle { Reason::Unneeded } else { Reason::Cut };
+            let io::Socket { fd, status } = &mut entry.socket;
+            if !(status.kind.is_stream() && status.conclude(fd, reason)) {
+                drop(sockets);
+                self.close(key, reason);
+            }
+        });
+        drop_tasks();
+        self.for_each(|key| self.release(key, Reason::Unneeded));
+        if may_wait {
+            wait_out(&self.platform, || {
+                let Sockets { table, .. } = &*self.sockets.borrow();
+                let sockets = table.values().map(|entry| &entry.socket);
+                sockets
+                    .filter(|it| !it.status.discard_all_input(&it.fd))
+                    .map(|it| owed(&it.fd))
+                    .sum()
+            });
+        }
+        self.for_each(|key| self.stop_lingering(key));
+    }
+}
+
+fn is_unfinished<P: Platform>(entry: &Entry<P>) -> bool {
+    entry.owner.fate == Fate::Unfinished && entry.socket.status.output != Output::Ended
+}

@@ -1,0 +1,132 @@
+//! What the poll that is under way has done that bears on how streams end.
+//!
+//! A timeout knows no platform, and so cannot reach a socket. It leaves word here, and the reactor
+//! acts on that when the poll is over. Only the loop's thread writes any of this.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+use crate::queue::NIL;
+
+/// A run of writes, by their numbers. Those wrap around.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Writes {
+    /// The number of the write before the first.
+    after: u32,
+    count: u32,
+}
+
+impl Writes {
+    pub(super) fn is_empty(self) -> bool {
+        self.count == 0
+    }
+
+    pub(super) fn contains(self, number: u32) -> bool {
+        number.wrapping_sub(self.after).wrapping_sub(1) < self.count
+    }
+
+    /// The shortest run that has both, neither of which ends after the write `latest`.
+    fn and(self, other: Self, latest: u32) -> Self {
+        if self.is_empty() || other.is_empty() {
+            return if self.is_empty() { other } else { self };
+        }
+        let ages = |run: Self| {
+            let start = latest.wrapping_sub(run.after);
+            (start, start.saturating_sub(run.count))
+        };
+        let (start, end) = (ages(self).0.max(ages(other).0), ages(self).1.min(ages(other).1));
+        Self { after: latest.wrapping_sub(start), count: start - end }
+    }
+}
+
+pub(super) struct Trail {
+    /// The signal of the future that is being polled, or `NIL`.
+    task: AtomicU32,
+    /// The number of the runtime's latest write.
+    latest_write: AtomicU32,
+    /// One of the following is not zero.
+    has_news: AtomicBool,
+    /// How many streams have been dropped, and how many of the first were cut.
+    dropped: AtomicU32,
+    cut: AtomicU32,
+    /// The [`Writes`] of work that has timed out.
+    cancelled: [AtomicU32; 2],
+}
+
+impl Trail {
+    pub(super) fn new() -> Self {
+        let ([latest_write, dropped, cut], cancelled) =
+            ([0; 3].map(AtomicU32::new), Default::default());
+        Self { task: NIL.into(), latest_write, has_news: false.into(), dropped, cut, cancelled }
+    }
+
+    #[inline(always)]
+    pub(super) fn task(&self) -> u32 {
+        self.task.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(super) fn set_task(&self, signal: u32) {
+        self.task.store(signal, Relaxed);
+    }
+
+    /// Returns the write's number.
+    #[inline(always)]
+    pub(super) fn count_write(&self) -> u32 {
+        let number = self.latest_write.load(Relaxed).wrapping_add(1);
+        self.latest_write.store(number, Relaxed);
+        number
+    }
+
+    /// Calls `poll`, and adds the writes that it makes to `writes`.
+    #[inline(always)]
+    pub(super) fn follow<R>(&self, writes: &mut Writes, poll: impl FnOnce() -> R) -> R {
+        let (after, polled) = (self.latest_write.load(Relaxed), poll());
+        let latest = self.latest_write.load(Relaxed);
+        *writes = writes.and(Writes { after, count: latest.wrapping_sub(after) }, latest);
+        polled
+    }
+
+    /// Notes that the work which made these writes is not going to be finished.
+    pub(super) fn cancel(&self, writes: Writes) {
+        let Writes { after, count } =
+            self.take_cancelled().and(writes, self.latest_write.load(Relaxed));
+        self.cancelled[0].store(after, Relaxed);
+        self.cancelled[1].store(count, Relaxed);
+        self.has_news.store(true, Relaxed);
+    }
+
+    pub(super) fn count_drop(&self) {
+        self.dropped.store(self.dropped.load(Relaxed) + 1, Relaxed);
+        self.has_news.store(true, Relaxed);
+    }
+
+    /// Notes that the streams dropped so far belonged to a future that failed or was cancelled.
+    pub(super) fn cut_dropped(&self) {
+        self.cut.store(self.dropped.load(Relaxed), Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn has_news(&self) -> bool {
+        self.has_news.load(Relaxed)
+    }
+
+    fn take_cancelled(&self) -> Writes {
+        let [after, count] = self.cancelled.each_ref().map(take);
+        Writes { after, count }
+    }
+
+    /// How many of the dropped streams were cut, and which writes were cancelled.
+    pub(super) fn take_news(&self) -> (u32, Writes) {
+        self.has_news.store(false, Relaxed);
+        take(&self.dropped);
+        (take(&self.cut), self.take_cancelled())
+    }
+}
+
+/// A swap would lock the bus.
+fn take(word: &AtomicU32) -> u32 {
+    let value = word.load(Relaxed);
+    word.store(0, Relaxed);
+    value
+}

@@ -1,0 +1,215 @@
+//! Who uses each of a runtime's sockets, and which sockets each task has used.
+//!
+//! Invariant: a socket's `user` and `fate` say which list it is on, and only [`Sockets::file`]
+//! changes them.
+
+use core::task::Waker;
+
+use super::wakers::Errand;
+use crate::error::Error;
+use crate::io::linger::Linger;
+use crate::io::{self, Direction, MAX_BACKLOG, TASK_TOKENS};
+use crate::memory::{FixedVec, Memory, size_of_array, total};
+use crate::observe::Activity;
+use crate::queue::{Linked, Links, List, NIL, Wheel};
+use crate::sys::Platform;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fate {
+    Open,
+    /// Its owner has said that the peer is owed more output.
+    Unfinished,
+    /// Its output was dropped in the poll that is under way.
+    Dropped,
+    /// Its output was dropped by a task that may yet fail.
+    Undecided,
+    /// It has no handle left, and has sent its clean end.
+    Lingering(Linger),
+}
+
+impl Fate {
+    pub(super) fn is_in_use(self) -> bool {
+        matches!(self, Self::Open | Self::Unfinished)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    Accepted,
+    Adopted,
+    /// The runtime made this connection, so its input is a reply that somebody is waiting for.
+    Outbound,
+}
+
+/// Who uses a socket. Each array has a place for each [`Direction`].
+pub(super) struct Users {
+    /// The first waiter is a future, which has the place until it leaves. A poll method cannot leave.
+    pub(super) is_claimed: [bool; 2],
+    /// The signal of the task that waits, if its waker is the runtime's own. Otherwise `NIL`.
+    pub(super) signals: [u32; 2],
+    /// Any other waker.
+    pub(super) wakers: [Option<Waker>; 2],
+    /// The other waiters of a shared socket, in the table of [sleeps](super::sleeps).
+    pub(super) crowd: List,
+    /// Some of its waiters are on [`Sockets::overflow`].
+    pub(super) has_overflow: bool,
+    /// How many streams, halves or clones there are.
+    pub(super) handles: u32,
+    pub(super) origin: Origin,
+    pub(super) fate: Fate,
+    /// The task that last wrote to it, or else first read from it, until that task ends. Or `NIL`.
+    pub(super) user: u32,
+    /// The [number](super::trail) of its user's last write.
+    pub(super) last_write: Option<u32>,
+    /// How many sockets the runtime had taken in before this one.
+    pub(super) born: usize,
+}
+
+impl Users {
+    pub(super) fn new(origin: Origin, born: usize) -> Self {
+        Self {
+            is_claimed: [false; 2],
+            signals: [NIL; 2],
+            wakers: [None, None],
+            crowd: List::default(),
+            has_overflow: false,
+            handles: 1,
+            origin,
+            fate: Fate::Open,
+            user: NIL,
+            last_write: None,
+            born,
+        }
+    }
+
+    /// Gives `wake` the signals that wait for a direction that is ready. Returns whether there are
+    /// other wakers, which must be called when no table is borrowed.
+    #[inline(always)]
+    pub(super) fn wake_own(
+        &mut self,
+        is_ready: impl Fn(Direction) -> bool,
+        mut wake: impl FnMut(u32),
+    ) -> bool {
+        for (direction, signal) in Direction::BOTH.into_iter().zip(&mut self.signals) {
+            if *signal != NIL && is_ready(direction) {
+                wake(core::mem::replace(signal, NIL));
+            }
+        }
+        self.wakers.iter().any(Option::is_some) || !self.crowd.is_empty() || self.has_overflow
+    }
+
+    pub(super) fn take_wakers(
+        &mut self,
+        is_ready: impl Fn(Direction) -> bool,
+    ) -> [Option<Waker>; 2] {
+        Direction::BOTH.map(|one| self.wakers[one as usize].take_if(|_| is_ready(one)))
+    }
+}
+
+pub(super) type Entry<P> = io::Entry<<P as crate::sys::System>::Fd, Users>;
+
+/// What one task has to do with the sockets.
+#[derive(Default)]
+pub(super) struct Holdings {
+    links: Links,
+    /// What it waits for, if it is on [`Sockets::overflow`].
+    pub(super) overflow: Option<Errand>,
+    /// It waits for a client, so the streams that it drops are those of clients that it has served.
+    pub(super) is_accepting: bool,
+    pub(super) used: List,
+    pub(super) undecided: List,
+}
+
+impl Linked for Holdings {
+    fn links(&mut self) -> &mut Links {
+        &mut self.links
+    }
+}
+
+pub(super) struct Sockets<P: Platform> {
+    pub(super) table: io::Table<P::Fd, Users, TASK_TOKENS>,
+    /// By the task's signal.
+    pub(super) tasks: FixedVec<Holdings>,
+    /// Oldest first, like the other lists.
+    pub(super) dropped: List,
+    pub(super) lingering: List,
+    /// The tasks that wait on a shared socket, and have no place in its crowd. An event on any such
+    /// socket wakes them all.
+    pub(super) overflow: List,
+    /// A timer for each stream, whose meaning depends on its fate.
+    pub(super) wheel: Wheel,
+    /// How many more clients a shutdown accepts.
+    pub(super) accepts_left: u32,
+    /// For the error hook, at the next retry.
+    pub(super) error: Option<(Activity, Error)>,
+}
+
+impl<P: Platform> Sockets<P> {
+    pub(super) const fn memory_size(sockets: u32, signals: u32) -> usize {
+        total![
+            io::Table::<P::Fd, Users>::memory_size(sockets),
+            size_of_array::<Holdings>(signals as usize),
+            Wheel::memory_size(sockets),
+        ]
+    }
+
+    pub(super) fn new(
+        memory: &mut Memory,
+        sockets: u32,
+        signals: u32,
+        short_read_drains: bool,
+    ) -> Self {
+        Self {
+            table: io::Table::new(memory, sockets, short_read_drains),
+            tasks: FixedVec::new(memory, signals as usize),
+            dropped: List::default(),
+            lingering: List::default(),
+            overflow: List::default(),
+            wheel: Wheel::new(memory, sockets),
+            accepts_left: MAX_BACKLOG,
+            error: None,
+        }
+    }
+
+    /// Gives a socket its user and its fate, and moves it to the list for those.
+    #[inline(never)]
+    pub(super) fn file(&mut self, index: u32, user: u32, fate: Fate) {
+        let owner = &mut self.table[index].owner;
+        let old =
+            (core::mem::replace(&mut owner.user, user), core::mem::replace(&mut owner.fate, fate));
+        owner.last_write = owner.last_write.filter(|_| old.0 == user);
+        for (is_new, (user, fate)) in [(false, old), (true, (user, fate))] {
+            let list = match fate {
+                Fate::Dropped => &mut self.dropped,
+                Fate::Lingering(_) => &mut self.lingering,
+                _ if user == NIL => continue,
+                Fate::Undecided => &mut self.tasks.reach(user).undecided,
+                Fate::Open | Fate::Unfinished => &mut self.tasks.reach(user).used,
+            };
+            match is_new {
+                true => list.push_back(self.table.nodes(), index),
+                false => list.remove(self.table.nodes(), index),
+            }
+        }
+    }
+
+    /// Has `task` woken by the next event on this socket, or on any other with too many waiters.
+    pub(super) fn join_overflow(&mut self, index: u32, task: u32, errand: Errand) {
+        self.table[index].owner.has_overflow = true;
+        let place = &mut self.tasks.reach(task).overflow;
+        let earlier = *place;
+        *place = earlier.max(Some(errand));
+        if earlier.is_none() {
+            self.overflow.push_back(&mut self.tasks, task);
+        }
+    }
+
+    pub(super) fn wake_overflow(&mut self, index: u32, mut wake: impl FnMut(u32)) {
+        if core::mem::take(&mut self.table[index].owner.has_overflow) {
+            while let Some(task) = self.overflow.pop_front(&mut self.tasks) {
+                self.tasks[task as usize].overflow = None;
+                wake(task);
+            }
+        }
+    }
+}

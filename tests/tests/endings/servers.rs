@@ -1,0 +1,86 @@
+//! A `Server` whose clients have gone, or have yet to be accepted.
+
+use std::sync::mpsc;
+
+use bareloop::{Distribution, RunningServer};
+
+use super::*;
+
+pub async fn echo(mut stream: AsyncStream) -> Result<()> {
+    while let Some(bytes) = stream.receive().await? {
+        stream.write_all(&bytes).await?;
+    }
+    Ok(())
+}
+
+fn ask(address: SocketAddr) -> TcpStream {
+    let mut client = connect(address);
+    client.write_all(b"?").map(|()| client).unwrap()
+}
+
+#[test]
+fn a_server_whose_long_polls_have_all_been_reset_serves_new_clients() {
+    let bind = || Server::bind("127.0.0.1:0").unwrap();
+    let channels = bind().serve(|| OnRead(|it, _| it.write(b"wait").map(|()| it.pause_reading())));
+    let tasks = bind().serve_async(RuntimeConfig::new(), |_| {
+        async |mut stream: AsyncStream| {
+            stream.write_all(b"wait").await?;
+            std::future::pending::<Result<()>>().await
+        }
+    });
+    for server in [channels.unwrap(), tasks.unwrap()] {
+        let address = ip(server.handle().local_address());
+        let clients: Vec<_> = (0..1024).map(|_| ask(address)).collect();
+        for client in clients {
+            expect(&client, b"wait");
+            rustix::net::sockopt::set_socket_linger(&client, Some(Duration::ZERO)).unwrap();
+        }
+        let clients: Vec<_> = (0..1024).map(|_| ask(address)).collect();
+        clients.iter().for_each(|client| expect(client, b"wait"));
+    }
+}
+
+#[test]
+fn a_shutdown_serves_200_clients_that_wait_in_the_backlog() {
+    let starts: [fn(Server) -> Result<RunningServer>; 2] = [
+        |server| server.serve(|| bareloop_examples::Echo),
+        |server| server.serve_async(RuntimeConfig::new(), |_| echo),
+    ];
+    for (start, (workers, slots)) in starts
+        .into_iter()
+        .flat_map(|it| [(1, 1024), (2, 1024), (1, 48), (2, 48)].map(|sizes| (it, sizes)))
+    {
+        println!("{workers} workers and {slots} slots");
+        let server = Server::bind("127.0.0.1:0").unwrap().workers(workers).max_connections(slots);
+        let address = ip(server.local_address().unwrap());
+        let clients: Vec<_> = (0..200).map(|_| ask(address)).collect();
+        // A lone worker is told before its first turn, which leaves no race to win.
+        let server = server.distribution(Distribution::RoundRobin).on_start(move |_, context| {
+            (workers == 1).then(|| context.handle().shutdown(Duration::from_millis(20), PATIENCE));
+            Ok(())
+        });
+        let server = start(server).unwrap();
+        server.handle().shutdown(Duration::from_millis(20), PATIENCE);
+        for client in clients {
+            assert_eq!(read_to_end(client), Ok(1));
+        }
+        server.wait().unwrap();
+    }
+}
+
+#[test]
+fn a_connections_function_fails_with_an_error_of_any_type_at_any_depth() {
+    let (sender, errors) = mpsc::channel();
+    let server =
+        Server::bind("127.0.0.1:0").unwrap().on_error(move |_, it| sender.send(it).unwrap());
+    let server = server.serve_async(RuntimeConfig::new(), |_| {
+        async |mut stream: AsyncStream| {
+            stream.write_all(b"half").await?;
+            Ok::<_, std::io::Error>(Ok::<_, u8>(Err::<usize, _>("oops")))
+        }
+    });
+    let server = server.unwrap();
+    let client = connect(ip(server.handle().local_address()));
+    assert_eq!(read_to_end(client), Err(ErrorKind::ConnectionReset));
+    assert_eq!(errors.recv_timeout(PATIENCE).unwrap().kind(), bareloop::ErrorKind::Other);
+}
