@@ -9,12 +9,11 @@ use std::rc::Rc;
 
 use bareloop::{
     Channel, ChannelConfig, ChannelId, Child, Exit, Handler, Milestone, Pipe, Result, Signal,
-    listeners,
 };
 use bareloop_examples::{Options, run, serve_until_signal, start};
 
 const HELP: &str = "Runs a command for each connection, with that as its standard input and output.
-A client is reset if its command is killed, and a command is killed if its client is cut.
+A client is reset if its command is killed, and all of a command is killed if its client is cut.
 
 Usage: inetd --run COMMAND [FLAGS]
   --run COMMAND         a line for `sh -c`";
@@ -22,28 +21,15 @@ Usage: inetd --run COMMAND [FLAGS]
 /// A client's channel has one of these, and so has each of its two pipes.
 struct Relay {
     command: &'static str,
-    /// Only a client has one.
-    session: Option<Session>,
-}
-
-struct Session {
-    child: Rc<Child>,
-    input: ChannelId,
+    /// Only a client has these two.
+    input: Option<ChannelId>,
+    child: Option<Rc<Child>>,
 }
 
 /// Calls `action` on a channel, unless that has gone.
 fn with(own: &mut Channel<'_>, id: ChannelId, action: impl FnOnce(&mut Channel<'_>)) {
     if let Some(mut other) = own.context().channel(id) {
         action(&mut other);
-    }
-}
-
-fn reply(client: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
-    client.write(bytes)?;
-    // A paused client is not read from, so only a write can show that it has gone.
-    match client.is_writable() {
-        true => Ok(()),
-        false => client.when(Milestone::Written, listeners::close_on_failure),
     }
 }
 
@@ -63,7 +49,14 @@ impl Handler for Relay {
         let mut input = context.adopt(Pipe::try_from(stdin)?)?;
         // A graceful shutdown leaves a paused channel open.
         input.pause_reading();
-        self.session = Some(Session { child: child.clone(), input: input.id() });
+        (self.input, self.child) = (Some(input.id()), Some(child.clone()));
+        let group = child.clone();
+        // A pipe has no reset, so the command has to die before a cut input can look whole to it.
+        input.when(Milestone::Closed, move |_, end| {
+            if end.is_err_and(|error| !error.is_disconnect()) {
+                _ = group.signal_group(Signal::Kill);
+            }
+        })?;
 
         let mut output = context.adopt(Pipe::try_from(stdout)?)?;
         output.pair(id)?;
@@ -83,12 +76,12 @@ impl Handler for Relay {
     }
 
     fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
-        let Some(session) = &self.session else {
-            return channel.partner().map_or(Ok(()), |mut client| reply(&mut client, bytes));
+        let Some(input) = self.input else {
+            return channel.partner().map_or(Ok(()), |mut client| client.write(bytes));
         };
         let (id, mut context) = (channel.id(), channel.context());
         // A command that has closed its input does not want the rest.
-        let Some(mut input) = context.channel(session.input) else { return Ok(()) };
+        let Some(mut input) = context.channel(input) else { return Ok(()) };
         input.write(bytes)?;
         if !input.is_writable() {
             input.when(Milestone::Written, move |input, _| {
@@ -100,18 +93,17 @@ impl Handler for Relay {
     }
 
     fn end_of_input(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-        match &self.session {
-            Some(session) => with(channel, session.input, |input| input.close()),
+        match self.input {
+            Some(input) => with(channel, input, |input| input.close()),
             None => channel.close(),
         }
         Ok(())
     }
 
     fn closed(&mut self, channel: &mut Channel<'_>) {
-        if let Some(Session { child, input }) = &self.session {
-            // A pipe has no reset, so the command would take a cut input for a whole one.
-            _ = child.signal(Signal::Kill);
-            with(channel, *input, |input| input.abort());
+        if let Some((input, child)) = self.input.zip(self.child.take()) {
+            _ = child.signal_group(Signal::Kill);
+            with(channel, input, |input| input.abort());
             channel.partner().iter_mut().for_each(Channel::abort);
         }
     }
@@ -126,6 +118,10 @@ fn main() -> ExitCode {
         })?;
         let command = &*command.ok_or("--run COMMAND is required; try --help")?.leak();
         let config = ChannelConfig::new().spare_channels(options.max_connections.saturating_mul(2));
-        serve_until_signal(start(&options, config, move || Relay { command, session: None })?)
+        serve_until_signal(start(&options, config, move || Relay {
+            command,
+            input: None,
+            child: None,
+        })?)
     })
 }

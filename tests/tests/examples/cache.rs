@@ -131,3 +131,15 @@ fn redis_benchmark_finishes_with_values_of_1_mb_from_50_clients_8_deep() {
     assert_eq!(run("redis-cli", &server, "--raw GET key:__rand_int__").len(), 1_000_001);
     assert_stayed_under_256_mib(&server);
 }
+
+#[test]
+fn a_request_from_a_web_page_is_dropped_before_its_body_can_run() {
+    let server = start("cache");
+    for head in ["POST / HTTP/1.1\r\n", "PUT / HTTP/1.1\r\nhost: localhost\r\n"] {
+        let mut browser = connect(server.address);
+        browser.write_all(format!("{head}\r\nSET a b\r\n").as_bytes()).unwrap();
+        let end = browser.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
+        assert_eq!(end, Err(ErrorKind::ConnectionReset));
+        ask(&connect(server.address), &[b"GET", b"a"], b"$-1\r\n");
+    }
+}

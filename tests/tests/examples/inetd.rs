@@ -83,3 +83,32 @@ fn a_shutdown_lets_a_running_command_finish() {
     client.read_to_string(&mut reply).unwrap();
     assert_eq!((reply.trim(), server.wait().code()), ("3", Some(0)));
 }
+
+#[test]
+fn a_cut_upload_kills_the_whole_pipeline_before_its_input_ends() {
+    for is_stopped in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let line = "cat | (sh -c 'echo $PPID' && cat > part && mv part done)";
+        let mut server = Server::start(command("inetd --run").arg(line).current_dir(folder.path()));
+        let mut client = connect(server.address);
+        let stage = read_id(&client);
+        client.write_all(b"half").unwrap();
+        if is_stopped {
+            [Signal::TERM, Signal::INT].into_iter().for_each(|signal| server.signal(signal));
+            server.wait();
+        }
+        reset(client);
+        await_death(stage);
+        assert!(!folder.path().join("done").exists(), "stopped: {is_stopped}");
+    }
+}
+
+/// An orphan may stay a zombie for long, since it is not the server's to reap.
+fn await_death(id: Pid) {
+    let began = std::time::Instant::now();
+    let mut ps = Command::new("ps");
+    ps.args(["-o", "stat=", "-p", &id.as_raw_nonzero().to_string()]);
+    while !matches!(ps.output().unwrap().stdout.trim_ascii(), [] | [b'Z', ..]) {
+        assert!(began.elapsed() < PATIENCE, "the command is still there");
+    }
+}

@@ -49,6 +49,11 @@ impl Session {
         let (first, second) = (arguments.next(), arguments.next());
         let has_more = arguments.clone().next().is_some();
         match (first, second) {
+            // Any web page can have a browser post a body of commands to this port.
+            _ if is("post") || is("host:") => {
+                channel.abort();
+                Ok(())
+            }
             (Some(_), _) if is("subscribe") => self.subscribe(all, channel),
             (text, None) if is("ping") => self.ping(text, channel),
             _ if !self.topics.is_empty() => refuse("a subscriber cannot send", name, channel),
