@@ -22,8 +22,9 @@ import {
 } from "./harness.js";
 
 /**
- * For each experiment, a row of the results, and the run in which it is at least a tenth larger.
- * @type {Record<string, [label: string, run: number][]>}
+ * For each experiment, a row of the results, and the run in which it is at least a tenth larger,
+ * or `null` if it is in neither.
+ * @type {Record<string, [label: string, run: number | null][]>}
  */
 const OUTCOMES = {
   threads: [
@@ -63,7 +64,7 @@ const OUTCOMES = {
     ["Lost", 0],
     ["Lost with a clean end", 0],
   ],
-  pollers: [["Syscalls", 0]],
+  pollers: [["Syscalls", null]],
   sandbox: [["Wakeups", 1]],
 };
 
@@ -84,7 +85,9 @@ for (const { id } of catalog.lessons) {
       assert.deepEqual(await hashes(page), expected["Trace hash"]);
       for (const [label, pair] of Object.entries(shown)) assert.deepEqual(pair, expected[label]);
       const [label, larger] = OUTCOMES[lesson.id][number];
-      assert.ok(amount(shown[label][larger]) > 1.1 * amount(shown[label][1 - larger]), label);
+      const amounts = shown[label].map(amount);
+      const isLarger = [0, 1].map((run) => amounts[run] > 1.1 * amounts[1 - run]);
+      assert.deepEqual(isLarger, [larger === 0, larger === 1], label);
 
       await press(page, "Step back");
       const view = async () => [

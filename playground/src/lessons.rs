@@ -323,7 +323,7 @@ pub static LESSONS: &[Lesson] = &[
         experiments: &[
             experiment!("pollers", 290, "Read the two syscall logs. The `recv` and `send` calls are \
                 the same. B has no `epoll_ctl`, since its changes ride on the next wait, and no \
-                timerfd.",
+                timerfd. But it sets a new connection's options again, so the totals are close.",
                 "core/src/sys/epoll.rs": "fn wait(",
                 "core/src/sys/kqueue.rs": "fn wait("),
         ],

@@ -214,7 +214,7 @@ impl ChannelHandle {
     /// If the channel is gone by the time that the loop gets this call, `Closed` succeeds and the
     /// other milestones fail. So to learn how a close went, ask for the future before you close.
     pub fn future(&self, milestone: Milestone) -> Result<ChannelFuture> {
-        let ((mut promise, future), id) = (Promise::new(&self.ledger.handle)?, self.id);
+        let ((mut promise, future), id) = (Promise::of_milestone(&self.ledger.handle)?, self.id);
         self.ledger.handle.post(move |context| match context.channel(id) {
             Some(mut channel) => channel.promise(milestone, promise),
             None => promise

@@ -6,10 +6,12 @@ use core::fmt;
 use core::pin::Pin;
 use core::task::{self, Poll};
 
+use super::accounts::Duty;
 use super::job::TaskResult;
 use super::remote::STOPPED;
 use super::scheduler::{Cleanup, Complete, Context, FutureCell, Handle, Standing};
 use crate::error::{Error, Result};
+use crate::guard::guard;
 use crate::memory::{Inline, check_capture};
 use crate::sync::Pooled;
 
@@ -27,7 +29,14 @@ impl Promise {
         let futures = &handle.0.futures;
         let full = || Error::full("too many futures are held: max_futures", futures.capacity());
         let [promise, cell] = futures.share(FutureCell::new()).ok_or_else(full)?;
-        Ok((Self(Some(promise)), ChannelFuture { cell, handle: handle.clone() }))
+        Ok((Self(Some(promise)), ChannelFuture { cell, handle: handle.clone(), is_work: true }))
+    }
+
+    /// For a milestone. Its completion is owed to nobody, since a channel may be waiting for its own end.
+    pub(crate) fn of_milestone(handle: &Handle) -> Result<(Self, ChannelFuture)> {
+        let (promise, mut future) = Self::new(handle)?;
+        future.is_work = false;
+        Ok((promise, future))
     }
 
     /// Completes the future, and returns what its completion returns.
@@ -37,8 +46,17 @@ impl Promise {
         outcome: Result<()>,
     ) -> Result<()> {
         debug_assert!(self.0.is_some(), "a promise is completed twice");
-        let completion = self.0.take().and_then(|cell| FutureCell::fill(cell, outcome).completion);
-        completion.map_or(Ok(()), |mut completion| completion.complete(context, outcome))
+        let notes = self.0.take().map(|cell| FutureCell::fill(cell, outcome)).unwrap_or_default();
+        let Some(mut completion) = notes.completion else { return Ok(()) };
+        let Some(debt) = notes.debt else { return completion.complete(context, outcome) };
+        let outer = context.scheduler.handle.accounts().current();
+        context.scheduler.handle.accounts().work_off(debt);
+        let result = guard(|| completion.complete(context, outcome)).flatten();
+        let accounts = context.scheduler.handle.accounts();
+        accounts.work_for(outer.index);
+        result.is_err().then(|| accounts.lose(debt.account));
+        accounts.pay(debt);
+        result
     }
 
     pub(crate) fn is_abandoned(&self) -> bool {
@@ -76,6 +94,8 @@ impl Drop for Promise {
 pub struct ChannelFuture {
     cell: Pooled<FutureCell>,
     handle: Handle,
+    /// A completion is part of the reply of the channel that gives it.
+    is_work: bool,
 }
 
 impl ChannelFuture {
@@ -117,8 +137,11 @@ impl ChannelFuture {
     {
         check_capture::<F>();
         let completion = Inline::new(Some(listener));
+        let account = Some(self.handle.current_account()).filter(|_| self.is_work);
+        let owe = |account| self.handle.accounts().owe(account, Duty::Work);
         let outcome = self.cell.with(|outcome, notes| {
             notes.completion = Some(completion);
+            notes.debt = account.filter(|_| outcome.is_none()).map(owe).filter(|it| it.is_some());
             *outcome
         });
         if let Some(outcome) = outcome {

@@ -160,7 +160,7 @@ impl Handle {
 
     /// The account of the channel whose callback is calling, if one is.
     #[inline]
-    fn current_account(&self) -> Key {
+    pub(super) fn current_account(&self) -> Key {
         if self.is_here() == Some(true) { self.accounts().current() } else { Key::NONE }
     }
 

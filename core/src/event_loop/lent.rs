@@ -11,7 +11,8 @@ pub(crate) type View<T> = fn(&mut dyn Any) -> Option<&mut T>;
 pub(crate) trait Drain {
     /// Drains the listeners, and returns whether no work is outstanding. `is_still` says that no task
     /// has run for a quiet period, and `is_awaited` that a server has clients who wait for room.
-    fn drain(&self, is_still: bool, is_awaited: bool) -> bool;
+    /// A sleep that ends after `horizon` is taken for an idle timeout.
+    fn drain(&self, is_still: bool, is_awaited: bool, horizon: crate::time::Instant) -> bool;
 }
 
 /// The handlers of a loop's channels, apart from one that is running.

@@ -113,6 +113,8 @@ type Reset = fn(&mut Context<'_>, Key, ErrorKind);
 #[derive(Default)]
 pub(super) struct FutureNotes {
     pub(super) completion: Option<Inline<dyn Complete>>,
+    /// What the channel that gave the completion is owed.
+    pub(super) debt: Option<Debt>,
     pub(super) standing: Standing,
 }
 

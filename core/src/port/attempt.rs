@@ -57,6 +57,11 @@ impl<P: Platform> Attempt<P> {
 pub(super) trait Perform<P: Platform>: Send {
     fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>>;
     fn deliver(&mut self, result: Result<()>);
+
+    /// Whether its socket has a handle beside its own.
+    fn shares_socket(&self) -> bool {
+        false
+    }
 }
 
 #[expect(unsafe_code, reason = "`erasable!` takes no type parameter")]

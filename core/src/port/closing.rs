@@ -219,15 +219,18 @@ impl<P: Platform> PortCore<P> {
     }
 
     /// Closes every socket, and then lets the threads run out. A stream counts as idle only if it
-    /// is waiting for its peer's next request. Any other may be in the middle of a reply.
+    /// is waiting for its peer's next request, and nothing else has a handle to it. Any other may be in the middle of a reply.
     ///
     /// With `may_wait`, this blocks while a clean end is on its way.
     pub(super) fn shut_down(&self, may_wait: bool) {
         self.with(|state| state.is_closed = true);
         self.for_each(|key| {
-            self.close_as(key, |socket| match socket.places.each_ref().map(|place| place.stage) {
-                [Stage::Waiting, Stage::Empty] => Reason::Unneeded,
-                _ => Reason::Cut,
+            self.close_as(key, |Operations { places: [read, write], .. }| {
+                let is_alone = read.operation.as_ref().is_some_and(|it| !it.shares_socket());
+                match (read.stage, write.stage) {
+                    (Stage::Waiting, Stage::Empty) if is_alone => Reason::Unneeded,
+                    _ => Reason::Cut,
+                }
             })
         });
         wait_out(&self.platform, || {

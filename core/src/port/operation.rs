@@ -38,6 +38,10 @@ impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output) + Send> Perform<P> for Starte
             handler(kind.finish(socket, result));
         }
     }
+
+    fn shares_socket(&self) -> bool {
+        self.0.as_ref().is_some_and(|(.., socket)| socket.0.is_shared())
+    }
 }
 
 impl<B, P: Platform, const READS: bool> Operation<Move<B, P, READS>, P> {

@@ -69,10 +69,10 @@ impl Shutdown {
             && self.boss.as_ref().is_none_or(Handle::has_stopped)
             && context.scheduler.handle.arrivals().load(Relaxed) == 0;
         // The horizon moves on, so that a handler whose timer keeps coming round stays busy.
-        let are_channels_done =
-            context.close_idle_channels(now + Duration::from_nanos(self.timeout));
+        let horizon = now + Duration::from_nanos(self.timeout);
+        let are_channels_done = context.close_idle_channels(horizon);
         let are_tasks_done =
-            context.service.runtime.is_none_or(|it| it.drain(is_still, !has_all_clients));
+            context.service.runtime.is_none_or(|it| it.drain(is_still, !has_all_clients, horizon));
         let are_jobs_done = context.scheduler.awaited_jobs() == 0;
         self.is_quiet =
             is_still && has_all_clients && are_channels_done && are_tasks_done && are_jobs_done;

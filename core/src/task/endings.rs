@@ -26,6 +26,8 @@ use crate::time::Instant;
 const LONG_WAIT: Duration = Duration::from_secs(30);
 /// How long it waits for any other task, and how long a task has to notice a reset by itself.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
+/// How long a task may keep a stream whose reset a call has reported.
+const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(120);
 
 impl<P: Platform> Reactor<P> {
     /// Ends a stream's output, and leaves its input. Only closing it can reset the peer.
@@ -71,8 +73,23 @@ impl<P: Platform> Reactor<P> {
 
     /// Whether a stream's user was spawned after it came in, and so most likely for its sake.
     pub(super) fn has_own_task(&self, owner: &Users) -> bool {
-        let task = self.executor.signals.record(owner.user);
-        task.is_some_and(|task| owner.born < task.born.load(Relaxed))
+        self.is_spawned_for(owner.user, owner)
+    }
+
+    fn is_spawned_for(&self, task: u32, owner: &Users) -> bool {
+        self.executor.signals.record(task).is_some_and(|task| owner.born < task.born.load(Relaxed))
+    }
+
+    /// A task that splits its own stream still answers for it, whichever tasks get the halves.
+    pub(super) fn note_split(&self, key: Key) {
+        let Sockets { table, tasks, .. } = &mut *self.sockets.borrow_mut();
+        let task = self.executor.trail.task();
+        if let Some(io::Entry { owner, .. }) = table.get_mut(key)
+            && self.is_spawned_for(task, owner)
+            && tasks.reach(task).split.is_none()
+        {
+            (owner.splitter, tasks[task as usize].split) = (task, Some(key));
+        }
     }
 
     /// How long the end of a stream that has just been dropped waits for its task.
@@ -149,12 +166,7 @@ impl<P: Platform> Reactor<P> {
             let sockets = &mut *self.sockets.borrow_mut();
             sockets.file(index, NIL, sockets.table[index].owner.fate);
         }
-        self.sockets
-            .borrow_mut()
-            .tasks
-            .get_mut(task as usize)
-            .into_iter()
-            .for_each(|own| own.is_accepting = false);
+        self.sockets.borrow_mut().forget_task(task, has_failed);
         if self.executor.is_draining() {
             self.feed_starved();
         }
@@ -204,19 +216,24 @@ impl<P: Platform> Reactor<P> {
             drop(sockets);
             self.close(key, Reason::Unneeded);
             return false;
-        } else if has_unnoticed_reset::<P>(entry) && sockets.wheel.deadline(index).is_none() {
+        } else if is_reset::<P>(entry) && sockets.wheel.deadline(index).is_none() {
             self.arm(&mut sockets, index, SHORT_WAIT);
         }
         true
     }
 
-    /// Cancels the task that was spawned for an accepted stream, unless it serves other clients too.
+    /// Cancels the tasks that were spawned for an accepted stream, unless they serve other clients too.
+    /// Returns whether there were any.
     pub(super) fn cancel_task_of(&self, sockets: &Sockets<P>, index: u32) -> bool {
         let (table, owner) = (&sockets.table, &sockets.table[index].owner);
-        let is_client = |other: &u32| table[*other].owner.origin == Origin::Accepted;
-        let used = || table.walk(sockets.tasks[owner.user as usize].used);
-        let is_its_own = self.has_own_task(owner) && used().filter(is_client).eq([index]);
-        is_its_own.then(|| self.executor.signals.abort(owner.user)).is_some()
+        let is_another = |other| other != index && table[other].owner.origin == Origin::Accepted;
+        let is_its_own = |task: &u32| {
+            owner.origin == Origin::Accepted
+                && self.is_spawned_for(*task, owner)
+                && !table.walk(sockets.tasks[*task as usize].used).any(is_another)
+        };
+        let own = [owner.user, owner.splitter].into_iter().filter(is_its_own);
+        own.map(|task| self.executor.abort_chain(task)).count() > 0
     }
 
     /// Acts on the streams whose timer is due.
@@ -226,6 +243,7 @@ impl<P: Platform> Reactor<P> {
             let mut sockets = self.sockets.borrow_mut();
             let Some((index, _)) = sockets.wheel.pop_due() else { return };
             let (key, entry) = (sockets.table.key(index), &mut sockets.table[index]);
+            let is_reset = is_reset::<P>(entry);
             let io::Socket { fd, status } = &mut entry.socket;
             match &mut entry.owner.fate {
                 Fate::Undecided => {
@@ -240,14 +258,20 @@ impl<P: Platform> Reactor<P> {
                     drop(sockets);
                     self.close(key, Reason::Unneeded);
                 }
-                _ => _ = has_unnoticed_reset::<P>(entry) && self.cancel_task_of(&sockets, index),
+                _ if !is_reset => {}
+                // A call that finds the stream broken leaves its output `Failed`.
+                _ if status.output == Output::Failed
+                    && !core::mem::replace(&mut entry.owner.has_had_time, true) =>
+                {
+                    sockets.wheel.arm(index, now + TIME_TO_CLEAN_UP);
+                }
+                _ => _ = self.cancel_task_of(&sockets, index),
             }
         }
     }
 }
 
-/// A call that finds the stream broken leaves its output `Failed`.
-fn has_unnoticed_reset<P: Platform>(io::Entry { socket, owner }: &Entry<P>) -> bool {
-    let is_open = socket.status.output < Output::Failed && owner.fate.is_in_use();
+fn is_reset<P: Platform>(io::Entry { socket, owner }: &Entry<P>) -> bool {
+    let is_open = socket.status.output != Output::Ended && owner.fate.is_in_use();
     is_open && socket.status.is_hung_up() && socket.status.kind == Kind::Tcp
 }

@@ -209,6 +209,17 @@ impl Executor {
         self.signals.record(signal).is_some_and(|record| record.has_failed_in_time.load(Relaxed))
     }
 
+    /// Aborts a task, and the one that it is awaiting, and so on.
+    pub(super) fn abort_chain(&self, first: u32) {
+        let awaited = |signal: &u32| {
+            let index = self.signals.record(*signal)?.joined.load(Relaxed);
+            let joiner =
+                self.tasks.with(|tasks| self.signals.find(tasks.at(index)?.joiner.as_ref()?));
+            (joiner == Some(*signal) && !self.signals.is_aborted(index + 1)).then_some(index + 1)
+        };
+        core::iter::successors(Some(first), awaited).for_each(|signal| self.signals.abort(signal));
+    }
+
     /// Calls `visit` with the signal of each task that has yet to end.
     fn for_each_live(&self, visit: impl FnMut(u32)) {
         self.tasks.with(|tasks| {

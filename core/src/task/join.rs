@@ -75,7 +75,9 @@ impl<T: 'static> Future for JoinHandle<T> {
     type Output = Result<T>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
-        let mut waker = Some(context.waker().clone());
+        let (mut waker, signals) = (Some(context.waker().clone()), &self.executor.signals);
+        let joiner = signals.find(context.waker()).and_then(|signal| signals.record(signal));
+        joiner.inspect(|it| it.joined.store(self.key.index, core::sync::atomic::Ordering::Relaxed));
         match self.take_or(|task| core::mem::swap(&mut task.joiner, &mut waker)) {
             Err(()) => Poll::Pending,
             Ok(Some(State::Finished(outcome))) => Poll::Ready(outcome?.into_output().ok_or(TAKEN)),

@@ -9,9 +9,11 @@ use crate::io::linger::{owed, wait_out};
 use crate::io::{self, Direction, Output, Reason};
 use crate::queue::{Key, NIL};
 use crate::sys::Platform;
+use crate::time::Instant;
 
 impl<P: Platform> Drain for Reactor<P> {
-    fn drain(&self, is_still: bool, is_awaited: bool) -> bool {
+    fn drain(&self, is_still: bool, is_awaited: bool, horizon: Instant) -> bool {
+        self.sockets.borrow_mut().horizon = horizon;
         self.executor.begin_draining();
         let is_busy = self.survey()
             || self.has(|socket| socket.status.kind.is_stream() && owed(&socket.fd) > 0);
@@ -98,6 +100,10 @@ impl<P: Platform> Reactor<P> {
                 signals.note_errand(signal, errand);
             }
         }
+        self.executor.sleeps.with(|sleeps| {
+            let sleepers = sleeps.sleepers(sockets.horizon).filter_map(|it| signals.find(it));
+            sleepers.for_each(|signal| signals.note_errand(signal, Errand::Work));
+        });
         is_any_unfinished || self.executor.has_outstanding_work()
     }
 

@@ -17,6 +17,8 @@ use crate::time::Instant;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cause {
     Time,
+    /// The time that a future has been given.
+    Limit,
     Shutdown,
     /// A future waits in a socket's crowd, and leaves it if it is cancelled.
     Call(Direction),
@@ -33,7 +35,7 @@ impl Wait {
     fn direction(&self) -> Option<Direction> {
         match self.cause {
             Cause::Call(direction) | Cause::Poll(direction) => Some(direction),
-            Cause::Time | Cause::Shutdown => None,
+            Cause::Time | Cause::Limit | Cause::Shutdown => None,
         }
     }
 }
@@ -86,6 +88,15 @@ impl Sleeps {
             }
             next = index + 1;
         }
+    }
+
+    /// Who sleeps until no later than `horizon`.
+    pub(super) fn sleepers(&self, horizon: Instant) -> impl Iterator<Item = &Waker> {
+        let next = |at: &u32| self.table.next_occupied(at + 1);
+        core::iter::successors(self.table.next_occupied(0), next)
+            .filter(|index| self.table[*index].cause == Cause::Time)
+            .filter(move |index| self.wheel.deadline(*index).is_some_and(|due| due <= horizon))
+            .filter_map(|index| self.table[index].waker.as_ref())
     }
 
     /// Who waits in a crowd, and for which direction.

@@ -264,6 +264,7 @@ impl<P: Platform> AsyncStream<P> {
     /// Splits the stream into two halves, which separate tasks can own. The stream closes when both
     /// are dropped.
     pub fn split(self) -> (ReadHalf<P>, WriteHalf<P>) {
+        self.0.reactor.note_split(self.0.key);
         (ReadHalf(self.0.clone()), WriteHalf(self.0))
     }
 

@@ -55,7 +55,8 @@ impl Sleep {
         Self::new(executor, Cause::Shutdown, Instant::END)
     }
 
-    pub(super) fn limiting<F>(self, future: F) -> Timeout<F> {
+    pub(super) fn limiting<F>(mut self, future: F) -> Timeout<F> {
+        self.cause = Cause::Limit;
         Timeout { future, sleep: self, writes: Writes::default() }
     }
 
@@ -126,7 +127,7 @@ impl Future for Sleep {
         match self.progress {
             Progress::New => return self.begin(context),
             Progress::Waiting(key) if self.is_waiting(key, context) => return Poll::Pending,
-            Progress::Waiting(_) if self.cause == Cause::Time && self.executor.is_stopped() => {
+            Progress::Waiting(_) if self.cause != Cause::Shutdown && self.executor.is_stopped() => {
                 return Poll::Ready(Err(STOPPED));
             }
             Progress::Waiting(_) | Progress::Over | Progress::Cancelling => {}

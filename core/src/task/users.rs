@@ -11,8 +11,9 @@ use crate::io::linger::Linger;
 use crate::io::{self, Direction, MAX_BACKLOG, TASK_TOKENS};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::observe::Activity;
-use crate::queue::{Linked, Links, List, NIL, Wheel};
+use crate::queue::{Key, Linked, Links, List, NIL, Wheel};
 use crate::sys::Platform;
+use crate::time::Instant;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Fate {
@@ -57,8 +58,12 @@ pub(super) struct Users {
     pub(super) handles: u32,
     pub(super) origin: Origin,
     pub(super) fate: Fate,
+    /// Its reset has been reported, and its task has been given time to act on that.
+    pub(super) has_had_time: bool,
     /// The task that last wrote to it, or else first read from it, until that task ends. Or `NIL`.
     pub(super) user: u32,
+    /// The task that has split it, until that task ends. Or `NIL`.
+    pub(super) splitter: u32,
     /// The [number](super::trail) of its user's last write.
     pub(super) last_write: Option<u32>,
     /// How many sockets the runtime had taken in before this one.
@@ -76,7 +81,9 @@ impl Users {
             handles: 1,
             origin,
             fate: Fate::Open,
+            has_had_time: false,
             user: NIL,
+            splitter: NIL,
             last_write: None,
             born,
         }
@@ -116,6 +123,8 @@ pub(super) struct Holdings {
     pub(super) overflow: Option<Errand>,
     /// It waits for a client, so the streams that it drops are those of clients that it has served.
     pub(super) is_accepting: bool,
+    /// The stream that it was spawned for, if it has split that.
+    pub(super) split: Option<Key>,
     pub(super) used: List,
     pub(super) undecided: List,
 }
@@ -140,6 +149,8 @@ pub(super) struct Sockets<P: Platform> {
     pub(super) wheel: Wheel,
     /// How many more clients a shutdown accepts.
     pub(super) accepts_left: u32,
+    /// The end of the last sleep that a shutdown counts as work.
+    pub(super) horizon: Instant,
     /// For the error hook, at the next retry.
     pub(super) error: Option<(Activity, Error)>,
 }
@@ -167,6 +178,7 @@ impl<P: Platform> Sockets<P> {
             overflow: List::default(),
             wheel: Wheel::new(memory, sockets),
             accepts_left: MAX_BACKLOG,
+            horizon: Instant::END,
             error: None,
         }
     }
@@ -190,6 +202,15 @@ impl<P: Platform> Sockets<P> {
                 true => list.push_back(self.table.nodes(), index),
                 false => list.remove(self.table.nodes(), index),
             }
+        }
+    }
+
+    pub(super) fn forget_task(&mut self, task: u32, has_failed: bool) {
+        let Some(own) = self.tasks.get_mut(task as usize) else { return };
+        own.is_accepting = false;
+        if let Some(entry) = own.split.take().and_then(|key| self.table.get_mut(key)) {
+            entry.owner.splitter = NIL;
+            has_failed.then(|| entry.socket.status.output.note(io::Output::Failed));
         }
     }
 

@@ -23,11 +23,11 @@ use crate::sync::Inbox;
 /// What a shutdown has found a task to be waiting for. Of several, the later variant counts.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) enum Errand {
-    /// Something that the runtime cannot see, such as a sleep or a pool job.
+    /// Something that the runtime cannot see, such as a pool job.
     Unknown,
     /// A peer's next request, or the end of another task.
     Idle,
-    /// A write, or a reply on a connection that the runtime made.
+    /// A write, a sleep, or a reply on a connection that the runtime made.
     Work,
 }
 
@@ -36,6 +36,8 @@ pub(super) enum Errand {
 pub(super) struct Record {
     /// How many sockets the runtime had taken in when the task was spawned.
     pub(super) born: AtomicUsize,
+    /// The index of the task whose handle it has last polled.
+    pub(super) joined: core::sync::atomic::AtomicU32,
     /// It has yet to end, and its output is a `Result`.
     pub(super) can_fail: core::sync::atomic::AtomicBool,
     /// The last future that it finished under a timeout gave an `Err`.

@@ -105,7 +105,7 @@ impl Channel<'_> {
     ///
     /// Fails as [`Self::when`] does, and with `Full` if `max_futures` are in use.
     pub fn future(&mut self, milestone: Milestone) -> Result<ChannelFuture> {
-        let (promise, future) = Promise::new(&self.scheduler.handle)?;
+        let (promise, future) = Promise::of_milestone(&self.scheduler.handle)?;
         self.connection().check_room_for_completion()?;
         self.promise(milestone, promise)?;
         Ok(future)

@@ -64,6 +64,27 @@ fn a_reset_ends_the_task_of_a_connection_that_waits_for_something_else() {
 }
 
 #[test]
+fn a_reset_ends_the_task_that_a_connections_task_is_awaiting() {
+    let held = Rc::new(());
+    let weak = Rc::downgrade(&held);
+    let mut rig = spawning(move |runtime, mut stream| {
+        let held = weak.upgrade();
+        async move {
+            stream.write_all(b"wait").await?;
+            let child = async move {
+                let _kept = (stream, held);
+                pending::<()>().await;
+            };
+            runtime.spawn(child)?.await
+        }
+    });
+    let mut peer = rig.dial();
+    rig.until(|_| peer.pump() == 4);
+    peer.reset();
+    assert!(rig.within(PROMPTLY, |_| Rc::strong_count(&held) == 1));
+}
+
+#[test]
 fn a_task_that_has_seen_the_reset_or_serves_other_peers_too_is_left_to_go_on() {
     let (ended, first) = (Log::new(), Rc::new(RefCell::new(None)));
     let log = ended.share();

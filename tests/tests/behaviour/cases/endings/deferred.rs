@@ -14,13 +14,14 @@ enum Later {
     TimerThroughHandle,
     RepeatingTimer,
     Job,
+    Room,
     /// A post that starts a timer, which starts a job.
     Chain,
 }
 
-const ALL: [Later; 7] = {
+const ALL: [Later; 8] = {
     use Later::*;
-    [Post, PostThroughHandle, Timer, TimerThroughHandle, RepeatingTimer, Job, Chain]
+    [Post, PostThroughHandle, Timer, TimerThroughHandle, RepeatingTimer, Job, Room, Chain]
 };
 const DELAY: Duration = Duration::from_millis(60);
 
@@ -38,6 +39,7 @@ impl Later {
             Self::TimerThroughHandle => _ = handle.schedule(DELAY, work)?,
             Self::RepeatingTimer => _ = context.schedule_at_fixed_rate(DELAY, PATIENCE, work)?,
             Self::Job => pool.0.run(pool.work()).on_loop(&handle, move |it, _| work(it))?,
+            Self::Room => handle.room()?.then(move |it, _| work(it))?,
             Self::Chain => context.post(move |context| {
                 let job = move |it: &mut Context<'_>| Self::Job.start(it, (id, pool, finish));
                 context.schedule(DELAY / 2, job).map(drop).map_err(Error::from)

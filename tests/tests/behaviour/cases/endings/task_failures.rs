@@ -147,3 +147,41 @@ fn an_error_inside_an_ok_is_reported() {
     rig.assert_idle();
     assert_eq!(rig.errors.get(), [(Activity::Task, ErrorKind::Other)]);
 }
+
+#[test]
+fn a_connections_task_that_fails_resets_a_stream_that_it_has_left_to_a_writer() {
+    for (fails, end) in [(true, RESET), (false, CLEAN)] {
+        let outcome = outcome_of(async move |runtime, stream| {
+            let (_input, mut output) = stream.split();
+            let (producer, own) = (Rc::new(()), runtime.clone());
+            let queue = Rc::downgrade(&producer);
+            runtime.spawn(async move {
+                while queue.upgrade().is_some() {
+                    own.sleep(MILLISECOND).await?;
+                }
+                output.write_all(HALF).await
+            })?;
+            if fails { Err(OOPS) } else { Ok(()) }
+        });
+        assert_eq!(outcome.0, end);
+    }
+}
+
+#[test]
+fn a_shutdown_waits_for_a_task_that_sleeps_beside_a_read_but_not_for_an_idle_timeout() {
+    for (pause, expected) in [(10 * QUIET_PERIOD, WHOLE), (10 * LONG_TIMEOUT, HALF)] {
+        let (mut rig, runtime, mut stream, mut peer) = async_connection();
+        let own = runtime.clone();
+        let reply = async move {
+            stream.write_all(HALF).await?;
+            let departure = async { stream.read(&mut [0]).await.and(Err(OOPS)) };
+            let departure = async { own.timeout(LONG_TIMEOUT / 2, departure).await? };
+            futures_lite::future::or(departure, own.sleep(pause)).await?;
+            stream.write_all(REST).await
+        };
+        runtime.spawn(reply).unwrap();
+        rig.until(|_| peer.pump() >= HALF.len());
+        rig.event_loop.handle().shutdown(MILLISECOND, LONG_TIMEOUT);
+        assert_eq!((rig.end_of(&mut peer), &peer.received[..]), (CLEAN, expected));
+    }
+}

@@ -109,6 +109,7 @@ fn a_shutdown_ends_a_stream_that_only_waits_to_read_cleanly() {
     let (near, mut far) = dock.pair();
     dock.finish(near.write_all("all of it").future()).result.unwrap();
     let reading = near.read([0]).future();
+    drop(near);
     dock.threads.port.shutdown();
     assert_eq!((dock.end_of(&mut far), &far.received[..]), (CLEAN, &b"all of it"[..]));
     assert_eq!(kind(dock.finish(reading).result), Some(ErrorKind::Closed));
@@ -156,6 +157,17 @@ fn a_write_that_is_refused_resets_the_peer_unless_its_buffer_is_taken_back() {
         drop(near);
         assert_eq!(dock.end_of(&mut far), if takes_it_back { CLEAN } else { RESET });
     }
+}
+
+#[test]
+fn a_shutdown_resets_a_stream_whose_reply_is_prepared_beside_a_pending_read() {
+    let mut dock = Dock::new(2);
+    let (near, mut far) = dock.pair();
+    dock.finish(near.write_all(HALF).future()).result.unwrap();
+    near.read([0]).then(drop).unwrap();
+    dock.threads.pass(MILLISECOND);
+    dock.threads.port.shutdown();
+    assert_eq!(dock.end_of(&mut far), RESET);
 }
 
 #[test]
