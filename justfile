@@ -71,6 +71,11 @@ emulated *processors="aarch64 armv7 mipsel":
 clients:
     cargo test --workspace --test examples -- --ignored --nocapture
 
+# Load `cache` over real links between network namespaces, beside their simulated twins. Needs root, iproute2, nftables and vde2.
+links *names:
+    @unshare --net true || { echo "just links needs the privilege to make network namespaces: run it as root" >&2; exit 1; }
+    cargo test --release -p bareloop-tests --no-default-features --test links -- --ignored --nocapture --test-threads 1 {{ names }}
+
 # Package both crates, and run a TLS server and the manual's no_std program outside the checkout.
 package:
     tests/package.sh

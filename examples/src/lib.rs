@@ -1,11 +1,13 @@
-//! What the example servers share: their command line, their start and end, the echo and HTTP
-//! handlers, and broadcasting.
+//! What the example servers share: their command line, their start and end, their handlers,
+//! and broadcasting.
 
 mod broadcast;
+pub mod cache;
 mod command_line;
 mod echo;
 pub mod http;
 mod lifetime;
+pub mod proxy;
 
 pub use broadcast::{Audience, Broadcast};
 pub use command_line::{Failure, Flag, Options, run};

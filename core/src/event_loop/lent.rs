@@ -13,6 +13,10 @@ pub(crate) trait Drain {
     /// has run for a quiet period, and `is_awaited` that a server has clients who wait for room.
     /// A sleep that ends after `horizon` is taken for an idle timeout.
     fn drain(&self, is_still: bool, is_awaited: bool, horizon: crate::time::Instant) -> bool;
+
+    /// The descriptor of each socket, and whether a task is waiting for it.
+    #[cfg(feature = "sim")]
+    fn sockets(&self) -> alloc::vec::Vec<(i32, bool)>;
 }
 
 /// The handlers of a loop's channels, apart from one that is running.

@@ -76,7 +76,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         }
         // The next turn goes as far as its wait, so the gate is set while the foreign loop sleeps.
         while self.turn.phase.precedes_wait() {
-            self.step();
+            self.step(false);
         }
         let may_sleep = self.turn.phase == Phase::Wait && !self.core.selector.poller.has_changes();
         Ok(match self.turn.timeout {
@@ -89,11 +89,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     /// Returns false once the loop has stopped.
     fn run_turns(&mut self, extent: Extent) -> Result<bool> {
         loop {
-            while self.step_task() {}
-            while self.step_io() {}
-            let is_idle = extent == Extent::UntilStopped && self.skip_to_wait();
-            let timeout = match if is_idle { Step::Wait(Timeout::Never) } else { self.step_phase() }
-            {
+            let timeout = match self.step(extent == Extent::UntilStopped) {
                 Step::Wait(_) if extent == Extent::OneTurnWithoutBlocking => Timeout::Now,
                 Step::Wait(timeout) => timeout,
                 Step::TurnEnded if extent != Extent::UntilStopped => return Ok(true),

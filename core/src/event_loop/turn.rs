@@ -115,14 +115,22 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         Self { service, core, config, turn, strategy: None, after_tasks: None, before_sleep: None }
     }
 
-    #[inline]
-    pub(crate) fn step(&mut self) -> Step {
-        if self.step_io() { Step::Worked } else { self.step_phase() }
+    /// The one driver. With `may_skip`, a turn of nothing but I/O runs on into the next turn's wait,
+    /// and so has no [`Step::TurnEnded`].
+    #[inline(always)]
+    pub(crate) fn step(&mut self, may_skip: bool) -> Step {
+        if self.step_task() || self.step_io() {
+            Step::Worked
+        } else if may_skip && self.skip_to_wait() {
+            Step::Wait(Timeout::Never)
+        } else {
+            self.step_phase()
+        }
     }
 
     /// One step for the source in hand, or else for the next event. Returns false if there is none.
     #[inline(always)]
-    pub(super) fn step_io(&mut self) -> bool {
+    fn step_io(&mut self) -> bool {
         // A source keeps its place, whatever the phase, until it is done or its budget is spent.
         let in_hand = self.service.has_in_hand();
         if !in_hand && self.turn.next_event >= self.turn.event_count {
@@ -138,7 +146,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     /// The same step as [`Self::step_phase`] takes in the task phase, for a loop whose tasks are as
     /// many as its events. Returns false in any other phase.
     #[inline(always)]
-    pub(super) fn step_task(&mut self) -> bool {
+    fn step_task(&mut self) -> bool {
         if !S::HAS_RUNTIME || self.turn.phase != Phase::Tasks || self.service.has_in_hand() {
             return false;
         }
@@ -147,7 +155,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     }
 
     #[inline(always)]
-    pub(super) fn step_phase(&mut self) -> Step {
+    fn step_phase(&mut self) -> Step {
         let phase = self.turn.phase;
         self.turn.phase = match phase {
             Phase::ChooseWait => self.choose_wait(),
@@ -185,15 +193,14 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     }
 
     /// Goes from the last event straight to the next turn's wait, if every phase in between would
-    /// find nothing to do and nobody observes them. Returns whether it has.
+    /// find nothing to do. Returns whether it has. An observer hears what it would have heard anyway.
     #[inline(always)]
-    pub(super) fn skip_to_wait(&mut self) -> bool {
+    fn skip_to_wait(&mut self) -> bool {
         let has_hooks = HOOKS.is_noted()
             && (self.strategy.is_some()
                 || self.after_tasks.is_some()
                 || self.before_sleep.is_some());
-        if O::ENABLED
-            || S::HAS_RUNTIME
+        if S::HAS_RUNTIME
             || self.turn.phase != Phase::Events
             || has_hooks
             || self.has_deadline()
@@ -202,12 +209,19 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             return false;
         }
         // Work that is posted from here on writes a wake, so one look at the queues is enough.
-        self.core.scheduler.handle.0.gate.announce_sleep();
+        let elided = self.core.scheduler.handle.0.gate.announce_sleep();
         if self.has_work() {
-            self.core.scheduler.handle.0.gate.wake_up();
+            let (written, later) = self.core.scheduler.handle.0.gate.wake_up();
+            self.observe_wakes((written, elided + later));
             return false;
         }
-        (self.turn.phase, self.turn.timeout) = (Phase::Wait, Timeout::Never);
+        if O::ENABLED {
+            let io_time = self.core.now() - self.turn.phase_start;
+            self.core.observer.observe(Observation::IoPhase(io_time));
+            self.core.observer.observe(Observation::Turn);
+            self.observe_wakes((0, elided));
+        }
+        self.turn.phase = self.begin_wait(Timeout::Never);
         self.turn.is_timed = false;
         true
     }
@@ -308,14 +322,10 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         let wakes = self.core.scheduler.handle.0.gate.wake_up();
         self.observe_wakes(wakes);
         (self.turn.event_count, self.turn.next_event) = (event_count, 0);
-        if self.times_io() {
+        if O::ENABLED || self.turn.is_timed {
             self.turn.phase_start = self.core.now();
         }
         Phase::Events
-    }
-
-    fn times_io(&self) -> bool {
-        O::ENABLED || self.turn.is_timed
     }
 
     #[inline]
@@ -338,9 +348,9 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             return Phase::AfterTasks;
         }
         let now = self.core.now();
-        self.turn.io_time =
-            if self.times_io() { now - self.turn.phase_start } else { Duration::ZERO };
-        self.core.observer.observe(Observation::IoPhase(self.turn.io_time));
+        let io_time = now - self.turn.phase_start;
+        self.turn.io_time = if self.turn.is_timed { io_time } else { Duration::ZERO };
+        self.core.observer.observe(Observation::IoPhase(io_time));
         self.core.scheduler.timers.wheel.advance(now);
         self.service.expire(&mut self.core, now);
         self.turn.countdown = self.config.timer_budget;

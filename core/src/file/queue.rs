@@ -154,6 +154,13 @@ impl<P: Platform> Queue<P> {
     }
 }
 
+impl State {
+    fn pop(&mut self) -> Option<Entry> {
+        let index = self.queue.pop_front(self.entries.nodes())?;
+        self.entries.remove(self.entries.key(index))
+    }
+}
+
 /// One thread of a pool. Doing a job and delivering it are separate steps.
 pub(crate) struct Worker<P: Platform> {
     queue: Shared<Queue<P>>,
@@ -180,15 +187,25 @@ impl<P: Platform> Worker<P> {
         self.finished.is_some()
     }
 
+    /// Shuts down a pool whose threads will take no more steps. Its jobs are dropped, since they
+    /// would keep it alive.
+    #[cfg(feature = "sim")]
+    pub(crate) fn abandon(&mut self) {
+        self.queue.shut_down();
+        while let Some(entry) = self.finished.take().or_else(|| self.queue.state.with(State::pop)) {
+            drop(entry.job.with(Option::take));
+        }
+    }
+
     pub(crate) fn step(&mut self) -> Progress {
         if let Some(entry) = self.finished.take() {
             entry.deliver(self.queue.address());
             return Progress::Worked;
         }
         let (entry, closed) = self.queue.state.with(|state| {
-            let index = state.queue.pop_front(state.entries.nodes());
-            state.idle += u32::from(index.is_none() && !state.closed);
-            (index.and_then(|index| state.entries.remove(state.entries.key(index))), state.closed)
+            let entry = state.pop();
+            state.idle += u32::from(entry.is_none() && !state.closed);
+            (entry, state.closed)
         });
         let Some(entry) = entry else {
             return if closed { Progress::Stopped } else { Progress::Idle };

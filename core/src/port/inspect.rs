@@ -1,7 +1,8 @@
-//! A port's queue, for the simulator to show.
+//! What the simulator needs of a port: its queue, its sockets, and an end without threads.
 
 use alloc::vec::Vec;
 
+use super::attempt::{Place, Stage};
 use super::shared::TOKEN;
 use super::worker::Worker;
 use crate::sys::Platform;
@@ -19,6 +20,38 @@ pub enum Queued {
 impl<P: Platform> Worker<P> {
     pub(crate) fn has_token(&self) -> bool {
         self.token.is_some()
+    }
+
+    /// The descriptor of each socket that its owner has not closed, and whether an operation waits for it.
+    pub(crate) fn sockets(&self) -> Vec<(i32, bool)> {
+        self.port.with(|state| {
+            let open = state
+                .table
+                .values()
+                .filter(|it| it.owner.standing == super::shared::Standing::Open);
+            open.filter_map(|entry| {
+                let is_awaited =
+                    entry.owner.places.iter().any(|place| place.stage == Stage::Waiting);
+                Some((P::number(P::borrow(entry.socket.fd.as_deref()?)), is_awaited))
+            })
+            .collect()
+        })
+    }
+
+    /// Shuts down a port whose threads will take no more steps. What is pending is dropped, since it
+    /// would keep the port alive.
+    pub(crate) fn abandon(&self) {
+        self.port.shut_down(false);
+        let mut last = TOKEN;
+        while let Some(places) = self.port.with(|state| {
+            last = state.table.next_occupied(last + 1)?;
+            Some(core::mem::replace(
+                &mut state.table[last].owner.places,
+                [Place::EMPTY, Place::EMPTY],
+            ))
+        }) {
+            drop(places);
+        }
     }
 
     /// The port's queue, from its front.

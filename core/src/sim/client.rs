@@ -6,11 +6,11 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::script::{Reading, Script, Step};
-use super::trace::Happening;
+use super::trace::{Happening, Tracer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::{SocketOptions, Stream};
 use crate::selector::Selector;
-use crate::sys::simulated::Simulated;
+use crate::sys::simulated::{Host, Simulated};
 use crate::sys::{Interest, Trigger};
 use crate::time::Instant;
 
@@ -25,6 +25,9 @@ pub struct ClientId(pub(super) u32);
 #[derive(Debug)]
 pub struct Client {
     number: u32,
+    /// The peers of its host.
+    platform: Simulated,
+    is_traced: bool,
     script: Script,
     stream: Option<Stream<Simulated>>,
     reading: Reading,
@@ -78,9 +81,12 @@ fn excerpt(bytes: &[u8]) -> String {
 }
 
 impl Client {
-    pub(super) fn new(number: u32, script: Script, now: Instant) -> Self {
+    pub(super) fn new(number: u32, script: Script, tracer: &Tracer) -> Self {
+        let now = tracer.platform.now();
         Self {
             number,
+            platform: tracer.platform.peers(),
+            is_traced: tracer.is_traced,
             script,
             stream: None,
             reading: Reading::Freely,
@@ -113,8 +119,8 @@ impl Client {
         self.script.steps.is_empty()
     }
 
-    /// Returns whether the client stopped early because its connection was cut, either by an
-    /// injected fault, or by the server if the script [allows that](Script::may_be_cut_off).
+    /// Returns whether the client stopped early because its connection was cut, by an
+    /// injected fault, by the end of its own host, or by the server if the script [allows that](Script::may_be_cut_off).
     pub fn was_cut_off(&self) -> bool {
         self.cut_off
     }
@@ -138,10 +144,12 @@ impl Client {
     }
 
     /// Records the end of a step, and goes on to the next or back to one that was interrupted.
-    fn end_step(&mut self, platform: &Simulated, step: &'static str, bytes: usize, now: Instant) {
+    fn end_step(&mut self, step: &'static str, bytes: usize, now: Instant) {
         let (client, bytes, took) = (self.number, bytes as u64, now - self.step_began);
         let happening = Happening::Client { client, step, bytes, took };
-        platform.with(|kernel| happening.record(kernel, kernel.now()));
+        if self.is_traced {
+            self.platform.with(|kernel| happening.record(kernel, kernel.now()));
+        }
         (self.progress, self.step_began) = (0, now);
         if self.stream.is_none() && !self.suspended.is_empty() {
             self.suspended.clear();
@@ -151,6 +159,20 @@ impl Client {
         if let Some(step) = self.suspended.pop_if(|step| step.steps_left == steps_left) {
             (self.progress, self.step_began) = (step.progress, step.began);
         }
+    }
+
+    fn stop(&mut self, now: Instant) {
+        self.script.steps.clear();
+        (self.stream, self.cut_off) = (None, true);
+        self.end_step("cut_off", 0, now);
+    }
+
+    /// Stops it if it is on `host`, which has gone down. Returns whether it had steps left.
+    pub(super) fn go_down_with(&mut self, host: Host, now: Instant) -> bool {
+        let is_cut = self.platform.host == host && !self.is_finished();
+        is_cut.then(|| self.stop(now));
+        self.stream.take_if(|_| self.platform.host == host);
+        is_cut
     }
 
     /// What it is waiting for, if anything.
@@ -177,8 +199,11 @@ impl Client {
     }
 
     /// Does all that it can now. An error says how the script was let down.
-    pub(super) fn advance(&mut self, selector: &Selector<Simulated>) -> Result<(), String> {
-        let now = selector.platform.now();
+    pub(super) fn advance(
+        &mut self,
+        selector: &Selector<Simulated>,
+        now: Instant,
+    ) -> Result<(), String> {
         loop {
             let Some(step) = self.script.steps.pop_front() else {
                 self.read(now);
@@ -189,7 +214,7 @@ impl Client {
                 self.read(now);
             }
             match self.attempt(&step, selector, now) {
-                Ok(bytes) => self.end_step(&selector.platform, step.name(), bytes, now),
+                Ok(bytes) => self.end_step(step.name(), bytes, now),
                 Err(Halt::NotYet) => {
                     self.script.steps.push_front(step);
                     return Ok(());
@@ -198,9 +223,7 @@ impl Client {
                     if self.script.may_be_cut_off
                         || self.stream.as_ref().is_some_and(|stream| stream.fd.is_sabotaged()) =>
                 {
-                    self.script.steps.clear();
-                    (self.stream, self.cut_off) = (None, true);
-                    self.end_step(&selector.platform, "cut_off", 0, now);
+                    self.stop(now);
                 }
                 Err(Halt::Lost(reason) | Halt::Wrong(reason)) => {
                     return Err(format!("client {}, in `{}`: {reason}", self.number, step.name()));
@@ -216,8 +239,8 @@ impl Client {
                 Reading::Slowly { bytes, every } => (bytes, every),
                 Reading::Paused => return,
             };
-            let start = self.received.len();
-            self.received.resize(start + most.min(stream.fd.unread().max(1)), 0);
+            let (start, Some(unread)) = (self.received.len(), stream.fd.unread()) else { return };
+            self.received.resize(start + most.min(unread.max(1)), 0);
             let result = stream.read(&mut self.received[start..]);
             self.received.truncate(start + result.unwrap_or(0));
             match result {
@@ -244,7 +267,7 @@ impl Client {
             Step::Connect(address) => {
                 if self.stream.is_none() {
                     let stream =
-                        Stream::connect_with(&selector.platform, address, SocketOptions::new())
+                        Stream::connect_with(&self.platform, address, SocketOptions::new())
                             .map_err(|error| Halt::Lost(format!("{error}")))?;
                     selector.register(
                         &stream,
@@ -303,7 +326,9 @@ impl Client {
     fn compare(&mut self, expected: &[u8]) -> Result<(), Halt> {
         let got = &self.received[self.consumed..];
         let len = got.len().min(expected.len());
-        if let Some(at) = (self.progress..len).find(|at| got[*at] != expected[*at]) {
+        if got[self.progress..len] != expected[self.progress..len]
+            && let Some(at) = (self.progress..len).find(|at| got[*at] != expected[*at])
+        {
             let (expected, got) = (excerpt(&expected[at..]), excerpt(&got[at..]));
             return Err(Halt::Wrong(format!("at byte {at}, expected {expected} but got {got}")));
         }

@@ -14,7 +14,7 @@ pub enum FailureKind {
     Stall,
     /// The step limit was reached.
     Runaway,
-    /// A client did not get what its script expects.
+    /// A client did not get what its script expects, or a goal or a task has failed.
     Client,
     /// A callback or the test panicked.
     Panic,
@@ -71,3 +71,20 @@ impl fmt::Debug for Failure {
 }
 
 impl core::error::Error for Failure {}
+
+/// Makes a panic a failure.
+#[cfg(feature = "std")]
+pub(super) fn catch<T>(test: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(test)).unwrap_or_else(|payload| {
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
+        Err(Failure::of(FailureKind::Panic, text.unwrap_or("the test panicked")))
+    })
+}
+
+#[cfg(not(feature = "std"))]
+pub(super) fn catch<T>(test: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    test()
+}

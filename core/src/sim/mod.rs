@@ -27,8 +27,13 @@
 mod body;
 mod chrome;
 mod client;
+mod driver;
+mod explain;
 mod failure;
 mod files;
+mod goal;
+mod incident;
+mod network;
 mod recording;
 mod script;
 mod simulation;
@@ -39,6 +44,8 @@ mod workers;
 
 pub use client::{Client, ClientId};
 pub use failure::{Failure, FailureKind};
+pub use goal::Goal;
+pub use incident::{Change, Incident};
 pub use script::Script;
 pub use simulation::Simulation;
 pub use snapshot::{Role, Snapshot, ThreadState};
@@ -48,6 +55,6 @@ pub use trace::{Happening, Record, Trace, Tracer};
 pub use crate::channel::ChannelState;
 pub use crate::port::inspect::Queued;
 pub use crate::sys::simulated::{
-    Backend, DescriptorState, Fault, FaultKind, Faults, Pause, Random, RegularFile, SimConfig,
-    Simulated, ThreadStatus, WatchState,
+    Backend, Congestion, DescriptorState, Fault, FaultKind, Faults, Host, Link, Pause, Random,
+    RegularFile, SimConfig, Simulated, ThreadStatus, WatchState,
 };

@@ -1,49 +1,72 @@
 //! A trace as a [recording](crate::record), for the tools that read those.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::BTreeSet;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use super::incident::Change;
 use super::trace::{Happening, Record, Trace};
+use crate::observe::Observation;
 use crate::record::format::{BLOCK_SIZE, Block, Event, Header, kind};
+use crate::sys::simulated::FaultKind;
 use crate::sys::{Errno, Mark};
 use crate::time::nanos;
 
-/// The connections that are open, and whether the last call on each has asked for a reset.
-type Connections = BTreeMap<i32, bool>;
+/// A recording is of one process, so each further host's descriptors are this much higher.
+const DESCRIPTORS_OF_A_HOST: i32 = 10_000;
+
+/// The descriptors of the connections that are open.
+type Connections = BTreeSet<i32>;
 
 /// What a native thread's tap would have heard of a syscall.
-fn mark(happening: Happening, connections: &mut Connections) -> Option<Event> {
-    let Happening::Syscall { name, mut descriptor, result, .. } = happening else { return None };
-    let moved = result.map(|len| len as usize).map_err(Errno::new);
-    let was_option = descriptor.and_then(|number| connections.get_mut(&number));
-    let was_option = was_option.map(|last| core::mem::replace(last, name == "setsockopt"));
+fn mark(happening: Happening, shift: i32, connections: &mut Connections) -> Option<Event> {
+    let Happening::Syscall { name, descriptor, result, resets, .. } = happening else {
+        return None;
+    };
+    let (mut descriptor, moved) =
+        (descriptor? + shift, result.map(|len| len as usize).map_err(Errno::new));
     let mark = match name {
         "accept" | "accept4" => {
-            descriptor = Some(result.ok()? as i32);
-            connections.insert(descriptor?, false);
+            descriptor = result.ok()? as i32 + shift;
+            connections.insert(descriptor);
             Mark::Accepted
         }
         "connect" => {
-            connections.insert(descriptor?, false);
+            connections.insert(descriptor);
             Mark::Connected
         }
-        "close" => {
-            connections.remove(&descriptor?);
-            Mark::Closed { is_clean: !was_option? }
-        }
+        "close" if connections.remove(&descriptor) => Mark::Closed { is_clean: !resets },
         "recv" | "recvfrom" | "readv" => Mark::Read(moved),
         "send" | "sendmsg" | "sendto" | "sendfile" => Mark::Wrote(moved),
         _ => return None,
     };
-    Event::of_mark(mark, descriptor)
+    Event::of_mark(mark, Some(descriptor))
 }
 
 /// The events of one record, each with its time.
-fn events(record: &Record, connections: &mut Connections) -> [Option<(u64, Event)>; 2] {
+fn events(record: &Record, shift: i32, connections: &mut Connections) -> [Option<(u64, Event)>; 2] {
     let at = nanos(record.at);
     let event = match record.happening {
-        Happening::Loop(observation) => Event::of_observation(observation),
+        Happening::Loop(mut observation) => {
+            if let Observation::Started { descriptor: Some(number), .. }
+            | Observation::Cut { descriptor: number, .. } = &mut observation
+            {
+                *number += shift;
+            }
+            Event::of_observation(observation)
+        }
+        // It is marked when it happens, with the numbers that follow those of the faults.
+        Happening::Fault(fault) if fault.kind == FaultKind::Incident => None,
+        Happening::Change(change) => {
+            let (number, host) = match change {
+                Change::Cut(host, _) => (0, host),
+                Change::Mend(host, _) | Change::Heal(host, _) => (1, host),
+                Change::Kill(host) => (2, host),
+                Change::PowerOff(host) => (3, host),
+                Change::Start(host) => (4, host),
+            };
+            Some(Event::new(kind::FAULT, host.0.into(), FaultKind::Incident as u64 + number))
+        }
         Happening::Fault(fault) => {
             Some(Event::new(kind::FAULT, fault.amount.into(), fault.kind as u64))
         }
@@ -52,7 +75,7 @@ fn events(record: &Record, connections: &mut Connections) -> [Option<(u64, Event
             let finished = (at + nanos(took), Event::new(kind::FINISHED, 0, 0));
             return [Some((at, Event::new(started, 0, 0))), Some(finished)];
         }
-        other => mark(other, connections),
+        other => mark(other, shift, connections),
     };
     [event.map(|event| (at, event)), None]
 }
@@ -96,7 +119,9 @@ impl Trace {
             (alloc::vec![Vec::new(); names.len()], Connections::new());
         for record in self.records() {
             let lane = record.thread.map_or(names.len() - 1, |thread| thread as usize);
-            lanes[lane].extend(events(record, &mut connections).into_iter().flatten());
+            let shift =
+                self.hosts.get(lane).map_or(0, |host| host.0 as i32 * DESCRIPTORS_OF_A_HOST);
+            lanes[lane].extend(events(record, shift, &mut connections).into_iter().flatten());
         }
         let mut bytes = alloc::vec![0; BLOCK_SIZE];
         for ((lane, name), events) in (0..).zip(names).zip(lanes) {

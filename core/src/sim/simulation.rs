@@ -1,44 +1,61 @@
-//! The driver: it interleaves threads' steps, clients and the kernel's own events in time order.
+//! A simulation, and how a test starts threads and clients on it and looks at them.
 
 use alloc::boxed::Box;
-use alloc::collections::BinaryHeap;
+use alloc::collections::{BinaryHeap, VecDeque};
 use alloc::format;
 use alloc::rc::Rc;
 use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::cmp::Reverse;
 use core::fmt;
+use core::net::{Ipv4Addr, SocketAddr};
 use core::ops::Index;
 use core::time::Duration;
 
 use super::body::Body;
 use super::client::{Client, ClientId};
-use super::failure::{Failure, FailureKind};
+use super::failure::Failure;
+use super::goal::{Aim, Verdict};
+use super::incident::Change;
+use super::network::Program;
 use super::script::Script;
 use super::snapshot::{Role, Snapshot, ThreadState};
-use super::trace::{Happening, Record, Trace, Tracer};
-use crate::address::Address;
+use super::trace::{Record, Trace, Tracer};
+use crate::address::{Address, ToAddress};
 use crate::channel::{ChannelConfig, Handler};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::event_loop::{Builder, EventLoop, Handle, Service};
 use crate::net::{Listener, SocketOptions};
-use crate::observe::{Activity, Observation, Observer};
+use crate::observe::{Observation, Observer};
 use crate::selector::{Selector, WakerKind};
 use crate::server::{Listeners, Plan, Server, ServerHandle};
-use crate::sys::Event;
-use crate::sys::simulated::{
-    Entry, Fault, Logged, Pause, Random, SimConfig, Simulated, Span, Turn,
-};
+use crate::sys::simulated::{Fault, Host, Pause, Random, SimConfig, Simulated};
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig};
 use crate::time::Instant;
 
-/// The most descriptors, and the most clients, that a failure describes.
-const MAX_FINDINGS: usize = 4;
-
-struct Thread {
-    name: String,
+pub(super) struct Thread {
+    pub(super) name: String,
     /// Dropped when the thread ends, which closes what it owned.
-    body: Option<Box<dyn Body>>,
+    pub(super) body: Option<Box<dyn Body>>,
+    pub(super) platform: Simulated,
+    /// It belongs to a [`Server`].
+    pub(super) is_worker: bool,
+    /// It runs a [task](Simulation::task), which says itself when it is done.
+    pub(super) has_goal: bool,
+}
+
+impl Thread {
+    fn abandon(&mut self) {
+        self.body.take().into_iter().for_each(|mut body| body.abandon());
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.abandon();
+    }
 }
 
 /// Reports to the trace, and then to a server's own observer.
@@ -71,24 +88,41 @@ impl<O: Observer> Observer for Traced<O> {
 /// # Ok::<(), bareloop::sim::Failure>(())
 /// ```
 pub struct Simulation {
-    platform: Simulated,
+    /// That of the host on which calls act.
+    pub(super) platform: Simulated,
     workload: Random,
-    threads: Vec<Thread>,
-    clients: Vec<Client>,
-    unfinished_clients: usize,
-    client_selector: Selector<Simulated>,
+    pub(super) threads: Vec<Thread>,
+    /// By host.
+    pub(super) programs: Vec<Program>,
+    pub(super) clients: Vec<Client>,
+    pub(super) unfinished_clients: usize,
+    pub(super) client_selector: Selector<Simulated>,
     /// When each client next has something to do. One alarm may be there several times.
-    alarms: BinaryHeap<Reverse<(Instant, u32)>>,
-    steps_left: u64,
-    /// How much of the trace has been searched for loops' errors.
-    records_seen: usize,
-    last_error: Option<(Activity, Error)>,
+    pub(super) alarms: BinaryHeap<Reverse<(Instant, u32)>>,
+    /// Some may have been settled.
+    pub(super) goals: Vec<Arc<Aim>>,
+    pub(super) verdict: Arc<Verdict>,
+    /// It has had a scripted client or a goal.
+    pub(super) has_had_client: bool,
+    /// In the order of their times.
+    pub(super) planned: VecDeque<(Instant, Change)>,
+    pub(super) steps_left: u64,
+    pub(super) may_skip: bool,
+    is_traced: bool,
+    pub(super) is_trace_wanted: Cell<bool>,
 }
 
 impl Simulation {
     /// Makes a machine at time zero, with no threads and no clients.
     pub fn new(config: SimConfig) -> Self {
         Self::on(&Simulated::new(config))
+    }
+
+    pub(super) fn with_tracing(config: SimConfig, is_traced: bool) -> Self {
+        let mut simulation = Self::new(config);
+        simulation.platform.with(|kernel| kernel.is_untraced = !is_traced);
+        simulation.is_traced = is_traced;
+        simulation
     }
 
     /// Makes a simulation on an existing kernel, which has so far been used without one.
@@ -111,15 +145,25 @@ impl Simulation {
             unfinished_clients: 0,
             alarms: BinaryHeap::new(),
             steps_left,
-            records_seen: 0,
-            last_error: None,
+            programs: alloc::vec![Program::default()],
+            goals: Vec::new(),
+            verdict: Verdict::new(),
+            has_had_client: false,
+            planned: VecDeque::new(),
+            may_skip: !platform.with(|kernel| kernel.config.has_whole_turns),
+            is_traced: true,
+            is_trace_wanted: Cell::new(false),
         }
     }
 
-    /// Returns the simulated kernel. Give it to sockets and selectors, or use it in a callback to
-    /// [spend](Simulated::spend) time.
+    /// Returns the simulated kernel of the current [host](Self::host). Give it to sockets and
+    /// selectors, or use it in a callback to [spend](Simulated::spend) time.
     pub fn platform(&self) -> Simulated {
         self.platform.clone()
+    }
+
+    fn tracer(&self) -> Tracer {
+        Tracer { platform: self.platform(), is_traced: self.is_traced }
     }
 
     /// Returns a random stream for the test's own data. It depends on the seed alone, so the data
@@ -141,11 +185,31 @@ impl Simulation {
         H: Handler + 'static,
         F: FnMut() -> H + 'static,
     {
+        let own = if self.platform.host == Host::MAIN {
+            Ipv4Addr::LOCALHOST
+        } else {
+            self.platform.host.ipv4()
+        };
+        self.serve_at(SocketAddr::from((own, 0)), config, factory)
+    }
+
+    /// As [`Self::serve`], on an address of your choice. Other hosts can reach `":80"`, for example.
+    pub fn serve_at<H, F>(
+        &mut self,
+        address: impl ToAddress,
+        config: ChannelConfig,
+        factory: F,
+    ) -> Result<Address>
+    where
+        H: Handler + 'static,
+        F: FnMut() -> H + 'static,
+    {
         let mut event_loop = self.builder().serve(config, factory)?;
-        let listener = Listener::bind_with(&self.platform, "127.0.0.1:0", SocketOptions::new())?;
+        let listener = Listener::bind_with(&self.platform, address, SocketOptions::new())?;
         let address = listener.local_address()?;
         event_loop.listen(listener)?;
         self.spawn_loop("server", event_loop);
+        self.threads.last_mut().into_iter().for_each(|thread| thread.is_worker = true);
         Ok(address)
     }
 
@@ -195,14 +259,13 @@ impl Simulation {
         let (plan, Listeners { address, boss, workers }) = server.into_listeners()?;
         let mut handles = Vec::new();
         for (number, listener) in (0..).zip(workers) {
-            let observer = Traced(Tracer(self.platform()), observers(number));
+            let observer = Traced(self.tracer(), observers(number));
             let mut worker = build(&plan, observer, listener)?;
             plan.set_up(number, &mut worker.context())?;
             handles.push(self.spawn_observed(&format!("{}-{number}", plan.name), worker));
+            self.threads.last_mut().into_iter().for_each(|thread| thread.is_worker = true);
         }
-        let boss = boss
-            .map(|listener| plan.boss(Tracer(self.platform()), listener, &handles))
-            .transpose()?;
+        let boss = boss.map(|listener| plan.boss(self.tracer(), listener, &handles)).transpose()?;
         let boss = boss.map(|boss| self.spawn_loop(&format!("{}-boss", plan.name), boss));
         let server = ServerHandle { address, boss, workers: handles.into() };
         plan.note_start(&server);
@@ -211,7 +274,7 @@ impl Simulation {
 
     /// Returns a builder for a loop on this machine that reports to the trace.
     pub fn builder(&self) -> Builder<Simulated, Tracer> {
-        EventLoop::builder().platform(self.platform()).observer(Tracer(self.platform()))
+        EventLoop::builder().platform(self.platform()).observer(self.tracer())
     }
 
     /// Runs a loop on a new thread, until it stops.
@@ -255,8 +318,25 @@ impl Simulation {
     }
 
     pub(super) fn spawn_body(&mut self, name: &str, body: Box<dyn Body>) {
-        self.platform.with(|kernel| kernel.add_thread());
-        self.threads.push(Thread { name: name.into(), body: Some(body) });
+        let (name, platform) = (self.qualify(name), self.platform());
+        assert!(!platform.is_dead(), "{name} cannot start, since its host is down");
+        platform.with(|kernel| kernel.add_thread(platform.host));
+        self.threads.push(Thread {
+            name,
+            body: Some(body),
+            platform,
+            is_worker: false,
+            has_goal: false,
+        });
+    }
+
+    /// Drops the threads and the scripted clients of a host that has gone down.
+    pub(super) fn end_program(&mut self, host: Host) {
+        self.threads.iter_mut().filter(|it| it.platform.host == host).for_each(Thread::abandon);
+        let now = self.platform.now();
+        for client in &mut self.clients {
+            self.unfinished_clients -= usize::from(client.go_down_with(host, now));
+        }
     }
 
     pub(super) fn thread_count(&self) -> u32 {
@@ -266,7 +346,7 @@ impl Simulation {
     /// Adds a client, which starts now.
     pub fn client(&mut self, script: Script) -> ClientId {
         let (number, now) = (self.clients.len() as u32, self.platform.now());
-        self.clients.push(Client::new(number, script, now));
+        self.clients.push(Client::new(number, script, &self.tracer()));
         self.alarms.push(Reverse((now, number)));
         self.unfinished_clients += 1;
         ClientId(number)
@@ -289,6 +369,10 @@ impl Simulation {
     /// Runs until every client has finished, nothing is in flight, and every thread has ended or is
     /// blocked in a wait. It does not wait for later timers: use [`Self::run_for`] to reach those.
     ///
+    /// The clients are the scripts, the [tasks](Self::task) and the [goals](Self::goal), and any loop or
+    /// port that waits for a reply on a connection that it has made. If there are scripts, tasks or
+    /// goals, a loop that also serves is not a client.
+    ///
     /// # Errors
     /// The run fails if a client does not get what its script expects, a callback panics, nothing
     /// can make progress, or the step limit is reached. The failure says why.
@@ -309,10 +393,11 @@ impl Simulation {
     /// Repeating it gives the trace that [`Self::run_for`] gives, and it fails as that does.
     pub fn step(&mut self, until: Duration) -> Result<bool, Failure> {
         let goes_on = self.tick(Some(Instant::ZERO + until))?;
-        self.serve_clients().map(|()| goes_on)
+        self.serve_clients(self.platform.now()).map(|()| goes_on)
     }
 
-    /// Returns the state of every descriptor and thread. Taking a snapshot does not change the run.
+    /// Returns the state of every thread, and of the current host's descriptors. Taking a snapshot does
+    /// not change the run.
     pub fn snapshot(&mut self) -> Snapshot {
         let threads = self.threads.iter_mut().enumerate().map(|(number, thread)| ThreadState {
             status: self.platform.with(|kernel| kernel.thread_status(number)),
@@ -320,13 +405,21 @@ impl Simulation {
         });
         Snapshot {
             threads: threads.collect(),
-            descriptors: self.platform.with(|kernel| kernel.descriptor_states()),
+            descriptors: self
+                .platform
+                .with(|kernel| kernel.descriptor_states(self.platform.process)),
         }
     }
 
     /// Returns the trace of everything that has happened so far.
     pub fn trace(&self) -> Trace {
-        let names = self.threads.iter().map(|thread| thread.name.clone()).collect();
+        self.is_trace_wanted.set(true);
+        // The sweep runs this seed again, with a trace.
+        #[cfg(feature = "std")]
+        if !self.is_traced {
+            std::panic::resume_unwind(Box::new(()));
+        }
+        let names = self.threads.iter().map(|it| (it.name.clone(), it.platform.host)).unzip();
         self.platform.with(|kernel| Trace::new(names, &kernel.log))
     }
 
@@ -343,133 +436,7 @@ impl Simulation {
 
     /// Returns the faults injected so far.
     pub fn faults(&self) -> Vec<Fault> {
-        let fault = |entry: &Entry| match entry.logged {
-            Logged::Fault(fault) => Some(fault),
-            _ => None,
-        };
-        self.platform.with(|kernel| kernel.log.iter().filter_map(fault).collect())
-    }
-
-    fn drive(&mut self, until: Option<Instant>) -> Result<(), Failure> {
-        while self.tick(until)? {}
-        Ok(())
-    }
-
-    /// Returns false if the run is over.
-    fn tick(&mut self, until: Option<Instant>) -> Result<bool, Failure> {
-        self.serve_clients()?;
-        let (turn, now) = self.platform.with(|kernel| (kernel.next_turn(), kernel.now()));
-        let next = match turn {
-            Turn::Step(thread) => {
-                self.count_step()?;
-                return self.step_thread(thread).map(|()| true);
-            }
-            Turn::Idle(until) => until,
-        };
-        let alarm = self.alarms.peek().map(|Reverse((at, _))| *at);
-        let is_over = match until {
-            Some(until) => now >= until,
-            None => {
-                self.unfinished_clients == 0 && self.platform.with(|kernel| kernel.is_at_rest())
-            }
-        };
-        match Instant::earliest(Instant::earliest(next, alarm), until) {
-            _ if is_over => return Ok(false),
-            Some(next) => self.platform.with(|kernel| kernel.advance(next)),
-            None => return Err(self.explain(FailureKind::Stall, "nothing can make progress")),
-        }
-        self.count_step().map(|()| true)
-    }
-
-    fn count_step(&mut self) -> Result<(), Failure> {
-        let Some(left) = self.steps_left.checked_sub(1) else {
-            let limit = self.platform.with(|kernel| kernel.config.step_limit);
-            return Err(self.explain(
-                FailureKind::Runaway,
-                &format!("the limit of {limit} steps was reached"),
-            ));
-        };
-        self.steps_left = left;
-        Ok(())
-    }
-
-    fn step_thread(&mut self, number: u32) -> Result<(), Failure> {
-        let Thread { name, body } = &mut self.threads[number as usize];
-        self.platform.with(|kernel| kernel.begin_step(number));
-        let result = match body.as_mut().map_or(Ok(Pause::Done), |body| body.take_step()) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(Pause::None),
-            result => result,
-        };
-        let pause = result.unwrap_or(Pause::Done);
-        if pause == Pause::Done {
-            *body = None;
-        }
-        let mut panicked = None;
-        self.platform.with(|kernel| {
-            kernel.end_step(pause);
-            let seen = core::mem::replace(&mut self.records_seen, kernel.log.len());
-            for record in kernel.log[seen..].iter().map(Record::of) {
-                if let Happening::Loop(Observation::Failed(activity, error)) = record.happening {
-                    self.last_error = Some((activity, error));
-                    panicked =
-                        panicked.or((error.kind() == ErrorKind::Panicked).then_some(activity));
-                }
-            }
-        });
-        match (result, panicked) {
-            (Err(error), _) => Err(Failure::new(format!("thread {name:?} failed: {error}"))),
-            (_, Some(activity)) => Err(Failure::of(
-                FailureKind::Panic,
-                format!("thread {name:?} panicked in a callback: {activity:?}"),
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    /// Lets every client whose socket or alarm calls for it do what it can.
-    fn serve_clients(&mut self) -> Result<(), Failure> {
-        let now = self.platform.now();
-        let mut events = [Event::default(); 8];
-        loop {
-            while let Some(&alarm @ Reverse((at, number))) = self.alarms.peek()
-                && at <= now
-            {
-                while self.alarms.peek() == Some(&alarm) {
-                    self.alarms.pop();
-                }
-                self.advance_client(number, now)?;
-            }
-            let ready = self.client_selector.wait(&mut events, Some(Duration::ZERO))?;
-            if ready.is_empty() {
-                return Ok(());
-            }
-            for event in ready {
-                self.advance_client(event.token() as u32, now)?;
-            }
-        }
-    }
-
-    fn advance_client(&mut self, number: u32, now: Instant) -> Result<(), Failure> {
-        let client = &mut self.clients[number as usize];
-        let was_finished = client.is_finished();
-        let result = client.advance(&self.client_selector);
-        self.unfinished_clients -= usize::from(client.is_finished() && !was_finished);
-        self.alarms.extend(client.alarm(now).map(|at| Reverse((at, number))));
-        result.map_err(|reason| self.explain(FailureKind::Client, &reason))
-    }
-
-    fn explain(&self, kind: FailureKind, headline: &str) -> Failure {
-        let mut lines = alloc::vec![format!("at {}, {headline}", Span(self.elapsed()))];
-        if kind != FailureKind::Client {
-            lines.extend(
-                self.platform.with(|kernel| kernel.diagnose()).into_iter().take(MAX_FINDINGS),
-            );
-            lines.extend(self.clients.iter().filter_map(Client::describe_wait).take(MAX_FINDINGS));
-        }
-        lines.extend(self.last_error.map(|(activity, error)| {
-            format!("the last error on a loop, in {activity:?}: {error}")
-        }));
-        Failure::of(kind, lines.join("\n  "))
+        self.platform.with(|kernel| kernel.faults.clone())
     }
 }
 

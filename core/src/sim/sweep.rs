@@ -3,16 +3,19 @@
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::fmt;
 use core::ops::Range;
 
-use super::failure::Failure;
+use super::failure::{Failure, catch};
 use super::simulation::Simulation;
 use super::trace::Trace;
 use crate::sys::simulated::{Fault, SimConfig};
 
 /// The most runs that shrinking may take.
 const SHRINK_RUNS: usize = 1000;
+/// The most steps that those may take together, since a run on a lossy link can have thousands of faults.
+const SHRINK_STEPS: u64 = 50_000_000;
 
 /// The first seed of a [`sweep`] that failed, with the few faults that are enough to fail it.
 #[derive(Clone, Eq, PartialEq)]
@@ -72,18 +75,31 @@ impl core::error::Error for SweepFailure {}
 /// With std a panic is a failure too, so the test can use `assert!`. The failing seed is then run
 /// with fewer and fewer of its faults, for as long as it fails in the same
 /// [way](super::FailureKind). With std, that run is then saved as a [recording](crate::record).
+///
+/// A seed that passes needs no trace. So if the first does not call [`Simulation::trace`], later ones
+/// keep none. Should one of those call it after all, `test` is unwound and run again with that seed.
 pub fn sweep(
     config: SimConfig,
     seeds: Range<u64>,
     mut test: impl FnMut(&mut Simulation) -> Result<(), Failure>,
 ) -> Result<(), SweepFailure> {
-    let mut run = |config: SimConfig| {
-        let mut simulation = Simulation::new(config);
-        catch(|| test(&mut simulation)).map_err(|failure| (failure, simulation.faults()))
+    // Only unwinding can take a test back to its start.
+    let mut is_trace_wanted = !cfg!(all(feature = "std", panic = "unwind"));
+    let (mut is_first, steps) = (true, Cell::new(0));
+    let mut run = |config: SimConfig| loop {
+        let is_traced = core::mem::take(&mut is_first) || is_trace_wanted;
+        let mut simulation = Simulation::with_tracing(config.clone(), is_traced);
+        let outcome = catch(|| test(&mut simulation));
+        is_trace_wanted |= simulation.is_trace_wanted.get();
+        steps.set(steps.get() + config.step_limit - simulation.steps_left);
+        if is_traced || !is_trace_wanted {
+            return outcome.map_err(|failure| (failure, simulation.faults()));
+        }
     };
     for seed in seeds {
         let config = config.clone().seed(seed);
         if let Err((failure, faults)) = run(config.clone()) {
+            steps.set(0);
             let mut found = SweepFailure {
                 seed,
                 failure,
@@ -92,7 +108,8 @@ pub fn sweep(
                 recording: None,
             };
             shrink(&mut found, |script| {
-                run(SimConfig { script: Some(script), ..config.clone() }).err()
+                let config = SimConfig { script: Some(script), ..config.clone() };
+                (steps.get() < SHRINK_STEPS).then(|| run(config).err())?
             });
             let mut shrunk =
                 Simulation::new(SimConfig { script: Some(found.faults.clone()), ..config });
@@ -151,20 +168,4 @@ fn save(found: &SweepFailure, run: impl FnOnce() -> Trace) -> Option<String> {
 #[cfg(not(feature = "std"))]
 fn save(_: &SweepFailure, _: impl FnOnce() -> Trace) -> Option<String> {
     None
-}
-
-#[cfg(feature = "std")]
-fn catch(test: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(test)).unwrap_or_else(|payload| {
-        let text = payload
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(payload.downcast_ref::<&str>().copied());
-        Err(Failure::of(super::FailureKind::Panic, text.unwrap_or("the test panicked")))
-    })
-}
-
-#[cfg(not(feature = "std"))]
-fn catch(test: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
-    test()
 }

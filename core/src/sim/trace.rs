@@ -7,9 +7,10 @@ use core::fmt::{self, Write};
 use core::panic::Location;
 use core::time::Duration;
 
+use super::incident::Change;
 use crate::error::ErrorKind;
 use crate::observe::{Observation, Observer};
-use crate::sys::simulated::{Entry, Fault, Kernel, Logged, Simulated};
+use crate::sys::simulated::{Entry, Fault, Host, Kernel, Logged, Simulated};
 use crate::time::Instant;
 
 /// One thing that happened in a simulation. Two are equal whatever their locations.
@@ -50,6 +51,8 @@ pub enum Happening {
         result: Result<u64, ErrorKind>,
         /// How long it took, any time blocked included.
         took: Duration,
+        /// Whether it is a `close` that resets the peer.
+        resets: bool,
     },
     /// A thread was put on a core.
     #[non_exhaustive]
@@ -78,6 +81,8 @@ pub enum Happening {
     Loop(Observation),
     /// A fault was injected.
     Fault(Fault),
+    /// An incident changed a link or a host.
+    Change(Change),
     /// A scripted client finished a step.
     #[non_exhaustive]
     Client {
@@ -95,16 +100,16 @@ pub enum Happening {
 impl Happening {
     /// Adds this to the kernel's log, as begun by the calling thread at `at`.
     pub(super) fn record(self, kernel: &mut Kernel, at: Instant) {
-        kernel.record(at, Logged::Foreign(Box::new(self)));
+        kernel.record(at, || Logged::Foreign(Box::new(self)));
     }
 }
 
 impl Record {
     pub(super) fn of(entry: &Entry) -> Self {
         let happening = match entry.logged {
-            Logged::Syscall { name, descriptor, result, took } => {
+            Logged::Syscall { name, descriptor, result, took, resets } => {
                 let result = result.map(|value| value as u64).map_err(|errno| errno.kind);
-                Happening::Syscall { name, descriptor, result, took }
+                Happening::Syscall { name, descriptor, result, took, resets }
             }
             Logged::Dispatched { core, woken_by, waited } => {
                 Happening::Dispatched { core, woken_by, waited }
@@ -144,6 +149,7 @@ impl fmt::Display for Happening {
             Self::TokenReturned => out.write_str("returns the token"),
             Self::Loop(observation) => write!(out, "{observation:?}"),
             Self::Fault(fault) => write!(out, "fault {fault}"),
+            Self::Change(change) => change.fmt(out),
             Self::Client { client, step, bytes: 0, .. } => write!(out, "client {client}: {step}"),
             Self::Client { client, step, bytes, .. } => {
                 write!(out, "client {client}: {step} {bytes} bytes")
@@ -164,15 +170,30 @@ impl fmt::Display for Record {
 
 /// The observer of a simulated loop. It writes to the trace, and charges each callback its time.
 #[derive(Debug)]
-pub struct Tracer(pub(super) Simulated);
+pub struct Tracer {
+    pub(super) platform: Simulated,
+    pub(super) is_traced: bool,
+}
 
 impl Observer for Tracer {
+    #[inline]
     #[track_caller]
     fn observe(&mut self, observation: Observation) {
-        self.0.with(|kernel| {
+        if !self.is_traced
+            && !matches!(observation, Observation::Started { .. } | Observation::Failed(..))
+        {
+            return;
+        }
+        self.platform.with(|kernel| {
             Happening::Loop(observation).record(kernel, kernel.now());
-            if let Observation::Started { .. } = observation {
-                kernel.spend(kernel.config.callback_time);
+            match observation {
+                Observation::Started { .. } => kernel.spend(kernel.config.callback_time),
+                Observation::Failed(activity, error) => {
+                    kernel.last_error = Some((activity, error));
+                    let panicked = (error.kind() == ErrorKind::Panicked).then_some(activity);
+                    kernel.panicked = kernel.panicked.or(panicked);
+                }
+                _ => {}
             }
         });
     }
@@ -182,11 +203,13 @@ impl Observer for Tracer {
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Trace {
     threads: Vec<String>,
+    /// The host of each thread.
+    pub(super) hosts: Vec<Host>,
     records: Vec<Record>,
 }
 
 impl Trace {
-    pub(super) fn new(threads: Vec<String>, log: &[Entry]) -> Self {
+    pub(super) fn new((threads, hosts): (Vec<String>, Vec<Host>), log: &[Entry]) -> Self {
         // A step's records run ahead of the kernel's clock, and a wait is recorded as it ends.
         // Sorting plain numbers, as a snapshot does, keeps a second sort out of a wasm module.
         let key =
@@ -194,10 +217,10 @@ impl Trace {
         let mut keys: Vec<_> = (0..).zip(log).map(key).collect();
         keys.sort_unstable();
         let records = keys.into_iter().map(|key| Record::of(&log[key as u64 as usize])).collect();
-        Self { threads, records }
+        Self { threads, hosts, records }
     }
 
-    /// Returns the threads' names, by number.
+    /// Returns the threads' names, by number. On any host but the main one, a name is `host/thread`.
     pub fn threads(&self) -> &[String] {
         &self.threads
     }

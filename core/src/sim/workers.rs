@@ -2,8 +2,9 @@
 
 use alloc::boxed::Box;
 use alloc::format;
+use alloc::vec::Vec;
 
-use super::body::Body;
+use super::body::{Awaited, Body};
 use super::simulation::Simulation;
 use super::snapshot::Role;
 use super::trace::Happening;
@@ -22,11 +23,11 @@ struct Futex(Simulated, u32);
 impl Parker for Futex {
     fn park(&self) {
         // No other thread runs between a step's last look at its queue and this.
-        self.0.with(|kernel| kernel.futex_wait(self.1));
+        self.0.with(|kernel| kernel.futex_wait(self.0.process, self.1));
     }
 
     fn unpark(&self) {
-        self.0.with(|kernel| kernel.futex_wake(self.1));
+        self.0.with(|kernel| kernel.futex_wake(self.0.process, self.1));
     }
 }
 
@@ -48,7 +49,7 @@ impl Futex {
 struct Member<W>(W, Futex);
 
 impl Body for Member<port::Worker<Simulated>> {
-    fn take_step(&mut self) -> Result<Pause> {
+    fn take_step(&mut self, _: bool) -> Result<Pause> {
         let Self(worker, futex) = self;
         let (had_token, began) = (worker.has_token(), futex.0.now());
         let progress = worker.step();
@@ -67,10 +68,18 @@ impl Body for Member<port::Worker<Simulated>> {
     fn role(&mut self) -> Role {
         Role::Port { has_token: self.0.has_token(), queue: self.0.queued() }
     }
+
+    fn sockets(&mut self) -> Vec<(i32, Awaited)> {
+        self.0.sockets().into_iter().map(Awaited::exactly).collect()
+    }
+
+    fn abandon(&mut self) {
+        self.0.abandon();
+    }
 }
 
 impl Body for Member<file::Worker<Simulated>> {
-    fn take_step(&mut self) -> Result<Pause> {
+    fn take_step(&mut self, _: bool) -> Result<Pause> {
         let Self(worker, futex) = self;
         let (name, began) = (if worker.has_result() { "delivery" } else { "job" }, futex.0.now());
         let progress = worker.step();
@@ -82,6 +91,10 @@ impl Body for Member<file::Worker<Simulated>> {
 
     fn role(&mut self) -> Role {
         Role::Pool { jobs: self.0.queued() }
+    }
+
+    fn abandon(&mut self) {
+        self.0.abandon();
     }
 }
 

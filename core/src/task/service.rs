@@ -241,7 +241,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<Tasks<S, P>, P, O> {
         executor.signals.wake(MAIN);
         executor.has_main.store(true, Relaxed);
         loop {
-            match self.step() {
+            match self.step(false) {
                 Step::Worked => {}
                 Step::Wait(timeout) => self
                     .wait(timeout)

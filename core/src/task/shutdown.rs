@@ -24,6 +24,19 @@ impl<P: Platform> Drain for Reactor<P> {
         }
         !is_busy && !has_backlog
     }
+
+    #[cfg(feature = "sim")]
+    fn sockets(&self) -> alloc::vec::Vec<(i32, bool)> {
+        let describe = |io::Entry { socket, owner }: &Entry<P>| {
+            let has_waiter = |side: usize| {
+                owner.is_claimed[side]
+                    || owner.wakers[side].is_some()
+                    || self.executor.signals.is_polling(owner.signals[side])
+            };
+            (P::number(P::borrow(&socket.fd)), (0..2).any(has_waiter) || !owner.crowd.is_empty())
+        };
+        self.sockets.borrow().table.values().map(describe).collect()
+    }
 }
 
 impl<P: Platform> Reactor<P> {

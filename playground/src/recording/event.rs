@@ -22,7 +22,7 @@ const ACTIVITIES: [&str; 14] = [
 const SHORTAGES: [&str; 4] =
     ["the output pool", "an input buffer", "a peer to take its output", "room for a connection"];
 const BUDGETS: [&str; 3] = ["a channel's steps", "timers", "tasks"];
-const FAULTS: [&str; 10] = [
+const FAULTS: [&str; 18] = [
     "interrupt",
     "descriptor-limit",
     "no-buffers",
@@ -33,6 +33,14 @@ const FAULTS: [&str; 10] = [
     "slow-peer",
     "thread-order",
     "refused-registration",
+    "loss",
+    "duplication",
+    "reordering",
+    "partition",
+    "heal",
+    "kill",
+    "power-off",
+    "start",
 ];
 
 fn name(names: &[&'static str], number: u32, unknown: &'static str) -> &'static str {

@@ -32,7 +32,9 @@ pub(super) struct World<'a> {
 fn config(scenario: &Scenario, settings: &Settings) -> SimConfig {
     let (machine, nanos) = (&scenario.machine, |time: u32| Duration::from_nanos(time.into()));
     let buffer = machine.socket_buffer_bytes as usize;
+    // The lessons show every phase of a turn.
     SimConfig::new()
+        .whole_turns()
         .seed(scenario.seed.into())
         .backend(match settings.backend {
             scenario::Backend::Epoll => Backend::Epoll,

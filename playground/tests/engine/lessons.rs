@@ -442,8 +442,11 @@ fn kqueue_makes_the_same_transfers_with_no_call_for_changes_or_timers() {
     let transfers = |run: &Run| ["recv", "send"].map(|name| results(run, name));
     lesson.says("calls are the same", transfers(&epoll) == transfers(&kqueue));
     lesson.says("ride on the next wait", kqueue.trace.syscalls("kevent +changes") > 0);
-    let [a, b] = [&epoll, &kqueue].map(|run| ["setsockopt", ""].map(|it| run.trace.syscalls(it)));
-    lesson.says("the totals are close", a[0] < b[0] && a[1].abs_diff(b[1]) <= a[1] / 10);
+    let [a, b] = [&epoll, &kqueue].map(|run| run.trace.syscalls("setsockopt"));
+    lesson.says(
+        "the totals are close",
+        a < b && epoll.metrics.syscalls.abs_diff(kqueue.metrics.syscalls) <= 2,
+    );
 }
 
 #[test]

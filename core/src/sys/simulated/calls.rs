@@ -5,7 +5,8 @@ use core::ffi::CStr;
 use core::panic::Location;
 
 use super::faults::FaultKind;
-use super::kernel::{Kernel, Process};
+use super::hosts::Process;
+use super::kernel::Kernel;
 use super::objects::{Datagram, Id, Object};
 use super::poll::Cause;
 use super::poller_calls::AnyPoller;
@@ -20,15 +21,14 @@ use crate::sys::{
 use crate::time::Instant;
 
 impl Kernel {
-    fn close(&mut self, process: Process, number: i32, id: Id) {
+    pub(super) fn close(&mut self, process: Process, number: i32, id: Id) {
         let is_last = self.uninstall(process, number, id);
         self.drop_watches(id, number, is_last);
         // A file and a process outlive their descriptors.
         if !is_last || matches!(self.peek(id), Object::File(_) | Object::Process(_)) {
             return;
         }
-        self.pollers.retain(|poller| *poller != id);
-        self.bound.retain(|socket| *socket != id);
+        self.unbind(id);
         if let Object::Stream(_) = self.peek(id) {
             return self.close_stream(id);
         }
@@ -38,7 +38,10 @@ impl Kernel {
             }
             Object::PipeReader(pipe) => self.notify(pipe.writer, Cause::Change),
             Object::PipeWriter { reader } => self.notify(reader, Cause::Change),
-            Object::TimerFd { pending: Some(due), .. } => _ = self.agenda.remove(&due),
+            Object::TimerFd { pending: Some(due), .. } => self.unschedule(due),
+            Object::Poller(poller) => {
+                poller.keys.into_iter().for_each(|key| _ = self.remove_watch(id, key))
+            }
             _ => {}
         }
     }
@@ -59,7 +62,7 @@ impl Kernel {
 
 impl Simulated {
     fn dialect(&self) -> Dialect {
-        self.with(|kernel| kernel.habits().dialect)
+        self.backend.habits().dialect
     }
 
     /// Makes a call. `value` is what the trace shows of a success.
@@ -144,7 +147,7 @@ impl Fd {
     }
 
     pub(super) fn meets_faults(&self) -> bool {
-        self.platform.process == Process::Server
+        self.platform.process != Process::PEERS
     }
 
     #[track_caller]
@@ -171,7 +174,7 @@ impl Fd {
         body: impl FnOnce(&mut Kernel, Id, Id) -> Outcome<usize>,
     ) -> Outcome<usize> {
         let pipe = self.sibling(pipe)?;
-        if self.platform.with(|kernel| kernel.config.backend) != Backend::Epoll {
+        if self.platform.backend != Backend::Epoll {
             return Err(Errno::new(ErrorKind::Unsupported));
         }
         self.transfer("splice", |kernel, id| body(kernel, id, pipe.id(kernel)?))
@@ -236,7 +239,7 @@ impl System for Simulated {
 
     fn socket(&self, address: &Address, kind: SocketKind) -> Outcome<Fd> {
         let socket = self.call_for_fd(("socket", None), |kernel| {
-            let socket = kernel.new_socket(address, self.process);
+            let socket = kernel.new_socket(address, self.process, self.host);
             Ok(kernel.create(match kind {
                 SocketKind::Stream => Object::Unconnected(socket),
                 SocketKind::Datagram => kernel.new_datagram(socket),
@@ -246,8 +249,10 @@ impl System for Simulated {
     }
 
     fn open_path(&self, path: &CStr, access: Access) -> Outcome<Option<Fd>> {
-        self.call_for_fd(("open", None), |kernel| kernel.open_path(path.to_bytes(), access))
-            .map(Some)
+        self.call_for_fd(("open", None), |kernel| {
+            kernel.open_path(self.host, path.to_bytes(), access)
+        })
+        .map(Some)
     }
 
     fn pipe(&self) -> Outcome<(Fd, Fd)> {
@@ -259,7 +264,7 @@ impl System for Simulated {
 
     fn resolve(&self, name: &str, port: u16) -> Result<Addresses> {
         let name = name.trim_end_matches('.').to_ascii_lowercase();
-        let found = self.with(|kernel| kernel.hosts.get(&name).cloned());
+        let found = self.with(|kernel| kernel.names.get(&name).cloned());
         let found = found.filter(|found| !found.is_empty()).ok_or(NO_SUCH_HOST)?;
         Ok(Addresses::of(found.iter().map(|ip| (*ip, port).into())))
     }
@@ -269,14 +274,14 @@ impl System for Simulated {
         let kept = self.with(|kernel| {
             let id = writer.id(kernel)?;
             let number = kernel.install(self.process, id)?;
-            kernel.signal_routes.insert(number, (signals, id));
+            kernel.process(self.process).signal_routes.insert(number, (signals, id));
             Ok(number as u32)
         });
         kept.map_err(|errno: Errno| errno.during("listen for signals"))
     }
 
     fn unroute_signals(&self, route: u32) {
-        self.with(|kernel| kernel.signal_routes.remove(&(route as i32)));
+        self.with(|kernel| kernel.process(self.process).signal_routes.remove(&(route as i32)));
         drop(self.fd(route as i32));
     }
 
@@ -338,7 +343,7 @@ impl Descriptor for Fd {
     }
 
     fn read_cached_at(&self, buffer: &mut [u8], offset: u64) -> Outcome<usize> {
-        if self.platform.with(|kernel| kernel.config.backend) != Backend::Epoll {
+        if self.platform.backend != Backend::Epoll {
             return Err(Errno::new(ErrorKind::Unsupported));
         }
         self.transfer("preadv2", |kernel, id| kernel.file(id)?.read_cached(buffer, offset))
@@ -357,7 +362,7 @@ impl Descriptor for Fd {
     }
 
     fn sync(&self) -> Outcome<()> {
-        self.command("fsync", |kernel, id| kernel.disk(id).map(drop))
+        self.command("fsync", |kernel, id| kernel.disk(id).map(|file| file.sync()))
     }
 
     fn receive_vectored(&self, slices: &mut [&mut [u8]]) -> Outcome<usize> {
@@ -407,7 +412,9 @@ impl Descriptor for Fd {
     }
 
     fn bind_over_stale(&self, path: &UnixPath, in_use: Errno) -> Outcome<()> {
-        self.command("unlink", |kernel, _| kernel.remove_stale(path).then_some(()).ok_or(in_use))?;
+        self.command("unlink", |kernel, _| {
+            kernel.remove_stale(self.platform.host, path).then_some(()).ok_or(in_use)
+        })?;
         self.bind(&Address::Unix(*path))
     }
 
@@ -436,7 +443,9 @@ impl Descriptor for Fd {
 
     fn connect(&self, address: &Address) -> Outcome<()> {
         let outcome = self.command("connect", |kernel, id| kernel.connect(id, address));
-        let is_stale = |path: &_| self.command("connect", |kernel, _| Ok(kernel.is_stale(path)));
+        let is_stale = |path: &_| {
+            self.command("connect", |kernel, _| Ok(kernel.is_stale(self.platform.host, path)))
+        };
         self.platform.dialect().connected(outcome, address, is_stale)
     }
 
@@ -539,6 +548,7 @@ impl Descriptor for Fd {
 impl Drop for Fd {
     fn drop(&mut self) {
         _ = self.command("close", |kernel, id| {
+            kernel.has_reset = kernel.socket(id).is_ok_and(|socket| socket.reset_on_close);
             kernel.close(self.platform.process, self.number, id);
             Ok(())
         });

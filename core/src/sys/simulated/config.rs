@@ -18,6 +18,28 @@ pub enum Backend {
     Darwin,
 }
 
+/// How TCP between hosts treats a lost packet. Each is a sketch of the algorithm that it is named for.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum Congestion {
+    /// Only a full queue slows a sender down.
+    Bbr,
+    /// Any loss does, as it does with Reno and CUBIC. That is several times slower on a lossy link.
+    Reno,
+}
+
+impl Congestion {
+    /// In segments.
+    pub(super) fn least_window(self) -> usize {
+        if self == Self::Bbr { 4 } else { 2 }
+    }
+
+    /// How many congestion windows a send buffer grows to hold.
+    pub(super) fn windows_buffered(self) -> usize {
+        if self == Self::Bbr { 3 } else { 2 }
+    }
+}
+
 /// The settings of a simulated machine. Its times are a model, not a measurement.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -30,6 +52,9 @@ pub struct SimConfig {
     pub(crate) cores: u32,
     pub(crate) time_slice: Duration,
     pub(crate) latency: Duration,
+    pub(crate) congestion: Congestion,
+    /// Buffers grow as they do on Linux, between hosts.
+    pub(crate) tunes_buffers: bool,
     pub(crate) send_buffer: usize,
     pub(crate) receive_buffer: usize,
     pub(crate) descriptor_limit: u32,
@@ -38,6 +63,7 @@ pub struct SimConfig {
     pub(crate) callback_time: Duration,
     pub(crate) disk_time: Duration,
     pub(crate) step_limit: u64,
+    pub(crate) has_whole_turns: bool,
 }
 
 impl SimConfig {
@@ -51,6 +77,8 @@ impl SimConfig {
             cores: 2,
             time_slice: Duration::from_millis(3),
             latency: Duration::from_micros(50),
+            congestion: Congestion::Bbr,
+            tunes_buffers: true,
             send_buffer: 64 * 1024,
             receive_buffer: 64 * 1024,
             descriptor_limit: 1024,
@@ -59,6 +87,7 @@ impl SimConfig {
             callback_time: Duration::from_nanos(200),
             disk_time: Duration::from_micros(100),
             step_limit: 2_000_000,
+            has_whole_turns: false,
         }
     }
 
@@ -96,15 +125,27 @@ impl SimConfig {
         Self { time_slice: time, ..self }
     }
 
-    /// Sets the network's delay in each direction. The default is 50 µs.
+    /// Sets the network's delay in each direction, where no [`Link`](super::Link) has been set. The
+    /// default is 50 µs.
     pub fn latency(self, time: Duration) -> Self {
         Self { latency: time, ..self }
     }
 
+    /// Sets how TCP between hosts treats loss. The default is [`Congestion::Bbr`].
+    pub fn congestion(self, congestion: Congestion) -> Self {
+        Self { congestion, ..self }
+    }
+
     /// Sets the sizes of a new socket's send and receive buffers, at least 1. Both default to 64
-    /// KiB. On FreeBSD and macOS, datagram sockets have sizes of their own.
+    /// KiB. On FreeBSD and macOS, datagram sockets have sizes of their own. Unless this is called,
+    /// the buffers of a connection between hosts grow with its speed.
     pub fn socket_buffers(self, send: usize, receive: usize) -> Self {
-        Self { send_buffer: send.max(1), receive_buffer: receive.max(1), ..self }
+        Self {
+            send_buffer: send.max(1),
+            receive_buffer: receive.max(1),
+            tunes_buffers: false,
+            ..self
+        }
     }
 
     /// Sets the descriptor limit, which is one more than the highest descriptor number. Numbers
@@ -139,6 +180,13 @@ impl SimConfig {
     /// 2,000,000.
     pub fn step_limit(self, steps: u64) -> Self {
         Self { step_limit: steps, ..self }
+    }
+
+    /// Runs each loop as repeated calls of [`turn`](crate::EventLoop::turn) would, through every phase.
+    /// By default it runs as under [`run`](crate::EventLoop::run), which skips the phases that a turn
+    /// of nothing but I/O does not need.
+    pub fn whole_turns(self) -> Self {
+        Self { has_whole_turns: true, ..self }
     }
 }
 

@@ -6,17 +6,17 @@ use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use core::time::Duration;
 
 use super::config::Backend;
-use super::kernel::{INVALID, Kernel, Process, WOULD_BLOCK};
+use super::hosts::{Host, Process, Route};
+use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
 use super::objects::{Arrival, Id, Listening, Object, Segment, Socket, Stream};
 use super::poll::Cause;
+use super::tcp::{SYN_RETRIES, Tcp};
 use crate::address::{Address, UnixPath};
 use crate::error::ErrorKind;
 use crate::sys::{Credentials, Errno, Outcome, Setting};
 
 const ABORTED: Errno = Errno::new(ErrorKind::ConnectionAborted);
 const FIRST_FREE_PORT: u16 = 49152;
-/// Linux repeats a dropped SYN after 1 s, 2 s, 4 s and so on, this many times.
-const SYN_RETRIES: u32 = 6;
 
 /// Whether `socket` gets what is sent to `target`.
 fn reaches(target: &Address, socket: &Socket) -> bool {
@@ -32,7 +32,11 @@ fn reaches(target: &Address, socket: &Socket) -> bool {
     }
 }
 
-/// Every host is this one, and its name for itself is loopback.
+fn port_of(address: &Address) -> u16 {
+    address.ip().map_or(0, |ip| ip.port())
+}
+
+/// A host's name for itself is loopback.
 pub(super) fn concrete(address: Address) -> Address {
     match address.ip() {
         Some(SocketAddr::V4(ip)) if ip.ip().is_unspecified() => {
@@ -46,9 +50,12 @@ pub(super) fn concrete(address: Address) -> Address {
 }
 
 impl Kernel {
-    pub(super) fn new_socket(&self, family: &Address, process: Process) -> Socket {
+    pub(super) fn new_socket(&self, family: &Address, process: Process, host: Host) -> Socket {
         Socket {
-            owner: process as u32 + 1,
+            owner: if process == Process::PEERS { 2 } else { 1 },
+            host,
+            tunes_send_buffer: self.config.tunes_buffers,
+            tunes_receive_buffer: self.config.tunes_buffers,
             local: match family.ip() {
                 Some(SocketAddr::V4(_)) => SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)).into(),
                 Some(SocketAddr::V6(_)) => SocketAddr::from((Ipv6Addr::UNSPECIFIED, 0)).into(),
@@ -73,6 +80,21 @@ impl Kernel {
         }
     }
 
+    fn peek_socket(&self, id: Id) -> Option<&Socket> {
+        match self.peek(id) {
+            Object::Unconnected(socket) | Object::Listening(Listening { socket, .. }) => {
+                Some(socket)
+            }
+            Object::Stream(stream) => Some(&stream.socket),
+            Object::Datagram(datagram) => Some(&datagram.socket),
+            _ => None,
+        }
+    }
+
+    pub(super) fn host_of(&self, socket: Id) -> Host {
+        self.peek_socket(socket).map_or(Host::MAIN, |socket| socket.host)
+    }
+
     pub(super) fn set_option(&mut self, id: Id, setting: Setting) -> Outcome<()> {
         let habits = self.habits();
         if !habits.answers_when_ended && self.stream(id).is_ok_and(|it| it.has_ended_both_ways()) {
@@ -85,40 +107,46 @@ impl Kernel {
             {
                 return Err(Errno::new(ErrorKind::OutOfMemory));
             }
-            Setting::SendBuffer(size) => socket.send_buffer = size.max(1),
-            Setting::ReceiveBuffer(size) => socket.receive_buffer = size.max(1),
+            Setting::SendBuffer(size) => {
+                (socket.send_buffer, socket.tunes_send_buffer) = (size.max(1), false)
+            }
+            Setting::ReceiveBuffer(size) => {
+                (socket.receive_buffer, socket.tunes_receive_buffer) = (size.max(1), false)
+            }
             Setting::ResetOnClose(on) => socket.reset_on_close = on,
             Setting::ReusePort(on) => socket.reuse_port = on,
             Setting::ReuseAddress(on) => socket.reuse_address = on,
             Setting::KeepAlive(seconds) => socket.keep_alive = seconds,
             Setting::NoDelay(_) => {}
         }
+        self.arm_tcp(id);
         Ok(())
     }
 
-    /// The bound sockets of the same protocol as `id` that `select` accepts.
-    fn bound_like(&mut self, id: Id, select: impl Fn(&Socket) -> bool) -> Vec<Id> {
-        let is_datagram = |kernel: &Self, id| matches!(kernel.peek(id), Object::Datagram(_));
-        let mut found = self.bound.clone();
-        found.retain(|other| {
-            is_datagram(self, *other) == is_datagram(self, id)
-                && self.socket(*other).is_ok_and(|socket| select(socket))
-        });
-        found
+    /// The sockets of one protocol that hold a port of a host.
+    fn bound_at(
+        &self,
+        host: Host,
+        is_datagram: bool,
+        port: u16,
+    ) -> impl Iterator<Item = (Id, &Socket)> {
+        let bound =
+            self.machines[host.0 as usize].bound.range((port, Id(0))..=(port, Id(usize::MAX)));
+        bound
+            .filter(move |(_, id)| matches!(self.peek(*id), Object::Datagram(_)) == is_datagram)
+            .filter_map(|(_, id)| Some((*id, self.peek_socket(*id)?)))
     }
 
-    pub(super) fn bound_to(&mut self, sender: Id, target: &Address) -> Vec<Id> {
-        self.bound_like(sender, |socket| reaches(target, socket))
+    pub(super) fn bound_to(&self, host: Host, is_datagram: bool, target: &Address) -> Vec<Id> {
+        let bound = self.bound_at(host, is_datagram, port_of(target));
+        bound.filter(|(_, socket)| reaches(target, socket)).map(|(id, _)| id).collect()
     }
 
-    fn free_port(&mut self, id: Id) -> Outcome<u16> {
+    fn free_port(&mut self, host: Host, is_datagram: bool) -> Outcome<u16> {
         for _ in FIRST_FREE_PORT..=u16::MAX {
-            let port = self.last_port.wrapping_add(1).max(FIRST_FREE_PORT);
-            self.last_port = port;
-            if self
-                .bound_like(id, |socket| socket.local.ip().is_some_and(|ip| ip.port() == port))
-                .is_empty()
-            {
+            let port = self.machine(host).last_port.wrapping_add(1).max(FIRST_FREE_PORT);
+            self.machine(host).last_port = port;
+            if self.bound_at(host, is_datagram, port).next().is_none() {
                 return Ok(port);
             }
         }
@@ -126,36 +154,47 @@ impl Kernel {
     }
 
     pub(super) fn bind(&mut self, id: Id, address: &Address) -> Outcome<()> {
-        let mut address = *address;
-        if let Address::Ip(ip) = &mut address
+        let (mut own, is_datagram) = (
+            Socket { local: *address, ..*self.socket(id)? },
+            matches!(self.peek(id), Object::Datagram(_)),
+        );
+        if self.route(own.host, address) != Route::Local {
+            return Err(Errno::new(ErrorKind::AddressNotAvailable));
+        } else if let Address::Ip(ip) = &mut own.local
             && ip.port() == 0
         {
-            ip.set_port(self.free_port(id)?);
+            ip.set_port(self.free_port(own.host, is_datagram)?);
         }
-        let own = Socket { local: address, ..*self.socket(id)? };
-        let may_overlap = self.habits().binds_overlap && own.reuse_address;
-        let clashes = |other: &Socket| {
-            (reaches(&address, other) || reaches(&other.local, &own))
+        let (may_overlap, port) =
+            (self.habits().binds_overlap && own.reuse_address, port_of(&own.local));
+        let clashes = |(_, other): (Id, &Socket)| {
+            (reaches(&own.local, other) || reaches(&other.local, &own))
                 && !(own.reuse_port && other.reuse_port)
-                && (!may_overlap || other.local == address)
+                && (!may_overlap || other.local == own.local)
         };
-        if !self.bound_like(id, clashes).is_empty() {
+        if self.bound_at(own.host, is_datagram, port).any(clashes) {
             return Err(Errno::new(ErrorKind::AddressInUse));
         }
-        if let Address::Unix(path) = &address {
-            self.claim_path(path)?;
+        if let Address::Unix(path) = address {
+            self.claim_path(own.host, path)?;
         }
-        self.socket(id)?.local = address;
-        self.bound.push(id);
+        self.socket(id)?.local = own.local;
+        self.machine(own.host).bound.insert((port, id));
         Ok(())
     }
 
-    fn claim_path(&mut self, path: &UnixPath) -> Outcome<()> {
-        let bytes = path.as_bytes();
+    pub(super) fn unbind(&mut self, id: Id) {
+        if let Some((host, port)) = self.peek_socket(id).map(|it| (it.host, port_of(&it.local))) {
+            self.machine(host).bound.remove(&(port, id));
+        }
+    }
+
+    fn claim_path(&mut self, host: Host, path: &UnixPath) -> Outcome<()> {
+        let (bytes, is_linux) = (path.as_bytes(), self.config.backend == Backend::Epoll);
+        let machine = self.machine(host);
         if path.is_abstract() {
-            let is_linux = self.config.backend == Backend::Epoll;
             is_linux.then_some(()).ok_or(Errno::new(ErrorKind::Unsupported))
-        } else if self.paths.contains_key(bytes) || !self.socket_files.insert(bytes.into()) {
+        } else if machine.paths.contains_key(bytes) || !machine.socket_files.insert(bytes.into()) {
             Err(Errno::new(ErrorKind::AddressInUse))
         } else {
             Ok(())
@@ -163,21 +202,23 @@ impl Kernel {
     }
 
     /// Whether `path` is the file of a socket that is gone.
-    pub(super) fn is_stale(&mut self, path: &UnixPath) -> bool {
-        let bound = self.bound.clone();
-        let is_bound_there =
-            |id| self.socket(id).is_ok_and(|socket| socket.local == Address::Unix(*path));
-        !bound.into_iter().any(is_bound_there) && self.socket_files.contains(path.as_bytes())
+    pub(super) fn is_stale(&mut self, host: Host, path: &UnixPath) -> bool {
+        let is_unbound =
+            |is_datagram| self.bound_to(host, is_datagram, &Address::Unix(*path)).is_empty();
+        is_unbound(false)
+            && is_unbound(true)
+            && self.machine(host).socket_files.contains(path.as_bytes())
     }
 
     /// Removes the file of a socket that is gone. Returns whether there was one.
-    pub(super) fn remove_stale(&mut self, path: &UnixPath) -> bool {
-        self.is_stale(path) && self.socket_files.remove(path.as_bytes())
+    pub(super) fn remove_stale(&mut self, host: Host, path: &UnixPath) -> bool {
+        self.is_stale(host, path) && self.machine(host).socket_files.remove(path.as_bytes())
     }
 
     /// The error for a Unix address at which no socket answers.
-    pub(super) fn nobody_at(&self, path: &UnixPath) -> Errno {
-        let exists = path.is_abstract() || self.socket_files.contains(path.as_bytes());
+    pub(super) fn nobody_at(&mut self, host: Host, path: &UnixPath) -> Errno {
+        let exists =
+            path.is_abstract() || self.machine(host).socket_files.contains(path.as_bytes());
         Errno::new(if exists { ErrorKind::ConnectionRefused } else { ErrorKind::NotFound })
     }
 
@@ -223,16 +264,29 @@ impl Kernel {
             _ => return Err(INVALID),
         };
         if let Address::Ip(local) = &mut socket.local {
-            local.set_port(self.free_port(id)?);
-            socket.local = concrete(socket.local);
-            *self.object(id) = Object::Stream(Stream::connecting(socket, concrete(*target)));
-            let at = self.now() + self.trip();
-            self.schedule(at, id, Arrival::Knock(0));
+            local.set_port(self.free_port(socket.host, false)?);
+            socket.local = self.source(&socket, target)?;
+            let mut stream = Stream::connecting(socket, concrete(*target));
+            stream.tcp = match self.route(socket.host, target) {
+                Route::Local => None,
+                Route::To(host) => Some(Tcp::new(Some(self.wire(socket.host, host)), self.now())),
+                Route::Nowhere => Some(Tcp::new(None, self.now())),
+            };
+            let is_local = stream.tcp.is_none();
+            *self.object(id) = Object::Stream(stream);
+            if is_local {
+                let at = self.now() + self.trip();
+                self.schedule(at, id, Arrival::Knock(0));
+            } else {
+                self.send_syn(id);
+            }
             return Ok(());
         }
         // A Unix connect is decided at once, and a full backlog refuses it without a retry.
         let Address::Unix(path) = target else { return Err(INVALID) };
-        let listener = self.listener_for(id, target, 0).ok_or(self.nobody_at(path))?;
+        let listener = self
+            .listener_for(socket.host, target, 0)
+            .ok_or_else(|| self.nobody_at(socket.host, path))?;
         if self.is_backlog_full(listener) {
             return Err(Errno::new(self.habits().full_unix_backlog));
         }
@@ -245,13 +299,12 @@ impl Kernel {
     /// A connection attempt arrives.
     pub(super) fn knock(&mut self, id: Id, attempt: u32) {
         let Object::Stream(stream) = self.peek(id) else { return };
-        let (target, port) = (stream.remote, stream.socket.local.ip().map_or(0, |ip| ip.port()));
-        if target == stream.socket.local {
+        if stream.remote == stream.socket.local {
             // It was given the port that it is calling, so its own SYN answers it.
             _ = self.stream(id).map(|stream| stream.peer = Some(id));
             return self.transmit(id, Segment::Established);
         }
-        let answer = match self.listener_for(id, &target, port) {
+        let answer = match self.listener_on(stream.socket.host, id) {
             Some(listener) if !self.is_backlog_full(listener) => {
                 let accepted = self.admit(id, listener);
                 return self.transmit(accepted, Segment::Established);
@@ -274,9 +327,15 @@ impl Kernel {
         );
     }
 
+    /// The listener on `host` that a stream is connecting to.
+    pub(super) fn listener_on(&self, host: Host, client: Id) -> Option<Id> {
+        let Object::Stream(stream) = self.peek(client) else { return None };
+        self.listener_for(host, &stream.remote, port_of(&stream.socket.local))
+    }
+
     /// Listeners that share a port divide their clients by port, as Linux does by a hash.
-    fn listener_for(&mut self, client: Id, target: &Address, port: u16) -> Option<Id> {
-        let mut listeners = self.bound_to(client, target);
+    fn listener_for(&self, host: Host, target: &Address, port: u16) -> Option<Id> {
+        let mut listeners = self.bound_to(host, false, target);
         listeners.retain(|id| matches!(self.peek(*id), Object::Listening(_)));
         let is_exact =
             |id: &Id| matches!(self.peek(*id), Object::Listening(it) if it.socket.local == *target);
@@ -287,12 +346,12 @@ impl Kernel {
     }
 
     /// Linux lets in one more than the backlog.
-    fn is_backlog_full(&self, listener: Id) -> bool {
+    pub(super) fn is_backlog_full(&self, listener: Id) -> bool {
         matches!(self.peek(listener), Object::Listening(listening) if listening.queue.len() > listening.backlog)
     }
 
     /// Makes the server's end of a connection, and queues it to be accepted.
-    fn admit(&mut self, client: Id, listener: Id) -> Id {
+    pub(super) fn admit(&mut self, client: Id, listener: Id) -> Id {
         let (accepted, habits) = (self.create(Object::Gone), self.habits());
         let near = self.stream(client).expect("the client is connecting");
         near.peer = Some(accepted);

@@ -1,6 +1,10 @@
-//! Datagram sockets. A datagram is dropped only when its receiver's buffer is full.
+//! Datagram sockets. Within a host, a datagram is dropped only when its receiver's buffer is full.
+
+use core::time::Duration;
 
 use super::connect::concrete;
+use super::faults::FaultKind;
+use super::hosts::Route;
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
 use super::objects::{Arrival, Datagram, Id, Object, Packet, Socket};
 use super::poll::Cause;
@@ -10,6 +14,8 @@ use crate::sys::{Errno, Outcome};
 
 /// The most that UDP over IPv4 carries.
 const MAX_LEN: usize = 65_507;
+/// A longer datagram crosses a link in fragments, and is lost if any of them is.
+const FRAGMENT: usize = 1472;
 
 impl Kernel {
     pub(super) fn new_datagram(&self, mut socket: Socket) -> Object {
@@ -39,21 +45,78 @@ impl Kernel {
         }
         let target =
             target.copied().or(datagram.peer).ok_or(Errno::new(ErrorKind::NotConnected))?;
-        let (from, is_connected) = (concrete(datagram.socket.local), datagram.peer == Some(target));
+        let (socket, is_connected) = (datagram.socket, datagram.peer == Some(target));
+        let packet = Packet { from: self.source(&socket, &target)?, bytes: bytes.to_vec() };
         let arrives = self.now() + self.config.latency;
-        let packet = Packet { from, bytes: bytes.to_vec() };
         if let Some(audience) = self.audience(id, &target)? {
             for receiver in audience {
-                self.schedule(arrives, receiver, Arrival::Packet(packet.clone()));
+                self.schedule(arrives, receiver, Arrival::Packet(packet.clone().into()));
             }
-        } else if let Some(receiver) = self.bound_to(id, &concrete(target)).first() {
-            self.schedule(arrives, *receiver, Arrival::Packet(packet));
-        } else if let Address::Unix(path) = &target {
-            return Err(self.nobody_at(path));
-        } else if is_connected {
-            self.schedule(arrives + self.config.latency, id, Arrival::Refusal);
+            return Ok(bytes.len());
+        }
+        match self.route(socket.host, &target) {
+            Route::To(host) => {
+                let wire = self.wire(socket.host, host);
+                self.launch_packet(id, wire, packet, target);
+            }
+            Route::Nowhere => {}
+            Route::Local => {
+                match (self.bound_to(socket.host, true, &concrete(target)).first(), &target) {
+                    (Some(receiver), _) => {
+                        _ = self.schedule(arrives, *receiver, Arrival::Packet(packet.into()))
+                    }
+                    (None, Address::Unix(path)) => return Err(self.nobody_at(socket.host, path)),
+                    (None, _) if is_connected => {
+                        _ = self.schedule(arrives + self.config.latency, id, Arrival::Refusal)
+                    }
+                    (None, _) => {}
+                }
+            }
         }
         Ok(bytes.len())
+    }
+
+    fn launch_packet(
+        &mut self,
+        sender: Id,
+        wire: usize,
+        packet: Packet,
+        target: Address,
+    ) -> Option<()> {
+        let (len, link) = (packet.bytes.len(), self.wires[wire].link);
+        let fragments =
+            (0..len.max(1)).step_by(FRAGMENT).map(|at| self.carry(wire, FRAGMENT.min(len - at)));
+        let arrives = fragments.reduce(Result::and)?.ok()?;
+        let late = self.fault_at(FaultKind::Reordering, 50_000, link.reordering).unwrap_or(0);
+        if self.fault_at(FaultKind::Duplication, 1, link.duplication).is_some() {
+            self.schedule(
+                arrives,
+                sender,
+                Arrival::Datagram(wire, (packet.clone(), target).into()),
+            );
+        }
+        let arrival = Arrival::Datagram(wire, (packet, target).into());
+        self.schedule(arrives + Duration::from_micros(late as u64), sender, arrival);
+        Some(())
+    }
+
+    /// A datagram reaches another host.
+    pub(super) fn land_packet(
+        &mut self,
+        sender: Id,
+        wire: usize,
+        packet: Packet,
+        target: &Address,
+    ) {
+        let host = self.wires[wire].ends.1;
+        if let Some(receiver) = self.bound_to(host, true, target).first() {
+            self.deliver_packet(*receiver, packet);
+        } else if matches!(self.peek(sender), Object::Datagram(it) if it.peer == Some(*target))
+            && !self.machine(host).is_off
+            && let Ok(at) = self.carry(wire ^ 1, 0)
+        {
+            self.schedule(at, sender, Arrival::Refusal);
+        }
     }
 
     pub(super) fn deliver_packet(&mut self, id: Id, packet: Packet) {

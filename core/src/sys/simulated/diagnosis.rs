@@ -6,8 +6,9 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
-use super::kernel::{Kernel, Process};
-use super::objects::{Id, Object, Watch};
+use super::hosts::{Host, Process};
+use super::kernel::Kernel;
+use super::objects::{Id, Object, Phase, Watch};
 use crate::sys::{Event, Trigger};
 use crate::time::Instant;
 
@@ -40,10 +41,68 @@ fn count(number: usize, noun: &str) -> String {
 }
 
 impl Kernel {
-    /// One sentence for each of the server's descriptors that has work waiting.
+    /// What goes before a sentence about something on `host`.
+    pub(crate) fn place(&self, host: Host) -> String {
+        if host == Host::MAIN { String::new() } else { format!("on {}, ", self.host_name(host)) }
+    }
+
+    /// One sentence for each host that is down, and for each way between two that is cut.
+    pub(crate) fn diagnose_network(&self) -> Vec<String> {
+        let hosts =
+            (0..self.machines.len() as u32).map(Host).filter(|host| !self.is_running(*host));
+        let down = hosts.map(|host| {
+            let state =
+                if self.machines[host.0 as usize].is_off { "is off" } else { "has been killed" };
+            format!("{} {state}", self.host_name(host))
+        });
+        let cut = self.wires.iter().filter(|wire| wire.cuts > 0).map(|wire| {
+            let [from, to] = [wire.ends.0, wire.ends.1].map(|host| self.host_name(host));
+            format!("nothing gets from {from} to {to}")
+        });
+        down.chain(cut).collect()
+    }
+
+    /// What a descriptor waits for, if it is a connection that this end has made and that can still bring
+    /// input. Unless a call is known to be pending, it must have had nothing since it last sent.
+    pub(crate) fn awaited_reply(
+        &self,
+        process: Process,
+        number: i32,
+        is_pending: bool,
+    ) -> Option<String> {
+        let Object::Stream(stream) = self.peek(self.resolve(process, number).ok()?) else {
+            return None;
+        };
+        let is_open = stream.phase != Phase::Over && !stream.got_fin;
+        let what = match stream.phase {
+            Phase::Connecting => "to connect to",
+            _ if stream.outbox.is_empty() => "for a reply from",
+            _ => "to send to",
+        };
+        (stream.is_outbound && is_open && (is_pending || stream.is_unanswered))
+            .then(|| format!("waits {what} {}, on fd {number}", stream.remote))
+    }
+
+    /// Whether a descriptor is a listener, or a connection that one has given.
+    pub(crate) fn is_serving(&self, process: Process, number: i32) -> bool {
+        self.resolve(process, number).is_ok_and(|id| match self.peek(id) {
+            Object::Stream(stream) => !stream.is_outbound,
+            object => matches!(object, Object::Listening(_)),
+        })
+    }
+
+    /// One sentence for each descriptor of any host that has work waiting.
     pub(crate) fn diagnose(&self) -> Vec<String> {
+        let of_host = |(host, machine): (u32, &super::hosts::Machine)| {
+            let place = self.place(Host(host));
+            self.diagnose_process(machine.process).into_iter().map(move |it| format!("{place}{it}"))
+        };
+        (0..).zip(&self.machines).flat_map(of_host).collect()
+    }
+
+    fn diagnose_process(&self, process: Process) -> Vec<String> {
         let mut findings = Vec::new();
-        for (number, id) in self.descriptors(Process::Server) {
+        for (number, id) in self.descriptors(process) {
             let waiting = match self.peek(id) {
                 Object::Stream(stream) if !stream.inbox.is_empty() => {
                     count(stream.inbox.len(), "unread byte")
@@ -77,12 +136,7 @@ impl Kernel {
     }
 
     fn why_unheard(&self, id: Id) -> String {
-        let pollers = self.pollers.iter().filter_map(|poller| match self.peek(*poller) {
-            Object::Poller(poller) => Some(poller),
-            _ => None,
-        });
-        let mut watches = pollers.flat_map(|poller| poller.watches_of(id)).map(|(_, watch)| watch);
-        match watches.find(|watch| watch.interest.has_read()) {
+        match self.watches_of(id).iter().find(|watch| watch.interest.has_read()) {
             None => "is not registered for input".into(),
             Some(Watch { trigger: Trigger::Edge, last_reported: Some(at), .. }) => {
                 format!("its edge was consumed at {}", Span(*at - Instant::ZERO))

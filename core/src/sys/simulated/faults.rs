@@ -32,10 +32,19 @@ pub enum FaultKind {
     ThreadOrder,
     /// The poller has no memory to register a connection.
     RefusedRegistration,
+    /// A packet between two hosts is lost. Its [`Link`](super::Link) says how often, as it does for
+    /// the next two.
+    Loss,
+    /// A datagram between two hosts arrives twice.
+    Duplication,
+    /// A datagram between two hosts is up to 50 ms late.
+    Reordering,
+    /// An [`Incident`](crate::sim::Incident) with a seeded time is planned. Its amount is that time.
+    Incident,
 }
 
 /// Each kind, with its name and the one chance in how many that [`Faults::all`] gives it.
-pub(super) const KINDS: [(FaultKind, &str, u32); 10] = [
+pub(super) const KINDS: [(FaultKind, &str, u32); 14] = [
     (FaultKind::Interrupt, "interrupt", 25),
     (FaultKind::DescriptorLimit, "descriptor-limit", 12),
     (FaultKind::NoBuffers, "no-buffers", 40),
@@ -46,6 +55,10 @@ pub(super) const KINDS: [(FaultKind, &str, u32); 10] = [
     (FaultKind::SlowPeer, "slow-peer", 25),
     (FaultKind::ThreadOrder, "thread-order", 50),
     (FaultKind::RefusedRegistration, "refused-registration", 60),
+    (FaultKind::Loss, "loss", 0),
+    (FaultKind::Duplication, "duplication", 0),
+    (FaultKind::Reordering, "reordering", 0),
+    (FaultKind::Incident, "incident", 0),
 ];
 
 /// How often each kind of fault happens.
@@ -59,7 +72,8 @@ impl Faults {
         Self([0; KINDS.len()])
     }
 
-    /// Turns on every kind of fault, at rates that give a short run a few of them.
+    /// Turns on every fault of a kernel, at rates that give a short run a few of them. Those of the
+    /// network come from its links and its incidents.
     pub fn all() -> Self {
         Self(KINDS.map(|(_, _, chances)| chances))
     }
@@ -80,8 +94,16 @@ pub struct Fault {
     pub kind: FaultKind,
     /// Which of the calls where this kind could happen was the one, counting from zero.
     pub chance: u64,
-    /// The bytes of a short transfer, the microseconds of a delay, or which socket. At least 1.
+    /// The bytes of a short transfer, the microseconds of a delay, which socket, or the milliseconds
+    /// until an incident. At least 1.
     pub amount: u32,
+}
+
+impl Fault {
+    /// What tells it from every other fault of its run.
+    pub(super) fn name(&self) -> (usize, u64) {
+        (self.kind as usize, self.chance)
+    }
 }
 
 impl fmt::Display for Fault {

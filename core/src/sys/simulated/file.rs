@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use super::hosts::Host;
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
 use super::objects::{File, Id, Object};
 use crate::error::ErrorKind;
@@ -12,23 +13,34 @@ use crate::sys::{Access, Errno, Outcome};
 const MAX_LEN: u64 = 1 << 30;
 
 impl Kernel {
-    pub(super) fn create_file(&mut self, path: &[u8], file: File) -> Id {
+    pub(super) fn create_file(&mut self, host: Host, path: &[u8], file: File) -> Id {
         let id = self.create(Object::File(file));
-        self.paths.insert(path.into(), id);
+        self.machine(host).paths.insert(path.into(), id);
         id
     }
 
-    pub(super) fn open_path(&mut self, path: &[u8], access: Access) -> Outcome<Id> {
+    pub(super) fn open_path(&mut self, host: Host, path: &[u8], access: Access) -> Outcome<Id> {
         self.block(self.config.disk_time);
-        let id = match (self.paths.get(path), access) {
+        let id = match (self.machine(host).paths.get(path), access) {
             (Some(id), _) => *id,
             (None, Access::Read) => return Err(Errno::new(ErrorKind::NotFound)),
-            (None, _) => self.create_file(path, File::new(Vec::new(), Some(0))),
+            (None, _) => self.create_file(
+                host,
+                path,
+                File { synced_len: None, ..File::new(Vec::new(), Some(0)) },
+            ),
         };
         if access == Access::Replace {
-            self.file(id)?.contents.clear();
+            self.file(id)?.resize(0)?;
         }
         Ok(id)
+    }
+
+    /// Puts each of a host's files back as it was at its last sync. One that never had any is gone.
+    pub(super) fn lose_unsynced(&mut self, host: Host) {
+        let mut paths = core::mem::take(&mut self.machine(host).paths);
+        paths.retain(|_, id| self.file(*id).is_ok_and(File::revert));
+        self.machine(host).paths = paths;
     }
 
     pub(super) fn file(&mut self, id: Id) -> Outcome<&mut File> {
@@ -59,7 +71,30 @@ impl Kernel {
 
 impl File {
     pub(super) fn new(contents: Vec<u8>, cached: Option<usize>) -> Self {
-        Self { contents, cached, loaded: Vec::new(), position: 0 }
+        let (synced_len, replaced) = (Some(contents.len()), Vec::new());
+        Self { contents, cached, loaded: Vec::new(), position: 0, synced_len, replaced }
+    }
+
+    pub(super) fn sync(&mut self) {
+        (self.synced_len, self.replaced) = (Some(self.contents.len()), Vec::new());
+    }
+
+    /// Keeps the synced part of a range that is about to change.
+    fn preserve(&mut self, Range { start, end }: Range<usize>) {
+        let old = self
+            .contents
+            .get(start..end.min(self.synced_len.unwrap_or(0)).min(self.contents.len()));
+        self.replaced.extend(old.filter(|old| !old.is_empty()).map(|old| (start, old.to_vec())));
+    }
+
+    /// Returns whether it still exists.
+    fn revert(&mut self) -> bool {
+        self.contents.resize(self.synced_len.unwrap_or(0), 0);
+        while let Some((start, old)) = self.replaced.pop() {
+            self.contents[start..][..old.len()].copy_from_slice(&old);
+        }
+        (self.cached, self.loaded) = (self.cached.map(|_| 0), Vec::new());
+        self.synced_len.is_some()
     }
 
     pub(super) fn read_on(&mut self, buffer: &mut [u8]) -> usize {
@@ -114,11 +149,15 @@ impl File {
     }
 
     pub(super) fn resize(&mut self, len: u64) -> Outcome<()> {
-        (len <= MAX_LEN).then(|| self.contents.resize(len as usize, 0)).ok_or(INVALID)
+        let len = (len <= MAX_LEN).then_some(len as usize).ok_or(INVALID)?;
+        self.preserve(len..usize::MAX);
+        self.contents.resize(len, 0);
+        Ok(())
     }
 
     pub(super) fn write(&mut self, bytes: &[u8], offset: u64) -> Outcome<usize> {
         self.resize(offset.saturating_add(bytes.len() as u64).max(self.contents.len() as u64))?;
+        self.preserve(self.clamp(offset, bytes.len()));
         self.contents[offset as usize..][..bytes.len()].copy_from_slice(bytes);
         Ok(bytes.len())
     }

@@ -3,8 +3,9 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::kernel::{Kernel, Process};
-use super::objects::{Id, Object, Scope};
+use super::hosts::Process;
+use super::kernel::Kernel;
+use super::objects::{Id, Object, Scope, Watch};
 use crate::sys::{Event, Interest, Trigger};
 use crate::time::Instant;
 
@@ -22,7 +23,8 @@ pub struct DescriptorState {
     /// The bytes that wait to be read. For a listener it is connections, and for an eventfd its
     /// count.
     pub unread: u64,
-    /// The bytes in a stream's send buffer, for which its peer has no room yet.
+    /// The bytes in a stream's send buffer, for which its peer has no room yet. Between hosts, it is
+    /// those that the peer has yet to acknowledge.
     pub unsent: u64,
     /// Whether a read would not block.
     pub is_readable: bool,
@@ -54,45 +56,33 @@ pub struct WatchState {
 
 impl Kernel {
     /// In the order of their numbers.
-    pub(crate) fn descriptor_states(&self) -> Vec<DescriptorState> {
-        let open = self.descriptors(Process::Server);
-        let mut states: Vec<_> = open.map(|(number, id)| self.describe(number, id)).collect();
-        // Later pollers go first, so that an earlier one's watch replaces theirs.
-        for id in self.pollers.iter().rev() {
-            let Object::Poller(poller) = self.peek(*id) else { continue };
-            let (waiter, mut previous) = (self.waiter(*id), None);
-            let own = self.descriptors(Process::Server).find(|(_, object)| object == id);
-            for (key, watch) in &poller.watches {
-                // The peers have numbers of their own.
-                if key.scope == Scope::User
-                    || self.resolve(Process::Server, key.number) != Ok(key.object)
-                {
-                    continue;
-                }
-                let Ok(place) = states.binary_search_by_key(&key.number, |state| state.number)
-                else {
-                    continue;
-                };
-                let mut state = WatchState {
-                    interest: watch.interest,
-                    trigger: watch.trigger,
-                    is_armed: watch.armed,
-                    is_pending: watch.queued && self.reportable(*key, watch) != 0,
-                    last_reported: watch.last_reported.map(|at| at - Instant::ZERO),
-                    poller: own.map(|(number, _)| number),
-                    waiter,
-                };
-                let is_twin = previous.replace(place) == Some(place);
-                if let Some(twin) = states[place].watch.filter(|_| is_twin) {
-                    state.interest = state.interest | twin.interest;
-                    state.is_armed |= twin.is_armed;
-                    state.is_pending |= twin.is_pending;
-                    state.last_reported = state.last_reported.max(twin.last_reported);
-                }
-                states[place].watch = Some(state);
-            }
-        }
-        states
+    pub(crate) fn descriptor_states(&self, process: Process) -> Vec<DescriptorState> {
+        let is_poller = |(_, id): &(i32, Id)| matches!(self.peek(*id), Object::Poller(_));
+        let pollers: Vec<_> = self.descriptors(process).filter(is_poller).collect();
+        let describe = |(number, id)| {
+            let is_own =
+                |watch: &&Watch| watch.key.scope != Scope::User && watch.key.number == number;
+            let watches = self.watches_of(id).iter().filter(is_own);
+            let first = watches.clone().next().map(|watch| watch.poller);
+            let states = watches.filter(|it| Some(it.poller) == first).map(|watch| WatchState {
+                interest: watch.interest,
+                trigger: watch.trigger,
+                is_armed: watch.armed,
+                is_pending: watch.queued && self.reportable(watch) != 0,
+                last_reported: watch.last_reported.map(|at| at - Instant::ZERO),
+                poller: pollers.iter().find(|it| it.1 == watch.poller).map(|it| it.0),
+                waiter: self.waiter(watch.poller),
+            });
+            let watch = states.reduce(|twin, state| WatchState {
+                interest: state.interest | twin.interest,
+                is_armed: state.is_armed || twin.is_armed,
+                is_pending: state.is_pending || twin.is_pending,
+                last_reported: state.last_reported.max(twin.last_reported),
+                ..state
+            });
+            DescriptorState { watch, ..self.describe(number, id) }
+        };
+        self.descriptors(process).map(describe).collect()
     }
 
     fn describe(&self, number: i32, id: Id) -> DescriptorState {

@@ -3,10 +3,11 @@
 //! Invariant: an object's id is never reused, so a late segment for a dead socket finds nothing.
 
 use alloc::boxed::Box;
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::{BTreeMap, BinaryHeap};
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::any::Any;
+use core::cmp::Reverse;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use core::panic::Location;
 use core::time::Duration;
@@ -14,14 +15,14 @@ use core::time::Duration;
 use super::config::SimConfig;
 use super::faults::{Fault, FaultKind, KINDS};
 use super::habits::Habits;
-use super::objects::{Arrival, Due, Id, Object};
+use super::hosts::{Host, Machine, ProcessState};
+use super::link::Wire;
+use super::objects::{Arrival, Due, Id, Object, Watch};
 use super::random::Random;
-use crate::error::ErrorKind;
+use crate::error::{Error, ErrorKind};
+use crate::observe::Activity;
 use crate::sys::{Errno, Outcome};
 use crate::time::Instant;
-
-/// 0, 1 and 2 are taken, as they are in a real process.
-const FIRST_DESCRIPTOR: usize = 3;
 
 pub(super) const INVALID: Errno = Errno::new(ErrorKind::InvalidInput);
 pub(super) const WOULD_BLOCK: Errno = Errno::new(ErrorKind::WouldBlock);
@@ -29,11 +30,12 @@ pub(super) const WOULD_BLOCK: Errno = Errno::new(ErrorKind::WouldBlock);
 /// The line of source that has entered the kernel.
 pub(crate) type Caller = Option<&'static Location<'static>>;
 
-/// Whose descriptor table a call uses.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Process {
-    Server,
-    Peers,
+pub(super) struct Slot {
+    object: Object,
+    /// How many descriptors refer to it.
+    pub(super) descriptors: u32,
+    /// In the order of their pollers and keys.
+    pub(super) watches: Vec<Watch>,
 }
 
 /// A wait that a thread is in. It outlasts the parking, until the call is made again.
@@ -49,6 +51,7 @@ pub(super) struct Wait {
 
 #[derive(Default)]
 pub(super) struct Thread {
+    pub(super) host: Host,
     /// When it can next run. Until then it is finishing a step, asleep or blocked.
     pub(super) free_at: Instant,
     pub(super) core: Option<usize>,
@@ -79,54 +82,83 @@ pub(crate) struct Entry {
 
 /// What an [`Entry`] says. The fields mean what they do in [`Happening`](crate::sim::Happening).
 pub(crate) enum Logged {
-    Syscall { name: &'static str, descriptor: Option<i32>, result: Outcome<usize>, took: Duration },
-    Dispatched { core: u32, woken_by: Option<u32>, waited: Duration },
-    Work { name: &'static str, took: Duration },
+    Syscall {
+        name: &'static str,
+        descriptor: Option<i32>,
+        result: Outcome<usize>,
+        took: Duration,
+        resets: bool,
+    },
+    Dispatched {
+        core: u32,
+        woken_by: Option<u32>,
+        waited: Duration,
+    },
+    Work {
+        name: &'static str,
+        took: Duration,
+    },
     Fault(Fault),
     // A higher layer's entry. The kernel only keeps it in order among its own.
     Foreign(Box<dyn Any + Send>),
+}
+
+/// Where a fault's amount comes from.
+pub(super) enum Drawn {
+    Exactly(u32),
+    From(Random),
 }
 
 #[derive(Default)]
 pub(crate) struct Kernel {
     pub(crate) config: SimConfig,
     pub(crate) log: Vec<Entry>,
+    /// Nothing is logged.
+    pub(crate) is_untraced: bool,
     pub(super) caller: Caller,
+    /// The call that is being made has closed a connection with a reset.
+    pub(super) has_reset: bool,
+    pub(crate) faults: Vec<Fault>,
     /// How many chances each kind of fault has had.
     fault_chances: [u64; KINDS.len()],
     /// The faults that happen at their next chance, whatever the rates.
     pub(super) forced_faults: Vec<FaultKind>,
     /// Whether a simulation runs it.
     pub(crate) is_driven: bool,
+    /// The last error on any loop, and whether a callback has panicked since a simulation last looked.
+    pub(crate) last_error: Option<(Activity, Error)>,
+    pub(crate) panicked: Option<Activity>,
     pub(super) threads: Vec<Thread>,
-    /// For each core that has been used: when it is free, or `None` while a thread has it.
-    pub(super) cores: Vec<Option<Instant>>,
     pub(super) running: Option<Running>,
     /// No step and no arrival is earlier than this.
     pub(super) clock: Instant,
-    tables: [Vec<Option<Id>>; 2],
-    /// Each object, and how many descriptors refer to it.
-    objects: Vec<(Object, u32)>,
-    pub(super) pollers: Vec<Id>,
-    /// The sockets that hold an address.
-    pub(super) bound: Vec<Id>,
-    pub(super) last_port: u16,
-    pub(super) paths: BTreeMap<Vec<u8>, Id>,
-    /// The paths that Unix sockets have been bound to. They outlast their sockets.
-    pub(super) socket_files: BTreeSet<Vec<u8>>,
-    pub(super) hosts: BTreeMap<String, Vec<IpAddr>>,
-    /// For each route: its signals, and the pipe that they are written to.
-    pub(super) signal_routes: BTreeMap<i32, (u8, Id)>,
+    pub(super) machines: Vec<Machine>,
+    /// When each host is due. An entry that is not its host's `due` is out of date.
+    pub(super) due_hosts: BinaryHeap<Reverse<(Instant, Host)>>,
+    pub(super) busy_hosts: usize,
+    pub(super) processes: Vec<ProcessState>,
+    pub(super) wires: Vec<Wire>,
+    pub(super) wire_index: BTreeMap<(Host, Host), usize>,
+    slots: Vec<Slot>,
+    pub(super) names: BTreeMap<String, Vec<IpAddr>>,
     /// The children that have yet to be reaped.
     pub(super) children: BTreeMap<u32, Id>,
-    pub(super) agenda: BTreeMap<Due, (Id, Arrival)>,
+    agenda: BTreeMap<Due, (Id, Arrival)>,
+    /// How much of the agenda is not a timer.
+    traffic: usize,
     scheduled: u64,
 }
 
 impl Kernel {
-    pub(super) fn new(config: SimConfig) -> Self {
+    pub(super) fn new(mut config: SimConfig) -> Self {
         let loopback = [Ipv6Addr::LOCALHOST.into(), Ipv4Addr::LOCALHOST.into()];
-        Self { config, hosts: [("localhost".into(), loopback.into())].into(), ..Self::default() }
+        let names = [("localhost".into(), loopback.into())].into();
+        config.script.iter_mut().for_each(|script| script.sort_unstable_by_key(Fault::name));
+        let machines = alloc::vec![Machine { name: "main".into(), ..Machine::default() }];
+        let mut kernel = Self { config, names, machines, ..Self::default() };
+        kernel.add_process(kernel.config.descriptor_limit);
+        kernel.add_process(u32::MAX);
+        kernel
     }
 
     pub(crate) fn now(&self) -> Instant {
@@ -138,37 +170,89 @@ impl Kernel {
     }
 
     /// Logs something that the calling thread began at `at`.
-    pub(crate) fn record(&mut self, at: Instant, logged: Logged) {
-        let thread = self.current_thread();
-        self.log.push(Entry { at, thread, logged, caller: thread.and(self.caller) });
+    #[inline]
+    pub(crate) fn record(&mut self, at: Instant, logged: impl FnOnce() -> Logged) {
+        if !self.is_untraced {
+            let thread = self.current_thread();
+            self.log.push(Entry { at, thread, logged: logged(), caller: thread.and(self.caller) });
+        }
     }
 
     /// Takes one chance of a fault, and returns its amount, from 1 to `most`.
+    #[inline]
     pub(super) fn fault(&mut self, kind: FaultKind, most: usize) -> Option<usize> {
-        let most = (most > 0).then(|| u32::try_from(most).unwrap_or(u32::MAX))?;
-        let chance = self.fault_chances[kind as usize];
+        self.fault_at(kind, most, 0)
+    }
+
+    /// As [`Self::fault`], for one that also happens at so many `millionths` of its chances.
+    #[inline]
+    pub(crate) fn fault_at(
+        &mut self,
+        kind: FaultKind,
+        most: usize,
+        millionths: u32,
+    ) -> Option<usize> {
+        let mut drawn = (most > 0).then(|| self.draw_fault(kind, millionths))??;
+        Some(self.settle_fault(kind, &mut drawn, most))
+    }
+
+    /// Takes one chance of a fault. If it happens, its amount has yet to be settled.
+    #[inline]
+    pub(super) fn draw_fault(&mut self, kind: FaultKind, millionths: u32) -> Option<Drawn> {
+        let (chance, rate) =
+            (self.fault_chances[kind as usize], self.config.faults.0[kind as usize]);
         self.fault_chances[kind as usize] += 1;
-        let mut random = Random::new(self.config.seed).branch(kind as u64 + 1).branch(chance);
-        let amount = if let Some(place) = self.forced_faults.iter().position(|it| *it == kind) {
+        if let Some(place) = self.forced_faults.iter().position(|it| *it == kind) {
             self.forced_faults.remove(place);
-            1
+            return Some(Drawn::Exactly(1));
         } else if let Some(script) = &self.config.script {
-            script.iter().find(|fault| (fault.kind, fault.chance) == (kind, chance))?.amount
-        } else {
-            let happens = random.one_in(self.config.faults.0[kind as usize]);
-            happens.then(|| 1 + random.range(0..most as usize) as u32)?
+            let place = script.binary_search_by_key(&(kind as usize, chance), Fault::name).ok()?;
+            return Some(Drawn::Exactly(script[place].amount));
+        } else if rate == 0 && millionths == 0 {
+            return None;
+        }
+        let mut random = Random::new(self.config.seed).branch(kind as u64 + 1).branch(chance);
+        let happens = random.one_in(rate)
+            || millionths > 0 && random.next_u64() % 1_000_000 < millionths.into();
+        happens.then_some(Drawn::From(random))
+    }
+
+    pub(super) fn settle_fault(
+        &mut self,
+        kind: FaultKind,
+        drawn: &mut Drawn,
+        most: usize,
+    ) -> usize {
+        let most = u32::try_from(most).unwrap_or(u32::MAX);
+        let amount = match drawn {
+            Drawn::Exactly(amount) => (*amount).clamp(1, most),
+            Drawn::From(random) => 1 + random.range(0..most as usize) as u32,
         };
-        let fault = Fault { kind, chance, amount: amount.clamp(1, most) };
-        self.record(self.now(), Logged::Fault(fault));
-        Some(fault.amount as usize)
+        let fault = Fault { kind, chance: self.fault_chances[kind as usize] - 1, amount };
+        self.faults.push(fault);
+        self.record(self.now(), || Logged::Fault(fault));
+        amount as usize
+    }
+
+    pub(super) fn slot(&mut self, id: Id) -> &mut Slot {
+        &mut self.slots[id.0]
     }
 
     pub(super) fn object(&mut self, id: Id) -> &mut Object {
-        &mut self.objects[id.0].0
+        &mut self.slots[id.0].object
     }
 
     pub(super) fn peek(&self, id: Id) -> &Object {
-        &self.objects[id.0].0
+        &self.slots[id.0].object
+    }
+
+    pub(super) fn watches_of(&self, id: Id) -> &[Watch] {
+        &self.slots[id.0].watches
+    }
+
+    /// Every object that there has been.
+    pub(super) fn ids(&self) -> impl Iterator<Item = Id> + use<> {
+        (0..self.slots.len()).map(Id)
     }
 
     pub(super) fn habits(&self) -> &'static Habits {
@@ -176,57 +260,28 @@ impl Kernel {
     }
 
     pub(super) fn create(&mut self, object: Object) -> Id {
-        let id = Id(self.objects.len());
-        if let Object::Poller(_) = object {
-            self.pollers.push(id);
-        }
-        self.objects.push((object, 0));
-        id
-    }
-
-    pub(super) fn descriptors(&self, process: Process) -> impl Iterator<Item = (i32, Id)> {
-        let table = self.tables[process as usize].iter();
-        (FIRST_DESCRIPTOR as i32..).zip(table).filter_map(|(number, id)| Some((number, (*id)?)))
-    }
-
-    pub(super) fn resolve(&self, process: Process, number: i32) -> Outcome<Id> {
-        let place = (number as usize).checked_sub(FIRST_DESCRIPTOR);
-        place.and_then(|place| *self.tables[process as usize].get(place)?).ok_or(INVALID)
-    }
-
-    /// The lowest free place in a table.
-    pub(super) fn vacancy(&self, process: Process) -> Outcome<usize> {
-        let table = &self.tables[process as usize];
-        let place = table.iter().position(Option::is_none).unwrap_or(table.len());
-        if process == Process::Server
-            && place + FIRST_DESCRIPTOR >= self.config.descriptor_limit as usize
-        {
-            return Err(Errno::new(ErrorKind::DescriptorLimit));
-        }
-        Ok(place)
-    }
-
-    /// Gives an object a descriptor.
-    pub(super) fn install(&mut self, process: Process, id: Id) -> Outcome<i32> {
-        let place = self.vacancy(process)?;
-        let table = &mut self.tables[process as usize];
-        table.resize(table.len().max(place + 1), None);
-        table[place] = Some(id);
-        self.objects[id.0].1 += 1;
-        Ok((place + FIRST_DESCRIPTOR) as i32)
-    }
-
-    /// Takes a descriptor from its object. Returns whether it was the last.
-    pub(super) fn uninstall(&mut self, process: Process, number: i32, id: Id) -> bool {
-        self.tables[process as usize][number as usize - FIRST_DESCRIPTOR] = None;
-        self.objects[id.0].1 -= 1;
-        self.objects[id.0].1 == 0
+        self.slots.push(Slot { object, descriptors: 0, watches: Vec::new() });
+        Id(self.slots.len() - 1)
     }
 
     pub(super) fn schedule(&mut self, at: Instant, id: Id, arrival: Arrival) -> Due {
         self.scheduled += 1;
+        self.traffic += usize::from(arrival.is_traffic());
         self.agenda.insert((at, self.scheduled), (id, arrival));
         (at, self.scheduled)
+    }
+
+    pub(super) fn unschedule(&mut self, due: Due) {
+        let removed = self.agenda.remove(&due);
+        self.traffic -= usize::from(removed.is_some_and(|(_, arrival)| arrival.is_traffic()));
+    }
+
+    /// Takes the first arrival off the agenda, if that is due by `until`.
+    pub(super) fn pop_arrival(&mut self, until: Instant) -> Option<(Instant, Id, Arrival)> {
+        let entry = self.agenda.first_entry().filter(|entry| entry.key().0 <= until)?;
+        let ((at, _), (id, arrival)) = entry.remove_entry();
+        self.traffic -= usize::from(arrival.is_traffic());
+        Some((at, id, arrival))
     }
 
     pub(super) fn set_timer(&mut self, id: Id, deadline: Option<Instant>) {
@@ -234,7 +289,7 @@ impl Kernel {
             deadline.map(|deadline| self.schedule(deadline.max(self.now()), id, Arrival::Expiry));
         let old = core::mem::replace(self.object(id), Object::TimerFd { expired: false, pending });
         if let Object::TimerFd { pending: Some(due), .. } = old {
-            self.agenda.remove(&due);
+            self.unschedule(due);
         }
     }
 
@@ -244,7 +299,7 @@ impl Kernel {
 
     /// Whether anything but a timer is on its way.
     pub(super) fn has_traffic(&self) -> bool {
-        self.agenda.values().any(|(_, arrival)| !matches!(arrival, Arrival::Expiry))
+        self.traffic > 0
     }
 
     /// The delay of one trip across the network.

@@ -14,8 +14,10 @@ mod diagnosis;
 mod faults;
 mod file;
 mod habits;
+mod hosts;
 mod inspect;
 mod kernel;
+mod link;
 mod multicast;
 mod objects;
 mod pipe;
@@ -24,6 +26,7 @@ mod poller_calls;
 mod process;
 mod random;
 mod stream;
+mod tcp;
 mod threads;
 
 use alloc::boxed::Box;
@@ -35,12 +38,14 @@ use core::ops::Deref;
 use core::panic::Location;
 use core::time::Duration;
 
-pub use config::{Backend, SimConfig};
+pub use config::{Backend, Congestion, SimConfig};
 pub(crate) use diagnosis::Span;
 pub use faults::{Fault, FaultKind, Faults};
+pub use hosts::Host;
+use hosts::Process;
 pub use inspect::{DescriptorState, WatchState};
-use kernel::Process;
 pub(crate) use kernel::{Entry, Kernel, Logged};
+pub use link::Link;
 use objects::{File, Object, Stream};
 pub use random::Random;
 pub(crate) use threads::Turn;
@@ -60,19 +65,32 @@ use crate::time::Instant;
 #[derive(Clone)]
 pub struct Simulated {
     kernel: Arc<Lock<Kernel>>,
-    process: Process,
+    pub(crate) process: Process,
+    pub(crate) host: Host,
+    backend: Backend,
 }
 
 impl Simulated {
     /// Makes a kernel with no descriptors open, at time zero.
     pub fn new(config: SimConfig) -> Self {
-        Self { kernel: Arc::new(Lock::new(Kernel::new(config))), process: Process::Server }
+        let (backend, kernel) = (config.backend, Arc::new(Lock::new(Kernel::new(config))));
+        Self { kernel, process: Process::SERVER, host: Host::MAIN, backend }
     }
 
     /// Returns the same kernel as the server's clients see it. They have their own descriptors,
     /// with no limit, costs or faults.
     pub fn peers(&self) -> Self {
-        Self { kernel: self.kernel.clone(), process: Process::Peers }
+        Self { process: Process::PEERS, ..self.clone() }
+    }
+
+    /// The same kernel, as the latest process of `host` sees it.
+    pub(crate) fn on(&self, host: Host) -> Self {
+        Self { process: self.with(|kernel| kernel.machine(host).process), host, ..self.clone() }
+    }
+
+    /// Whether its process has been killed, or its host turned off.
+    pub(crate) fn is_dead(&self) -> bool {
+        self.with(|kernel| kernel.process(self.process).is_dead)
     }
 
     /// Returns the virtual time, as the calling thread sees it.
@@ -90,7 +108,7 @@ impl Simulated {
     #[track_caller]
     pub fn spend_on(&self, name: &'static str, time: Duration) {
         self.with(|kernel| {
-            kernel.record(kernel.now(), Logged::Work { name, took: time });
+            kernel.record(kernel.now(), || Logged::Work { name, took: time });
             kernel.spend(time);
         });
     }
@@ -103,7 +121,12 @@ impl Simulated {
     /// Changes the descriptor limit, as `setrlimit` does. From now on, no descriptor gets a number
     /// of `limit` or more.
     pub fn set_descriptor_limit(&self, limit: u32) {
-        self.with(|kernel| kernel.config.descriptor_limit = limit);
+        self.with(|kernel| {
+            let process = kernel.machine(self.host).process;
+            if kernel.is_running(self.host) {
+                kernel.process(process).descriptor_limit = limit;
+            }
+        });
     }
 
     /// Returns how many descriptors are open.
@@ -117,13 +140,16 @@ impl Simulated {
     /// blocking. `None` models a file system that refuses non-blocking reads.
     pub fn create_file(&self, path: &str, contents: impl Into<Vec<u8>>, cached: Option<usize>) {
         let file = File::new(contents.into(), cached);
-        self.with(|kernel| kernel.create_file(path.as_bytes(), file));
+        self.with(|kernel| kernel.create_file(self.host, path.as_bytes(), file));
     }
 
     /// Sends the server a signal. Returns whether any [`Signals`](crate::Signals) listens for it.
     /// If none does, nothing happens.
     pub fn raise(&self, signal: Signal) -> bool {
-        self.with(|kernel| kernel.raise(signal))
+        self.with(|kernel| {
+            let process = kernel.machine(self.host).process;
+            kernel.raise(process, signal)
+        })
     }
 
     /// Starts a child that runs until it is ended or signalled, and returns its id for
@@ -137,9 +163,10 @@ impl Simulated {
         self.with(|kernel| kernel.end_child(id, exit)).during("end a child")
     }
 
-    /// Makes `name` resolve to `addresses`, at once. At first only `localhost` resolves.
+    /// Makes `name` resolve to `addresses`, at once. Without this, only `localhost` and the
+    /// names of [hosts](crate::sim::Simulation::host) resolve.
     pub fn set_host(&self, name: &str, addresses: &[IpAddr]) {
-        self.with(|kernel| kernel.hosts.insert(name.to_ascii_lowercase(), addresses.into()));
+        self.with(|kernel| kernel.names.insert(name.to_ascii_lowercase(), addresses.into()));
     }
 
     /// Opens a regular file with no path that holds `contents`. Fails at the descriptor limit.
@@ -170,7 +197,7 @@ impl Simulated {
 
 impl fmt::Debug for Simulated {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_tuple("Simulated").field(&self.process).finish()
+        out.debug_tuple("Simulated").field(&self.host).field(&self.process).finish()
     }
 }
 
@@ -198,9 +225,12 @@ impl Fd {
         self.platform.with(|kernel| kernel.stream(self.id(kernel)?).map(action)).ok()
     }
 
-    /// How many bytes a stream holds, as `FIONREAD` says.
-    pub(crate) fn unread(&self) -> usize {
-        self.with_stream(|stream| stream.inbox.len()).unwrap_or(0)
+    /// How many bytes a stream holds, as `FIONREAD` says, or `None` if a read would block.
+    pub(crate) fn unread(&self) -> Option<usize> {
+        let unread = |it: &mut Stream| {
+            (it.readiness() & super::Event::READABLE != 0).then_some(it.inbox.len())
+        };
+        self.with_stream(unread).unwrap_or(Some(0))
     }
 
     /// Notes that this stream is a scripted client's.
@@ -211,6 +241,13 @@ impl Fd {
     /// Whether a fault has cut this stream's connection.
     pub(crate) fn is_sabotaged(&self) -> bool {
         self.with_stream(|stream| stream.sabotaged).unwrap_or(false)
+    }
+}
+
+impl Kernel {
+    /// Whether a wait on this poller might find anything.
+    pub(crate) fn has_events(&mut self, poller: &Fd) -> bool {
+        poller.id(self).and_then(|id| self.poller(id)).is_ok_and(|poller| !poller.queue.is_empty())
     }
 }
 

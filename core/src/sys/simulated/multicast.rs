@@ -1,4 +1,4 @@
-//! Multicast and broadcast. The one interface is loopback, where neither the hop limit nor the
+//! Multicast and broadcast. They stay on their host, whose one interface for them is loopback. There, neither the hop limit nor the
 //! loop option changes who receives.
 
 use alloc::vec::Vec;
@@ -47,17 +47,20 @@ impl Kernel {
         let Some(ip) = target.ip().map(|target| target.ip()) else { return Ok(None) };
         if matches!(ip, IpAddr::V4(Ipv4Addr::BROADCAST | LOOPBACK_BROADCAST)) {
             return match self.peek(sender) {
-                Object::Datagram(it) if it.may_broadcast => Ok(Some(self.bound_to(sender, target))),
+                Object::Datagram(it) if it.may_broadcast => {
+                    Ok(Some(self.bound_to(self.host_of(sender), true, target)))
+                }
                 _ => Err(Errno::new(ErrorKind::PermissionDenied)),
             };
         } else if !ip.is_multicast() {
             return Ok(None);
         }
-        let mut receivers = self.bound_to(sender, target);
+        let mut receivers = self.bound_to(self.host_of(sender), true, target);
         let is_member =
             |id: &Id| matches!(self.peek(*id), Object::Datagram(it) if it.groups.contains(&ip));
         // On Linux, one socket's membership serves every socket of the host.
-        if self.config.backend != Backend::Epoll || !self.bound.iter().any(is_member) {
+        let bound = &self.machines[self.host_of(sender).0 as usize].bound;
+        if self.config.backend != Backend::Epoll || !bound.iter().any(|(_, id)| is_member(id)) {
             receivers.retain(is_member);
         }
         Ok(Some(receivers))

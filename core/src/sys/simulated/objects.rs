@@ -2,10 +2,13 @@
 //!
 //! This is the kernel's data. What involves a second object or the clock is a method of the kernel.
 
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::boxed::Box;
+use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::net::IpAddr;
 
+use super::hosts::Host;
+use super::tcp::{Frame, Tcp};
 use crate::address::Address;
 use crate::error::ErrorKind;
 use crate::sys::{Event, Exit, Interest, Trigger};
@@ -48,10 +51,23 @@ pub(super) enum Arrival {
     Segment(Segment),
     /// A connection attempt reaches the address that it is for, for the nth time.
     Knock(u32),
-    Packet(Packet),
+    Packet(Box<Packet>),
+    /// A datagram reaches the end of this wire, on its way to that address.
+    Datagram(usize, Box<(Packet, Address)>),
+    Frame(Box<Frame>),
+    /// A stream's timer. It counts as traffic if the stream is waiting to have something acknowledged.
+    Timeout {
+        is_traffic: bool,
+    },
     /// A datagram's sender learns that nothing was bound there.
     Refusal,
     Expiry,
+}
+
+impl Arrival {
+    pub(super) fn is_traffic(&self) -> bool {
+        !matches!(self, Self::Expiry | Self::Timeout { is_traffic: false })
+    }
 }
 
 /// The address and options of any socket. An accepted socket inherits its listener's.
@@ -59,10 +75,13 @@ pub(super) enum Arrival {
 pub(super) struct Socket {
     /// Its port is zero, or its path empty, until it is bound.
     pub(super) local: Address,
+    pub(super) host: Host,
+    pub(super) tunes_send_buffer: bool,
+    pub(super) tunes_receive_buffer: bool,
     pub(super) send_buffer: usize,
     pub(super) receive_buffer: usize,
     pub(super) reset_on_close: bool,
-    /// The seconds before its first probe. None is ever sent, since no simulated peer vanishes.
+    /// The seconds before its first probe. Only a stream between two hosts sends any.
     pub(super) keep_alive: u16,
     pub(super) reuse_address: bool,
     pub(super) reuse_port: bool,
@@ -126,6 +145,12 @@ pub(super) struct Stream {
     pub(super) sabotaged: bool,
     /// The scripted client that it belongs to.
     pub(super) client: Option<u32>,
+    /// This end has connected, and was not accepted.
+    pub(super) is_outbound: bool,
+    /// Nothing has arrived since it connected or last sent.
+    pub(super) is_unanswered: bool,
+    /// What a stream between two hosts has besides.
+    pub(super) tcp: Option<Box<Tcp>>,
 }
 
 impl Stream {
@@ -146,11 +171,19 @@ impl Stream {
             orphan: false,
             sabotaged: false,
             client: None,
+            is_outbound: true,
+            is_unanswered: true,
+            tcp: None,
         }
     }
 
     pub(super) fn accepted(socket: Socket, remote: Address, peer: Id) -> Self {
-        Self { peer: Some(peer), phase: Phase::Open, ..Self::connecting(socket, remote) }
+        Self {
+            peer: Some(peer),
+            phase: Phase::Open,
+            is_outbound: false,
+            ..Self::connecting(socket, remote)
+        }
     }
 
     pub(super) fn is_unix(&self) -> bool {
@@ -248,6 +281,10 @@ pub(super) struct File {
     pub(super) loaded: Vec<core::ops::Range<usize>>,
     /// Where `read` goes on.
     pub(super) position: usize,
+    /// Its length when it was last synced, or `None` if it never has been.
+    pub(super) synced_len: Option<usize>,
+    /// What has been overwritten or cut off since, and where. The oldest is first.
+    pub(super) replaced: Vec<(usize, Vec<u8>)>,
 }
 
 /// What a watch is for. epoll has one for a descriptor, and kqueue one for each filter.
@@ -266,7 +303,10 @@ pub(super) struct WatchKey {
     pub(super) scope: Scope,
 }
 
+/// It is kept with the object that it watches.
 pub(super) struct Watch {
+    pub(super) poller: Id,
+    pub(super) key: WatchKey,
     pub(super) interest: Interest,
     pub(super) trigger: Trigger,
     /// The registration's flags as they were given, in the poller's own bits.
@@ -280,8 +320,12 @@ pub(super) struct Watch {
 
 #[derive(Default)]
 pub(super) struct Poller {
-    pub(super) watches: BTreeMap<WatchKey, Watch>,
+    pub(super) keys: BTreeSet<WatchKey>,
+    /// The host whose threads have waited on it.
+    pub(super) waited_on_by: Option<Host>,
     pub(super) queue: VecDeque<WatchKey>,
+    /// What the last wait has reported. It is kept to save an allocation.
+    pub(super) reported: Vec<WatchKey>,
     /// When, and by which thread, the queue last stopped being empty.
     pub(super) signalled: Option<(Instant, Option<u32>)>,
 }

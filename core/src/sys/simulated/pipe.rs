@@ -20,6 +20,19 @@ pub(super) fn drain_into(queue: &mut VecDeque<u8>, buffer: &mut [u8]) -> usize {
     len
 }
 
+/// Appends a range of a queue to `bytes`.
+pub(super) fn copy_range(
+    queue: &VecDeque<u8>,
+    range: core::ops::Range<usize>,
+    bytes: &mut Vec<u8>,
+) {
+    let (front, back) = queue.as_slices();
+    let [start, end] = [range.start, range.end].map(|at| at.min(front.len()));
+    bytes.reserve_exact(range.len());
+    bytes.extend_from_slice(&front[start..end]);
+    bytes.extend_from_slice(&back[range.start - start..range.end - end]);
+}
+
 impl Kernel {
     pub(super) fn create_pipe(&mut self) -> (Id, Id) {
         let writer = self.create(Object::Gone);

@@ -11,6 +11,9 @@ use super::kernel::{INVALID, Kernel};
 use super::objects::{Id, Object, Pipe, Poller, Scope, WRITE_CLOSED, Watch, WatchKey};
 use crate::sys::{Event, Interest, Outcome, Trigger, kqueue};
 
+/// How many sockets a spurious report is drawn from, which bounds its cost.
+const MOST_CANDIDATES: usize = 2048;
+
 /// What has happened to an object.
 #[derive(Clone, Copy)]
 pub(super) enum Cause {
@@ -25,8 +28,15 @@ pub(super) enum Cause {
 }
 
 impl Watch {
-    pub(super) fn new(interest: Interest, trigger: Trigger, flags: u32, token: u64) -> Self {
-        Self { interest, trigger, flags, token, armed: true, last_reported: None, queued: false }
+    pub(super) fn new(
+        (poller, key): (Id, WatchKey),
+        interest: Interest,
+        trigger: Trigger,
+        flags: u32,
+        token: u64,
+    ) -> Self {
+        let (armed, last_reported, queued) = (true, None, false);
+        Self { poller, key, interest, trigger, flags, token, armed, last_reported, queued }
     }
 
     fn hears(&self, scope: Scope, cause: Cause) -> bool {
@@ -36,18 +46,6 @@ impl Watch {
             (Scope::Whole, Cause::Room { awaited }) => awaited && self.interest.has_write(),
             (_, Cause::Room { .. } | Cause::OutputEnd) => self.interest.has_write(),
         }
-    }
-}
-
-impl Poller {
-    pub(super) fn remove(&mut self, key: WatchKey) -> bool {
-        self.queue.retain(|queued| *queued != key);
-        self.watches.remove(&key).is_some()
-    }
-
-    pub(super) fn watches_of(&self, object: Id) -> impl Iterator<Item = (&WatchKey, &Watch)> {
-        let first = WatchKey { object, number: i32::MIN, scope: Scope::Whole };
-        self.watches.range(first..).take_while(move |(key, _)| key.object == object)
     }
 }
 
@@ -91,13 +89,16 @@ impl Kernel {
             Object::Process(exit) => readable_if(exit.is_some()),
             Object::File(file) => Event::WRITABLE | readable_if(!file.contents.is_empty()),
             Object::Poller(poller) => readable_if(
-                poller.queue.iter().any(|key| self.reportable(*key, &poller.watches[key]) != 0),
+                poller
+                    .queue
+                    .iter()
+                    .any(|key| self.watch(id, *key).is_some_and(|it| self.reportable(it) != 0)),
             ),
         }
     }
 
     /// The readiness that a watch would report now, or zero.
-    pub(super) fn reportable(&self, key: WatchKey, watch: &Watch) -> u32 {
+    pub(super) fn reportable(&self, watch @ Watch { key, .. }: &Watch) -> u32 {
         const TROUBLE: u32 = Event::ERROR | Event::HANG_UP;
         let mask = match key.scope {
             _ if !watch.armed => return 0,
@@ -117,128 +118,150 @@ impl Kernel {
         self.readiness(key.object) & mask
     }
 
+    pub(super) fn watch(&self, poller: Id, key: WatchKey) -> Option<&Watch> {
+        self.watches_of(key.object).iter().find(|watch| (watch.poller, watch.key) == (poller, key))
+    }
+
+    fn watch_mut(&mut self, poller: Id, key: WatchKey) -> Option<&mut Watch> {
+        let mut watches = self.slot(key.object).watches.iter_mut();
+        watches.find(|watch| (watch.poller, watch.key) == (poller, key))
+    }
+
     /// Adds or replaces a watch, and queues it if its object is ready.
-    pub(super) fn set_watch(&mut self, poller: Id, key: WatchKey, mut watch: Watch) -> Outcome<()> {
-        let is_ready = key.scope != Scope::User && self.reportable(key, &watch) != 0;
-        let watches = &mut self.poller(poller)?.watches;
-        watch.queued = watches.get(&key).is_some_and(|old| old.queued);
-        watches.insert(key, watch);
+    pub(super) fn set_watch(&mut self, watch @ Watch { poller, key, .. }: Watch) -> Outcome<()> {
+        let is_ready = key.scope != Scope::User && self.reportable(&watch) != 0;
+        self.poller(poller)?.keys.insert(key);
+        let watches = &mut self.slot(key.object).watches;
+        match watches.binary_search_by_key(&(poller, key), |it| (it.poller, it.key)) {
+            Ok(place) => watches[place] = Watch { queued: watches[place].queued, ..watch },
+            Err(place) => {
+                watches.reserve_exact(1);
+                watches.insert(place, watch);
+            }
+        }
         if is_ready {
             self.enqueue(poller, key);
         }
         Ok(())
     }
 
+    /// Returns whether there was such a watch.
+    pub(super) fn remove_watch(&mut self, id: Id, key: WatchKey) -> bool {
+        let Some(was_queued) = self.watch(id, key).map(|watch| watch.queued) else { return false };
+        self.slot(key.object).watches.retain(|watch| (watch.poller, watch.key) != (id, key));
+        if let Ok(poller) = self.poller(id) {
+            was_queued.then(|| poller.queue.retain(|queued| *queued != key));
+            poller.keys.remove(&key);
+        }
+        true
+    }
+
     pub(super) fn enqueue(&mut self, id: Id, key: WatchKey) {
         let signal = (self.now(), self.current_thread());
+        let Some(watch) = self.watch_mut(id, key).filter(|watch| watch.armed) else { return };
+        let was_queued = core::mem::replace(&mut watch.queued, true);
         let Ok(poller) = self.poller(id) else { return };
-        let Some(watch) = poller.watches.get_mut(&key).filter(|watch| watch.armed) else { return };
-        if !core::mem::replace(&mut watch.queued, true) {
+        if !was_queued {
             poller.queue.push_back(key);
         }
         if poller.signalled.is_none_or(|earlier| signal.0 < earlier.0) {
             poller.signalled = Some(signal);
         }
+        poller.waited_on_by.into_iter().for_each(|host| self.look_at(host));
         // A poller can be watched by another.
         self.notify(id, Cause::Input);
     }
 
+    #[inline]
     pub(super) fn notify(&mut self, object: Id, cause: Cause) {
-        for index in 0..self.pollers.len() {
-            let id = self.pollers[index];
-            let Object::Poller(poller) = self.peek(id) else { continue };
-            let hearing = poller
-                .watches_of(object)
-                .filter(|(key, watch)| key.scope != Scope::User && watch.hears(key.scope, cause));
+        for index in 0..self.watches_of(object).len() {
+            let watch @ &Watch { poller, key, .. } = &self.watches_of(object)[index];
             // epoll queues a watch unasked, and looks at the object later. kqueue looks first.
-            let keys: Vec<_> = hearing
-                .filter(|(key, watch)| {
-                    key.scope == Scope::Whole || self.reportable(**key, watch) != 0
-                })
-                .map(|(key, _)| *key)
-                .collect();
-            keys.into_iter().for_each(|key| self.enqueue(id, key));
+            if key.scope != Scope::User
+                && watch.hears(key.scope, cause)
+                && (key.scope == Scope::Whole || self.reportable(watch) != 0)
+            {
+                self.enqueue(poller, key);
+            }
         }
     }
 
     /// Whether `outer` is `inner`, or watches it through any chain of pollers.
     pub(super) fn contains(&self, outer: Id, inner: Id) -> bool {
-        let watches = |poller: &Poller| {
-            poller
-                .watches
-                .keys()
-                .any(|key| key.scope != Scope::User && self.contains(key.object, inner))
-        };
-        outer == inner || matches!(self.peek(outer), Object::Poller(poller) if watches(poller))
+        let leads_there =
+            |it: &Watch| it.key.scope != Scope::User && self.contains(outer, it.poller);
+        outer == inner || self.watches_of(inner).iter().any(leads_there)
     }
 
     /// A descriptor is being closed. kqueue watches its number, and epoll the object behind it.
     pub(super) fn drop_watches(&mut self, object: Id, number: i32, is_last: bool) {
         let by_number = self.config.backend != Backend::Epoll;
-        for index in 0..self.pollers.len() {
-            let Ok(poller) = self.poller(self.pollers[index]) else { continue };
-            let doomed = |key: &WatchKey| {
-                is_last || by_number && key.number == number && key.scope != Scope::User
-            };
-            for key in
-                poller.watches_of(object).map(|(key, _)| *key).filter(doomed).collect::<Vec<_>>()
-            {
-                poller.remove(key);
-            }
+        let is_doomed = |Watch { key, .. }: &&Watch| {
+            is_last || by_number && key.number == number && key.scope != Scope::User
+        };
+        while let Some(&Watch { poller, key, .. }) = self.watches_of(object).iter().find(is_doomed)
+        {
+            self.remove_watch(poller, key);
         }
     }
 
-    /// Takes up to `capacity` events off a poller's queue.
+    /// Takes up to `capacity` events off a poller's queue, and returns how many.
     pub(super) fn collect(
         &mut self,
         id: Id,
         capacity: usize,
         may_lie: bool,
-    ) -> Outcome<Vec<Report>> {
-        let (now, mut reports) = (self.now(), Vec::new());
-        let mut queue = core::mem::take(&mut self.poller(id)?.queue);
-        while reports.len() < capacity
-            && let Some(key) = queue.pop_front()
-        {
-            let Object::Poller(poller) = self.peek(id) else { break };
-            let watch = &poller.watches[&key];
+        each: &mut impl FnMut(Report),
+    ) -> Outcome<usize> {
+        let (now, poller) = (self.now(), self.poller(id)?);
+        let mut reported = core::mem::take(&mut poller.reported);
+        reported.clear();
+        // Levels that are reported go behind those that there is no room for.
+        for _ in 0..poller.queue.len() {
+            let has_room = reported.len() < capacity;
+            let Some(key) = self.poller(id)?.queue.pop_front_if(|_| has_room) else { break };
+            let Some(watch) = self.watch(id, key) else { continue };
             let is_trusted = !self.habits().rechecks_one_shot
                 && watch.armed
                 && watch.flags as u16 & kqueue::ONE_SHOT != 0;
-            let bits = self.reportable(key, watch) | if is_trusted { Event::READABLE } else { 0 };
-            let poller = self.poller(id)?;
-            let Some(watch) = poller.watches.get_mut(&key) else { continue };
+            let bits = self.reportable(watch) | if is_trusted { Event::READABLE } else { 0 };
+            let Some(watch) = self.watch_mut(id, key) else { continue };
             watch.queued = bits != 0 && watch.trigger == Trigger::Level;
-            if watch.queued {
-                poller.queue.push_back(key);
-            }
             if bits != 0 {
                 (watch.armed, watch.last_reported) = (watch.trigger != Trigger::OneShot, Some(now));
-                reports.push(Report { key, flags: watch.flags, token: watch.token, bits });
+                each(Report { key, flags: watch.flags, token: watch.token, bits });
+                reported.push(key);
+            }
+            if watch.queued {
+                self.poller(id)?.queue.push_back(key);
             }
         }
-        // Levels that were reported go behind those that there was no room for.
+        let lie =
+            (may_lie && reported.len() < capacity).then(|| self.spurious_report(id, &reported));
+        let count = reported.len() + lie.flatten().map(each).iter().len();
         let poller = self.poller(id)?;
-        queue.append(&mut poller.queue);
-        (poller.queue, poller.signalled) = (queue, None);
-        if may_lie && reports.len() < capacity {
-            reports.extend(self.spurious_report(id, &reports));
-        }
-        Ok(reports)
+        (poller.signalled, poller.reported) = (None, reported);
+        Ok(count)
     }
 
-    fn spurious_report(&mut self, id: Id, true_reports: &[Report]) -> Option<Report> {
-        let Object::Poller(poller) = self.peek(id) else { return None };
-        let is_candidate = |(key, watch): &(&WatchKey, &Watch)| {
+    /// The sockets that a wait could report falsely.
+    fn unreported(&self, id: Id, reported: &[WatchKey]) -> impl Iterator<Item = WatchKey> {
+        let keys =
+            if let Object::Poller(poller) = self.peek(id) { Some(&poller.keys) } else { None };
+        keys.into_iter().flatten().copied().filter(move |key| {
             matches!(self.peek(key.object), Object::Stream(_) | Object::Listening(_))
-                && watch.armed
-                && watch.interest != Interest::NONE
-                && true_reports.iter().all(|report| report.key != **key)
-        };
-        let candidates: Vec<_> =
-            poller.watches.iter().filter(is_candidate).map(|(key, _)| *key).collect();
-        let key = candidates[self.fault(FaultKind::SpuriousReadiness, candidates.len())? - 1];
-        let watch = self.poller(id).ok()?.watches.get_mut(&key)?;
+                && self.watch(id, *key).is_some_and(|it| it.armed && it.interest != Interest::NONE)
+                && !reported.contains(key)
+        })
+    }
+
+    fn spurious_report(&mut self, id: Id, reported: &[WatchKey]) -> Option<Report> {
+        self.unreported(id, reported).next()?;
+        let mut drawn = self.draw_fault(FaultKind::SpuriousReadiness, 0)?;
+        let candidates: Vec<_> = self.unreported(id, reported).take(MOST_CANDIDATES).collect();
+        let key = candidates
+            [self.settle_fault(FaultKind::SpuriousReadiness, &mut drawn, candidates.len()) - 1];
+        let watch = self.watch_mut(id, key)?;
         watch.armed = watch.trigger != Trigger::OneShot;
         let read = if watch.interest.has_read() { Event::READABLE } else { 0 };
         let write = if watch.interest.has_write() { Event::WRITABLE } else { 0 };

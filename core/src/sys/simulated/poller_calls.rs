@@ -27,7 +27,8 @@ impl Fd {
         capacity: usize,
         timeout: Option<Duration>,
         apply: impl FnOnce(&mut Kernel, Id) -> Outcome<usize>,
-    ) -> Outcome<Vec<Report>> {
+        mut each: impl FnMut(Report),
+    ) -> Outcome<usize> {
         self.platform.with(|kernel| {
             let (id, process) = (self.id(kernel)?, self.platform.process);
             let resumed = kernel.resume_wait();
@@ -36,26 +37,21 @@ impl Fd {
             let deadline = timeout.map(|timeout| kernel.now() + timeout);
             let deadline = resumed.map_or(deadline, |wait| wait.deadline);
             let may_fail = self.meets_faults() && resumed.is_none();
-            let mut count = 0;
             let outcome = apply(kernel, id).and_then(|receipts| {
-                count = receipts;
                 if receipts > 0 {
-                    return Ok(Vec::new());
+                    return Ok(receipts);
                 } else if may_fail {
                     kernel.fail_if(FaultKind::Interrupt, ErrorKind::Interrupted)?;
                 }
-                let mut reports = kernel.collect(id, capacity, may_fail)?;
-                while reports.is_empty() && deadline.is_none_or(|deadline| kernel.now() < deadline)
-                {
+                let mut count = kernel.collect(id, capacity, may_fail, &mut each)?;
+                while count == 0 && deadline.is_none_or(|deadline| kernel.now() < deadline) {
                     kernel.await_poller((id, self.number), deadline, (name, began))?;
-                    reports = kernel.collect(id, capacity, false)?;
+                    count = kernel.collect(id, capacity, false, &mut each)?;
                 }
-                count = reports.len();
-                Ok(reports)
+                Ok(count)
             });
-            let result = outcome.as_ref().map(|_| count).map_err(|errno| *errno);
-            if result != Err(WOULD_BLOCK) {
-                kernel.leave_call(process, (name, Some(self.number)), began, result);
+            if outcome != Err(WOULD_BLOCK) {
+                kernel.leave_call(process, (name, Some(self.number)), began, outcome);
             }
             outcome
         })
@@ -82,13 +78,13 @@ impl Fd {
         };
         let key = WatchKey { object, number: change.ident, scope };
         if change.flags & kqueue::DELETE != 0 {
-            return kernel.poller(id)?.remove(key).then_some(()).ok_or(NOT_FOUND);
+            return kernel.remove_watch(id, key).then_some(()).ok_or(NOT_FOUND);
         }
         let is_refused = scope == Scope::Write
             && !kernel.habits().watches_broken_pipe
             && kernel.is_broken_pipe(object);
         // A filter that is there already keeps the flags that it was first added with.
-        let flags = match kernel.poller(id)?.watches.get(&key) {
+        let flags = match kernel.watch(id, key) {
             Some(watch) => watch.flags as u16,
             None if change.flags & kqueue::ADD == 0 => return Err(NOT_FOUND),
             None if scope == Scope::User => change.flags,
@@ -101,8 +97,8 @@ impl Fd {
             _ => Trigger::Level,
         };
         let interest = Interest::new(scope != Scope::Write, scope == Scope::Write);
-        let watch = objects::Watch::new(interest, trigger, flags.into(), change.token);
-        kernel.set_watch(id, key, watch)?;
+        let watch = objects::Watch::new((id, key), interest, trigger, flags.into(), change.token);
+        kernel.set_watch(watch)?;
         if change.filter == Filter::UserTrigger {
             kernel.enqueue(id, key);
         }
@@ -128,15 +124,13 @@ impl EpollCalls for Simulated {
             }
             let (id, key) =
                 (epoll.id(kernel)?, WatchKey { object, number: fd.number, scope: Scope::Whole });
-            let (flags, token) = match (control, kernel.poller(id)?.watches.contains_key(&key)) {
+            let (flags, token) = match (control, kernel.poller(id)?.keys.contains(&key)) {
                 (Control::Add { .. }, true) => return Err(Errno::new(ErrorKind::AlreadyExists)),
                 (Control::Add { flags, data }, false) => {
                     epoll.admit(kernel, id, object).map(|()| (flags, data))?
                 }
                 (Control::Modify { flags, data }, true) => (flags, data),
-                (Control::Delete, true) => {
-                    return kernel.poller(id).map(|poller| _ = poller.remove(key));
-                }
+                (Control::Delete, true) => return Ok(_ = kernel.remove_watch(id, key)),
                 (_, false) => return Err(NOT_FOUND),
             };
             let trigger = match flags {
@@ -146,18 +140,17 @@ impl EpollCalls for Simulated {
             };
             let interest =
                 Interest::new(flags & Event::READABLE != 0, flags & Event::WRITABLE != 0);
-            kernel.set_watch(id, key, objects::Watch::new(interest, trigger, flags, token))
+            kernel.set_watch(objects::Watch::new((id, key), interest, trigger, flags, token))
         })
     }
 
     #[track_caller]
     fn epoll_wait(epoll: &Fd, events: &mut [Event], block: bool) -> Outcome<usize> {
         let timeout = (!block).then_some(Duration::ZERO);
-        let reports = epoll.wait("epoll_wait", events.len(), timeout, |_, _| Ok(0))?;
-        for (event, report) in events.iter_mut().zip(&reports) {
-            *event = Event { bits: report.bits, token: report.token };
-        }
-        Ok(reports.len())
+        let (capacity, mut places) = (events.len(), events.iter_mut());
+        let put =
+            |Report { bits, token, .. }| _ = places.next().map(|it| *it = Event { bits, token });
+        epoll.wait("epoll_wait", capacity, timeout, |_, _| Ok(0), put)
     }
 
     fn eventfd(&self) -> Outcome<Fd> {
@@ -201,7 +194,8 @@ impl KqueueCalls for Simulated {
             Some(last) if last.flags & kqueue::DELETE != 0 => "kevent DELETE",
             Some(_) => "kevent ADD",
         };
-        let reports = kqueue.wait(name, capacity, timeout, |kernel, id| {
+        let mut reports = Vec::new();
+        let apply = |kernel: &mut Kernel, id| {
             let mut receipts = 0;
             for change in changes {
                 let error = kqueue.apply_kevent(kernel, id, change).err();
@@ -214,7 +208,8 @@ impl KqueueCalls for Simulated {
                 }
             }
             Ok(receipts)
-        })?;
+        };
+        kqueue.wait(name, capacity, timeout, apply, |report| reports.push(report))?;
         for Report { key, flags, token, bits } in reports {
             let (filter, ends) = match key.scope {
                 Scope::Read => (Filter::Read, Event::READ_CLOSED | Event::HANG_UP),
@@ -222,9 +217,9 @@ impl KqueueCalls for Simulated {
                 Scope::User | Scope::Whole => (Filter::User, 0),
             };
             if flags as u16 & kqueue::ONE_SHOT != 0 {
-                kqueue.platform.with(|kernel| {
-                    kernel.poller(kqueue.id(kernel)?).map(|poller| poller.remove(key))
-                })?;
+                kqueue
+                    .platform
+                    .with(|kernel| kqueue.id(kernel).map(|id| kernel.remove_watch(id, key)))?;
             }
             let flags = flags as u16 | if bits & ends != 0 { kqueue::EOF } else { 0 };
             each(Kevent { ident: key.number, filter, flags, token, error: None });
@@ -249,7 +244,7 @@ macro_rules! either {
 }
 
 fn backend(platform: &Simulated) -> Backend {
-    platform.with(|kernel| kernel.config.backend)
+    platform.backend
 }
 
 impl Poller<Simulated> for AnyPoller {

@@ -1,5 +1,6 @@
 //! Signals, and child processes. A child runs no code: it lives until a test or a signal ends it.
 
+use super::hosts::Process;
 use super::kernel::Kernel;
 use super::objects::{Id, Object};
 use super::poll::Cause;
@@ -10,8 +11,8 @@ use crate::sys::{Errno, Exit, Outcome, Signal};
 const FIRST_CHILD: u32 = 100;
 
 impl Kernel {
-    pub(super) fn raise(&mut self, signal: Signal) -> bool {
-        let mut routes = self.signal_routes.clone();
+    pub(super) fn raise(&mut self, process: Process, signal: Signal) -> bool {
+        let mut routes = self.process(process).signal_routes.clone();
         routes.retain(|_, (signals, _)| *signals & signal.bit() != 0);
         routes.values().for_each(|(_, writer)| _ = self.write_pipe(*writer, &[signal as u8]));
         !routes.is_empty()

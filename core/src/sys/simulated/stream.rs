@@ -4,12 +4,13 @@
 //! write ─► outbox ── as far as the peer's buffer has room ─► in flight ─► peer's inbox ─► read
 //! ```
 //!
-//! Invariant: segments arrive in the order in which they were sent, and none is lost.
+//! Invariant: segments arrive in the order in which they were sent, and none is lost. Between two hosts,
+//! [`tcp`](super::tcp) sees to that.
 
 use super::habits::Habits;
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
 use super::objects::{Arrival, Id, Object, Output, Phase, Segment, Stream};
-use super::pipe::drain_into;
+use super::pipe::{copy_range, drain_into};
 use super::poll::Cause;
 use crate::address::Address;
 use crate::error::ErrorKind;
@@ -28,7 +29,7 @@ impl Stream {
         (self.phase, self.output, self.error) = (Phase::Over, Output::Ended, error);
     }
 
-    fn note_both_ends(&mut self) {
+    pub(super) fn note_both_ends(&mut self) {
         if self.got_fin && self.output == Output::Ended {
             self.phase = Phase::Over;
         }
@@ -55,7 +56,9 @@ impl Kernel {
         let (habits, stream) = (self.habits(), self.stream(id)?);
         if !stream.inbox.is_empty() {
             let len = drain_into(&mut stream.inbox, buffer);
-            if let Some(peer) = stream.peer {
+            if stream.tcp.is_some() {
+                self.update_window(id);
+            } else if let Some(peer) = stream.peer {
                 self.pump(peer);
             }
             Ok(len)
@@ -91,6 +94,7 @@ impl Kernel {
         }
         // Even a send that the network takes at once has filled the buffer if it was cut short.
         stream.awaits_room |= before < most;
+        stream.is_unanswered = true;
         self.pump(id);
         Ok(before - left)
     }
@@ -110,7 +114,11 @@ impl Kernel {
 
     /// Sends what the peer has room for, and then the FIN if it is due.
     fn pump(&mut self, id: Id) {
-        let Some(peer) = self.stream(id).ok().and_then(|stream| stream.peer) else { return };
+        let peer = match self.stream(id) {
+            Ok(Stream { tcp: Some(_), .. }) => return self.pump_tcp(id),
+            Ok(Stream { peer: Some(peer), .. }) => *peer,
+            _ => return,
+        };
         let window = match self.stream(peer) {
             Ok(far) if !far.orphan => {
                 far.socket.receive_buffer.saturating_sub(far.inbox.len() + far.incoming)
@@ -125,8 +133,9 @@ impl Kernel {
         } else {
             window
         });
-        let mut bytes = alloc::vec![0; len];
-        drain_into(&mut stream.outbox, &mut bytes);
+        let mut bytes = alloc::vec::Vec::new();
+        copy_range(&stream.outbox, 0..len, &mut bytes);
+        stream.outbox.drain(..len);
         let awaited = stream.awaits_room && stream.has_room();
         stream.awaits_room = !stream.has_room();
         let ends = stream.output == Output::Ending && stream.outbox.is_empty();
@@ -146,6 +155,14 @@ impl Kernel {
         }
     }
 
+    fn transmit_reset(&mut self, from: Id) {
+        match self.stream(from) {
+            Ok(Stream { tcp: Some(_), .. }) => self.send_reset(from),
+            _ => self.transmit(from, Segment::Reset),
+        }
+    }
+
+    /// Sends to a peer on the same host.
     pub(super) fn transmit(&mut self, from: Id, segment: Segment) {
         let is_local = self.stream(from).is_ok_and(|stream| stream.is_unix());
         let at = if is_local { self.now() } else { self.now() + self.trip() };
@@ -165,7 +182,8 @@ impl Kernel {
         let cause = match segment {
             Segment::Data(_) if stream.orphan => return self.reset(id),
             Segment::Data(bytes) => {
-                stream.incoming -= bytes.len();
+                (stream.incoming, stream.is_unanswered) =
+                    (stream.incoming.saturating_sub(bytes.len()), false);
                 stream.inbox.extend(bytes);
                 Cause::Input
             }
@@ -206,7 +224,7 @@ impl Kernel {
         let Ok(stream) = self.stream(id) else { return };
         if stream.phase != Phase::Over {
             stream.fail(None);
-            self.transmit(id, Segment::Reset);
+            self.transmit_reset(id);
         }
     }
 
@@ -215,8 +233,12 @@ impl Kernel {
         let Ok(stream) = self.stream(id) else { return };
         stream.orphan = true;
         let unread = !core::mem::take(&mut stream.inbox).is_empty();
-        let Some(peer) = stream.peer else { return *self.object(id) = Object::Gone };
-        if stream.is_unix() {
+        let (peer, is_remote) = (stream.peer, stream.tcp.is_some());
+        if peer.is_none() && (!is_remote || stream.phase != Phase::Open) {
+            stream.phase = Phase::Over;
+            self.arm_tcp(id);
+            *self.object(id) = Object::Gone;
+        } else if stream.is_unix() {
             self.pump(id);
             self.transmit(id, Segment::Gone { unread: unread && habits.unread_input_resets_unix });
         } else if unread && habits.unread_input_resets_tcp
@@ -226,11 +248,14 @@ impl Kernel {
             self.reset(id);
         } else {
             _ = self.shutdown(id);
-            if unread {
-                // The window has opened, and what the peer sends into it is answered with a reset.
-                self.pump(peer);
+            // The window has opened, and what the peer sends into it is answered with a reset.
+            match peer.filter(|_| unread) {
+                Some(_) if is_remote => self.update_window(id),
+                Some(peer) => self.pump(peer),
+                None => {}
             }
         }
+        peer.into_iter().for_each(|peer| self.arm_tcp(peer));
     }
 
     /// Notes on both ends that a fault, and not the server, has cut the connection.
@@ -246,7 +271,7 @@ impl Kernel {
     /// Resets both ends, as a failure of the network between them would.
     pub(super) fn sever(&mut self, id: Id) {
         self.mark_sabotaged(id);
-        self.transmit(id, Segment::Reset);
+        self.transmit_reset(id);
         self.deliver_segment(id, Segment::Reset);
     }
 }

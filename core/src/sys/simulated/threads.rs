@@ -4,10 +4,12 @@
 //! ahead by what it spends, and what it sends or wakes takes effect from that later time. Steps
 //! begin in the order of their times.
 
+use core::cmp::Reverse;
 use core::time::Duration;
 
 use super::faults::FaultKind;
-use super::kernel::{Entry, Kernel, Logged, Process, Running, Thread, WOULD_BLOCK, Wait};
+use super::hosts::{Host, Process};
+use super::kernel::{Entry, Kernel, Logged, Running, Thread, WOULD_BLOCK, Wait};
 use super::objects::{Arrival, Id, Object};
 use super::poll::Cause;
 use crate::error::ErrorKind;
@@ -52,13 +54,15 @@ pub(crate) enum Turn {
 impl Kernel {
     /// Moves the clock on to `until`, and lets everything up to then happen.
     pub(crate) fn advance(&mut self, until: Instant) {
-        while let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= until) {
-            let ((at, _), (id, arrival)) = entry.remove_entry();
+        while let Some((at, id, arrival)) = self.pop_arrival(until) {
             self.clock = self.clock.max(at);
             match arrival {
                 Arrival::Segment(segment) => self.deliver_segment(id, segment),
                 Arrival::Knock(attempt) => self.knock(id, attempt),
-                Arrival::Packet(packet) => self.deliver_packet(id, packet),
+                Arrival::Packet(packet) => self.deliver_packet(id, *packet),
+                Arrival::Datagram(wire, both) => self.land_packet(id, wire, both.0, &both.1),
+                Arrival::Frame(frame) => self.deliver_frame(*frame),
+                Arrival::Timeout { .. } => self.expire_tcp(id),
                 Arrival::Refusal => self.refuse_packet(id),
                 Arrival::Expiry => {
                     *self.object(id) = Object::TimerFd { expired: true, pending: None };
@@ -89,7 +93,7 @@ impl Kernel {
     pub(super) fn enter_call(&mut self, process: Process) -> Instant {
         let began = self.now();
         let is_free =
-            process == Process::Peers || self.is_driven && self.current_thread().is_none();
+            process == Process::PEERS || self.is_driven && self.current_thread().is_none();
         self.spend(if is_free { Duration::ZERO } else { self.config.syscall_time });
         began
     }
@@ -101,9 +105,10 @@ impl Kernel {
         began: Instant,
         result: Outcome<usize>,
     ) {
-        if process == Process::Server {
+        let resets = core::mem::take(&mut self.has_reset);
+        if !self.is_untraced && process != Process::PEERS && !self.process(process).is_dead {
             let took = self.now() - began;
-            self.record(began, Logged::Syscall { name, descriptor, result, took });
+            self.record(began, || Logged::Syscall { name, descriptor, result, took, resets });
         }
     }
 
@@ -123,6 +128,8 @@ impl Kernel {
         if let Some(thread) = self.current_thread() {
             let (thread, origin) = (&mut self.threads[thread as usize], (number, self.caller));
             (thread.wait, thread.parked) = (Some(Wait { poller, deadline, call, origin }), true);
+            let host = thread.host;
+            self.poller(poller)?.waited_on_by = Some(host);
             return Err(WOULD_BLOCK);
         }
         let next = Instant::earliest(self.next_arrival(), deadline)
@@ -132,21 +139,25 @@ impl Kernel {
     }
 
     /// Parks the calling thread until [`Self::futex_wake`].
-    pub(crate) fn futex_wait(&mut self, futex: u32) {
+    pub(crate) fn futex_wait(&mut self, process: Process, futex: u32) {
         let Some(thread) = self.current_thread() else { return };
-        let began = self.enter_call(Process::Server);
-        self.leave_call(Process::Server, ("futex_wait", None), began, Ok(0));
+        let began = self.enter_call(process);
+        self.leave_call(process, ("futex_wait", None), began, Ok(0));
         let thread = &mut self.threads[thread as usize];
         (thread.futex, thread.parked) = (Some(futex), true);
     }
 
-    pub(crate) fn futex_wake(&mut self, futex: u32) {
-        let began = self.enter_call(Process::Server);
-        self.leave_call(Process::Server, ("futex_wake", None), began, Ok(1));
+    pub(crate) fn futex_wake(&mut self, process: Process, futex: u32) {
+        let began = self.enter_call(process);
+        self.leave_call(process, ("futex_wake", None), began, Ok(1));
         let (now, waker) = (self.now(), self.current_thread());
-        if let Some(thread) = self.threads.iter_mut().find(|thread| thread.futex == Some(futex)) {
+        // A futex is named by the first of its threads, and the others follow that.
+        let mut threads = self.threads.iter_mut().skip(futex as usize);
+        if let Some(thread) = threads.find(|thread| thread.futex == Some(futex)) {
             (thread.futex, thread.parked, thread.woken_by) = (None, false, waker);
             thread.free_at = thread.free_at.max(now);
+            let host = thread.host;
+            self.look_at(host);
         }
     }
 
@@ -169,7 +180,7 @@ impl Kernel {
         (0..).zip(&self.threads).filter_map(|(number, thread)| {
             let Wait { call: (name, at), origin: (descriptor, caller), .. } = thread.wait?;
             let (descriptor, took) = (Some(descriptor), self.clock.max(at) - at);
-            let logged = Logged::Syscall { name, descriptor, result: Ok(0), took };
+            let logged = Logged::Syscall { name, descriptor, result: Ok(0), took, resets: false };
             Some(Entry { at, thread: Some(number), logged, caller })
         })
     }
@@ -186,8 +197,20 @@ impl Kernel {
         !self.threads.is_empty()
     }
 
-    pub(crate) fn add_thread(&mut self) {
-        self.threads.push(Thread { free_at: self.clock, ..Thread::default() });
+    pub(crate) fn add_thread(&mut self, host: Host) {
+        let index = self.threads.len();
+        self.threads.push(Thread { host, free_at: self.clock, ..Thread::default() });
+        self.machine(host).threads.push(index);
+        self.look_at(host);
+    }
+
+    pub(super) fn end_threads(&mut self, host: Host) {
+        for index in core::mem::take(&mut self.machine(host).threads) {
+            let cpu = self.threads[index].cpu;
+            self.threads[index] = Thread { host, done: true, cpu, ..Thread::default() };
+        }
+        self.machine(host).cores.clear();
+        self.look_at(host);
     }
 
     pub(crate) fn cpu_time(&self) -> Duration {
@@ -196,61 +219,90 @@ impl Kernel {
 
     /// Whether only a timer or a client can make anything more happen.
     pub(crate) fn is_at_rest(&self) -> bool {
-        self.threads.iter().all(|thread| thread.done || thread.parked) && !self.has_traffic()
+        self.busy_hosts == 0 && !self.has_traffic()
+    }
+
+    /// Has a host's threads looked at before the clock moves on.
+    #[inline]
+    pub(super) fn look_at(&mut self, host: Host) {
+        let clock = self.clock;
+        let due = &mut self.machine(host).due;
+        if due.is_none_or(|due| due > clock) {
+            *due = Some(clock);
+            self.due_hosts.push(Reverse((clock, host)));
+        }
     }
 
     pub(crate) fn next_turn(&mut self) -> Turn {
-        self.wake_parked();
-        self.dispatch();
-        let (all, clock) = (&self.threads, self.clock);
-        if let Some(thread) =
-            all.iter().position(|thread| thread.core.is_some() && thread.free_at <= clock)
-        {
-            return Turn::Step(thread as u32);
-        }
-        let of_threads =
-            all.iter().filter(|thread| !thread.done).filter_map(|thread| match thread.wait {
-                Some(wait) if thread.parked => wait.deadline,
-                _ => Some(thread.free_at),
-            });
-        let of_cores = self.cores.iter().flatten().copied();
-        let later = of_threads.chain(of_cores).filter(|at| *at > clock).min();
-        Turn::Idle(Instant::earliest(later, self.next_arrival()))
-    }
-
-    fn wake_parked(&mut self) {
-        for index in 0..self.threads.len() {
-            let Thread { parked: true, wait: Some(wait), .. } = self.threads[index] else {
+        while let Some(&Reverse((at, host))) = self.due_hosts.peek() {
+            if self.machine(host).due != Some(at) {
+                self.due_hosts.pop();
                 continue;
-            };
-            let (at, woken_by) = match self.peek(wait.poller) {
-                Object::Poller(poller) if self.readiness(wait.poller) != 0 => {
-                    poller.signalled.unwrap_or((self.clock, None))
-                }
-                _ if wait.deadline.is_some_and(|deadline| deadline <= self.clock) => {
-                    (self.clock, None)
-                }
-                _ => continue,
-            };
-            let at = wait.deadline.map_or(at, |deadline| at.min(deadline));
-            let thread = &mut self.threads[index];
-            (thread.parked, thread.woken_by, thread.free_at) =
-                (false, woken_by, thread.free_at.max(at));
+            } else if at > self.clock {
+                return Turn::Idle(Instant::earliest(Some(at), self.next_arrival()));
+            }
+            let threads = core::mem::take(&mut self.machine(host).threads);
+            let turn = self.turn_on(host, &threads);
+            self.machine(host).threads = threads;
+            let Turn::Idle(later) = turn else { return turn };
+            self.machine(host).due = later;
+            self.due_hosts.pop();
+            self.due_hosts.extend(later.map(|later| Reverse((later, host))));
         }
+        Turn::Idle(self.next_arrival())
     }
 
-    /// The thread that has waited longest for a core, as of `now`.
-    fn longest_waiting(&self, now: Instant) -> Option<usize> {
+    fn turn_on(&mut self, host: Host, threads: &[usize]) -> Turn {
+        threads.iter().for_each(|index| self.wake_if_due(*index));
+        self.dispatch(host, threads);
+        let (clock, mut later, mut is_busy) = (self.clock, None, false);
+        let mut note =
+            |at: Option<Instant>| later = Instant::earliest(later, at.filter(|at| *at > clock));
+        for (index, thread) in threads.iter().map(|index| (*index, &self.threads[*index])) {
+            match thread.wait {
+                _ if thread.done => continue,
+                _ if thread.core.is_some() && thread.free_at <= clock => {
+                    return Turn::Step(index as u32);
+                }
+                Some(wait) if thread.parked => note(wait.deadline),
+                _ => note(Some(thread.free_at)),
+            }
+            is_busy |= !thread.parked;
+        }
+        let machine = &mut self.machines[host.0 as usize];
+        machine.cores.iter().copied().for_each(note);
+        self.busy_hosts += usize::from(is_busy);
+        self.busy_hosts -= usize::from(core::mem::replace(&mut machine.is_busy, is_busy));
+        Turn::Idle(later)
+    }
+
+    fn wake_if_due(&mut self, index: usize) {
+        let Thread { parked: true, wait: Some(wait), .. } = &self.threads[index] else { return };
+        let (at, woken_by) = match self.peek(wait.poller) {
+            Object::Poller(poller) if self.readiness(wait.poller) != 0 => {
+                poller.signalled.unwrap_or((self.clock, None))
+            }
+            _ if wait.deadline.is_some_and(|deadline| deadline <= self.clock) => (self.clock, None),
+            _ => return,
+        };
+        let at = wait.deadline.map_or(at, |deadline| at.min(deadline));
+        let thread = &mut self.threads[index];
+        (thread.parked, thread.woken_by, thread.free_at) =
+            (false, woken_by, thread.free_at.max(at));
+    }
+
+    /// Which of `threads` has waited longest for a core, as of `now`.
+    fn longest_waiting(&self, threads: &[usize], now: Instant) -> Option<usize> {
         let waits = |thread: &Thread| {
             !thread.done && !thread.parked && thread.core.is_none() && thread.free_at <= now
         };
-        let waiting = self.threads.iter().enumerate().filter(|(_, thread)| waits(thread));
-        waiting.min_by_key(|(_, thread)| thread.free_at).map(|(index, _)| index)
+        let waiting = threads.iter().copied().filter(|index| waits(&self.threads[*index]));
+        waiting.min_by_key(|index| self.threads[*index].free_at)
     }
 
-    fn dispatch(&mut self) {
-        while let Some(index) = self.longest_waiting(self.clock) {
-            let cores = &mut self.cores;
+    fn dispatch(&mut self, host: Host, threads: &[usize]) {
+        while let Some(index) = self.longest_waiting(threads, self.clock) {
+            let cores = &mut self.machines[host.0 as usize].cores;
             let free = cores.iter().position(|free_at| free_at.is_some_and(|at| at <= self.clock));
             let Some(core) =
                 free.or((cores.len() < self.config.cores as usize).then_some(cores.len()))
@@ -265,13 +317,15 @@ impl Kernel {
             thread.free_at = self.clock + self.config.switch_time;
             thread.cpu = thread.cpu.saturating_add(self.config.switch_time);
             let woken_by = thread.woken_by.take();
-            let logged = Logged::Dispatched { core: core as u32, woken_by, waited };
-            self.log.push(Entry {
-                at: self.clock,
-                thread: Some(index as u32),
-                logged,
-                caller: None,
-            });
+            if !self.is_untraced {
+                let logged = Logged::Dispatched { core: core as u32, woken_by, waited };
+                self.log.push(Entry {
+                    at: self.clock,
+                    thread: Some(index as u32),
+                    logged,
+                    caller: None,
+                });
+            }
         }
     }
 
@@ -285,7 +339,8 @@ impl Kernel {
         let Some(Running { thread: index, now, blocked }) = self.running.take() else {
             return;
         };
-        let others_wait = self.longest_waiting(now).is_some();
+        let host = self.threads[index as usize].host.0 as usize;
+        let others_wait = self.longest_waiting(&self.machines[host].threads, now).is_some();
         let thread = &mut self.threads[index as usize];
         let cpu = (now - self.clock).saturating_sub(blocked);
         let sleep = if let Pause::Sleep(time) = pause { time } else { Duration::ZERO };
@@ -296,7 +351,7 @@ impl Kernel {
         if (pause != Pause::None || thread.parked || !blocked.is_zero() || preempted)
             && let Some(core) = thread.core.take()
         {
-            self.cores[core] = Some(self.clock + cpu);
+            self.machines[host].cores[core] = Some(self.clock + cpu);
         }
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use bareloop::sim::{Faults, Script, SimConfig, Simulation, sweep};
 use bareloop::{Address, ChannelConfig, Server, SocketOptions};
 
-use crate::resp::{event, integer, string};
-use crate::session::{Cache, handler};
+use super::resp::{event, integer, string};
+use super::session::{Cache, handler};
 
 const SECOND: Duration = Duration::from_secs(1);
 

@@ -1,15 +1,10 @@
 //! A cache that speaks Redis's protocol, on default settings.
 
-mod resp;
-mod session;
-mod store;
-#[cfg(test)]
-mod tests;
-
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use bareloop::ChannelConfig;
+use bareloop_examples::cache::{Cache, handler};
 use bareloop_examples::{Options, run, serve_until_signal, start};
 
 const HELP: &str =
@@ -21,8 +16,8 @@ Usage: cache [FLAGS]";
 fn main() -> ExitCode {
     run("cache", || {
         let options = Options::parse_with_threads(HELP, |flag| Err(flag.unknown()))?;
-        let cache = Arc::new(session::Cache::new(128 << 20));
-        let factory = move || session::handler(cache.clone());
+        let cache = Arc::new(Cache::new(128 << 20));
+        let factory = move || handler(cache.clone());
         serve_until_signal(start(&options, ChannelConfig::new(), factory)?)
     })
 }

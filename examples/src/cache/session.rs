@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use bareloop::pipeline::{Inbound, Next, Notice, Pipeline};
 use bareloop::{Channel, Error, ErrorKind, Handler, Result};
-use bareloop_examples::{Audience, Broadcast};
 
-use crate::resp::{self, Arguments, Requests};
-use crate::store::{Entry, Full, Store};
+use super::resp::{self, Arguments, Requests};
+use super::store::{Entry, Full, Store};
+use crate::{Audience, Broadcast};
 
 const MAX_TOPICS: usize = 1024;
 const MAX_TOPIC_LEN: usize = 256;
@@ -24,11 +24,13 @@ pub struct Cache {
 }
 
 impl Cache {
+    /// An empty cache that holds `capacity` bytes.
     pub fn new(capacity: usize) -> Self {
         Self { store: Mutex::new(Store::new(capacity)), topics: Mutex::default() }
     }
 }
 
+/// The handler of one client.
 pub fn handler(cache: Arc<Cache>) -> impl Handler {
     let session = Session { cache, topics: HashSet::new(), publishing: None };
     Pipeline::new().decode(Requests::default()).inbound(session)
