@@ -28,7 +28,7 @@ lint:
     cargo fmt --all --check
     cargo fmt {{ bare }} --check
     cargo fmt {{ guide_bare }} --check
-    cargo fmt {{ bench }} -p bareloop-bench -p bareloop-contestants --check
+    cargo fmt {{ bench }} -p bareloop-bench -p bareloop-contestants -p bareloop-simulators --check
     cargo fmt {{ fuzz }} --check
     cargo clippy --workspace --all-targets --all-features -- -D warnings
     cargo clippy -p bareloop -- -D warnings

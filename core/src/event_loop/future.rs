@@ -29,13 +29,13 @@ impl Promise {
         let futures = &handle.0.futures;
         let full = || Error::full("too many futures are held: max_futures", futures.capacity());
         let [promise, cell] = futures.share(FutureCell::new()).ok_or_else(full)?;
-        Ok((Self(Some(promise)), ChannelFuture { cell, handle: handle.clone(), is_work: true }))
+        Ok((Self(Some(promise)), ChannelFuture { cell, handle: handle.clone() }))
     }
 
     /// For a milestone. Its completion is owed to nobody, since a channel may be waiting for its own end.
     pub(crate) fn of_milestone(handle: &Handle) -> Result<(Self, ChannelFuture)> {
-        let (promise, mut future) = Self::new(handle)?;
-        future.is_work = false;
+        let (promise, future) = Self::new(handle)?;
+        future.cell.with(|_, notes| notes.is_milestone = true);
         Ok((promise, future))
     }
 
@@ -94,8 +94,6 @@ impl Drop for Promise {
 pub struct ChannelFuture {
     cell: Pooled<FutureCell>,
     handle: Handle,
-    /// A completion is part of the reply of the channel that gives it.
-    is_work: bool,
 }
 
 impl ChannelFuture {
@@ -137,11 +135,13 @@ impl ChannelFuture {
     {
         check_capture::<F>();
         let completion = Inline::new(Some(listener));
-        let account = Some(self.handle.current_account()).filter(|_| self.is_work);
-        let owe = |account| self.handle.accounts().owe(account, Duty::Work);
+        let account = self.handle.current_account();
         let outcome = self.cell.with(|outcome, notes| {
             notes.completion = Some(completion);
-            notes.debt = account.filter(|_| outcome.is_none()).map(owe).filter(|it| it.is_some());
+            let is_owed = outcome.is_none() && !notes.is_milestone;
+            notes.debt = is_owed
+                .then(|| self.handle.accounts().owe(account, Duty::Work))
+                .filter(|it| it.is_some());
             *outcome
         });
         if let Some(outcome) = outcome {

@@ -115,6 +115,7 @@ pub(super) struct FutureNotes {
     pub(super) completion: Option<Inline<dyn Complete>>,
     /// What the channel that gave the completion is owed.
     pub(super) debt: Option<Debt>,
+    pub(super) is_milestone: bool,
     pub(super) standing: Standing,
 }
 

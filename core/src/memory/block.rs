@@ -10,6 +10,8 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::atomics;
+#[cfg(all(feature = "sim", feature = "std"))]
+use super::spares::{self, History, Needs};
 use crate::error::{Error, ErrorKind, Result};
 
 const TOO_SMALL: Error = Error::new(
@@ -36,6 +38,9 @@ pub(crate) use total;
 /// # Safety
 /// All-zero bytes must be a valid value of the type.
 pub(crate) unsafe trait Blank {
+    #[cfg(all(feature = "sim", feature = "std"))]
+    const NEEDS: Needs = Needs::Zeroes;
+
     /// Loom's stand-ins are the exception: they have to be constructed.
     #[cfg(all(test, loom))]
     fn blank() -> Self;
@@ -43,6 +48,9 @@ pub(crate) unsafe trait Blank {
 
 // SAFETY: zero is an integer.
 unsafe impl Blank for u8 {
+    #[cfg(all(feature = "sim", feature = "std"))]
+    const NEEDS: Needs = Needs::Bytes;
+
     #[cfg(all(test, loom))]
     fn blank() -> Self {
         0
@@ -59,6 +67,9 @@ unsafe impl Blank for atomics::AtomicU32 {
 
 // SAFETY: `MaybeUninit` allows any bytes.
 unsafe impl<T> Blank for atomics::UnsafeCell<MaybeUninit<T>> {
+    #[cfg(all(feature = "sim", feature = "std"))]
+    const NEEDS: Needs = Needs::Nothing;
+
     #[cfg(all(test, loom))]
     fn blank() -> Self {
         Self::new(MaybeUninit::uninit())
@@ -70,6 +81,9 @@ struct Header {
     /// The allocation that starts with this header, if the block is on the heap.
     #[cfg(any(feature = "alloc", test))]
     layout: Option<core::alloc::Layout>,
+    /// Only the block's [`Memory`] touches this.
+    #[cfg(all(feature = "sim", feature = "std"))]
+    history: UnsafeCell<History>,
 }
 
 impl Header {
@@ -78,6 +92,8 @@ impl Header {
             leases: AtomicUsize::new(1),
             #[cfg(any(feature = "alloc", test))]
             layout: None,
+            #[cfg(all(feature = "sim", feature = "std"))]
+            history: UnsafeCell::new(History::FRESH),
         }
     }
 }
@@ -111,6 +127,10 @@ impl Drop for Lease {
         let _last = unsafe { (*header).leases.fetch_sub(1, Ordering::AcqRel) } == 1;
         #[cfg(any(feature = "alloc", test))]
         if let (true, Some(layout)) = (_last, layout) {
+            #[cfg(all(feature = "sim", feature = "std"))]
+            if spares::keep(header.cast(), layout) {
+                return;
+            }
             // SAFETY: `Memory::allocate` made this allocation, and no lease on it remains.
             unsafe { alloc::alloc::dealloc(header.cast(), layout) };
         }
@@ -146,6 +166,17 @@ impl Memory {
         let whole = size.saturating_add(size_of::<Header>());
         let layout = core::alloc::Layout::from_size_align(whole, align_of::<Header>());
         let layout = layout.map_err(|_| REFUSED)?;
+        #[cfg(all(feature = "sim", feature = "std"))]
+        if let Some(header) = spares::take(layout).and_then(|it| NonNull::new(it.cast::<Header>()))
+        {
+            // SAFETY: a spare has this layout, a header from its last life, and no other owner.
+            let next = unsafe {
+                let history = (*header.as_ref().history.get()).next_life().into();
+                header.write(Header { layout: Some(layout), history, ..Header::new() });
+                header.add(1).cast()
+            };
+            return Ok(Self { next, remaining: size, lease: Lease(Some(header)) });
+        }
         // SAFETY: the layout includes the header, so its size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc::alloc_zeroed(layout) }).ok_or(REFUSED)?;
         let header = start.cast::<Header>();
@@ -205,6 +236,20 @@ impl Memory {
     pub(super) fn take<T>(&mut self, count: usize) -> (NonNull<T>, Lease) {
         let (start, lease) = self.take_bytes(size_of::<T>().saturating_mul(count), align_of::<T>());
         (start.cast(), lease)
+    }
+
+    /// Makes a region that has just been taken fit for blank values, if its block has been used before.
+    #[cfg(all(feature = "sim", feature = "std"))]
+    pub(super) fn clean<T: Blank>(&mut self, start: NonNull<T>, count: usize) {
+        let Some(header) = self.lease.0 else { return };
+        // SAFETY: the lease keeps the header alive, and a block has one `Memory`. The region is in
+        // the block, and nothing refers to it yet.
+        unsafe {
+            let region = (start.addr().get(), size_of::<T>() * count);
+            if (*header.as_ref().history.get()).note(region, T::NEEDS) {
+                start.write_bytes(0, count);
+            }
+        }
     }
 
     /// Starts the next region on a cache line. It uses up less than [`Self::LINE`] bytes.

@@ -34,6 +34,8 @@ impl<T> FixedVec<T> {
         T: Blank,
     {
         let mut vector = Self::new(memory, len);
+        #[cfg(all(feature = "sim", feature = "std"))]
+        memory.clean(vector.start, len);
         #[cfg(all(test, loom))]
         vector.grow_to(len, T::blank);
         // Sound because a fresh region is zeroed, and `Blank` promises that zeroes are values.

@@ -3,6 +3,8 @@ mod block;
 mod fixed_vec;
 mod inline;
 mod shared;
+#[cfg(all(feature = "sim", feature = "std"))]
+pub(crate) mod spares;
 mod undropped;
 
 pub(crate) use block::{Blank, size_of_array, total};

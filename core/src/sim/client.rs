@@ -3,15 +3,14 @@
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::ops::Range;
 use core::time::Duration;
 
 use super::script::{Reading, Script, Step};
 use super::trace::{Happening, Tracer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::{SocketOptions, Stream};
-use crate::selector::Selector;
 use crate::sys::simulated::{Host, Simulated};
-use crate::sys::{Interest, Trigger};
 use crate::time::Instant;
 
 const CLOSED: Error = Error::new(ErrorKind::Closed, "its script has closed the connection");
@@ -136,6 +135,13 @@ impl Client {
         if self.stream.is_some() && !script.steps.is_empty() {
             let (steps_left, progress) = (self.script.steps.len(), self.progress);
             self.suspended.push(Suspended { steps_left, progress, began: self.step_began });
+            for step in &mut script.steps {
+                if let Step::Send(bytes) | Step::Expect(bytes) = step {
+                    *bytes =
+                        bytes.start + self.script.bytes.len()..bytes.end + self.script.bytes.len();
+                }
+            }
+            self.script.bytes.append(&mut script.bytes);
             script.steps.append(&mut self.script.steps);
             (self.script.steps, self.progress, self.step_began) = (script.steps, 0, now);
             self.script.may_be_cut_off |= script.may_be_cut_off;
@@ -199,21 +205,19 @@ impl Client {
     }
 
     /// Does all that it can now. An error says how the script was let down.
-    pub(super) fn advance(
-        &mut self,
-        selector: &Selector<Simulated>,
-        now: Instant,
-    ) -> Result<(), String> {
+    pub(super) fn advance(&mut self, now: Instant) -> Result<(), String> {
+        let mut has_read = false;
         loop {
-            let Some(step) = self.script.steps.pop_front() else {
-                self.read(now);
-                return Ok(());
-            };
+            let step = self.script.steps.pop_front();
             // A pause has to take effect before the bytes that are there already are read.
-            if !matches!(step, Step::Read(_)) {
+            let is_change = matches!(step, Some(Step::Read(_)));
+            if !is_change && !has_read {
                 self.read(now);
             }
-            match self.attempt(&step, selector, now) {
+            let Some(step) = step else { return Ok(()) };
+            // No time passes here, so only these steps can bring more input.
+            has_read = !is_change && !matches!(step, Step::Connect(_));
+            match self.attempt(&step, now) {
                 Ok(bytes) => self.end_step(step.name(), bytes, now),
                 Err(Halt::NotYet) => {
                     self.script.steps.push_front(step);
@@ -239,15 +243,11 @@ impl Client {
                 Reading::Slowly { bytes, every } => (bytes, every),
                 Reading::Paused => return,
             };
-            let (start, Some(unread)) = (self.received.len(), stream.fd.unread()) else { return };
-            self.received.resize(start + most.min(unread.max(1)), 0);
-            let result = stream.read(&mut self.received[start..]);
-            self.received.truncate(start + result.unwrap_or(0));
-            match result {
+            match stream.fd.take_input(&mut self.received, most) {
                 Ok(0) => self.end = Some(Ok(())),
                 Ok(_) => self.next_read = now + rest,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                Err(error) => self.end = Some(Err(error)),
+                Err(errno) if errno.kind == ErrorKind::WouldBlock => return,
+                Err(errno) => self.end = Some(Err(errno.during("read"))),
             }
         }
     }
@@ -257,24 +257,13 @@ impl Client {
     }
 
     /// Returns how many bytes the step moved, once it is done.
-    fn attempt(
-        &mut self,
-        step: &Step,
-        selector: &Selector<Simulated>,
-        now: Instant,
-    ) -> Result<usize, Halt> {
+    fn attempt(&mut self, step: &Step, now: Instant) -> Result<usize, Halt> {
         match step {
             Step::Connect(address) => {
                 if self.stream.is_none() {
                     let stream =
-                        Stream::connect_with(&self.platform, address, SocketOptions::new())
+                        Stream::connect_with(&self.platform, **address, SocketOptions::new())
                             .map_err(|error| Halt::Lost(format!("{error}")))?;
-                    selector.register(
-                        &stream,
-                        self.number.into(),
-                        Interest::BOTH,
-                        Trigger::Edge,
-                    )?;
                     stream.fd.assign(self.number);
                     self.stream = Some(stream);
                 }
@@ -289,12 +278,13 @@ impl Client {
             Step::Send(bytes) => {
                 self.asked_at.get_or_insert(now);
                 while self.progress < bytes.len() {
-                    self.progress += self.stream()?.write(&bytes[self.progress..])?;
+                    let rest = &self.script.bytes[bytes.start + self.progress..bytes.end];
+                    self.progress += self.stream()?.write(rest)?;
                 }
                 return Ok(bytes.len());
             }
             Step::Expect(bytes) => {
-                self.compare(bytes)?;
+                self.compare(bytes.clone())?;
                 return self.consume(bytes.len(), now);
             }
             Step::Receive(len) => return self.consume(*len, now),
@@ -323,8 +313,8 @@ impl Client {
     }
 
     /// Checks what has arrived of `expected`, so that a wrong byte is found even if no more come.
-    fn compare(&mut self, expected: &[u8]) -> Result<(), Halt> {
-        let got = &self.received[self.consumed..];
+    fn compare(&mut self, expected: Range<usize>) -> Result<(), Halt> {
+        let (expected, got) = (&self.script.bytes[expected], &self.received[self.consumed..]);
         let len = got.len().min(expected.len());
         if got[self.progress..len] != expected[self.progress..len]
             && let Some(at) = (self.progress..len).find(|at| got[*at] != expected[*at])

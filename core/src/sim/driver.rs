@@ -3,49 +3,53 @@
 use alloc::format;
 use alloc::string::ToString;
 use core::cmp::Reverse;
-use core::time::Duration;
 
 use super::failure::{Failure, FailureKind};
 use super::simulation::{Simulation, Thread};
 use crate::error::ErrorKind;
 use crate::sys::simulated::{Pause, Turn};
-use crate::sys::{Event, Poller};
 use crate::time::Instant;
 
 impl Simulation {
     pub(super) fn drive(&mut self, until: Option<Instant>) -> Result<(), Failure> {
-        while self.tick(until)? {}
+        while self.tick(until, true)? {}
         Ok(())
     }
 
-    /// Takes the next step, or moves the clock on. Returns false if the run is over.
+    /// Takes the next step, or moves the clock on. With `is_eager`, that goes on until a thread or a client
+    /// has something to do. Returns false if the run is over.
     #[inline]
-    pub(super) fn tick(&mut self, until: Option<Instant>) -> Result<bool, Failure> {
+    pub(super) fn tick(&mut self, until: Option<Instant>, is_eager: bool) -> Result<bool, Failure> {
         if let Some(failure) = self.verdict.failure() {
             return Err(self.explain(failure.kind(), &failure.to_string()));
         }
         let alarm = self.alarms.peek().map(|Reverse((at, _))| *at);
         let due = Instant::earliest(alarm, self.planned.front().map(|(at, _)| *at));
         let may_end = until.is_none() && self.unfinished_clients == 0 && self.planned.is_empty();
-        let (clients, has_steps) = (self.client_selector.poller.fd(), self.steps_left > 0);
+        let steps_left = &mut self.steps_left;
         let next = self.platform.with(|kernel| {
-            let now = kernel.now();
-            if due.is_some_and(|due| due <= now) || kernel.has_events(clients) {
-                return Next::Outsiders(now);
-            }
-            let next = match kernel.next_turn() {
-                Turn::Step(thread) => {
-                    has_steps.then(|| kernel.begin_step(thread));
-                    return Next::Step(thread);
+            loop {
+                let now = kernel.now();
+                if due.is_some_and(|due| due <= now) || kernel.has_woken_client() {
+                    return Next::Outsiders(now);
                 }
-                Turn::Idle(_) if until.is_some_and(|until| now >= until) => return Next::Over,
-                Turn::Idle(next) => Instant::earliest(Instant::earliest(next, due), until),
-            };
-            match next.filter(|_| !(may_end && kernel.is_at_rest())) {
-                Some(next) => kernel.advance(next),
-                None => return Next::Rest(next),
+                let next = match kernel.next_turn() {
+                    Turn::Step(thread) => {
+                        (*steps_left > 0).then(|| kernel.begin_step(thread));
+                        return Next::Step(thread);
+                    }
+                    Turn::Idle(_) if until.is_some_and(|until| now >= until) => return Next::Over,
+                    Turn::Idle(next) => Instant::earliest(Instant::earliest(next, due), until),
+                };
+                match next.filter(|_| !(may_end && kernel.is_at_rest())) {
+                    Some(next) => kernel.advance(next),
+                    None => return Next::Rest(next),
+                }
+                if !is_eager || *steps_left == 0 {
+                    return Next::Later;
+                }
+                *steps_left -= 1;
             }
-            Next::Later
         });
         match next {
             Next::Outsiders(now) => {
@@ -53,7 +57,7 @@ impl Simulation {
                     self.apply(change)?;
                 }
                 self.serve_clients(now)?;
-                return self.tick(until);
+                return if is_eager { Ok(true) } else { self.tick(until, false) };
             }
             Next::Step(thread) => {
                 return self.count_step().and_then(|()| self.step_thread(thread)).map(|()| true);
@@ -93,11 +97,8 @@ impl Simulation {
         if pause == Pause::Done {
             *body = None;
         }
-        let panicked = self.platform.with(|kernel| {
-            kernel.end_step(pause);
-            kernel.panicked.take()
-        });
-        match (result, panicked) {
+        self.platform.with(|kernel| kernel.end_step(pause));
+        match (result, self.verdict.take_panic()) {
             (Err(error), _) => Err(Failure::new(format!("thread {name:?} failed: {error}"))),
             (_, Some(activity)) => Err(Failure::of(
                 FailureKind::Panic,
@@ -109,7 +110,6 @@ impl Simulation {
 
     /// Lets every client whose socket or alarm calls for it do what it can.
     pub(super) fn serve_clients(&mut self, now: Instant) -> Result<(), Failure> {
-        let mut events = [Event::default(); 8];
         loop {
             while let Some(&alarm @ Reverse((at, number))) = self.alarms.peek()
                 && at <= now
@@ -119,19 +119,17 @@ impl Simulation {
                 }
                 self.advance_client(number, now)?;
             }
-            if !self.platform.with(|kernel| kernel.has_events(self.client_selector.poller.fd())) {
+            let Some(number) = self.platform.with(|kernel| kernel.next_woken_client()) else {
                 return Ok(());
-            }
-            for event in self.client_selector.wait(&mut events, Some(Duration::ZERO))? {
-                self.advance_client(event.token() as u32, now)?;
-            }
+            };
+            self.advance_client(number, now)?;
         }
     }
 
     fn advance_client(&mut self, number: u32, now: Instant) -> Result<(), Failure> {
         let client = &mut self.clients[number as usize];
         let was_finished = client.is_finished();
-        let result = client.advance(&self.client_selector, now);
+        let result = client.advance(now);
         self.unfinished_clients -= usize::from(client.is_finished() && !was_finished);
         self.alarms.extend(client.alarm(now).map(|at| Reverse((at, number))));
         result.map_err(|reason| self.explain(FailureKind::Client, &reason))

@@ -66,7 +66,7 @@ impl Simulation {
             add(&mut self.threads.iter_mut().flat_map(|thread| thread.awaited_replies(false)));
         }
         add(&mut self.platform.with(|kernel| kernel.diagnose_network()).into_iter());
-        lines.extend(self.platform.with(|kernel| kernel.last_error).map(|(activity, error)| {
+        lines.extend(self.verdict.last_error().map(|(activity, error)| {
             format!("the last error on a loop, in {activity:?}: {error}")
         }));
         Failure::of(kind, lines.join("\n  "))

@@ -2,52 +2,19 @@
 
 use alloc::boxed::Box;
 use alloc::format;
-use alloc::string::String;
 use alloc::sync::Arc;
 use core::error::Error;
 use core::fmt::Display;
 use core::future::poll_fn;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::Poll;
 
 use super::failure::{Failure, FailureKind, catch};
 use super::simulation::Simulation;
+use super::verdict::{Aim, Verdict};
 use crate::error::Result;
-use crate::sync::Lock;
 use crate::sys::simulated::Simulated;
 use crate::task::{Runtime, RuntimeConfig};
-
-/// The first goal of a simulation that has failed.
-pub(super) struct Verdict {
-    has_failed: AtomicBool,
-    failure: Lock<Option<Failure>>,
-}
-
-impl Verdict {
-    pub(super) fn new() -> Arc<Self> {
-        Arc::new(Self { has_failed: false.into(), failure: Lock::new(None) })
-    }
-
-    #[inline]
-    pub(super) fn failure(&self) -> Option<Failure> {
-        self.has_failed.load(Relaxed).then(|| self.failure.with(|it| it.clone()))?
-    }
-}
-
-pub(super) struct Aim {
-    /// As a failure names it.
-    pub(super) name: String,
-    /// The process that it belongs to.
-    platform: Simulated,
-    is_settled: AtomicBool,
-}
-
-impl Aim {
-    pub(super) fn is_open(&self) -> bool {
-        !self.is_settled.load(Relaxed) && !self.platform.is_dead()
-    }
-}
 
 /// Something that has to happen before [`Simulation::run`] may return. Give one to a handler, a
 /// completion or a thread that acts as a client.
@@ -80,9 +47,7 @@ impl Goal {
 
     fn fail_as(&self, kind: FailureKind, reason: impl Display) {
         if self.0.is_open() {
-            let failure = Failure::of(kind, format!("{} failed: {reason}", self.0.name));
-            self.1.failure.with(|first| _ = first.get_or_insert(failure));
-            self.1.has_failed.store(true, Relaxed);
+            self.1.fail(Failure::of(kind, format!("{} failed: {reason}", self.0.name)));
             self.reach();
         }
     }

@@ -40,6 +40,7 @@ mod simulation;
 mod snapshot;
 mod sweep;
 mod trace;
+mod verdict;
 mod workers;
 
 pub use client::{Client, ClientId};

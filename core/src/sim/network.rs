@@ -4,25 +4,14 @@ use alloc::boxed::Box;
 use alloc::format;
 use alloc::rc::Rc;
 use alloc::string::String;
-use core::any::Any;
 use core::time::Duration;
 
 use super::failure::Failure;
 use super::incident::{Change, Incident};
-use super::simulation::Simulation;
+use super::simulation::{Boot, Program, Simulation};
 use super::trace::Happening;
 use crate::error::{Error, Result};
 use crate::sys::simulated::{FaultKind, Host, Link};
-
-type Boot = Rc<dyn Fn(&mut Simulation) -> Result<Box<dyn Any>>>;
-
-/// What a host runs.
-#[derive(Default)]
-pub(super) struct Program {
-    boot: Option<Boot>,
-    /// What `boot` has returned, for as long as its process lives.
-    kept: Option<Box<dyn Any>>,
-}
 
 impl Simulation {
     /// Adds a host, and calls `boot` to start its program. It is called again each time that the host

@@ -1,16 +1,19 @@
 //! What a simulated client is to do.
 
+use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
+use core::ops::Range;
 use core::time::Duration;
 
 use crate::address::Address;
 
 #[derive(Clone, Debug)]
 pub(super) enum Step {
-    Connect(Address),
-    Send(Vec<u8>),
-    Expect(Vec<u8>),
+    Connect(Box<Address>),
+    /// These two are ranges of the script's bytes.
+    Send(Range<usize>),
+    Expect(Range<usize>),
     Receive(usize),
     ExpectEnd,
     AwaitEnd,
@@ -78,27 +81,36 @@ impl Step {
 #[must_use]
 pub struct Script {
     pub(super) steps: VecDeque<Step>,
+    pub(super) bytes: Vec<u8>,
     pub(super) may_be_cut_off: bool,
 }
 
 impl Script {
     pub(super) fn empty() -> Self {
-        Self { steps: VecDeque::new(), may_be_cut_off: false }
+        Self { steps: VecDeque::new(), bytes: Vec::new(), may_be_cut_off: false }
     }
 
     /// Makes a script that starts by connecting to `address`.
     pub fn connect(address: Address) -> Self {
-        Self::empty().then(Step::Connect(address))
+        Self::empty().then(Step::Connect(address.into()))
     }
 
     /// Makes a script that waits for `delay`, and then connects to `address`.
     pub fn connect_after(delay: Duration, address: Address) -> Self {
-        Self::empty().sleep(delay).then(Step::Connect(address))
+        Self::empty().sleep(delay).then(Step::Connect(address.into()))
     }
 
+    #[inline]
     fn then(mut self, step: Step) -> Self {
         self.steps.push_back(step);
         self
+    }
+
+    #[inline]
+    fn with_bytes(mut self, step: fn(Range<usize>) -> Step, bytes: &[u8]) -> Self {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(bytes);
+        self.then(step(start..start + bytes.len()))
     }
 
     /// Lets the server refuse, end or reset the connection at any step. The client then
@@ -109,12 +121,12 @@ impl Script {
 
     /// Writes all of `bytes`, waiting for room if need be.
     pub fn send(self, bytes: impl AsRef<[u8]>) -> Self {
-        self.then(Step::Send(bytes.as_ref().to_vec()))
+        self.with_bytes(Step::Send, bytes.as_ref())
     }
 
     /// Waits for the next bytes to be exactly these.
     pub fn expect(self, bytes: impl AsRef<[u8]>) -> Self {
-        self.then(Step::Expect(bytes.as_ref().to_vec()))
+        self.with_bytes(Step::Expect, bytes.as_ref())
     }
 
     /// Waits for the next `len` bytes, whatever they are.

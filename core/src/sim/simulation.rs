@@ -7,6 +7,7 @@ use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::any::Any;
 use core::cell::Cell;
 use core::cmp::Reverse;
 use core::fmt;
@@ -17,19 +18,17 @@ use core::time::Duration;
 use super::body::Body;
 use super::client::{Client, ClientId};
 use super::failure::Failure;
-use super::goal::{Aim, Verdict};
 use super::incident::Change;
-use super::network::Program;
 use super::script::Script;
 use super::snapshot::{Role, Snapshot, ThreadState};
 use super::trace::{Record, Trace, Tracer};
+use super::verdict::{Aim, Verdict};
 use crate::address::{Address, ToAddress};
 use crate::channel::{ChannelConfig, Handler};
 use crate::error::Result;
 use crate::event_loop::{Builder, EventLoop, Handle, Service};
 use crate::net::{Listener, SocketOptions};
 use crate::observe::{Observation, Observer};
-use crate::selector::{Selector, WakerKind};
 use crate::server::{Listeners, Plan, Server, ServerHandle};
 use crate::sys::simulated::{Fault, Host, Pause, Random, SimConfig, Simulated};
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig};
@@ -56,6 +55,16 @@ impl Drop for Thread {
     fn drop(&mut self) {
         self.abandon();
     }
+}
+
+pub(super) type Boot = Rc<dyn Fn(&mut Simulation) -> Result<Box<dyn Any>>>;
+
+/// What a host runs.
+#[derive(Default)]
+pub(super) struct Program {
+    pub(super) boot: Option<Boot>,
+    /// What `boot` has returned, for as long as its process lives.
+    pub(super) kept: Option<Box<dyn Any>>,
 }
 
 /// Reports to the trace, and then to a server's own observer.
@@ -96,7 +105,6 @@ pub struct Simulation {
     pub(super) programs: Vec<Program>,
     pub(super) clients: Vec<Client>,
     pub(super) unfinished_clients: usize,
-    pub(super) client_selector: Selector<Simulated>,
     /// When each client next has something to do. One alarm may be there several times.
     pub(super) alarms: BinaryHeap<Reverse<(Instant, u32)>>,
     /// Some may have been settled.
@@ -136,8 +144,6 @@ impl Simulation {
             (Random::new(kernel.config.seed).branch(0), kernel.config.step_limit)
         });
         Self {
-            client_selector: Selector::new_with(platform.peers(), WakerKind::Native)
-                .expect("peers have no limit"),
             platform: platform.clone(),
             workload,
             threads: Vec::new(),
@@ -163,7 +169,11 @@ impl Simulation {
     }
 
     fn tracer(&self) -> Tracer {
-        Tracer { platform: self.platform(), is_traced: self.is_traced }
+        Tracer {
+            platform: self.platform(),
+            is_traced: self.is_traced,
+            verdict: self.verdict.clone(),
+        }
     }
 
     /// Returns a random stream for the test's own data. It depends on the seed alone, so the data
@@ -311,7 +321,7 @@ impl Simulation {
     /// Starts a simulated thread that calls `step` over and over. Threads are numbered from zero.
     ///
     /// No other thread runs during a step. If `step` returns `WouldBlock`, that only ends the step.
-    /// So `?` on a [`Selector::wait`] parks the thread until there is an event, and `?` on a read
+    /// So `?` on a [`Selector::wait`](crate::Selector::wait) parks the thread until there is an event, and `?` on a read
     /// makes it spin. Any other error fails the run.
     pub fn spawn(&mut self, name: &str, step: impl FnMut() -> Result<Pause> + 'static) {
         self.spawn_body(name, Box::new(step));
@@ -392,7 +402,7 @@ impl Simulation {
     ///
     /// Repeating it gives the trace that [`Self::run_for`] gives, and it fails as that does.
     pub fn step(&mut self, until: Duration) -> Result<bool, Failure> {
-        let goes_on = self.tick(Some(Instant::ZERO + until))?;
+        let goes_on = self.tick(Some(Instant::ZERO + until), false)?;
         self.serve_clients(self.platform.now()).map(|()| goes_on)
     }
 

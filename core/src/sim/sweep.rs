@@ -83,6 +83,8 @@ pub fn sweep(
     seeds: Range<u64>,
     mut test: impl FnMut(&mut Simulation) -> Result<(), Failure>,
 ) -> Result<(), SweepFailure> {
+    #[cfg(feature = "std")]
+    let _recycling = crate::memory::spares::Recycling::begin();
     // Only unwinding can take a test back to its start.
     let mut is_trace_wanted = !cfg!(all(feature = "std", panic = "unwind"));
     let (mut is_first, steps) = (true, Cell::new(0));

@@ -2,12 +2,14 @@
 
 use alloc::boxed::Box;
 use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt::{self, Write};
 use core::panic::Location;
 use core::time::Duration;
 
 use super::incident::Change;
+use super::verdict::Verdict;
 use crate::error::ErrorKind;
 use crate::observe::{Observation, Observer};
 use crate::sys::simulated::{Entry, Fault, Host, Kernel, Logged, Simulated};
@@ -173,29 +175,23 @@ impl fmt::Display for Record {
 pub struct Tracer {
     pub(super) platform: Simulated,
     pub(super) is_traced: bool,
+    pub(super) verdict: Arc<Verdict>,
 }
 
 impl Observer for Tracer {
     #[inline]
     #[track_caller]
     fn observe(&mut self, observation: Observation) {
-        if !self.is_traced
-            && !matches!(observation, Observation::Started { .. } | Observation::Failed(..))
-        {
-            return;
+        if let Observation::Failed(activity, error) = observation {
+            self.verdict.note_error(activity, error);
         }
-        self.platform.with(|kernel| {
-            Happening::Loop(observation).record(kernel, kernel.now());
-            match observation {
-                Observation::Started { .. } => kernel.spend(kernel.config.callback_time),
-                Observation::Failed(activity, error) => {
-                    kernel.last_error = Some((activity, error));
-                    let panicked = (error.kind() == ErrorKind::Panicked).then_some(activity);
-                    kernel.panicked = kernel.panicked.or(panicked);
-                }
-                _ => {}
-            }
-        });
+        let is_start = matches!(observation, Observation::Started { .. });
+        if self.is_traced || is_start {
+            self.platform.with(|kernel| {
+                Happening::Loop(observation).record(kernel, kernel.now());
+                is_start.then(|| kernel.spend(kernel.config.callback_time));
+            });
+        }
     }
 }
 

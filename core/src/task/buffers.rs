@@ -11,6 +11,9 @@ use crate::sys::Outcome;
 
 // SAFETY: a cell has the representation of its integer.
 unsafe impl Blank for Cell<u8> {
+    #[cfg(all(feature = "sim", feature = "std"))]
+    const NEEDS: crate::memory::spares::Needs = crate::memory::spares::Needs::Bytes;
+
     #[cfg(all(test, loom))]
     fn blank() -> Self {
         Self::new(0)

@@ -21,12 +21,13 @@ pub enum Contestant {
     Jdk,
     Timerfd,
     Pread,
+    Turmoil,
 }
 
 use Contestant::*;
 
 /// Those that `--peers` chooses among.
-pub const PEERS: [Contestant; 15] = [
+pub const PEERS: [Contestant; 16] = [
     BareloopLevel,
     BareloopAsync,
     Epoll,
@@ -42,6 +43,7 @@ pub const PEERS: [Contestant; 15] = [
     Jdk,
     Timerfd,
     Pread,
+    Turmoil,
 ];
 
 pub const ECHOES: [Contestant; 9] =
@@ -72,6 +74,7 @@ impl Contestant {
             Jdk => "jdk",
             Timerfd => "timerfd",
             Pread => "pread",
+            Turmoil => "turmoil",
         }
     }
 
@@ -96,7 +99,7 @@ impl Contestant {
                 Ok(server)
             }
             Netty => programs::netty(),
-            Hyper | Redis | Nginx | Haproxy | Jdk | Timerfd | Pread => {
+            Hyper | Redis | Nginx | Haproxy | Jdk | Timerfd | Pread | Turmoil => {
                 unreachable!("{self:?} is in no such row")
             }
         }

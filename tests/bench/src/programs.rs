@@ -85,6 +85,10 @@ pub fn rust(name: &str) -> Program {
     cargo("contestants/Cargo.toml", name)
 }
 
+pub fn simulators() -> Program {
+    cargo("simulators/Cargo.toml", "seeds")
+}
+
 fn compile_c(name: &str, libraries: &[&str]) -> Program {
     let (file, binary) = (source(&format!("contestants/c/{name}.c")), build_folder().join(name));
     let compile = with(vec![], &["cc", "-O2", &text(&file), "-o", &text(&binary)]);

@@ -43,8 +43,8 @@ fn the_memory_formula_is_within_two_percent() {
         );
         let runtime = RuntimeConfig::new().max_spawned(a).max_sockets(b).max_sleeps(c);
         close(
-            "22,600 + max_spawned × (216 + future_size) + 132 × max_sockets + 60 × max_sleeps",
-            22_600 + a * (216 + 64) + 132 * b + 60 * c,
+            "22,600 + max_spawned × (228 + future_size) + 140 × max_sockets + 60 × max_sleeps",
+            22_600 + a * (228 + 64) + 140 * b + 60 * c,
             runtime.future_size::<64>().memory_size::<Native>(),
         );
         close(

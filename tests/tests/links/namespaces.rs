@@ -93,7 +93,7 @@ impl Network {
                 ["one", "other"].map(|name| folder.path().join(name).display().to_string());
             for (end, socket) in ends.iter().zip([&one, &other]) {
                 delay_line.push(end.start(&format!(
-                    "command -v vde_switch >/dev/null; vde_switch --nostdin --sock '{socket}' --tap wire >/dev/null &
+                    "command -v vde_switch >/dev/null; sleep inf | vde_switch --sock '{socket}' --tap wire >/dev/null &
                     until [ -S '{socket}/ctl' ] && ip link show wire >/dev/null 2>&1; do kill -0 $!; sleep 0.01; done; echo"
                 )));
             }

@@ -4,6 +4,7 @@ mod every_api;
 mod faults;
 mod inspection;
 mod model;
+mod network;
 mod output;
 mod reports;
 mod shutdown;

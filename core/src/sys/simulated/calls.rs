@@ -5,9 +5,9 @@ use core::ffi::CStr;
 use core::panic::Location;
 
 use super::faults::FaultKind;
-use super::hosts::Process;
+use super::ids::{Id, Process};
 use super::kernel::Kernel;
-use super::objects::{Datagram, Id, Object};
+use super::objects::{Datagram, Object};
 use super::poll::Cause;
 use super::poller_calls::AnyPoller;
 use super::{Backend, Fd, Simulated};
@@ -38,7 +38,7 @@ impl Kernel {
             }
             Object::PipeReader(pipe) => self.notify(pipe.writer, Cause::Change),
             Object::PipeWriter { reader } => self.notify(reader, Cause::Change),
-            Object::TimerFd { pending: Some(due), .. } => self.unschedule(due),
+            Object::TimerFd { pending: Some(due), .. } => _ = self.agenda.remove(due),
             Object::Poller(poller) => {
                 poller.keys.into_iter().for_each(|key| _ = self.remove_watch(id, key))
             }

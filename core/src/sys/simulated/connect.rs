@@ -6,11 +6,12 @@ use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use core::time::Duration;
 
 use super::config::Backend;
-use super::hosts::{Host, Process, Route};
+use super::hosts::{Route, concrete};
+use super::ids::{Host, Id, Process};
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
-use super::objects::{Arrival, Id, Listening, Object, Segment, Socket, Stream};
+use super::objects::{Arrival, Listening, Object, Segment, Socket, Stream};
 use super::poll::Cause;
-use super::tcp::{SYN_RETRIES, Tcp};
+use super::tcp_state::{SYN_RETRIES, Tcp};
 use crate::address::{Address, UnixPath};
 use crate::error::ErrorKind;
 use crate::sys::{Credentials, Errno, Outcome, Setting};
@@ -34,19 +35,6 @@ fn reaches(target: &Address, socket: &Socket) -> bool {
 
 fn port_of(address: &Address) -> u16 {
     address.ip().map_or(0, |ip| ip.port())
-}
-
-/// A host's name for itself is loopback.
-pub(super) fn concrete(address: Address) -> Address {
-    match address.ip() {
-        Some(SocketAddr::V4(ip)) if ip.ip().is_unspecified() => {
-            SocketAddr::from((Ipv4Addr::LOCALHOST, ip.port())).into()
-        }
-        Some(SocketAddr::V6(ip)) if ip.ip().is_unspecified() => {
-            SocketAddr::from((Ipv6Addr::LOCALHOST, ip.port())).into()
-        }
-        _ => address,
-    }
 }
 
 impl Kernel {

@@ -2,11 +2,11 @@
 
 use core::time::Duration;
 
-use super::connect::concrete;
 use super::faults::FaultKind;
-use super::hosts::Route;
+use super::hosts::{Route, concrete};
+use super::ids::Id;
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
-use super::objects::{Arrival, Datagram, Id, Object, Packet, Socket};
+use super::objects::{Arrival, Datagram, Object, Packet, Socket};
 use super::poll::Cause;
 use crate::address::Address;
 use crate::error::ErrorKind;

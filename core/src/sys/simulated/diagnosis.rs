@@ -6,9 +6,9 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
-use super::hosts::{Host, Process};
+use super::ids::{Host, Id, Process};
 use super::kernel::Kernel;
-use super::objects::{Id, Object, Phase, Watch};
+use super::objects::{Object, Phase, Watch};
 use crate::sys::{Event, Trigger};
 use crate::time::Instant;
 
@@ -93,7 +93,7 @@ impl Kernel {
 
     /// One sentence for each descriptor of any host that has work waiting.
     pub(crate) fn diagnose(&self) -> Vec<String> {
-        let of_host = |(host, machine): (u32, &super::hosts::Machine)| {
+        let of_host = |(host, machine): (u32, &super::kernel::Machine)| {
             let place = self.place(Host(host));
             self.diagnose_process(machine.process).into_iter().map(move |it| format!("{place}{it}"))
         };

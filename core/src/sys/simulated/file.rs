@@ -3,9 +3,9 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::hosts::Host;
+use super::ids::{Host, Id};
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
-use super::objects::{File, Id, Object};
+use super::objects::{File, Object};
 use crate::error::ErrorKind;
 use crate::sys::{Access, Errno, Outcome};
 

@@ -3,91 +3,18 @@
 //! Invariant: a process that has died stays dead, so every call that its leftovers make fails. A
 //! host that starts again gets a new one.
 
-use alloc::collections::{BTreeMap, BTreeSet};
-use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use super::kernel::{INVALID, Kernel};
-use super::objects::{Id, Object, Socket};
+use super::ids::{FIRST_IPV4, FIRST_IPV6, Host, Id, Process};
+use super::kernel::{INVALID, Kernel, Machine, ProcessState};
+use super::objects::{Object, Socket};
 use crate::address::Address;
 use crate::error::ErrorKind;
 use crate::sys::{Errno, Outcome};
-use crate::time::Instant;
 
 /// 0, 1 and 2 are taken, as they are in a real process.
 const FIRST_DESCRIPTOR: usize = 3;
-
-const FIRST_IPV4: u32 = Ipv4Addr::new(10, 77, 0, 1).to_bits();
-const FIRST_IPV6: u128 = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 1).to_bits();
-
-/// A simulated machine, with addresses, descriptors, cores and files of its own. Get one from
-/// [`Simulation::host`](crate::sim::Simulation::host).
-#[derive(Clone, Copy, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Host(pub(crate) u32);
-
-impl Host {
-    /// The machine that every simulation starts with. What is not put on another host runs here.
-    pub const MAIN: Self = Self(0);
-
-    /// Returns its IPv4 address. The main host has 10.77.0.1, and the others follow in order.
-    pub const fn ipv4(self) -> Ipv4Addr {
-        Ipv4Addr::from_bits(FIRST_IPV4 + self.0)
-    }
-
-    /// Returns its IPv6 address. The main host has `fd77::1`, and the others follow in order.
-    pub const fn ipv6(self) -> Ipv6Addr {
-        Ipv6Addr::from_bits(FIRST_IPV6 + self.0 as u128)
-    }
-
-    /// Returns its IPv4 address with `port`.
-    pub fn address(self, port: u16) -> Address {
-        SocketAddr::from((self.ipv4(), port)).into()
-    }
-}
-
-/// Whose descriptor table a call uses.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Process(pub(super) u32);
-
-impl Process {
-    /// The main host's first process.
-    pub(super) const SERVER: Self = Self(0);
-    /// The scripted clients of every host. They have no limit, costs or faults.
-    pub(super) const PEERS: Self = Self(1);
-}
-
-#[derive(Default)]
-pub(super) struct ProcessState {
-    table: Vec<Option<Id>>,
-    /// No earlier place in the table is free.
-    first_vacant: usize,
-    pub(super) descriptor_limit: u32,
-    pub(super) is_dead: bool,
-    /// For each route: its signals, and the pipe that they are written to.
-    pub(super) signal_routes: BTreeMap<i32, (u8, Id)>,
-}
-
-#[derive(Default)]
-pub(super) struct Machine {
-    pub(super) name: String,
-    pub(super) process: Process,
-    pub(super) is_off: bool,
-    /// The threads of its process.
-    pub(super) threads: Vec<usize>,
-    /// For each core that has been used: when it is free, or `None` while a thread has it.
-    pub(super) cores: Vec<Option<Instant>>,
-    /// When its threads next have to be looked at.
-    pub(super) due: Option<Instant>,
-    /// At the last look, some thread of it was neither parked nor done.
-    pub(super) is_busy: bool,
-    /// The sockets that hold an address, by their port. That of a Unix socket is zero.
-    pub(super) bound: BTreeSet<(u16, Id)>,
-    pub(super) last_port: u16,
-    pub(super) paths: BTreeMap<Vec<u8>, Id>,
-    /// The paths that Unix sockets have been bound to. They outlast their sockets.
-    pub(super) socket_files: BTreeSet<Vec<u8>>,
-}
 
 /// Where a packet goes.
 #[derive(Clone, Copy, PartialEq)]
@@ -96,6 +23,19 @@ pub(super) enum Route {
     To(Host),
     /// No host has that address.
     Nowhere,
+}
+
+/// A host's name for itself is loopback.
+pub(super) fn concrete(address: Address) -> Address {
+    match address.ip() {
+        Some(SocketAddr::V4(ip)) if ip.ip().is_unspecified() => {
+            SocketAddr::from((Ipv4Addr::LOCALHOST, ip.port())).into()
+        }
+        Some(SocketAddr::V6(ip)) if ip.ip().is_unspecified() => {
+            SocketAddr::from((Ipv6Addr::LOCALHOST, ip.port())).into()
+        }
+        _ => address,
+    }
 }
 
 impl Kernel {
@@ -196,7 +136,7 @@ impl Kernel {
                 IpAddr::V6(_) => socket.host.ipv6().into(),
             });
         }
-        let source = super::connect::concrete(local.into());
+        let source = concrete(local.into());
         (is_local || !local.ip().is_loopback()).then_some(source).ok_or(INVALID)
     }
 

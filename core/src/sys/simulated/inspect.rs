@@ -3,9 +3,9 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::hosts::Process;
+use super::ids::{Id, Process};
 use super::kernel::Kernel;
-use super::objects::{Id, Object, Scope, Watch};
+use super::objects::{Object, Scope, Watch};
 use crate::sys::{Event, Interest, Trigger};
 use crate::time::Instant;
 

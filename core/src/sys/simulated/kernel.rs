@@ -3,7 +3,7 @@
 //! Invariant: an object's id is never reused, so a late segment for a dead socket finds nothing.
 
 use alloc::boxed::Box;
-use alloc::collections::{BTreeMap, BinaryHeap};
+use alloc::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::any::Any;
@@ -12,15 +12,15 @@ use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use core::panic::Location;
 use core::time::Duration;
 
+use super::agenda::Agenda;
 use super::config::SimConfig;
 use super::faults::{Fault, FaultKind, KINDS};
 use super::habits::Habits;
-use super::hosts::{Host, Machine, ProcessState};
+use super::ids::{Due, Host, Id, Process};
 use super::link::Wire;
-use super::objects::{Arrival, Due, Id, Object, Watch};
+use super::objects::{Arrival, Object, Watch};
 use super::random::Random;
-use crate::error::{Error, ErrorKind};
-use crate::observe::Activity;
+use crate::error::ErrorKind;
 use crate::sys::{Errno, Outcome};
 use crate::time::Instant;
 
@@ -29,6 +29,38 @@ pub(super) const WOULD_BLOCK: Errno = Errno::new(ErrorKind::WouldBlock);
 
 /// The line of source that has entered the kernel.
 pub(crate) type Caller = Option<&'static Location<'static>>;
+
+#[derive(Default)]
+pub(super) struct ProcessState {
+    pub(super) table: Vec<Option<Id>>,
+    /// No earlier place in the table is free.
+    pub(super) first_vacant: usize,
+    pub(super) descriptor_limit: u32,
+    pub(super) is_dead: bool,
+    /// For each route: its signals, and the pipe that they are written to.
+    pub(super) signal_routes: BTreeMap<i32, (u8, Id)>,
+}
+
+#[derive(Default)]
+pub(super) struct Machine {
+    pub(super) name: String,
+    pub(super) process: Process,
+    pub(super) is_off: bool,
+    /// The threads of its process.
+    pub(super) threads: Vec<usize>,
+    /// For each core that has been used: when it is free, or `None` while a thread has it.
+    pub(super) cores: Vec<Option<Instant>>,
+    /// When its threads next have to be looked at.
+    pub(super) due: Option<Instant>,
+    /// At the last look, some thread of it was neither parked nor done.
+    pub(super) is_busy: bool,
+    /// The sockets that hold an address, by their port. That of a Unix socket is zero.
+    pub(super) bound: BTreeSet<(u16, Id)>,
+    pub(super) last_port: u16,
+    pub(super) paths: BTreeMap<Vec<u8>, Id>,
+    /// The paths that Unix sockets have been bound to. They outlast their sockets.
+    pub(super) socket_files: BTreeSet<Vec<u8>>,
+}
 
 pub(super) struct Slot {
     object: Object,
@@ -125,9 +157,6 @@ pub(crate) struct Kernel {
     pub(super) forced_faults: Vec<FaultKind>,
     /// Whether a simulation runs it.
     pub(crate) is_driven: bool,
-    /// The last error on any loop, and whether a callback has panicked since a simulation last looked.
-    pub(crate) last_error: Option<(Activity, Error)>,
-    pub(crate) panicked: Option<Activity>,
     pub(super) threads: Vec<Thread>,
     pub(super) running: Option<Running>,
     /// No step and no arrival is earlier than this.
@@ -143,10 +172,11 @@ pub(crate) struct Kernel {
     pub(super) names: BTreeMap<String, Vec<IpAddr>>,
     /// The children that have yet to be reaped.
     pub(super) children: BTreeMap<u32, Id>,
-    agenda: BTreeMap<Due, (Id, Arrival)>,
-    /// How much of the agenda is not a timer.
-    traffic: usize,
-    scheduled: u64,
+    pub(super) agenda: Agenda,
+    /// The scripted clients whose stream has had an event, each with that stream.
+    pub(super) woken_clients: VecDeque<(u32, Id)>,
+    /// Empty buffers, which streams trade for full ones.
+    pub(super) spare_buffers: Vec<VecDeque<u8>>,
 }
 
 impl Kernel {
@@ -155,7 +185,8 @@ impl Kernel {
         let names = [("localhost".into(), loopback.into())].into();
         config.script.iter_mut().for_each(|script| script.sort_unstable_by_key(Fault::name));
         let machines = alloc::vec![Machine { name: "main".into(), ..Machine::default() }];
-        let mut kernel = Self { config, names, machines, ..Self::default() };
+        let mut kernel =
+            Self { config, names, machines, slots: Vec::with_capacity(16), ..Self::default() };
         kernel.add_process(kernel.config.descriptor_limit);
         kernel.add_process(u32::MAX);
         kernel
@@ -179,25 +210,35 @@ impl Kernel {
     }
 
     /// Takes one chance of a fault, and returns its amount, from 1 to `most`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fault(&mut self, kind: FaultKind, most: usize) -> Option<usize> {
         self.fault_at(kind, most, 0)
     }
 
     /// As [`Self::fault`], for one that also happens at so many `millionths` of its chances.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fault_at(
         &mut self,
         kind: FaultKind,
         most: usize,
         millionths: u32,
     ) -> Option<usize> {
+        if millionths == 0 && !self.may_happen(kind) {
+            self.fault_chances[kind as usize] += u64::from(most > 0);
+            return None;
+        }
         let mut drawn = (most > 0).then(|| self.draw_fault(kind, millionths))??;
         Some(self.settle_fault(kind, &mut drawn, most))
     }
 
-    /// Takes one chance of a fault. If it happens, its amount has yet to be settled.
     #[inline]
+    pub(super) fn may_happen(&self, kind: FaultKind) -> bool {
+        self.config.faults.0[kind as usize] > 0
+            || self.config.script.is_some()
+            || !self.forced_faults.is_empty()
+    }
+
+    /// Takes one chance of a fault. If it happens, its amount has yet to be settled.
     pub(super) fn draw_fault(&mut self, kind: FaultKind, millionths: u32) -> Option<Drawn> {
         let (chance, rate) =
             (self.fault_chances[kind as usize], self.config.faults.0[kind as usize]);
@@ -264,24 +305,9 @@ impl Kernel {
         Id(self.slots.len() - 1)
     }
 
+    #[inline]
     pub(super) fn schedule(&mut self, at: Instant, id: Id, arrival: Arrival) -> Due {
-        self.scheduled += 1;
-        self.traffic += usize::from(arrival.is_traffic());
-        self.agenda.insert((at, self.scheduled), (id, arrival));
-        (at, self.scheduled)
-    }
-
-    pub(super) fn unschedule(&mut self, due: Due) {
-        let removed = self.agenda.remove(&due);
-        self.traffic -= usize::from(removed.is_some_and(|(_, arrival)| arrival.is_traffic()));
-    }
-
-    /// Takes the first arrival off the agenda, if that is due by `until`.
-    pub(super) fn pop_arrival(&mut self, until: Instant) -> Option<(Instant, Id, Arrival)> {
-        let entry = self.agenda.first_entry().filter(|entry| entry.key().0 <= until)?;
-        let ((at, _), (id, arrival)) = entry.remove_entry();
-        self.traffic -= usize::from(arrival.is_traffic());
-        Some((at, id, arrival))
+        self.agenda.insert(at, id, arrival)
     }
 
     pub(super) fn set_timer(&mut self, id: Id, deadline: Option<Instant>) {
@@ -289,17 +315,18 @@ impl Kernel {
             deadline.map(|deadline| self.schedule(deadline.max(self.now()), id, Arrival::Expiry));
         let old = core::mem::replace(self.object(id), Object::TimerFd { expired: false, pending });
         if let Object::TimerFd { pending: Some(due), .. } = old {
-            self.unschedule(due);
+            self.agenda.remove(due);
         }
     }
 
-    pub(super) fn next_arrival(&self) -> Option<Instant> {
-        self.agenda.first_key_value().map(|(due, _)| due.0)
+    pub(crate) fn has_woken_client(&self) -> bool {
+        !self.woken_clients.is_empty()
     }
 
-    /// Whether anything but a timer is on its way.
-    pub(super) fn has_traffic(&self) -> bool {
-        self.traffic > 0
+    pub(crate) fn next_woken_client(&mut self) -> Option<u32> {
+        let (client, id) = self.woken_clients.pop_front()?;
+        _ = self.stream(id).map(|stream| stream.is_client_woken = false);
+        Some(client)
     }
 
     /// The delay of one trip across the network.

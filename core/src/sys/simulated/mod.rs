@@ -6,6 +6,7 @@
 //! `calls` is the syscall boundary, where costs, faults and the trace are applied. Behind it,
 //! `objects` is the data, `kernel` holds the tables, and each other file is one behaviour on them.
 
+mod agenda;
 mod calls;
 mod config;
 mod connect;
@@ -15,6 +16,7 @@ mod faults;
 mod file;
 mod habits;
 mod hosts;
+mod ids;
 mod inspect;
 mod kernel;
 mod link;
@@ -27,7 +29,9 @@ mod process;
 mod random;
 mod stream;
 mod tcp;
+mod tcp_state;
 mod threads;
+mod wires;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -41,8 +45,8 @@ use core::time::Duration;
 pub use config::{Backend, Congestion, SimConfig};
 pub(crate) use diagnosis::Span;
 pub use faults::{Fault, FaultKind, Faults};
-pub use hosts::Host;
-use hosts::Process;
+pub use ids::Host;
+use ids::Process;
 pub use inspect::{DescriptorState, WatchState};
 pub(crate) use kernel::{Entry, Kernel, Logged};
 pub use link::Link;
@@ -225,15 +229,16 @@ impl Fd {
         self.platform.with(|kernel| kernel.stream(self.id(kernel)?).map(action)).ok()
     }
 
-    /// How many bytes a stream holds, as `FIONREAD` says, or `None` if a read would block.
-    pub(crate) fn unread(&self) -> Option<usize> {
-        let unread = |it: &mut Stream| {
-            (it.readiness() & super::Event::READABLE != 0).then_some(it.inbox.len())
-        };
-        self.with_stream(unread).unwrap_or(Some(0))
+    /// Appends up to `most` bytes of a stream to `bytes`, at no cost and with no record.
+    pub(crate) fn take_input(&self, bytes: &mut Vec<u8>, most: usize) -> super::Outcome<usize> {
+        self.platform.with(|kernel| {
+            let (id, start) = (self.id(kernel)?, bytes.len());
+            bytes.resize(start + most.min(kernel.stream(id)?.inbox.len()), 0);
+            kernel.receive(id, &mut bytes[start..])
+        })
     }
 
-    /// Notes that this stream is a scripted client's.
+    /// Notes that this stream is a scripted client's, which is then [woken](Kernel::woken_clients) by its events.
     pub(crate) fn assign(&self, client: u32) {
         self.with_stream(|stream| stream.client = Some(client));
     }
@@ -241,13 +246,6 @@ impl Fd {
     /// Whether a fault has cut this stream's connection.
     pub(crate) fn is_sabotaged(&self) -> bool {
         self.with_stream(|stream| stream.sabotaged).unwrap_or(false)
-    }
-}
-
-impl Kernel {
-    /// Whether a wait on this poller might find anything.
-    pub(crate) fn has_events(&mut self, poller: &Fd) -> bool {
-        poller.id(self).and_then(|id| self.poller(id)).is_ok_and(|poller| !poller.queue.is_empty())
     }
 }
 

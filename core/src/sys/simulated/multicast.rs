@@ -5,8 +5,9 @@ use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr};
 
 use super::config::Backend;
+use super::ids::Id;
 use super::kernel::{INVALID, Kernel};
-use super::objects::{Id, Object};
+use super::objects::Object;
 use crate::address::Address;
 use crate::error::ErrorKind;
 use crate::sys::{DatagramOption, Errno, Outcome};

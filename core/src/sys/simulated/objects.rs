@@ -7,8 +7,8 @@ use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::net::IpAddr;
 
-use super::hosts::Host;
-use super::tcp::{Frame, Tcp};
+use super::ids::{Due, Host, Id};
+use super::tcp_state::{Frame, Tcp};
 use crate::address::Address;
 use crate::error::ErrorKind;
 use crate::sys::{Event, Exit, Interest, Trigger};
@@ -16,9 +16,6 @@ use crate::time::Instant;
 
 /// A readiness bit that epoll lacks: no more can be written. Only kqueue reports it.
 pub(super) const WRITE_CLOSED: u32 = 1 << 20;
-
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(super) struct Id(pub(super) usize);
 
 pub(super) enum Object {
     Gone,
@@ -43,9 +40,6 @@ pub(super) enum Object {
     Process(Option<Exit>),
     Poller(Poller),
 }
-
-/// When something happens, and its place among those at the same time.
-pub(super) type Due = (Instant, u64);
 
 pub(super) enum Arrival {
     Segment(Segment),
@@ -100,7 +94,7 @@ pub(super) struct Listening {
 pub(super) enum Segment {
     Established,
     Refused(ErrorKind),
-    Data(Vec<u8>),
+    Data(VecDeque<u8>),
     Fin,
     Reset,
     /// A Unix socket's peer has closed, with or without input unread.
@@ -145,6 +139,7 @@ pub(super) struct Stream {
     pub(super) sabotaged: bool,
     /// The scripted client that it belongs to.
     pub(super) client: Option<u32>,
+    pub(super) is_client_woken: bool,
     /// This end has connected, and was not accepted.
     pub(super) is_outbound: bool,
     /// Nothing has arrived since it connected or last sent.
@@ -171,6 +166,7 @@ impl Stream {
             orphan: false,
             sabotaged: false,
             client: None,
+            is_client_woken: false,
             is_outbound: true,
             is_unanswered: true,
             tcp: None,

@@ -3,8 +3,9 @@
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
+use super::ids::Id;
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
-use super::objects::{Id, Object, Pipe};
+use super::objects::{Object, Pipe};
 use super::poll::Cause;
 use crate::error::ErrorKind;
 use crate::sys::{Errno, Outcome};
@@ -15,8 +16,14 @@ pub(super) fn drain_into(queue: &mut VecDeque<u8>, buffer: &mut [u8]) -> usize {
     let len = buffer.len().min(queue.len());
     let split = len.min(front.len());
     buffer[..split].copy_from_slice(&front[..split]);
-    buffer[split..len].copy_from_slice(&back[..len - split]);
-    queue.drain(..len);
+    if split < len {
+        buffer[split..len].copy_from_slice(&back[..len - split]);
+    }
+    if len == queue.len() {
+        queue.clear()
+    } else {
+        drop(queue.drain(..len))
+    }
     len
 }
 

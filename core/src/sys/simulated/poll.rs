@@ -7,8 +7,9 @@ use alloc::vec::Vec;
 
 use super::config::Backend;
 use super::faults::FaultKind;
+use super::ids::Id;
 use super::kernel::{INVALID, Kernel};
-use super::objects::{Id, Object, Pipe, Poller, Scope, WRITE_CLOSED, Watch, WatchKey};
+use super::objects::{Object, Pipe, Poller, Scope, Stream, WRITE_CLOSED, Watch, WatchKey};
 use crate::sys::{Event, Interest, Outcome, Trigger, kqueue};
 
 /// How many sockets a spurious report is drawn from, which bounds its cost.
@@ -169,11 +170,33 @@ impl Kernel {
         }
         poller.waited_on_by.into_iter().for_each(|host| self.look_at(host));
         // A poller can be watched by another.
-        self.notify(id, Cause::Input);
+        self.tell_watches(id, Cause::Input);
     }
 
     #[inline]
     pub(super) fn notify(&mut self, object: Id, cause: Cause) {
+        if self.watches_of(object).is_empty() {
+            self.wake_client(object, cause);
+        } else {
+            self.tell_watches(object, cause);
+        }
+    }
+
+    /// A scripted client needs no poller. It hears what an edge-triggered one would tell it.
+    fn wake_client(&mut self, object: Id, cause: Cause) {
+        let is_kqueue = self.config.backend != Backend::Epoll;
+        let Ok(stream @ &mut Stream { client: Some(client), is_client_woken: false, .. }) =
+            self.stream(object)
+        else {
+            return;
+        };
+        if !matches!(cause, Cause::Room { awaited: false }) || is_kqueue && stream.has_room() {
+            stream.is_client_woken = true;
+            self.woken_clients.push_back((client, object));
+        }
+    }
+
+    fn tell_watches(&mut self, object: Id, cause: Cause) {
         for index in 0..self.watches_of(object).len() {
             let watch @ &Watch { poller, key, .. } = &self.watches_of(object)[index];
             // epoll queues a watch unasked, and looks at the object later. kqueue looks first.
@@ -237,7 +260,8 @@ impl Kernel {
             }
         }
         let lie =
-            (may_lie && reported.len() < capacity).then(|| self.spurious_report(id, &reported));
+            (may_lie && self.may_happen(FaultKind::SpuriousReadiness) && reported.len() < capacity)
+                .then(|| self.spurious_report(id, &reported));
         let count = reported.len() + lie.flatten().map(each).iter().len();
         let poller = self.poller(id)?;
         (poller.signalled, poller.reported) = (None, reported);

@@ -6,8 +6,9 @@ use core::time::Duration;
 
 use super::config::Backend;
 use super::faults::FaultKind;
+use super::ids::Id;
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
-use super::objects::{self, Id, Object, Scope, WRITE_CLOSED, WatchKey};
+use super::objects::{self, Object, Scope, WRITE_CLOSED, WatchKey};
 use super::poll::Report;
 use super::{Fd, Simulated};
 use crate::error::ErrorKind;

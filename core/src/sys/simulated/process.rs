@@ -1,8 +1,8 @@
 //! Signals, and child processes. A child runs no code: it lives until a test or a signal ends it.
 
-use super::hosts::Process;
+use super::ids::{Id, Process};
 use super::kernel::Kernel;
-use super::objects::{Id, Object};
+use super::objects::Object;
 use super::poll::Cause;
 use crate::error::ErrorKind;
 use crate::sys::{Errno, Exit, Outcome, Signal};

@@ -8,8 +8,9 @@
 //! [`tcp`](super::tcp) sees to that.
 
 use super::habits::Habits;
+use super::ids::Id;
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
-use super::objects::{Arrival, Id, Object, Output, Phase, Segment, Stream};
+use super::objects::{Arrival, Object, Output, Phase, Segment, Stream};
 use super::pipe::{copy_range, drain_into};
 use super::poll::Cause;
 use crate::address::Address;
@@ -58,7 +59,9 @@ impl Kernel {
             let len = drain_into(&mut stream.inbox, buffer);
             if stream.tcp.is_some() {
                 self.update_window(id);
-            } else if let Some(peer) = stream.peer {
+            } else if let Some(peer) = stream.peer
+                && self.stream(peer).is_ok_and(|it| !it.outbox.is_empty() || it.awaits_room)
+            {
                 self.pump(peer);
             }
             Ok(len)
@@ -133,9 +136,22 @@ impl Kernel {
         } else {
             window
         });
-        let mut bytes = alloc::vec::Vec::new();
-        copy_range(&stream.outbox, 0..len, &mut bytes);
-        stream.outbox.drain(..len);
+        let mut bytes = None;
+        if len > 0 {
+            // If all of the outbox can go, it goes as it is.
+            let mut taken = self.spare_buffers.pop().unwrap_or_default();
+            let Ok(Stream { outbox, .. }) = self.stream(id) else { return };
+            if len < outbox.len() {
+                let mut part = alloc::vec::Vec::from(taken);
+                copy_range(outbox, 0..len, &mut part);
+                outbox.drain(..len);
+                taken = part.into();
+            } else {
+                core::mem::swap(outbox, &mut taken);
+            }
+            bytes = Some(taken);
+        }
+        let Ok(stream) = self.stream(id) else { return };
         let awaited = stream.awaits_room && stream.has_room();
         stream.awaits_room = !stream.has_room();
         let ends = stream.output == Output::Ending && stream.outbox.is_empty();
@@ -143,7 +159,7 @@ impl Kernel {
             stream.output = Output::Ended;
             stream.note_both_ends();
         }
-        if len > 0 {
+        if let Some(bytes) = bytes {
             if let Ok(far) = self.stream(peer) {
                 far.incoming += len;
             }
@@ -181,10 +197,16 @@ impl Kernel {
         }
         let cause = match segment {
             Segment::Data(_) if stream.orphan => return self.reset(id),
-            Segment::Data(bytes) => {
+            Segment::Data(mut bytes) => {
                 (stream.incoming, stream.is_unanswered) =
                     (stream.incoming.saturating_sub(bytes.len()), false);
-                stream.inbox.extend(bytes);
+                match stream.inbox.is_empty() {
+                    true => core::mem::swap(&mut stream.inbox, &mut bytes),
+                    false => stream.inbox.append(&mut bytes),
+                }
+                if stream.tcp.is_none() {
+                    self.spare_buffers.push(bytes);
+                }
                 Cause::Input
             }
             Segment::Fin => {

@@ -1,26 +1,18 @@
 //! TCP between two hosts, as far as a server can feel it.
 //!
-//! ```text
-//!          acknowledged │ in flight, or lost │ not sent yet
-//! outbox:               └── `acked` ─────────┴── `next` ─────┘
-//! ```
-//!
-//! Each transmission has a serial number, which its acknowledgement repeats. A wire keeps its order,
-//! so that settles every earlier transmission too, as selective acknowledgements would.
-//!
 //! A real stream probes a silent peer for ever. This one probes only while the answer is in doubt,
 //! so an idle connection costs nothing, and a run in which nothing can happen still ends.
 
 use alloc::boxed::Box;
-use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::config::Congestion;
+use super::ids::Id;
 use super::kernel::Kernel;
 use super::link::Mishap;
-use super::objects::{Arrival, Due, Id, Object, Output, Phase, Segment, Stream};
+use super::objects::{Arrival, Object, Output, Phase, Segment, Stream};
 use super::poll::Cause;
+use super::tcp_state::{Content, Frame, SYN_RETRIES, Sent, Tcp};
 use crate::error::ErrorKind;
 use crate::time::{Instant, nanos};
 
@@ -29,10 +21,6 @@ const SEGMENT: usize = 1448;
 /// What a segment takes of a send buffer, which grows with the congestion window.
 const SEGMENT_COST: usize = 2304;
 const LARGEST_BUFFERS: (usize, usize) = (4 << 20, 6 << 20);
-const FIRST_WINDOW: usize = 10;
-const FIRST_TIMEOUT: Duration = Duration::from_secs(1);
-const TIMEOUTS: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(120));
-pub(super) const SYN_RETRIES: u32 = 6;
 const RETRIES: u32 = 15;
 const ORPHAN_RETRIES: u32 = 8;
 const KEEP_ALIVE_PROBES: u32 = 9;
@@ -40,146 +28,6 @@ const KEEP_ALIVE_PROBES: u32 = 9;
 const KEEP_ALIVE_SHARE: u64 = 6;
 /// How long a closed stream waits for its peer to close too.
 const ORPHAN_LIFE: Duration = Duration::from_secs(60);
-
-/// What crosses a wire.
-pub(super) struct Frame {
-    wire: usize,
-    /// `None` if the sender's peer is yet to be made, and then `from` says whose it is.
-    to: Option<Id>,
-    from: Id,
-    content: Content,
-}
-
-enum Content {
-    Syn,
-    SynAck {
-        window_end: u64,
-    },
-    /// A probe has no bytes and is no end.
-    Data {
-        start: u64,
-        bytes: Vec<u8>,
-        is_end: bool,
-        serial: u64,
-        wanted_window: usize,
-        window_end: u64,
-    },
-    Ack {
-        next: u64,
-        window_end: u64,
-        serial: u64,
-    },
-    Reset,
-}
-
-/// A transmission whose fate the sender has yet to learn. The end of the stream is one byte.
-struct Sent {
-    serial: u64,
-    span: (u64, u64),
-    at: Instant,
-    mishap: Option<Mishap>,
-}
-
-#[derive(Default)]
-pub(super) struct Tcp {
-    /// `None` if no host has the peer's address.
-    wire: Option<usize>,
-    acked: u64,
-    next: u64,
-    has_sent_end: bool,
-    /// The peer has room up to here.
-    window_end: u64,
-    serial: u64,
-    flight: VecDeque<Sent>,
-    /// What has to be sent again: each start, and its end.
-    lost: BTreeMap<u64, u64>,
-
-    /// How many segments may be in flight, and where that stops doubling.
-    window: usize,
-    threshold: usize,
-    acks_since_growth: usize,
-    /// Losses up to this serial have shrunk the window already.
-    recovery: u64,
-    /// The smoothed round trip, and its variation.
-    round_trip: Option<(Duration, Duration)>,
-
-    /// The first byte that has yet to be received, and segments beyond it.
-    expected: u64,
-    early: BTreeMap<u64, (Vec<u8>, bool)>,
-    /// The window that the peer has last been told of.
-    advertised: u64,
-
-    last_heard: Instant,
-    /// When the current wait for an acknowledgement began.
-    waiting_since: Instant,
-    /// How many timeouts or probes have gone unanswered.
-    retries: u32,
-    has_probed_tail: bool,
-    /// A window update or a reset for it was lost.
-    has_missed_news: bool,
-    timer: Option<Due>,
-}
-
-impl Tcp {
-    pub(super) fn new(wire: Option<usize>, now: Instant) -> Box<Self> {
-        let (window, threshold) = (FIRST_WINDOW, usize::MAX);
-        Box::new(Self {
-            wire,
-            window,
-            threshold,
-            last_heard: now,
-            waiting_since: now,
-            ..Self::default()
-        })
-    }
-
-    fn timeout(&self) -> Duration {
-        let base = self
-            .round_trip
-            .map_or(FIRST_TIMEOUT, |(mean, spread)| mean + (4 * spread).max(TIMEOUTS.0));
-        base.saturating_mul(1 << self.retries.min(16)).min(TIMEOUTS.1)
-    }
-
-    fn measure(&mut self, sample: Duration) {
-        self.round_trip = Some(match self.round_trip {
-            None => (sample, sample / 2),
-            Some((mean, spread)) => {
-                ((7 * mean + sample) / 8, (3 * spread + mean.abs_diff(sample)) / 4)
-            }
-        });
-    }
-
-    /// Learns the fate of every transmission up to `serial`, and sets the window by that.
-    fn settle(&mut self, serial: u64, now: Instant, congestion: Congestion) {
-        let is_limited = 2 * self.flight.len() >= self.window;
-        while let Some(sent) = self.flight.pop_front_if(|sent| sent.serial <= serial) {
-            if sent.serial == serial {
-                self.measure(now - sent.at);
-            }
-            let Some(mishap) = sent.mishap else {
-                self.acks_since_growth += usize::from(is_limited);
-                let step = if self.window < self.threshold { 1 } else { self.window };
-                if self.acks_since_growth >= step {
-                    (self.window, self.acks_since_growth) = (self.window + 1, 0);
-                }
-                continue;
-            };
-            self.note_lost(&sent);
-            if sent.serial > self.recovery
-                && (mishap == Mishap::Overflow || congestion == Congestion::Reno)
-            {
-                self.threshold = (self.window / 2).max(congestion.least_window());
-                (self.window, self.recovery) = (self.threshold, self.serial);
-            }
-        }
-    }
-
-    fn note_lost(&mut self, &Sent { span: (start, end), .. }: &Sent) {
-        if start < end {
-            self.lost.insert(start, end);
-        }
-    }
-}
 
 impl Stream {
     /// Whether its peer has everything that it has to send.
@@ -413,7 +261,7 @@ impl Kernel {
             tcp.expected += bytes.len() as u64 + u64::from(is_end);
             next = tcp.early.remove(&tcp.expected);
             if !bytes.is_empty() {
-                self.deliver_segment(id, Segment::Data(bytes));
+                self.deliver_segment(id, Segment::Data(bytes.into()));
             }
             if is_end {
                 self.deliver_segment(id, Segment::Fin);
@@ -442,7 +290,7 @@ impl Kernel {
         }
         let awaited = stream.awaits_room && stream.has_room();
         stream.awaits_room = !stream.has_room();
-        if freed > 0 {
+        if freed > 0 || awaited {
             self.notify(id, Cause::Room { awaited });
         }
     }
@@ -492,7 +340,7 @@ impl Kernel {
         if tcp.timer.zip(deadline).is_some_and(|(timer, deadline)| timer.0 <= deadline.0) {
             return;
         }
-        tcp.timer.take().into_iter().for_each(|due| self.unschedule(due));
+        tcp.timer.take().into_iter().for_each(|due| _ = self.agenda.remove(due));
         let timer = deadline.map(|(at, is_traffic)| {
             self.schedule(at.max(now), id, Arrival::Timeout { is_traffic })
         });

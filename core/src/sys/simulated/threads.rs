@@ -8,9 +8,9 @@ use core::cmp::Reverse;
 use core::time::Duration;
 
 use super::faults::FaultKind;
-use super::hosts::{Host, Process};
+use super::ids::{Host, Id, Process};
 use super::kernel::{Entry, Kernel, Logged, Running, Thread, WOULD_BLOCK, Wait};
-use super::objects::{Arrival, Id, Object};
+use super::objects::{Arrival, Object};
 use super::poll::Cause;
 use crate::error::ErrorKind;
 use crate::sys::{Errno, Outcome};
@@ -53,8 +53,16 @@ pub(crate) enum Turn {
 
 impl Kernel {
     /// Moves the clock on to `until`, and lets everything up to then happen.
+    #[inline]
     pub(crate) fn advance(&mut self, until: Instant) {
-        while let Some((at, id, arrival)) = self.pop_arrival(until) {
+        if self.agenda.next().is_some_and(|next| next <= until) {
+            self.deliver_arrivals(until);
+        }
+        self.clock = self.clock.max(until);
+    }
+
+    fn deliver_arrivals(&mut self, until: Instant) {
+        while let Some((at, id, arrival)) = self.agenda.pop(until) {
             self.clock = self.clock.max(at);
             match arrival {
                 Arrival::Segment(segment) => self.deliver_segment(id, segment),
@@ -70,9 +78,9 @@ impl Kernel {
                 }
             }
         }
-        self.clock = self.clock.max(until);
     }
 
+    #[inline]
     pub(crate) fn spend(&mut self, time: Duration) {
         match &mut self.running {
             Some(running) => running.now += time,
@@ -90,14 +98,20 @@ impl Kernel {
 
     /// Peers are other machines, whose calls cost the server nothing. Nor do the calls that a
     /// simulation's owner makes between steps, which would move the clock past threads' turns.
+    #[inline]
     pub(super) fn enter_call(&mut self, process: Process) -> Instant {
         let began = self.now();
         let is_free =
             process == Process::PEERS || self.is_driven && self.current_thread().is_none();
-        self.spend(if is_free { Duration::ZERO } else { self.config.syscall_time });
+        if !is_free {
+            self.spend(self.config.syscall_time);
+        } else if self.running.is_none() {
+            self.advance(began);
+        }
         began
     }
 
+    #[inline]
     pub(super) fn leave_call(
         &mut self,
         process: Process,
@@ -132,7 +146,7 @@ impl Kernel {
             self.poller(poller)?.waited_on_by = Some(host);
             return Err(WOULD_BLOCK);
         }
-        let next = Instant::earliest(self.next_arrival(), deadline)
+        let next = Instant::earliest(self.agenda.next(), deadline)
             .ok_or(Errno::new(ErrorKind::TimedOut))?;
         self.advance(next);
         Ok(())
@@ -219,7 +233,7 @@ impl Kernel {
 
     /// Whether only a timer or a client can make anything more happen.
     pub(crate) fn is_at_rest(&self) -> bool {
-        self.busy_hosts == 0 && !self.has_traffic()
+        self.busy_hosts == 0 && !self.agenda.has_traffic()
     }
 
     /// Has a host's threads looked at before the clock moves on.
@@ -239,22 +253,28 @@ impl Kernel {
                 self.due_hosts.pop();
                 continue;
             } else if at > self.clock {
-                return Turn::Idle(Instant::earliest(Some(at), self.next_arrival()));
+                return Turn::Idle(Instant::earliest(Some(at), self.agenda.next()));
             }
             let threads = core::mem::take(&mut self.machine(host).threads);
             let turn = self.turn_on(host, &threads);
             self.machine(host).threads = threads;
             let Turn::Idle(later) = turn else { return turn };
             self.machine(host).due = later;
-            self.due_hosts.pop();
-            self.due_hosts.extend(later.map(|later| Reverse((later, host))));
+            match later {
+                Some(later) => {
+                    self.due_hosts.peek_mut().into_iter().for_each(|mut top| top.0.0 = later)
+                }
+                None => _ = self.due_hosts.pop(),
+            }
         }
-        Turn::Idle(self.next_arrival())
+        Turn::Idle(self.agenda.next())
     }
 
     fn turn_on(&mut self, host: Host, threads: &[usize]) -> Turn {
-        threads.iter().for_each(|index| self.wake_if_due(*index));
-        self.dispatch(host, threads);
+        if threads.iter().any(|index| self.threads[*index].core.is_none()) {
+            threads.iter().for_each(|index| self.wake_if_due(*index));
+            self.dispatch(host, threads);
+        }
         let (clock, mut later, mut is_busy) = (self.clock, None, false);
         let mut note =
             |at: Option<Instant>| later = Instant::earliest(later, at.filter(|at| *at > clock));
@@ -340,14 +360,16 @@ impl Kernel {
             return;
         };
         let host = self.threads[index as usize].host.0 as usize;
-        let others_wait = self.longest_waiting(&self.machines[host].threads, now).is_some();
+        let is_slice_over =
+            now - self.threads[index as usize].on_core_since >= self.config.time_slice;
+        let preempted =
+            is_slice_over && self.longest_waiting(&self.machines[host].threads, now).is_some();
         let thread = &mut self.threads[index as usize];
         let cpu = (now - self.clock).saturating_sub(blocked);
         let sleep = if let Pause::Sleep(time) = pause { time } else { Duration::ZERO };
         thread.cpu = thread.cpu.saturating_add(cpu);
         thread.done = pause == Pause::Done;
         thread.free_at = now + sleep + Duration::from_micros(late.unwrap_or(0) as u64);
-        let preempted = others_wait && now - thread.on_core_since >= self.config.time_slice;
         if (pause != Pause::None || thread.parked || !blocked.is_zero() || preempted)
             && let Some(core) = thread.core.take()
         {

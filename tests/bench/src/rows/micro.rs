@@ -1,7 +1,7 @@
 //! The rows that need no socket. Each round is a new process, which times itself.
 
 use super::Findings;
-use crate::contestant::Contestant::{self, Bareloop, Libuv, Mio, Pread, Timerfd, Tokio};
+use crate::contestant::Contestant::{self, Bareloop, Libuv, Mio, Pread, Timerfd, Tokio, Turmoil};
 use crate::options::Options;
 use crate::placement::Placement::{self, Together, Wide};
 use crate::programs::{self, Program, output_of, with};
@@ -66,6 +66,18 @@ pub fn timer(options: &Options) -> Findings {
 pub fn file(options: &Options) -> Findings {
     let runs = runs(options, Wide, &[Bareloop, Tokio, Pread], "file", &["2000"]);
     lead_over_tokio(time(options, "Time a read", runs), 5.0)
+}
+
+/// A seed of an echo test in the simulator.
+pub fn seed<const CLIENTS: usize, const REQUESTS: usize, const IS_LOSSY: bool>(options: &Options) -> Findings {
+    let counts = [CLIENTS, REQUESTS, (200_000 / (CLIENTS * REQUESTS)).min(2000)].map(|it| it.to_string());
+    let runs = enter(options, &[Bareloop, Turmoil], |contestant| {
+        let words = with(programs::simulators()?, &[contestant.name(), if IS_LOSSY { "lossy" } else { "plain" }]);
+        Ok(Together.server(&with(words, &counts)))
+    });
+    let table = time(options, "Time a seed", runs);
+    let targets = vec![Target::ratio("Time ÷ turmoil's", AtMost(1.0), table.ratio("bareloop", "turmoil"))];
+    Findings { tables: vec![table], targets }
 }
 
 pub fn lateness(options: &Options) -> Findings {
