@@ -20,9 +20,23 @@ pub(crate) fn guard<T>(body: impl FnOnce() -> T) -> Result<T> {
 #[cfg(feature = "std")]
 #[cold]
 fn discard(payload: std::boxed::Box<dyn core::any::Any + Send>) -> Error {
+    #[cfg(feature = "sim")]
+    CAUGHT.set(true);
     // The payload's own `Drop` may panic too.
     core::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
     Error::new(ErrorKind::Panicked, "a callback panicked")
+}
+
+#[cfg(all(feature = "std", feature = "sim"))]
+std::thread_local!(static CAUGHT: core::cell::Cell<bool> = const { core::cell::Cell::new(false) });
+
+/// Whether this thread has caught a panic since this was last called.
+#[cfg(feature = "sim")]
+pub(crate) fn take_caught() -> bool {
+    #[cfg(feature = "std")]
+    return CAUGHT.take();
+    #[cfg(not(feature = "std"))]
+    false
 }
 
 /// Without std there is no unwinding to catch.

@@ -82,9 +82,12 @@ impl Virtual {
         Self { port: Arc::new(sim.port(config.threads(threads)).unwrap()), sim }
     }
 
-    /// Lets the threads run for `time`.
+    /// Lets the threads run for `time`. As real ones do, they go on after a handler's panic.
     pub fn pass(&mut self, time: Duration) {
-        self.sim.run_for(time).unwrap();
+        let end = self.sim.elapsed() + time;
+        while let Err(failure) = self.sim.run_for(end.saturating_sub(self.sim.elapsed())) {
+            assert_eq!(failure.kind(), bareloop::sim::FailureKind::Panic, "{failure}");
+        }
     }
 
     /// A number that grows whenever the threads do anything.

@@ -247,7 +247,7 @@ impl Client {
                 Ok(0) => self.end = Some(Ok(())),
                 Ok(_) => self.next_read = now + rest,
                 Err(errno) if errno.kind == ErrorKind::WouldBlock => return,
-                Err(errno) => self.end = Some(Err(errno.during("read"))),
+                Err(errno) => self.end = Some(Err(errno.during("connection"))),
             }
         }
     }

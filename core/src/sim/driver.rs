@@ -5,7 +5,7 @@ use alloc::string::ToString;
 use core::cmp::Reverse;
 
 use super::failure::{Failure, FailureKind};
-use super::simulation::{Simulation, Thread};
+use super::simulation::{NEVER, Simulation, Thread};
 use crate::error::ErrorKind;
 use crate::sys::simulated::{Pause, Turn};
 use crate::time::Instant;
@@ -24,7 +24,7 @@ impl Simulation {
             return Err(self.explain(failure.kind(), &failure.to_string()));
         }
         let alarm = self.alarms.peek().map(|Reverse((at, _))| *at);
-        let due = Instant::earliest(alarm, self.planned.front().map(|(at, _)| *at));
+        let due = Instant::earliest(alarm, self.planned.front().map(|it| it.0));
         let may_end = until.is_none() && self.unfinished_clients == 0 && self.planned.is_empty();
         let steps_left = &mut self.steps_left;
         let next = self.platform.with(|kernel| {
@@ -39,7 +39,8 @@ impl Simulation {
                         return Next::Step(thread);
                     }
                     Turn::Idle(_) if until.is_some_and(|until| now >= until) => return Next::Over,
-                    Turn::Idle(next) => Instant::earliest(Instant::earliest(next, due), until),
+                    Turn::Idle(next) => Instant::earliest(Instant::earliest(next, due), until)
+                        .filter(|at| *at < NEVER),
                 };
                 match next.filter(|_| !(may_end && kernel.is_at_rest())) {
                     Some(next) => kernel.advance(next),
@@ -53,7 +54,7 @@ impl Simulation {
         });
         match next {
             Next::Outsiders(now) => {
-                while let Some((_, change)) = self.planned.pop_front_if(|(at, _)| *at <= now) {
+                while let Some((_, change, _)) = self.planned.pop_front_if(|it| it.0 <= now) {
                     self.apply(change)?;
                 }
                 self.serve_clients(now)?;
@@ -132,7 +133,10 @@ impl Simulation {
         let result = client.advance(now);
         self.unfinished_clients -= usize::from(client.is_finished() && !was_finished);
         self.alarms.extend(client.alarm(now).map(|at| Reverse((at, number))));
-        result.map_err(|reason| self.explain(FailureKind::Client, &reason))
+        result.map_err(|reason| {
+            self.verdict.fail(Failure::of(FailureKind::Client, &reason));
+            self.explain(FailureKind::Client, &reason)
+        })
     }
 }
 

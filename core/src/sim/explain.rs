@@ -17,7 +17,7 @@ impl Thread {
     /// The replies that it waits for, on connections that it has made. With `only_as_client`, a thread
     /// that serves has none, since it may keep an idle connection to another server.
     fn awaited_replies(&mut self, only_as_client: bool) -> Vec<String> {
-        let Self { name, body: Some(body), platform, is_worker, .. } = self else {
+        let Self { body: Some(body), platform, is_worker, .. } = self else {
             return Vec::new();
         };
         if only_as_client && *is_worker {
@@ -30,7 +30,6 @@ impl Thread {
             let awaited = sockets.iter().filter(|it| counts && it.1 != Awaited::No);
             awaited
                 .filter_map(|it| kernel.awaited_reply(platform.process, it.0, it.1 == Awaited::Yes))
-                .map(|wait| format!("thread {name:?} {wait}"))
                 .collect()
         })
     }
@@ -53,6 +52,15 @@ impl Simulation {
 
     pub(super) fn explain(&mut self, kind: FailureKind, headline: &str) -> Failure {
         let mut lines = alloc::vec![format!("at {}, {headline}", Span(self.elapsed()))];
+        let (mut seen, mut waits) = (alloc::collections::BTreeSet::new(), Vec::new());
+        for thread in &mut self.threads {
+            // The threads of a port all have the same sockets.
+            let own = thread
+                .awaited_replies(false)
+                .into_iter()
+                .filter(|it| seen.insert((thread.platform.host, it.clone())));
+            waits.extend(own.map(|wait| format!("thread {:?} {wait}", thread.name)));
+        }
         let mut add =
             |findings: &mut dyn Iterator<Item = String>| lines.extend(findings.take(MAX_FINDINGS));
         if matches!(kind, FailureKind::Stall | FailureKind::Runaway) {
@@ -63,7 +71,7 @@ impl Simulation {
                 .iter()
                 .filter(|it| it.is_open())
                 .map(|it| format!("{} is not done", it.name)));
-            add(&mut self.threads.iter_mut().flat_map(|thread| thread.awaited_replies(false)));
+            add(&mut waits.into_iter());
         }
         add(&mut self.platform.with(|kernel| kernel.diagnose_network()).into_iter());
         lines.extend(self.verdict.last_error().map(|(activity, error)| {

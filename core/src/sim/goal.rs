@@ -68,7 +68,7 @@ impl Simulation {
     }
 
     fn aim_at(&mut self, kind: &str, name: &str) -> Goal {
-        let (name, platform) = (format!("{kind} {:?}", self.qualify(name)), self.platform());
+        let (name, platform) = (format!("{kind} {:?}", self.qualify(name)), self.live_platform());
         let aim = Arc::new(Aim { name, platform, is_settled: false.into() });
         self.goals.push(aim.clone());
         Goal(aim, self.verdict.clone())

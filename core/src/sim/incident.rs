@@ -106,13 +106,23 @@ impl Incident {
 
     /// Makes it happen at a seeded time in this range, to the millisecond. It is then a
     /// [fault](super::FaultKind::Incident), which a sweep takes out if a failure does not need it.
+    /// A `heal` or a `start` is never taken out.
     pub fn within(self, when: Range<Duration>) -> Self {
         Self { when, ..self }
     }
 
-    /// Ends an outage or a partition after this long, or starts the host again.
+    /// Ends an outage or a partition after this long, or starts the host again, whatever else has
+    /// happened to it since.
+    ///
+    /// # Panics
+    /// For a `heal` or a `start`.
     pub fn lasting(self, length: Duration) -> Self {
+        assert!(self.is_harm(), "a heal or a start has no length");
         Self { length: Some(length), ..self }
+    }
+
+    pub(super) fn is_harm(&self) -> bool {
+        self.change.reverse().is_some()
     }
 
     pub(super) fn changes(&self) -> impl Iterator<Item = Change> {

@@ -6,9 +6,9 @@ use alloc::rc::Rc;
 use alloc::string::String;
 use core::time::Duration;
 
-use super::failure::Failure;
+use super::failure::{Failure, catch};
 use super::incident::{Change, Incident};
-use super::simulation::{Boot, Program, Simulation};
+use super::simulation::{Boot, NEVER, Program, Simulation};
 use super::trace::Happening;
 use crate::error::{Error, Result};
 use crate::sys::simulated::{FaultKind, Host, Link};
@@ -21,8 +21,8 @@ impl Simulation {
     /// run there, and [`Self::platform`] is its kernel. What `boot` returns is kept until the host goes
     /// down, so return a `Port` or a `Pool` that would otherwise be dropped.
     ///
-    /// `name` resolves to the host's addresses. Fails if it is taken or is not a host name, and as
-    /// `boot` does.
+    /// `name` resolves to the host's addresses. Fails if it is taken or is not a host name. If `boot`
+    /// fails, so does this, and the host stays down.
     pub fn host<T: 'static>(
         &mut self,
         name: &str,
@@ -34,10 +34,11 @@ impl Simulation {
         ))?;
         let boot: Boot = Rc::new(move |sim| Ok(Box::new(boot(sim)?)));
         self.programs.push(Program { boot: Some(boot), kept: None });
-        self.boot(host).map(|()| host)
+        self.boot(host).inspect_err(|_| _ = self.apply(Change::Kill(host))).map(|()| host)
     }
 
-    /// Calls `action` as if it were in the `boot` of `host`, but only this once.
+    /// Calls `action` as if it were in the `boot` of `host`, but only this once. Starting anything on a
+    /// host that is down is a panic.
     pub fn on_host<R>(&mut self, host: Host, action: impl FnOnce(&mut Self) -> R) -> R {
         let inner = self.platform.on(host);
         let outer = core::mem::replace(&mut self.platform, inner);
@@ -83,15 +84,21 @@ impl Simulation {
         let (mut at, span) = (self.platform.now() + incident.when.start, &incident.when);
         if !span.is_empty() {
             let most = (span.end - span.start).as_millis().clamp(1, u32::MAX.into()) as usize;
-            let drawn =
-                self.platform.with(|kernel| kernel.fault_at(FaultKind::Incident, most, 1_000_000));
+            let drawn = match incident.is_harm() {
+                true => self
+                    .platform
+                    .with(|kernel| kernel.fault_at(FaultKind::Incident, most, 1_000_000)),
+                false => Some(1 + self.random().range(0..most)),
+            };
             let Some(millis) = drawn else { return };
             at += Duration::from_millis(millis as u64 - 1);
         }
         for change in incident.changes() {
-            let end = incident.length.map(|length| at + length).zip(change.reverse());
-            for (at, change) in [(at, change)].into_iter().chain(end) {
-                self.planned.insert(self.planned.partition_point(|it| it.0 <= at), (at, change));
+            let (start, end) =
+                (at, incident.length.map(|length| at + length).zip(change.reverse()));
+            for (at, change) in [(at, change)].into_iter().chain(end).filter(|it| it.0 < NEVER) {
+                self.planned
+                    .insert(self.planned.partition_point(|it| it.0 <= at), (at, change, start));
             }
         }
     }
@@ -117,10 +124,15 @@ impl Simulation {
                 self.end_program(host);
                 self.programs[host.0 as usize].kept = None;
             }
+            // The cuts that have begun need no end of their own now.
+            Change::Heal(from, to) => {
+                let now = self.platform.now();
+                self.planned.retain(|it| it.1 != Change::Mend(from, to) || it.2 > now);
+            }
             Change::Start(host) if !is_running => {
                 self.platform.with(|kernel| kernel.start_process(host));
                 self.platform = self.platform.on(self.platform.host);
-                self.boot(host).map_err(|error| {
+                catch(|| Ok(self.boot(host)?)).map_err(|error| {
                     let name = self.platform.with(|kernel| String::from(kernel.host_name(host)));
                     Failure::new(format!("{name} could not start again: {error}"))
                 })?;

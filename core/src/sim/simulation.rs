@@ -34,6 +34,11 @@ use crate::sys::simulated::{Fault, Host, Pause, Random, SimConfig, Simulated};
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig};
 use crate::time::Instant;
 
+/// What is due this late, after 570 years, is a `Duration::MAX` that has saturated.
+pub(super) const NEVER: Instant = Instant::from_nanos(18_000_000_000_000_000_000);
+/// Where a run for ever ends, which leaves time for another.
+const LATEST_END: Instant = Instant::from_nanos(17_000_000_000_000_000_000);
+
 pub(super) struct Thread {
     pub(super) name: String,
     /// Dropped when the thread ends, which closes what it owned.
@@ -112,8 +117,8 @@ pub struct Simulation {
     pub(super) verdict: Arc<Verdict>,
     /// It has had a scripted client or a goal.
     pub(super) has_had_client: bool,
-    /// In the order of their times.
-    pub(super) planned: VecDeque<(Instant, Change)>,
+    /// In the order of their times, each with the time at which its incident begins.
+    pub(super) planned: VecDeque<(Instant, Change, Instant)>,
     pub(super) steps_left: u64,
     pub(super) may_skip: bool,
     is_traced: bool,
@@ -168,9 +173,15 @@ impl Simulation {
         self.platform.clone()
     }
 
+    /// The platform, for something that is to start on it.
+    pub(super) fn live_platform(&self) -> Simulated {
+        assert!(!self.platform.is_dead(), "nothing can start on a host that is down");
+        self.platform()
+    }
+
     fn tracer(&self) -> Tracer {
         Tracer {
-            platform: self.platform(),
+            platform: self.live_platform(),
             is_traced: self.is_traced,
             verdict: self.verdict.clone(),
         }
@@ -328,8 +339,7 @@ impl Simulation {
     }
 
     pub(super) fn spawn_body(&mut self, name: &str, body: Box<dyn Body>) {
-        let (name, platform) = (self.qualify(name), self.platform());
-        assert!(!platform.is_dead(), "{name} cannot start, since its host is down");
+        let (name, platform) = (self.qualify(name), self.live_platform());
         platform.with(|kernel| kernel.add_thread(platform.host));
         self.threads.push(Thread {
             name,
@@ -393,7 +403,7 @@ impl Simulation {
     /// Runs for `time` on the virtual clock. It fails as [`Self::run`] does, except that clients
     /// may still be waiting at the end.
     pub fn run_for(&mut self, time: Duration) -> Result<(), Failure> {
-        self.drive(Some(self.platform.now() + time))
+        self.drive(Some((self.platform.now() + time).min(LATEST_END)))
     }
 
     /// Takes one step of one thread, or else moves the clock on to the next thing that happens, and
@@ -402,7 +412,7 @@ impl Simulation {
     ///
     /// Repeating it gives the trace that [`Self::run_for`] gives, and it fails as that does.
     pub fn step(&mut self, until: Duration) -> Result<bool, Failure> {
-        let goes_on = self.tick(Some(Instant::ZERO + until), false)?;
+        let goes_on = self.tick(Some((Instant::ZERO + until).min(LATEST_END)), false)?;
         self.serve_clients(self.platform.now()).map(|()| goes_on)
     }
 

@@ -2,15 +2,19 @@
 
 use alloc::boxed::Box;
 use alloc::format;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use super::body::{Awaited, Body};
 use super::simulation::Simulation;
 use super::snapshot::Role;
 use super::trace::Happening;
-use crate::error::Result;
+use super::verdict::Verdict;
+use crate::error::{Error, ErrorKind, Result};
 use crate::file::{self, Pool, PoolConfig};
+use crate::guard::take_caught;
 use crate::memory::Memory;
+use crate::observe::Activity;
 use crate::port::{self, Port, PortConfig};
 use crate::sync::{Parker, Progress};
 use crate::sys::simulated::{Pause, Simulated};
@@ -18,7 +22,7 @@ use crate::time::Instant;
 
 /// Parks and wakes the threads of one port or pool, which is named by its first thread.
 #[derive(Clone)]
-struct Futex(Simulated, u32);
+struct Futex(Simulated, u32, Arc<Verdict>);
 
 impl Parker for Futex {
     fn park(&self) {
@@ -32,6 +36,19 @@ impl Parker for Futex {
 }
 
 impl Futex {
+    /// Takes a step. A port and a pool have no error hook, so this is where a panic is seen.
+    fn watch(&self, step: impl FnOnce() -> Progress) -> Progress {
+        take_caught();
+        let progress = step();
+        if take_caught() {
+            self.2.note_error(
+                Activity::Listener,
+                Error::new(ErrorKind::Panicked, "a callback panicked"),
+            );
+        }
+        progress
+    }
+
     fn record_work(&self, name: &'static str, began: Instant) {
         let work = Happening::Work { name, took: self.0.now() - began };
         self.0.with(|kernel| work.record(kernel, began));
@@ -52,7 +69,7 @@ impl Body for Member<port::Worker<Simulated>> {
     fn take_step(&mut self, _: bool) -> Result<Pause> {
         let Self(worker, futex) = self;
         let (had_token, began) = (worker.has_token(), futex.0.now());
-        let progress = worker.step();
+        let progress = futex.watch(|| worker.step());
         let note = |happening: Happening| futex.0.with(|kernel| happening.record(kernel, began));
         match (had_token, worker.has_token()) {
             (false, true) => note(Happening::TokenTaken),
@@ -82,7 +99,7 @@ impl Body for Member<file::Worker<Simulated>> {
     fn take_step(&mut self, _: bool) -> Result<Pause> {
         let Self(worker, futex) = self;
         let (name, began) = (if worker.has_result() { "delivery" } else { "job" }, futex.0.now());
-        let progress = worker.step();
+        let progress = futex.watch(|| worker.step());
         if progress == Progress::Worked {
             futex.record_work(name, began);
         }
@@ -122,6 +139,6 @@ impl Simulation {
     }
 
     fn futex(&self) -> Futex {
-        Futex(self.platform(), self.thread_count())
+        Futex(self.platform(), self.thread_count(), self.verdict.clone())
     }
 }

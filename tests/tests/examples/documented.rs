@@ -25,8 +25,8 @@ fn the_memory_formula_is_within_two_percent() {
     };
     for [a, b, c] in [[1, 1, 1], [5000, 1, 1], [1, 5000, 1], [1, 1, 5000]] {
         close(
-            "11,700 + 116 × max_tasks + 464 × max_timers + 200 × max_futures",
-            11_700 + 116 * a + 464 * b + 200 * c,
+            "11,700 + 116 × max_tasks + 464 × max_timers + 216 × max_futures",
+            11_700 + 116 * a + 464 * b + 216 * c,
             LoopConfig::new().max_tasks(a).max_timers(b).max_futures(c).memory_size(),
         );
         let channels = ChannelConfig::new().max_connections(a).shared_chunks(b).max_marks(c);

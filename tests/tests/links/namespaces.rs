@@ -93,13 +93,13 @@ impl Network {
                 ["one", "other"].map(|name| folder.path().join(name).display().to_string());
             for (end, socket) in ends.iter().zip([&one, &other]) {
                 delay_line.push(end.start(&format!(
-                    "command -v vde_switch >/dev/null; sleep inf | vde_switch --sock '{socket}' --tap wire >/dev/null &
+                    "command -v vde_switch >/dev/null; sleep inf | vde_switch --sock '{socket}' --tap wire >/dev/null 2>&1 &
                     until [ -S '{socket}/ctl' ] && ip link show wire >/dev/null 2>&1; do kill -0 $!; sleep 0.01; done; echo"
                 )));
             }
             let delay = (path.round_trip / 2).as_millis();
             let filter = format!(
-                "dpipe vde_plug '{one}' = wirefilter --delay {delay} = vde_plug '{other}' & echo"
+                "dpipe vde_plug '{one}' = wirefilter --delay {delay} = vde_plug '{other}' 2>/dev/null & echo"
             );
             delay_line.insert(0, ends[0].start(&filter));
         }

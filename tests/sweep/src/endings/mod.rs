@@ -168,9 +168,9 @@ pub fn end_replies(sim: &mut Simulation, api: Api) -> Result<Endings, Failure> {
         Api::Port => port::start(sim, listener, world.clone())?,
     };
     let lifetime = micros(sim.random(), 30_000);
-    sim.run_for(lifetime)?;
+    run_for(sim, api, lifetime)?;
     end_server();
-    sim.run_for(Duration::from_secs(2))?;
+    run_for(sim, api, Duration::from_secs(2))?;
 
     let mut endings = Endings::default();
     for (number, exchange) in world.exchanges.iter().enumerate() {
@@ -182,4 +182,17 @@ pub fn end_replies(sim: &mut Simulation, api: Api) -> Result<Endings, Failure> {
     drop(world);
     sim.run()?;
     check_leaks(kernel.open_descriptors()).map(|()| endings)
+}
+
+/// A port's handlers panic on purpose, and the run then goes on.
+fn run_for(sim: &mut Simulation, api: Api, time: Duration) -> Result<(), Failure> {
+    let end = sim.elapsed() + time;
+    loop {
+        match sim.run_for(end.saturating_sub(sim.elapsed())) {
+            Err(failure)
+                if failure.kind() == bareloop::sim::FailureKind::Panic
+                    && matches!(api, Api::Port) => {}
+            outcome => return outcome,
+        }
+    }
 }

@@ -122,3 +122,35 @@ fn a_servers_idle_connection_to_another_does_not_hold_up_a_run_that_has_clients(
     sim.client(Script::connect(proxy).send("a"));
     assert_eq!(sim.run(), Ok(()));
 }
+
+#[test]
+fn a_panic_in_a_ports_handler_or_a_pools_job_fails_the_run() {
+    let (mut sim, address) = serving("");
+    let port = sim.port(PortConfig::new()).unwrap();
+    port.connect(address).unwrap().then(|it| assert!(it.is_err())).unwrap();
+    assert_fails(&mut sim, FailureKind::Panic, &["\"port-"]);
+
+    let mut sim = on(Backend::Epoll);
+    let pool = sim.pool(bareloop::file::PoolConfig::new()).unwrap();
+    pool.run(|| assert_eq!(SECOND, MILLISECOND)).then(drop).unwrap();
+    assert_fails(&mut sim, FailureKind::Panic, &["\"pool-"]);
+}
+
+#[test]
+fn a_client_that_has_failed_fails_every_later_run() {
+    let (mut sim, address) = serving("no");
+    sim.client(Script::connect(address).send("?").expect("yes"));
+    (0..2).for_each(|_| assert_fails(&mut sim, FailureKind::Client, &["but got \"no\""]));
+}
+
+#[test]
+fn the_longest_duration_means_for_ever() {
+    for backend in BACKENDS {
+        let mut sim = on(backend);
+        let (server, client) = pair(&mut sim, Link::LAN);
+        sim.plan(Incident::kill(client).lasting(Duration::MAX));
+        sim.run_for(Duration::MAX).unwrap();
+        sim.client(Script::connect(server.address(7)).send("a").expect("a").sleep(Duration::MAX));
+        assert_fails(&mut sim, FailureKind::Stall, &["waits in `sleep`"]);
+    }
+}

@@ -147,3 +147,40 @@ fn a_seed_gives_one_run_with_or_without_a_trace_and_may_ask_for_it_late() {
         assert_eq!(hash == Some(sim.trace().hash()), seed == 5);
     }
 }
+
+#[test]
+fn a_seeded_start_is_not_shrunk_away() {
+    let found = sweep(SimConfig::new(), 0..1, |sim| {
+        let (server, client) = pair(sim, Link::LAN);
+        sim.plan(Incident::power_off(server));
+        sim.plan(Incident::start(server).within(SECOND..2 * SECOND));
+        script(
+            sim,
+            client,
+            Script::connect_after(3 * SECOND, server.address(7)).send("a").expect("b"),
+        );
+        sim.run()
+    });
+    assert!(found.unwrap_err().failure.to_string().contains("but got"));
+}
+
+#[test]
+fn the_end_of_an_outage_that_was_healed_early_does_not_end_a_later_one() {
+    let mut sim = on(Backend::Epoll);
+    let (server, client) = pair(&mut sim, Link::LAN);
+    sim.plan(Incident::outage(server, client).lasting(10 * SECOND));
+    sim.plan(Incident::heal(server, client).after(SECOND));
+    sim.plan(Incident::outage(server, client).after(2 * SECOND));
+    script(&mut sim, client, Script::connect_after(3 * SECOND, server.address(7)));
+    assert!(sim.run().unwrap_err().to_string().contains("timed out"));
+}
+
+#[test]
+fn a_host_whose_program_fails_to_start_is_down() {
+    let mut sim = on(Backend::Epoll);
+    let boot = |sim: &mut Simulation| {
+        sim.task("never", async |_| Err("it has run".into()))?;
+        Err::<(), _>(Error::other("no"))
+    };
+    assert_eq!((kind(sim.host("host", boot)), sim.run()), (Some(ErrorKind::Other), Ok(())));
+}
