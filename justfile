@@ -114,7 +114,7 @@ sanitize:
     ASAN_OPTIONS=detect_stack_use_after_return=0 LSAN_OPTIONS="suppressions=$PWD/tests/known-leaks.txt" \
         RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=address cargo test --target host-tuple --target-dir "{{ target }}/sanitize" \
         --no-fail-fast -p bareloop -p bareloop-tests --lib \
-        $(printf -- '--test %s ' allocation behaviour completion conformance ecosystem groups misuse pipelines pressure simulator) \
+        $(printf -- '--test %s ' allocation behaviour completion conformance broadcasts ecosystem misuse pipelines pressure simulator workers) \
         -- --skip clients::
 
 # Mutate the queues, the wake gate and the outbound path, and list what no test notices. Slow.

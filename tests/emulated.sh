@@ -46,5 +46,5 @@ for processor in "$@"; do
     # Code that is not optimized runs so slowly here that clients time out.
     cargo test -Zbuild-std --profile sweep --target "$target" --no-fail-fast -p bareloop -p bareloop-tests \
         --no-default-features --features bareloop/std --lib \
-        --test={allocation,behaviour,completion,conformance,groups,misuse,pipelines} -- "${skipped[@]}"
+        --test={allocation,behaviour,completion,conformance,misuse,pipelines,workers} -- "${skipped[@]}"
 done

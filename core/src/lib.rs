@@ -88,8 +88,8 @@ mod usage;
 
 pub use address::{Address, ToAddress, UnixPath};
 pub use channel::{
-    Adoptable, Channel, ChannelConfig, ChannelHandle, ChannelId, Channels, Handler, Milestone,
-    Splicer, listeners,
+    Adoptable, Channel, ChannelConfig, ChannelGroup, ChannelHandle, ChannelId, Channels, Handler,
+    LagPolicy, Milestone, Splicer, listeners,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use event_loop::{

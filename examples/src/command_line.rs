@@ -19,8 +19,10 @@ const SHARED_FLAGS: &str =
   --max-connections N   further clients wait to be accepted (default 1024)
   --help                print this text";
 
-const RECORD_FLAG: &str =
-    "  --record FILE         keep the newest events in FILE, for `bareloop-playground explain`";
+const SERVER_FLAGS: &str = "  --threads N           how many serve connections (default 1)
+  --memory SIZE         such as 8M: a bound for the server and its sockets' buffers.
+                        Without --max-connections, it takes as many as fit
+  --record FILE         keep the newest events in FILE, for `bareloop-playground explain`";
 
 /// Runs an example's `main`. A failure becomes one line on standard error, and exit code 1.
 pub fn run(name: &str, main: impl FnOnce() -> Result<(), Failure>) -> ExitCode {
@@ -40,10 +42,27 @@ pub struct Options {
     pub listen: String,
     /// `--max-connections`.
     pub max_connections: u32,
+    /// Whether that flag was given.
+    pub has_max_connections: bool,
     /// `--threads`, for the examples that [have it](Self::parse_with_threads).
     pub threads: u32,
     /// `--record`, for the same examples.
     pub record: Option<PathBuf>,
+    /// `--memory`, for the same examples.
+    pub memory: Option<usize>,
+}
+
+/// A number of bytes, such as `8M` for 8 MiB.
+#[derive(Clone, Copy, Debug)]
+pub struct Size(pub usize);
+
+impl FromStr for Size {
+    type Err = Failure;
+
+    fn from_str(text: &str) -> Result<Self, Failure> {
+        let bytes = parse_size::Config::new().with_binary().parse_size(text);
+        Ok(Self(bytes.map_err(|_| "use a size such as 512K, 8M or 1G")?.try_into()?))
+    }
 }
 
 /// A flag that is not one of the shared ones.
@@ -77,6 +96,8 @@ impl Options {
         let mut options = Self {
             listen: "127.0.0.1:8888".into(),
             max_connections: 1024,
+            has_max_connections: false,
+            memory: None,
             threads: 1,
             record: None,
         };
@@ -93,30 +114,29 @@ impl Options {
             let flag = Flag { name: &name, parser: &mut parser };
             match flag.name {
                 "listen" => options.listen = flag.value()?,
-                "max-connections" => options.max_connections = flag.value::<NonZero<u32>>()?.get(),
+                "max-connections" => {
+                    options.max_connections = flag.value::<NonZero<u32>>()?.get();
+                    options.has_max_connections = true;
+                }
                 _ => other(flag)?,
             }
         }
         Ok(options)
     }
 
-    /// As [`Self::parse`], with `--threads` and `--record` too.
+    /// As [`Self::parse`], with `--threads`, `--memory` and `--record` too.
     pub fn parse_with_threads(
         help: &str,
         mut other: impl FnMut(Flag<'_>) -> Result<(), Failure>,
     ) -> Result<Self, Failure> {
-        let (mut threads, mut record) = (1, None);
-        let options = Self::parse(
-            &format!(
-                "{help}\n  --threads N           how many serve connections (default 1)\n{RECORD_FLAG}"
-            ),
-            |flag| match flag.name {
-                "threads" => flag.value().map(|count: NonZero<u32>| threads = count.get()),
-                "record" => flag.value().map(|path| record = Some(path)),
-                _ => other(flag),
-            },
-        )?;
-        Ok(Self { threads, record, ..options })
+        let (mut threads, mut record, mut memory) = (1, None, None);
+        let options = Self::parse(&format!("{help}\n{SERVER_FLAGS}"), |flag| match flag.name {
+            "threads" => flag.value().map(|count: NonZero<u32>| threads = count.get()),
+            "memory" => flag.value().map(|Size(bytes)| memory = Some(bytes)),
+            "record" => flag.value().map(|path| record = Some(path)),
+            _ => other(flag),
+        })?;
+        Ok(Self { threads, record, memory, ..options })
     }
 
     /// Starts the recording that `--record` asks for, if it was given.

@@ -1,7 +1,5 @@
-//! What the example servers share: their command line, their start and end, their handlers,
-//! and broadcasting.
+//! What the example servers share: their command line, their start and end, and their handlers.
 
-mod broadcast;
 pub mod cache;
 mod command_line;
 mod echo;
@@ -9,8 +7,7 @@ pub mod http;
 mod lifetime;
 pub mod proxy;
 
-pub use broadcast::{Audience, Broadcast};
-pub use command_line::{Failure, Flag, Options, run};
+pub use command_line::{Failure, Flag, Options, Size, run};
 pub use echo::Echo;
 pub use lifetime::{
     QUIET_PERIOD, SHUTDOWN_TIMEOUT, announce, announce_loop, serve_until_signal, server, start,

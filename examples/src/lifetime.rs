@@ -33,11 +33,20 @@ pub fn announce_loop(address: Address, context: &mut Context<'_>) -> Result<(), 
 
 /// A server as the shared flags say, which announces itself and which signals end.
 pub fn server(options: &Options) -> Result<Server, Failure> {
-    let server = Server::from_listener(options.listener()?);
+    server_with(options, ChannelConfig::new())
+}
+
+fn server_with(options: &Options, config: ChannelConfig) -> Result<Server, Failure> {
+    let mut server = Server::from_listener(options.listener()?).channel_config(config);
+    if options.has_max_connections {
+        server = server.max_connections(options.max_connections);
+    }
+    if let Some(bytes) = options.memory {
+        server = server.memory_budget(bytes);
+    }
     let address = server.local_address()?;
     Ok(server
         .workers(options.threads)
-        .max_connections(options.max_connections)
         .shutdown_on_signals(QUIET_PERIOD, SHUTDOWN_TIMEOUT)
         .on_start(move |worker, _| {
             if worker == 0 {
@@ -57,8 +66,7 @@ pub fn start<H: Handler>(
     factory: impl Fn() -> H + Send + Sync + 'static,
 ) -> Result<Prepared, Failure> {
     // A short linger, so that a client that ignores the close does not hold up an exit.
-    let config = config.max_connections(options.max_connections).linger(Duration::from_secs(2));
-    let server = server(options)?.channel_config(config);
+    let server = server_with(options, config.linger(Duration::from_secs(2)))?;
     Ok(match options.recording()? {
         Some(recording) => Box::new(move || server.record(&recording).run(factory)),
         None => Box::new(|| server.run(factory)),

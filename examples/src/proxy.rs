@@ -8,7 +8,7 @@ use bareloop::{Channel, ErrorKind, Handler, Result, Splicer};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the other side has to take what is left, once one side has gone.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// The tag of a connection that the proxy has made.
 const UPSTREAM: u32 = 1;
 

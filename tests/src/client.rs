@@ -4,6 +4,8 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
+use socket2::{Domain, Socket, Type};
+
 /// How long anything may take before it counts as a hang.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -21,6 +23,17 @@ pub fn try_connect(address: SocketAddr) -> std::io::Result<TcpStream> {
     stream.set_write_timeout(Some(PATIENCE))?;
     stream.set_nodelay(true)?;
     Ok(stream)
+}
+
+/// A connection with a mobile link's segments and a small window. Bare loopback would swallow a whole reply.
+pub fn phone(address: SocketAddr) -> TcpStream {
+    assert!(address.ip().is_loopback());
+    crate::descriptors::raise_limit();
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None).expect("a socket");
+    let set = socket.set_tcp_mss(1400).and(socket.set_recv_buffer_size(16 * 1024));
+    set.and(socket.set_read_timeout(Some(PATIENCE))).expect("set a phone's options");
+    socket.connect(&address.into()).expect("connect");
+    socket.into()
 }
 
 /// Bytes that differ from seed to seed and from place to place, so that a mix-up shows.

@@ -43,7 +43,8 @@ impl Handler for Subscriber {
 
 fn subscribe(count: usize) -> (RunningServer, Vec<TcpStream>, Vec<ChannelHandle>) {
     let (opened, handles) = mpsc::channel();
-    let server = local().serve(move || Subscriber(opened.clone())).unwrap();
+    let server = local().channel_config(ChannelConfig::new().stall_timeout(SECOND));
+    let server = server.serve(move || Subscriber(opened.clone())).unwrap();
     let (streams, handles) = (0..count).map(|_| (dial(&server), handles.recv().unwrap())).unzip();
     (server, streams, handles)
 }

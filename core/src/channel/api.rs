@@ -4,6 +4,7 @@ use core::fmt;
 use core::time::Duration;
 
 use super::connection::{Connection, Glance, Host, timer};
+use super::id::ChannelId;
 use super::input::partial_input::Lender;
 use super::output::send::room;
 use super::state::{Attention, Flags, Life};
@@ -18,15 +19,6 @@ use crate::time::Instant;
 use crate::usage::FOREIGN_WRITES;
 use crate::usage::PAIRS;
 use crate::usage::WATCHDOGS;
-
-/// Identifies one channel, so that you can reach it later with [`Context::channel`].
-///
-/// An id is safe to keep: once its channel has closed, or on another loop, it finds nothing.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct ChannelId {
-    pub(super) key: Key,
-    pub(super) loop_id: u32,
-}
 
 /// One connection, which the loop lends to a callback for as long as that runs.
 ///
@@ -124,8 +116,6 @@ impl<'a> Channel<'a> {
             // A routine read leaves its channel unmarked until this point.
             connection.state.attention = Attention::Listed;
             let staged = &core::mem::take(&mut self.stage)[..core::mem::take(&mut self.staged)];
-            // The stage has vouched that the channel is reading, so a whole reply may follow.
-            connection.commons.pressure.allowance = (self.index, staged.len());
             connection.queue(staged);
         }
         connection
@@ -141,8 +131,8 @@ impl<'a> Channel<'a> {
     ///
     /// # Errors
     /// - `Closed` after [`Self::close`] or [`Self::shutdown_output`].
-    /// - `Full` if the channel would have more than `max_output` queued, or the output pool is used
-    ///   up. The stream would have a hole, so the peer is reset. See [`Self::try_write`].
+    /// - `Full` if the handler would have more than `max_output` queued, or others more than
+    ///   `max_backlog`, or if the output pool is used up. The stream would have a hole, so the peer is reset. See [`Self::try_write`].
     ///
     /// A reply of up to `max_output` bytes never fails with `Full`, provided that the channel was
     /// [reading](Self::is_reading) when you took its request.
@@ -162,12 +152,8 @@ impl<'a> Channel<'a> {
 
     #[inline]
     fn write_unstaged(&mut self, bytes: &[u8]) -> Result<()> {
-        let (is_foreign, mut connection) = (self.is_foreign, self.connection());
-        connection.write(bytes)?;
-        if is_foreign && FOREIGN_WRITES.is_noted() {
-            connection.note_foreign_write();
-        }
-        Ok(())
+        let is_foreign = self.is_foreign;
+        self.connection().write(bytes, is_foreign)
     }
 
     /// Writes all of `bytes` if there is [room](Self::room) for them, and returns whether there was.
@@ -176,10 +162,15 @@ impl<'a> Channel<'a> {
     ///
     /// Otherwise it fails as [`Self::write`] does, as for more than `max_output` bytes.
     pub fn try_write(&mut self, bytes: &[u8]) -> Result<bool> {
-        if bytes.len() > self.room() && !self.connection().make_room(bytes.len()) {
+        let is_foreign = self.is_foreign;
+        if bytes.len() > self.room() && !self.connection().make_room(bytes.len(), is_foreign) {
             return Ok(false);
         }
-        self.write(bytes).map(|()| true)
+        // What fits cannot make the channel a laggard, and this writer needs no holding back.
+        let was_metered = core::mem::replace(&mut self.host.commons().pressure.is_metered, true);
+        let written = self.write(bytes);
+        self.host.commons().pressure.is_metered = was_metered;
+        written.map(|()| true)
     }
 
     /// Sends as much queued output as the kernel will take now, instead of when the callback
@@ -212,7 +203,7 @@ impl<'a> Channel<'a> {
     /// Returns how many bytes can be written now with no risk of `Full`.
     pub fn room(&self) -> usize {
         let glance = self.host.peek(self.index);
-        room(glance.state, glance.commons) - self.staged
+        room(glance.state, glance.commons, self.is_foreign) - self.staged
     }
 
     /// Returns how many written bytes the kernel has yet to take.
@@ -253,7 +244,7 @@ impl<'a> Channel<'a> {
 
     fn is_reading_after_all(&mut self) -> bool {
         if !self.is_foreign {
-            self.host.heed_peers(self.index);
+            self.host.judge_writes(Some(self.index));
         }
         let (is_switching, may_keep, mut connection) =
             (self.is_switching, self.may_keep, self.connection());
@@ -548,8 +539,8 @@ impl Context<'_> {
     /// If a task or a timer fails or panics, the channel that it last got from here is reset, since its
     /// reply may be unfinished.
     ///
-    /// If a handler writes to a channel that has a lot of output queued, the loop stops reading for
-    /// that handler until the channel has caught up, or has been cut for stalling.
+    /// If every channel that a handler writes to is far behind, the loop stops reading for that handler
+    /// until one has caught up. Otherwise each one's [policy](super::LagPolicy) applies.
     pub fn channel(&mut self, id: ChannelId) -> Option<Channel<'_>> {
         let (handlers, host) = (self.service.handlers, self.service.get::<dyn Host>()?);
         (id.loop_id == self.scheduler.loop_id() && host.touch(id.key)).then(|| {

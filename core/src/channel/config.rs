@@ -21,26 +21,35 @@ use crate::sys::Trigger;
 ///
 /// # Output and stalled peers
 /// Output that the kernel has no room for waits in *chunks* of the loop's memory. Each connection
-/// has one chunk reserved, and takes any more from a shared pool. When the pool runs short, work
-/// waits. A peer is cut only if other work is waiting for the chunks that it holds, and it has
-/// taken no output for the [stall timeout](Self::stall_timeout).
+/// has one chunk reserved, and takes any more from a shared pool. If the pool runs short, channels with
+/// large replies wait. Only then is a peer cut, if it has taken no output for the
+/// [stall timeout](Self::stall_timeout).
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct ChannelConfig {
     pub(crate) max_connections: u32,
+    /// If not, a budget may lower it.
+    pub(super) is_max_connections_set: bool,
     pub(crate) spare_channels: u32,
     pub(super) max_listeners: u32,
-    /// `None` is the default, which depends on who gives the memory.
-    max_dials: Option<u32>,
-    pub(super) max_completions: u32,
+    /// Each of these six follows from the [memory](super::sizing) that there is, unless it is set.
+    pub(super) max_dials: Option<u32>,
+    pub(super) max_marks: Option<u32>,
+    pub(super) max_memberships: Option<u32>,
+    pub(super) max_backlog: Option<u32>,
+    pub(super) shared_chunks: Option<u32>,
+    pub(super) shared_inputs: Option<u32>,
+    /// How many messages can wait for the members of groups.
+    pub(super) group_messages: u32,
+    /// The reserve for a channel's partial input, where whole frames are too large to have one each.
+    pub(super) input_reserve: u32,
+    /// What a budget allows each socket's buffers. Zero leaves them to the kernel.
+    pub(crate) socket_buffers: u32,
+    /// The library has allocated the memory, so it may give pages back.
+    pub(super) releases_pages: bool,
     pub(super) trigger: Trigger,
     pub(super) read_size: u32,
     pub(super) chunk_size: u32,
-    pub(super) shared_chunks: u32,
-    /// `shared_chunks` is the default, which grows if the library allocates the memory.
-    is_pool_elastic: bool,
-    /// Zero for the default.
-    shared_inputs: u32,
     /// Zero for never.
     pub(super) stall_millis: u32,
     pub(super) low_watermark: u32,
@@ -50,27 +59,31 @@ pub struct ChannelConfig {
     pub(super) linger: Duration,
 }
 
-const KIB: u32 = 1024;
-const MIB: u32 = 1024 * KIB;
-/// The reserve for a channel's partial input, where whole frames are too large to have one each.
-const INPUT_RESERVE: usize = 16 * KIB as usize;
+pub(super) const KIB: u32 = 1024;
+pub(super) const MIB: u32 = 1024 * KIB;
 
 impl ChannelConfig {
     /// Returns the default settings. Each setter's documentation states its default.
     pub const fn new() -> Self {
         Self {
             max_connections: 1024,
+            is_max_connections_set: false,
             spare_channels: 0,
             max_listeners: 4,
             max_dials: None,
-            max_completions: 1024,
+            max_marks: None,
+            max_memberships: None,
+            max_backlog: None,
+            group_messages: 1024,
+            input_reserve: 16 * KIB,
+            socket_buffers: 0,
+            releases_pages: false,
             trigger: Trigger::Edge,
             read_size: 64 * KIB,
             chunk_size: 4 * KIB,
-            shared_chunks: 1024,
-            is_pool_elastic: true,
-            shared_inputs: 0,
-            stall_millis: 1000,
+            shared_chunks: None,
+            shared_inputs: None,
+            stall_millis: 30_000,
             low_watermark: 32 * KIB,
             high_watermark: 64 * KIB,
             max_output: 1024 * KIB,
@@ -80,9 +93,9 @@ impl ChannelConfig {
     }
 
     /// Sets how many accepted channels can be open. At that number accepting pauses. The default is
-    /// 1024.
+    /// 1024, or as many as fit in a smaller [budget](crate::Server::memory_budget).
     pub const fn max_connections(self, connections: u32) -> Self {
-        Self { max_connections: connections, ..self }
+        Self { max_connections: connections, is_max_connections_set: true, ..self }
     }
 
     /// Sets how many extra slots are kept for [connecting](crate::Context::connect) and
@@ -93,12 +106,13 @@ impl ChannelConfig {
     }
 
     /// Sets how many completions, futures, files and uncopied buffers can be pending on all
-    /// channels together. Each takes one *mark*. The default is 1024.
+    /// channels together. Each takes one *mark*. The default is 1024, or 16 for each channel if the
+    /// library allocates the memory and there is no budget.
     ///
     /// If this is 64 or more, one channel can take only a share of the marks: three eighths when no
     /// other channel has any, and fewer as they run out.
     pub const fn max_marks(self, marks: u32) -> Self {
-        Self { max_completions: marks, ..self }
+        Self { max_marks: Some(marks), ..self }
     }
 
     /// Sets how many listening sockets the loop can have. The default is 4.
@@ -124,27 +138,41 @@ impl ChannelConfig {
     }
 
     /// Sets how many chunks of output the connections share, beyond the one that each has reserved.
-    /// The default is 1024 in memory that you give, and up to 32 MiB of chunks when the library
-    /// allocates the memory.
+    /// By default the pool is whatever memory is left, up to `max_output` for each channel.
     ///
     /// The loop starts a callback only while `max_output` bytes of this pool are free, so that the
     /// callback can finish its reply. A pool smaller than `max_output` cannot promise that.
     pub const fn shared_chunks(self, chunks: u32) -> Self {
-        Self { shared_chunks: chunks, is_pool_elastic: false, ..self }
+        Self { shared_chunks: Some(chunks), ..self }
     }
 
     /// Sets how many channels can each keep more than 16 KiB of partial input at once. Another
-    /// channel that needs to is not read until one of these buffers is free. The default is as many
-    /// as fit in 64 MiB, and at least 8.
+    /// channel that needs to is not read until one of these buffers is free. If the library allocates the
+    /// memory, the default is as many as there is room for. Otherwise it is as many as fit in 64 MiB, and
+    /// at least 8.
     pub const fn shared_inputs(self, buffers: u32) -> Self {
-        Self { shared_inputs: if buffers == 0 { 1 } else { buffers }, ..self }
+        Self { shared_inputs: Some(if buffers == 0 { 1 } else { buffers }), ..self }
     }
 
     /// Sets how long a peer may make no progress while other work waits for memory that it holds.
-    /// The peer is then reset, and its handler gets `Full`. The default is 1 s, and `Duration::MAX`
-    /// cuts nobody.
+    /// The peer is then reset, and its handler gets `Full`. The default is 30 s, and `Duration::MAX`
+    /// cuts nobody. A channel can [set its own](super::Channel::set_stall_timeout).
     pub const fn stall_timeout(self, time: Duration) -> Self {
         Self { stall_millis: crate::time::millis(time), ..self }
+    }
+
+    /// Sets how many bytes a channel may fall behind with what others write to it, before its
+    /// [policy](super::LagPolicy) applies. It also bounds the messages that wait for all the groups of a
+    /// loop. The default is 32 MiB, or `max_output` if that is set or memory is scarce.
+    pub const fn max_backlog(self, bytes: u32) -> Self {
+        Self { max_backlog: Some(bytes), ..self }
+    }
+
+    /// Sets how many places in [groups](super::ChannelGroup) the channels can have together. The default is
+    /// none in memory that you give. Where the library allocates it, the default is 64 for each channel,
+    /// or 2 under a budget.
+    pub const fn max_memberships(self, memberships: u32) -> Self {
+        Self { max_memberships: Some(memberships), ..self }
     }
 
     /// Sets the levels of queued output, in bytes, at which a channel pushes back. Above `high` it
@@ -154,13 +182,13 @@ impl ChannelConfig {
         Self { low_watermark: low, high_watermark: high, ..self }
     }
 
-    /// Sets the most output that one channel can have queued, in bytes. It must be at least the high
+    /// Sets the most output of its own that one channel can have queued, in bytes. It must be at least the high
     /// watermark plus one chunk. The default is 1 MiB.
     ///
     /// A reply may always be this long, even if some output was still queued when its request was
     /// delivered. That earlier output is at most the high watermark.
     pub const fn max_output(self, bytes: u32) -> Self {
-        Self { max_output: bytes, ..self }
+        Self { max_output: bytes, max_backlog: Some(or(self.max_backlog, bytes)), ..self }
     }
 
     /// Sets how many steps a channel or a listener gets before the others have theirs. A step is at
@@ -179,7 +207,7 @@ impl ChannelConfig {
         Self { linger: time, ..self }
     }
 
-    pub(super) const fn slots(&self) -> u32 {
+    pub(crate) const fn slots(&self) -> u32 {
         self.max_connections.saturating_add(self.spare_channels)
     }
 
@@ -191,14 +219,23 @@ impl ChannelConfig {
     }
 
     pub(super) const fn dials(&self) -> u32 {
-        if let Some(dials) = self.max_dials { dials } else { 0 }
+        or(self.max_dials, 0)
     }
 
-    /// These settings, for memory that the library allocates. What is never touched costs nothing.
-    pub(crate) fn for_own_memory(self) -> Self {
-        let roomy = (32 * MIB / self.chunk_size.max(4 * KIB)).max(self.shared_chunks);
-        let dials = self.max_dials.unwrap_or(self.slots());
-        if self.is_pool_elastic { self.shared_chunks(roomy) } else { self }.max_dials(dials)
+    pub(super) const fn marks(&self) -> u32 {
+        or(self.max_marks, 1024)
+    }
+
+    pub(super) const fn memberships(&self) -> u32 {
+        or(self.max_memberships, 0)
+    }
+
+    pub(super) const fn backlog(&self) -> usize {
+        or(self.max_backlog, self.max_output) as usize
+    }
+
+    pub(super) const fn pool_chunks(&self) -> u32 {
+        or(self.shared_chunks, 1024)
     }
 
     /// The output above which others who write to a channel wait for it.
@@ -214,15 +251,16 @@ impl ChannelConfig {
         let size = if max_kept >= chunk { max_kept.saturating_add(1) } else { chunk };
         let shared =
             match (self.shared_inputs, (64 * MIB as usize).div_ceil(size.saturating_add(1))) {
-                (0, ..8) => 8,
-                (0, fitting) => fitting as u32,
-                (set, _) => set,
+                (None, ..8) => 8,
+                (None, fitting) => fitting as u32,
+                (Some(set), _) => set,
             };
-        let saved = size.saturating_sub(INPUT_RESERVE).saturating_mul(self.slots() as usize);
+        let reserve = self.input_reserve as usize;
+        let saved = size.saturating_sub(reserve).saturating_mul(self.slots() as usize);
         match max_kept {
             0 => [(0, 0); 2],
             _ if saved > size.saturating_add(4).saturating_mul(shared as usize) => {
-                [(self.slots(), INPUT_RESERVE), (shared, size)]
+                [(self.slots(), reserve), (shared, size)]
             }
             _ => [(self.slots(), size), (0, 0)],
         }
@@ -247,8 +285,9 @@ impl ChannelConfig {
             .slots()
             .max(self.max_listeners)
             .max(self.dials())
-            .max(self.max_completions)
-            .max(self.shared_chunks)
+            .max(self.marks())
+            .max(self.memberships())
+            .max(self.pool_chunks())
             > MAX_SLOTS
         {
             "max_connections and the other table sizes must be at most 2^30"
@@ -265,6 +304,10 @@ impl ChannelConfig {
         };
         Err(Error::invalid(problem))
     }
+}
+
+const fn or(setting: Option<u32>, default: u32) -> u32 {
+    if let Some(set) = setting { set } else { default }
 }
 
 impl Default for ChannelConfig {

@@ -2,6 +2,7 @@
 
 use super::completions::store::Completions;
 use super::config::ChannelConfig;
+use super::group::tables::Groups;
 use super::output::chunks::Chunks;
 use super::pressure::ledger::Ledger;
 use super::pressure::state::Pressure;
@@ -25,6 +26,7 @@ pub(super) struct Commons {
     pub(super) wheel: Wheel,
     pub(super) pressure: Pressure,
     pub(super) ledger: Shared<Ledger>,
+    pub(super) groups: Groups,
     /// Present if the handler can put transports under its channels.
     pub(super) transports: Option<Transports>,
     /// A graceful shutdown has begun.
@@ -108,6 +110,6 @@ pub(super) trait Host {
     fn touch(&mut self, key: Key) -> bool;
     fn next_occupied(&self, index: u32) -> Option<u32>;
     fn len(&self) -> u32;
-    fn ledger(&self) -> &Ledger;
+    fn commons(&mut self) -> &mut Commons;
     fn lend(&mut self) -> Lent<'_>;
 }

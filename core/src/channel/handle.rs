@@ -4,9 +4,11 @@
 
 use core::fmt;
 
-use super::api::{Channel, ChannelId};
+use super::api::Channel;
 use super::completions::Milestone;
-use super::connection::{Connection, Host};
+use super::connection::Host;
+use super::group::deliver_mail;
+use super::id::ChannelId;
 use super::lifecycle::Refusal;
 use super::output::write::too_far_behind;
 use super::pressure::ledger::Ledger;
@@ -153,7 +155,7 @@ impl ChannelHandle {
             let error = Error::invalid("a message from a handle can be half of max_output at most");
             return Err(self.refuse(Rejected::new(message, error)));
         }
-        self.post_write(message, take_message)
+        self.post_write(message, |channel, message| channel.write_message(message.as_ref()))
     }
 
     /// Has `take` called with `buffer` on the loop, unless the channel is too far behind.
@@ -170,11 +172,14 @@ impl ChannelHandle {
         let run = move |(key, charge, buffer): (Key, u32, B), context: &mut Context<'_>| {
             let outcome = guard(|| {
                 let Some(mut channel) = context.channel_by_key(key) else { return Ok(()) };
+                channel.host.commons().pressure.is_metered = true;
                 let taken = take(&mut channel, buffer);
                 account_for_write(channel, taken)
             });
+            context.scheduler.has_written = true;
             if let Some(host) = context.service.get::<dyn Host>() {
-                host.ledger().refund(key.index, charge);
+                host.commons().pressure.is_metered = false;
+                host.commons().ledger.refund(key.index, charge);
             }
             outcome?
         };
@@ -188,7 +193,7 @@ impl ChannelHandle {
     /// channel has caught up or closed, and its loop's queue has had room. You can block on it,
     /// await it, or give it a callback. In a handler, use [`Channel::wait_for_room`] instead.
     ///
-    /// While you wait, a peer that takes nothing for the [stall
+    /// While you wait, a peer that takes nothing for its [stall
     /// timeout](super::ChannelConfig::stall_timeout) is cut, because it is holding up your work. To
     /// wait for a peer however long it takes, use [`Milestone::Written`].
     ///
@@ -202,8 +207,10 @@ impl ChannelHandle {
     /// task queue is full or the loop has stopped.
     pub fn close(&self) -> Result<()> {
         let close = |id, context: &mut Context<'_>| {
+            // What this thread has written to a group comes first.
+            let delivered = deliver_mail(context);
             context.channel(id).iter_mut().for_each(Channel::close);
-            Ok(())
+            delivered
         };
         Ok(self.ledger.handle.post_with(self.account(), self.id, close)?)
     }
@@ -228,27 +235,18 @@ impl ChannelHandle {
 fn take_write<B: AsRef<[u8]> + 'static>(channel: &mut Channel<'_>, buffer: B) -> Result<()> {
     let (room, len) = (channel.room(), buffer.as_ref().len());
     let mut connection = channel.connection();
-    // The ledger has admitted it, though it may end beyond `max_output`.
-    connection.commons.pressure.allowance = (connection.index, len);
     // A small write is cheaper to copy than to keep track of.
     match len <= room.min(connection.commons.chunks.chunk_size()) {
-        true => connection.write(buffer.as_ref()),
-        false => connection.lend(buffer).map_err(Error::from),
+        true => connection.write(buffer.as_ref(), true),
+        false => {
+            connection.write_for_other(false, |it, _| it.lend(buffer, true)).map_err(Error::from)
+        }
     }
-}
-
-/// The loop's side of [`ChannelHandle::write_message`].
-fn take_message<B: AsRef<[u8]>>(channel: &mut Channel<'_>, message: B) -> Result<()> {
-    let Connection { commons, index, .. } = channel.connection();
-    // The ledger has admitted it without knowing how much the stages will add.
-    commons.pressure.allowance = (index, commons.config.max_output as usize);
-    channel.write_message(message.as_ref())
 }
 
 /// Tells other threads how far behind a channel is, and deals with a write that it did not take.
 fn account_for_write(mut channel: Channel<'_>, outcome: Result<()>) -> Result<()> {
     let (key, connection) = (channel.id().key, channel.connection());
-    connection.commons.pressure.allowance.1 = 0;
     connection.commons.ledger.publish(key, connection.backlog());
     // Any other error fails the task, which resets the channel.
     let is_late = outcome.is_err_and(|error| error.kind() == ErrorKind::Closed);

@@ -6,6 +6,7 @@
 //! | `output` | Queueing writes, and sending them |
 //! | `completions` | Callbacks and futures that wait for a connect, a write or a close |
 //! | `pressure` | Who waits, and who is cut, when there is not enough room |
+//! | `group` | One message to many channels, on any loops |
 //! | `transport` | The handshake, and the bytes' way through a transport |
 //! | `lifecycle` | How a channel starts, what it does next, and how it ends |
 //!
@@ -13,13 +14,16 @@
 //! channel's room for output, and stops while the channel is not writable.
 
 mod api;
+mod buffers;
 mod channels;
 mod completions;
 mod config;
 mod connection;
 mod dials;
+mod group;
 mod handle;
 mod handler;
+mod id;
 mod input;
 #[cfg(feature = "sim")]
 mod inspect;
@@ -27,17 +31,20 @@ mod lifecycle;
 mod output;
 mod pressure;
 mod service;
+mod sizing;
 mod splice;
 mod state;
 mod table;
 mod transport;
 
-pub use api::{Channel, ChannelId};
+pub use api::Channel;
 pub use channels::Channels;
 pub use completions::{Milestone, listeners};
 pub use config::ChannelConfig;
+pub use group::ChannelGroup;
 pub use handle::ChannelHandle;
 pub use handler::Handler;
+pub use id::ChannelId;
 pub(crate) use input::datagram::Gathered;
 pub(crate) use input::store::{Division, MAX_SEGMENTS, Segment, Store, header_size};
 #[cfg(feature = "sim")]
@@ -45,6 +52,7 @@ pub use inspect::ChannelState;
 #[cfg(feature = "sim")]
 pub(crate) use inspect::channel_states;
 pub use lifecycle::Adoptable;
+pub use pressure::state::LagPolicy;
 pub use splice::Splicer;
 pub(crate) use state::Origin;
 #[cfg(any(feature = "std", feature = "sim"))]

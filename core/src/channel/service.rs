@@ -3,10 +3,12 @@
 use super::channels::Channels;
 use super::config::ChannelConfig;
 use super::connection::Host;
+use super::group::deliver_mail;
 use super::handler::Handler;
+use super::pressure::state::Pressure;
 use super::state::{Attention, Flags, Origin};
 use crate::error::Result;
-use crate::event_loop::{Builder, Core, EventLoop, Lent, Serve};
+use crate::event_loop::{Builder, Context, Core, EventLoop, Lent, Serve};
 use crate::io::{Accepted, LISTENER_TOKENS};
 use crate::net::Listener;
 use crate::observe::{Activity, Budget, Observation, Observer, Shortage};
@@ -14,6 +16,9 @@ use crate::queue::{Key, NIL};
 use crate::sys::{Event, Platform};
 use crate::time::Instant;
 use crate::usage::LINES;
+
+/// In place of a channel in hand: the messages that have come for this loop's groups.
+const MAIL: u32 = NIL - 1;
 
 impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     #[inline(never)]
@@ -69,7 +74,13 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
     /// Kept out of the turn, so that the path of a routine read is compiled with no other in view.
     #[inline(never)]
     fn work_in_hand<O: Observer>(&mut self, core: &mut Core<P, O>) {
-        if self.in_hand >= LISTENER_TOKENS {
+        if self.in_hand == MAIL {
+            self.in_hand = NIL;
+            let service = Lent { handlers: Some(&self.handlers), ..self.table.lent().lend() };
+            let deliver = |scheduler: &mut _| deliver_mail(&mut Context { scheduler, service });
+            let outcome = core.call(Activity::Task, None, deliver);
+            core.check(Activity::Task, outcome);
+        } else if self.in_hand >= LISTENER_TOKENS {
             self.accept(core);
         } else if let Some(fresh) = self.act(core, self.in_hand) {
             self.answer(core, fresh);
@@ -103,7 +114,9 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
     fn has_backlog(&self) -> bool {
         let table = &self.table;
         let has_signal = LINES.is_noted() && table.commons.ledger.has_signal();
-        let has_news = table.commons.accounts().has_news() || table.acceptor.draining().is_some();
+        let has_news = table.commons.accounts().has_news()
+            || table.commons.ledger.has_mail()
+            || table.acceptor.draining().is_some();
         has_news
             || !table.pending.is_empty()
             || !table.deferred.is_empty()
@@ -118,7 +131,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
     }
 
     #[inline]
-    fn begin_pass(&mut self, tasks_follow: bool) {
+    fn begin_pass(&mut self) {
         let table = &mut *self.table;
         if LINES.is_noted() {
             table.take_signals();
@@ -127,15 +140,17 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
             table.take_news();
         }
         if table.can_readmit() {
-            table.readmit(tasks_follow);
+            table.readmit();
         }
         table.running = core::mem::take(&mut table.pending);
+        table.is_mail_due = table.commons.ledger.has_mail();
     }
 
     #[inline]
     fn admit_task<O: Observer>(&mut self, core: &mut Core<P, O>) -> bool {
         let was_held = self.holds_tasks();
-        let is_admitted = self.table.admit_task();
+        let is_admitted = self.table.commons.admits_tasks();
+        self.table.commons.pressure.has_waiting_task = !is_admitted;
         if !is_admitted && !was_held {
             core.observer.observe(Observation::Waited(Shortage::OutputPool));
         }
@@ -144,7 +159,11 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
 
     #[inline]
     fn holds_tasks(&self) -> bool {
-        self.table.commons.pressure.has_waiting_task && self.table.commons.chunks.is_overdrawn()
+        self.table.commons.pressure.has_waiting_task && !self.table.commons.admits_tasks()
+    }
+
+    fn admits_timer(&self) -> bool {
+        self.table.commons.admits_tasks()
     }
 
     fn has_room(&mut self, key: Key) -> bool {
@@ -154,7 +173,10 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
     #[inline]
     fn take_next(&mut self) -> bool {
         let table = &mut *self.table;
-        let next = table.running.pop_front(table.sockets.nodes()).or(table.acceptor.draining());
+        let mail = core::mem::take(&mut table.is_mail_due).then_some(MAIL);
+        let next = mail
+            .or_else(|| table.running.pop_front(table.sockets.nodes()))
+            .or(table.acceptor.draining());
         next.map(|index| self.take_in_hand(index)).is_some()
     }
 
@@ -163,7 +185,8 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         let table = &self.table;
         let retry =
             Instant::earliest(table.acceptor.backoff.retry_at, table.sockets.backoff.retry_at);
-        let pressure = Instant::earliest(self.relief_at(), table.commons.pressure.retry_at);
+        let Pressure { retry_at, release_at, .. } = table.commons.pressure;
+        let pressure = Instant::earliest(self.relief_at(), Instant::earliest(retry_at, release_at));
         let timer =
             Instant::earliest(table.commons.wheel.next_deadline(), table.commons.grace_ends);
         Instant::earliest(timer, Instant::earliest(retry, pressure))
@@ -172,6 +195,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
     fn expire<O: Observer>(&mut self, core: &mut Core<P, O>, now: Instant) {
         self.table.expire(now);
         self.relieve(now);
+        self.release_pages(now);
         if LINES.is_noted() {
             self.table.retry_waits(now);
         }
@@ -214,7 +238,13 @@ impl<P: Platform, O: Observer> Builder<P, O> {
         F: FnMut() -> H,
     {
         config.check()?;
-        let config = if self.memory.is_none() { config.for_own_memory() } else { config };
+        let config = match &self.memory {
+            Some(memory) => {
+                config.filling::<H>(memory.remaining().saturating_sub(self.config.memory_size()))
+            }
+            None if config.releases_pages => config,
+            None => config.roomy::<H>(self.platform.memory_allowance() / 4),
+        };
         self.build_with(config.memory_size::<H>(), |memory, selector, handle| {
             Channels::new(memory, selector, handle, config, factory)
         })

@@ -3,7 +3,7 @@
 use core::ops::BitOr;
 
 use super::output::chunks::ByteQueue;
-use super::pressure::state::Wait;
+use super::pressure::state::{Hold, LagPolicy, Wait};
 use crate::queue::NIL;
 use crate::sys::Errno;
 use crate::time::Instant;
@@ -133,8 +133,8 @@ impl Flags {
 
     /// It has a callback due, and has waited for the output pool.
     pub(super) const WAITS_FOR_POOL: Self = Self(1 << 27);
-    /// Something waits for its peer to take output.
-    pub(super) const HOLDS_UP_WORK: Self = Self(1 << 28);
+    /// If it is not writable, that is only because of what others have written.
+    pub(super) const BEHIND_FOR_OTHERS: Self = Self(1 << 28);
     /// Input that came before its late timer, or before a shutdown, is delivered first.
     pub(super) const READ_FIRST: Self = Self(1 << 29);
     /// Its write timeout only ends it once it is closing.
@@ -210,7 +210,15 @@ pub(super) struct State {
     pub(super) write_timeout_millis: u32,
     pub(super) partner: u32,
     pub(super) wait: Wait,
-    /// The channel that it waits for, or the [`Linger`](crate::io::linger::Linger) of one that lingers.
+    pub(super) hold: Hold,
+    pub(super) policy: LagPolicy,
+    /// How many more reads it must answer within its reserve, to count as one with small replies.
+    pub(super) probation: u8,
+    /// Messages of its groups wait for it.
+    pub(super) has_messages: bool,
+    /// How much of its queued output others have written. Its own is taken to leave first.
+    pub(super) foreign: u32,
+    /// The channels that it waits for, or the [`Linger`](crate::io::linger::Linger) of one that lingers.
     pub(super) awaited: u32,
     pub(super) tag: u32,
 }
@@ -229,6 +237,11 @@ impl State {
             write_timeout_millis: 0,
             partner: NIL,
             wait: Wait::Nothing,
+            hold: Hold::Nothing,
+            policy: LagPolicy::Reset,
+            probation: 1,
+            has_messages: false,
+            foreign: 0,
             awaited: NIL,
             tag: 0,
         }
@@ -245,6 +258,12 @@ impl State {
         self.output.len() + self.lent
     }
 
+    /// The bytes in the pool that others have not written.
+    #[inline]
+    pub(super) fn own_output(&self) -> usize {
+        self.output.len().min(self.queued().saturating_sub(self.foreign as usize))
+    }
+
     /// Whether what is written from now on can reach the peer.
     pub(super) fn takes_output(&self) -> bool {
         !self.flags.any(Flags::OUTPUT_CLOSED) && self.failure.is_none()
@@ -259,11 +278,14 @@ impl State {
         let waits = Flags::PAUSED | Flags::UNWRITABLE | Flags::WRITABILITY_CHANGED;
         self.flags.any(waits | Flags::HAS_COMPLETIONS | Flags::COMPLETION_DUE | Flags::ERROR_DUE)
             || self.wait != Wait::Nothing
+            || self.has_messages
     }
 
     /// Whether input would be read if there were some.
     pub(super) fn wants_input(&self) -> bool {
-        let is_congested = self.flags.any(Flags::UNWRITABLE) && self.partner == NIL;
+        let is_congested = self.flags.any(Flags::UNWRITABLE)
+            && !self.flags.any(Flags::BEHIND_FOR_OTHERS)
+            && self.partner == NIL;
         let is_held_back = is_congested
             || self.flags.any(Flags::PAUSED | Flags::HELD)
             || self.wait != Wait::Nothing;

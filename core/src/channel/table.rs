@@ -10,9 +10,10 @@ use super::completions::store::Completions;
 use super::config::ChannelConfig;
 use super::connection::{Commons, Connection, Glance, Host, timer, watchdog};
 use super::dials::ChannelDials;
+use super::group::tables::Groups;
 use super::output::chunks::Chunks;
 use super::pressure::ledger::Ledger;
-use super::pressure::state::Pressure;
+use super::pressure::state::{Hold, Pressure};
 use super::state::{Attention, Flags, Origin, State};
 use crate::error::{Error, Result};
 use crate::event_loop::{Accounts, Context, Handle, Lent, STOPPED, View};
@@ -51,6 +52,8 @@ pub(crate) struct Table<P: Platform> {
     pub(super) running: List,
     /// For the next turn, having spent their budget.
     pub(super) deferred: List,
+    /// The pass that is under way is to begin with the messages for groups.
+    pub(super) is_mail_due: bool,
     pub(super) is_stopped: bool,
 }
 
@@ -61,11 +64,13 @@ impl<P: Platform> Table<P> {
             Acceptor::<P>::memory_size(config.max_listeners),
             io::Table::<P::Fd, State>::memory_size(slots),
             Wheel::memory_size(slots.saturating_mul(2)),
-            Completions::memory_size(slots, config.max_completions),
-            Ledger::memory_size(slots),
+            Completions::memory_size(slots, config.marks()),
+            Ledger::memory_size(config),
+            Groups::memory_size(config),
+            Pressure::memory_size(slots),
             Accounts::memory_size(slots),
             ChannelDials::<P>::memory_size(config.dials(), slots),
-            Chunks::memory_size(slots, config.shared_chunks, config.chunk_size),
+            Chunks::memory_size(slots, config.pool_chunks(), config.chunk_size),
         ]
     }
 
@@ -82,6 +87,7 @@ impl<P: Platform> Table<P> {
         // A level-triggered event comes again for whatever a short read has left.
         let short_read_drains =
             config.trigger == Trigger::Level || selector.poller.short_read_drains();
+        let pressure = Pressure::new(memory, &config);
         handle.accounts().open(memory, slots, config.linger);
         Self {
             platform: selector.platform.clone(),
@@ -92,16 +98,17 @@ impl<P: Platform> Table<P> {
             commons: Commons {
                 config,
                 wheel: Wheel::new(memory, slots * 2),
-                completions: Completions::new(memory, slots, config.max_completions),
+                completions: Completions::new(memory, slots, config.marks()),
                 chunks: Chunks::new(
                     memory,
                     slots,
-                    config.shared_chunks,
+                    config.pool_chunks(),
                     config.chunk_size,
-                    config.max_output,
+                    pressure.needs[2],
                 ),
-                pressure: Pressure::default(),
-                ledger: Ledger::new(memory, handle.clone(), slots, config.max_output),
+                pressure,
+                ledger: Ledger::new(memory, handle.clone(), &config),
+                groups: Groups::new(memory, &config),
                 transports: None,
                 is_draining: false,
                 is_crowded: false,
@@ -112,6 +119,7 @@ impl<P: Platform> Table<P> {
             pending: List::default(),
             running: List::default(),
             deferred: List::default(),
+            is_mail_due: false,
             is_stopped: false,
         }
     }
@@ -169,6 +177,8 @@ impl<P: Platform> Table<P> {
     /// Takes out a channel that is in hand, and closes its descriptor.
     pub(super) fn remove(&mut self, selector: &mut Selector<P>, index: u32) {
         self.release_partner(index);
+        self.connection(index).leave_groups();
+        self.commons.pressure.forget(index);
         if let Some(Entry { owner, .. }) = self.partner(index) {
             owner.partner = NIL;
         }
@@ -178,8 +188,9 @@ impl<P: Platform> Table<P> {
         selector.poller.forget(self.fd(index));
         let (key, origin) = (self.sockets.key(index), self.sockets[index].owner.origin);
         self.sockets.remove(key);
-        let Commons { chunks, config, .. } = &self.commons;
-        debug_assert!(self.sockets.len() > 0 || chunks.is_whole(config.shared_chunks));
+        debug_assert!(
+            self.sockets.len() > 0 || self.commons.chunks.free == self.commons.chunks.size
+        );
         self.set_accepted(self.accepted - u32::from(origin != Origin::Own));
         self.commons.accounts().close(index);
         if let (Origin::HandedOver, Some(departure)) = (origin, &self.departure) {
@@ -203,7 +214,7 @@ impl<P: Platform> Table<P> {
     /// Gives the peer of a broken channel's partner only `stall_timeout` to take what is left.
     pub(super) fn hurry_partner(&mut self, index: u32) {
         let partner = self.sockets[index].owner.partner;
-        if self.partner(index).is_some() && self.connection(partner).note_holding_up_work() {
+        if self.partner(index).is_some() && self.connection(partner).hold_up(Hold::Work) {
             self.list(partner);
         }
     }
@@ -354,8 +365,8 @@ impl<P: Platform> Host for LentTable<P> {
         self.sockets.len()
     }
 
-    fn ledger(&self) -> &Ledger {
-        &self.commons.ledger
+    fn commons(&mut self) -> &mut Commons {
+        &mut self.commons
     }
 
     fn lend(&mut self) -> Lent<'_> {

@@ -140,6 +140,11 @@ impl Accounts {
         Key { index, generation: self.book.with(|book| book.as_mut().map_or(0, generation)) }
     }
 
+    /// The index of the current channel, or `NIL`. Only the loop's thread may ask.
+    pub(crate) fn worker(&self) -> u32 {
+        self.current.load(Relaxed)
+    }
+
     /// The account of the current channel. Only the loop's thread may ask.
     #[inline]
     pub(super) fn current(&self) -> Key {

@@ -14,9 +14,9 @@ use crate::sys::{Native, Platform};
 #[derive(Debug)]
 #[must_use]
 pub struct Builder<P = Native, O = ()> {
-    config: LoopConfig,
+    pub(crate) config: LoopConfig,
     pub(crate) memory: Option<Memory>,
-    platform: P,
+    pub(crate) platform: P,
     observer: O,
 }
 
@@ -41,7 +41,7 @@ impl<P: Platform, O: Observer> Builder<P, O> {
         Self { config, ..self }
     }
 
-    /// Gives the loop its memory. Without this the builder makes one allocation, which needs the
+    /// Gives the loop its memory. Without this the builder allocates one block, which needs the
     /// `alloc` feature.
     pub fn memory(self, memory: Memory) -> Self {
         Self { memory: Some(memory), ..self }

@@ -28,7 +28,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
                 Phase::ChooseWait | Phase::BeforeSleep | Phase::Wait => "wait",
                 Phase::Events | Phase::Backlog | Phase::Flush => "io",
                 Phase::Timers => "timers",
-                Phase::Tasks | Phase::AfterTasks | Phase::Line => "tasks",
+                Phase::Tasks | Phase::Refill | Phase::AfterTasks | Phase::Line => "tasks",
                 Phase::LastTasks | Phase::Closing | Phase::Stopped => "stop",
             },
             // Collecting keeps the order, and the loop collects again before it counts.

@@ -148,6 +148,10 @@ pub struct Scheduler {
     supervisor: Consumer<Command<Job>>,
     /// Wraps around. A shutdown only looks at whether it has changed.
     pub(crate) tasks_run: u32,
+    /// A task, a timer or a hook is running, and not a channel's handler.
+    pub(crate) is_in_job: bool,
+    /// The task that has just run only queued a write.
+    pub(crate) has_written: bool,
     pub(super) running_timer: Option<Key>,
     /// The channel that the running task or timer last reached, and how to reset it should that fail.
     pub(crate) last_reached: Option<(Reset, Key)>,
@@ -217,6 +221,8 @@ impl Scheduler {
             commands,
             supervisor,
             tasks_run: 0,
+            is_in_job: false,
+            has_written: false,
             running_timer: None,
             last_reached: None,
             error_hook: None,

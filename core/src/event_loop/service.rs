@@ -46,7 +46,7 @@ pub trait Serve<P: Platform> {
     fn begin_turn(&mut self) {}
 
     /// Starts a pass over the backlog as it is now. What joins later waits for the next pass.
-    fn begin_pass(&mut self, _tasks_follow: bool) {}
+    fn begin_pass(&mut self) {}
 
     /// Whether the next posted task may run. If not, it waits until [`Self::holds_tasks`] is false.
     fn admit_task<O: Observer>(&mut self, _: &mut Core<P, O>) -> bool {
@@ -55,6 +55,11 @@ pub trait Serve<P: Platform> {
 
     fn holds_tasks(&self) -> bool {
         false
+    }
+
+    /// Whether a timer that is part of a channel's reply may run. If not, it is put off.
+    fn admits_timer(&self) -> bool {
+        true
     }
 
     /// Whether a wait for room on the source with this key is over.
@@ -165,9 +170,11 @@ impl<P: Platform, O: Observer> Core<P, O> {
         if debt.is_some() {
             self.scheduler.handle.accounts().work_off(debt);
         }
+        self.scheduler.is_in_job = true;
         let outcome = self.call(activity, None, |scheduler| {
             work(&mut Context { scheduler, service: service.lend() })
         });
+        self.scheduler.is_in_job = false;
         if debt.is_some() {
             self.scheduler.handle.accounts().work_for(NIL);
         }

@@ -21,6 +21,13 @@ use crate::time::Instant;
 use crate::usage::{HOOKS, POSTS, STOPS};
 use crate::usage::{LINES, TIMERS, WATCHES};
 
+/// How long a timer is put off, when there is no room for what it may write.
+const POSTPONEMENT: Duration = Duration::from_millis(10);
+
+/// So many writes from handles run in a turn beside its other tasks. Each costs far less than the send
+/// that it would need by itself in a later turn.
+const MAX_GATHERED: u32 = 4096;
+
 /// An event loop, which runs tasks, timers and channels on one thread.
 ///
 /// [`EventLoop::new`] builds one for tasks and timers, and
@@ -56,6 +63,8 @@ pub(super) enum Phase {
     Backlog,
     Timers,
     Tasks,
+    /// Lets threads that have filled the queue with writes go on, while those are being sent.
+    Refill,
     AfterTasks,
     /// A second pass over the backlog, so that what timers and tasks wrote leaves in this turn.
     Flush,
@@ -94,6 +103,8 @@ pub(super) struct Turn {
     countdown: u32,
     /// When tasks must stop, unless they are bounded by count.
     task_deadline: Option<Instant>,
+    /// How many of this turn's tasks have been writes that counted against no budget.
+    gathered: u32,
     events: [Event; MAX_EVENTS],
 }
 
@@ -110,6 +121,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             is_timed: false,
             countdown: 0,
             task_deadline: None,
+            gathered: 0,
             events: [Event::default(); MAX_EVENTS],
         };
         Self { service, core, config, turn, strategy: None, after_tasks: None, before_sleep: None }
@@ -167,7 +179,8 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             Phase::Timers if TIMERS.is_noted() => self.run_timer(),
             Phase::Timers => self.begin_tasks(),
             Phase::Tasks if S::HAS_RUNTIME || POSTS.is_noted() => self.run_task(),
-            Phase::Tasks | Phase::AfterTasks => self.run_after_tasks(),
+            Phase::Refill if self.serve_line() => Phase::Refill,
+            Phase::Tasks | Phase::Refill | Phase::AfterTasks => self.run_after_tasks(),
             Phase::Flush if self.service.take_next() => Phase::Flush,
             Phase::Flush if self.core.scheduler.take_line() => Phase::Line,
             Phase::Line if LINES.is_noted() && self.serve_line() => Phase::Line,
@@ -337,7 +350,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     }
 
     fn begin_pass(&mut self, phase: Phase) -> Phase {
-        self.service.begin_pass(phase == Phase::Backlog);
+        self.service.begin_pass();
         phase
     }
 
@@ -371,6 +384,12 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             return Phase::Timers;
         }
         let key = firing.key;
+        if firing.job.1.is_some() && !self.service.admits_timer() {
+            let later = scheduler.handle.now() + POSTPONEMENT;
+            scheduler.timers.reset(key, later);
+            scheduler.timers.repeat(firing, || later);
+            return Phase::Timers;
+        }
         if let Repeat::Never = firing.timing.repeat {
             // Its slot is free before it runs, so it can schedule a successor in a full table.
             scheduler.change_timer(key, None);
@@ -460,7 +479,12 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         if self.turn.countdown == 0 || !self.run_closure_or_future() {
             return self.end_tasks();
         }
-        self.turn.countdown -= 1;
+        match core::mem::take(&mut self.core.scheduler.has_written)
+            && self.turn.gathered < MAX_GATHERED
+        {
+            true => self.turn.gathered += 1,
+            false => self.turn.countdown -= 1,
+        }
         Phase::Tasks
     }
 
@@ -498,7 +522,9 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             let elapsed = self.core.now() - self.turn.phase_start;
             self.core.observer.observe(Observation::TaskPhase(elapsed));
         }
-        Phase::AfterTasks
+        let is_refill_due =
+            core::mem::take(&mut self.turn.gathered) > 0 && self.core.scheduler.take_line();
+        if is_refill_due { Phase::Refill } else { Phase::AfterTasks }
     }
 
     fn run_after_tasks(&mut self) -> Phase {

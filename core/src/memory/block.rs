@@ -232,6 +232,10 @@ impl Memory {
         if self.remaining < size { Err(TOO_SMALL) } else { Ok(()) }
     }
 
+    pub(crate) fn remaining(&self) -> usize {
+        self.remaining
+    }
+
     /// Cuts off room for `count` values: aligned, zeroed, and valid for as long as the lease.
     pub(super) fn take<T>(&mut self, count: usize) -> (NonNull<T>, Lease) {
         let (start, lease) = self.take_bytes(size_of::<T>().saturating_mul(count), align_of::<T>());

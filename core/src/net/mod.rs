@@ -15,7 +15,7 @@ mod stream;
 pub use datagram::Datagram;
 pub use listener::Listener;
 pub use options::SocketOptions;
-pub(crate) use options::pass_on_keep_alive;
+pub(crate) use options::{limit_buffers, pass_on_keep_alive};
 pub use pipe::Pipe;
 pub use stream::Stream;
 pub(crate) use stream::is_connected;

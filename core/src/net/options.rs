@@ -22,7 +22,7 @@ pub struct SocketOptions {
     reset_on_close: Option<bool>,
     send_buffer: Option<usize>,
     receive_buffer: Option<usize>,
-    pub(super) backlog: Option<u32>,
+    pub(crate) backlog: Option<u32>,
 }
 
 impl SocketOptions {
@@ -156,4 +156,13 @@ pub(super) fn ensure_keep_alive(socket: &impl Descriptor) {
 pub(crate) fn pass_on_keep_alive(listener: &impl Descriptor, client: &impl Descriptor) {
     // This fails only if the client has gone, which its first read will say.
     _ = listener.keep_alive().and_then(|seconds| client.set(Setting::KeepAlive(seconds)));
+}
+
+/// Keeps a socket's two buffers within `bytes` together, unless that is zero.
+pub(crate) fn limit_buffers(socket: &(impl Descriptor + ?Sized), bytes: u32) {
+    if bytes > 0 {
+        // Linux doubles each figure. This fails only if the peer has gone, which a read will say.
+        _ = socket.set(Setting::SendBuffer(bytes as usize / 4));
+        _ = socket.set(Setting::ReceiveBuffer(bytes as usize / 4));
+    }
 }

@@ -13,12 +13,13 @@ use crate::address::{Address, ToAddress};
 use crate::channel::{ChannelConfig, Channels, Handler};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Builder, Context, EventLoop, Handle, LoopConfig, Service};
-use crate::net::{Listener, SocketOptions};
+use crate::net::{Listener, SocketOptions, limit_buffers};
 use crate::observe::{Activity, Observer};
-use crate::sys::{Native, Platform, Poller};
+use crate::sys::{Descriptor, During, Native, Platform, Poller};
 
 /// A boss has no tasks or timers of its own.
-const BOSS_CONFIG: LoopConfig = LoopConfig::new().max_tasks(0).max_timers(0).max_futures(0);
+pub(super) const BOSS_CONFIG: LoopConfig =
+    LoopConfig::new().max_tasks(0).max_timers(0).max_futures(0);
 const MAX_WORKERS: u32 = 1024;
 
 /// Builds a server: a listener, and the loops that serve it. Most programs start here.
@@ -64,10 +65,15 @@ pub(crate) struct Plan<P: Platform> {
     platform: P,
     options: SocketOptions,
     pub(crate) name: String,
-    workers: u32,
+    pub(super) workers: u32,
     distribution: Distribution,
-    loops: LoopConfig,
-    channels: ChannelConfig,
+    loops: Option<LoopConfig>,
+    /// For the whole server, and for each worker once the plan has been fitted to its memory.
+    pub(super) channels: ChannelConfig,
+    pub(super) each: ChannelConfig,
+    pub(super) budget: Option<usize>,
+    /// What the process may use. It is asked for once, so that every worker gets the same.
+    pub(super) allowance: usize,
     on_error: Option<Arc<dyn Fn(Activity, Error) + Send + Sync>>,
     on_start: Option<Arc<SetUp>>,
     /// Called on the boss's thread as it starts.
@@ -122,8 +128,11 @@ impl<P: Platform> Server<P> {
             name: "bareloop".into(),
             workers: 1,
             distribution: Distribution::RoundRobin,
-            loops: LoopConfig::new(),
+            loops: None,
             channels: ChannelConfig::new(),
+            each: ChannelConfig::new(),
+            budget: None,
+            allowance: platform.memory_allowance(),
             on_error: None,
             on_start: None,
             #[cfg(feature = "std")]
@@ -157,7 +166,7 @@ impl<P: Platform, O> Server<P, O> {
 
     /// Configures each worker's loop.
     pub fn loop_config(mut self, config: LoopConfig) -> Self {
-        self.plan.loops = config;
+        self.plan.loops = Some(config);
         self
     }
 
@@ -168,8 +177,8 @@ impl<P: Platform, O> Server<P, O> {
         self
     }
 
-    /// How many connections the whole server takes before it pauses. The default is 1024. This is
-    /// the setting of that name in [`Self::channel_config`], and it also bounds an async server.
+    /// How many connections the whole server takes before it pauses. The default is 1024, or as
+    /// many as fit in a smaller [budget](Self::memory_budget). This is the setting of that name in [`Self::channel_config`], and it also bounds an async server.
     pub fn max_connections(mut self, connections: u32) -> Self {
         self.plan.channels = self.plan.channels.max_connections(connections);
         self
@@ -212,37 +221,13 @@ impl<P: Platform, O> Server<P, O> {
         self.listener.local_address()
     }
 
-    /// Returns the bytes that all its loops will reserve, with handlers of type `H`. Threads'
-    /// stacks and the kernel's socket buffers come on top.
-    pub fn memory_size<H: Handler>(&self) -> usize {
-        self.memory_size_with(self.plan.worker_channels().memory_size::<H>())
-    }
-
-    /// `service` is the bytes of what each worker serves.
-    pub(super) fn memory_size_with(&self, service: usize) -> usize {
-        let plan = &self.plan;
-        let worker = plan.worker_loop().memory_size().saturating_add(service);
-        let boss = BOSS_CONFIG.memory_size() + Boss::<P>::memory_size(plan.workers as usize);
-        worker.saturating_mul(plan.workers as usize).saturating_add(if plan.has_boss() {
-            boss
-        } else {
-            0
-        })
-    }
-
+    /// The plan must have been fitted to its memory.
     pub(crate) fn into_listeners(self) -> Result<(Plan<P>, Listeners<P>)> {
         let Self { listener, mut plan, .. } = self;
-        if !(1..=MAX_WORKERS).contains(&plan.workers) {
-            return Err(Error::invalid("workers must be from 1 to 1024"));
-        }
-        plan.channels.check()?;
-        if plan.has_boss() && plan.loops.max_tasks == 0 {
-            return Err(NO_TASKS);
-        }
         let end = plan.grace.map(|grace| SignalledEnd::new(&plan.platform, grace));
         plan.signalled_end = end.transpose()?.map(Arc::new);
         let (address, each) = (listener.local_address()?, 0..plan.workers);
-        let (boss, workers) = if plan.has_boss() {
+        let (boss, workers): (_, Vec<_>) = if plan.has_boss() {
             (Some(listener), each.map(|_| None).collect())
         } else if plan.workers == 1 {
             (None, alloc::vec![Some(listener)])
@@ -265,30 +250,41 @@ impl<P: Platform, O> Server<P, O> {
                 "only Linux divides connections by SO_REUSEPORT, and only for TCP",
             ));
         };
+        for listener in
+            boss.iter().chain(workers.iter().flatten()).filter(|_| plan.budget.is_some())
+        {
+            let sharing = if boss.is_some() { plan.channels } else { plan.each };
+            limit_buffers(&listener.fd, plan.each.socket_buffers);
+            listener.fd.listen(plan.backlog(sharing.max_connections)).during("listen")?;
+        }
         Ok((plan, Listeners { address, boss, workers }))
     }
 }
 
 impl<P: Platform> Plan<P> {
-    fn has_boss(&self) -> bool {
+    pub(super) fn check(&self) -> Result<()> {
+        if !(1..=MAX_WORKERS).contains(&self.workers) {
+            return Err(Error::invalid("workers must be from 1 to 1024"));
+        } else if self.has_boss() && self.worker_loop(self.each).max_tasks == 0 {
+            return Err(NO_TASKS);
+        }
+        self.channels.check()
+    }
+
+    /// The connections that wait to be accepted have buffers too, so a budget allows only so many.
+    pub(super) fn backlog(&self, connections: u32) -> u32 {
+        self.options.backlog.unwrap_or(connections / 2 + 16)
+    }
+
+    pub(super) fn has_boss(&self) -> bool {
         self.workers > 1 && self.distribution != Distribution::ReusePort
     }
 
-    pub(super) fn worker_loop(&self) -> LoopConfig {
-        self.loops.max_timers(self.loops.max_timers.saturating_add(self.grace.is_some().into()))
-    }
-
-    /// How many connections each worker takes.
-    pub(super) fn seats(&self) -> u32 {
-        self.worker_channels().max_connections
-    }
-
-    fn worker_channels(&self) -> ChannelConfig {
-        let share = |total: u32| total.div_ceil(self.workers.max(1));
-        self.channels
-            .max_connections(share(self.channels.max_connections))
-            .spare_channels(share(self.channels.spare_channels))
-            .for_own_memory()
+    /// The loop of a worker that has these channels. A budget allows it two timers for each.
+    pub(super) fn worker_loop(&self, each: ChannelConfig) -> LoopConfig {
+        let frugal = LoopConfig::new().max_timers(each.slots().saturating_mul(2).max(64));
+        let loops = self.loops.or(self.budget.map(|_| frugal)).unwrap_or_default();
+        loops.max_timers(loops.max_timers.saturating_add(self.grace.is_some().into()))
     }
 
     fn with_hook<S: Service<P>, O: Observer>(
@@ -307,8 +303,8 @@ impl<P: Platform> Plan<P> {
         listener: Option<Listener<P>>,
         factory: F,
     ) -> Result<EventLoop<Channels<H, F, P>, P, O>> {
-        let builder = self.builder(observer).config(self.worker_loop());
-        let mut event_loop = builder.serve(self.worker_channels(), factory)?;
+        let builder = self.builder(observer).config(self.worker_loop(self.each));
+        let mut event_loop = builder.serve(self.each, factory)?;
         listener.map(|listener| event_loop.listen(listener)).transpose()?;
         self.equip(event_loop)
     }

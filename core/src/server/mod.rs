@@ -6,6 +6,8 @@
 mod asynchronous;
 mod boss;
 #[cfg(any(feature = "std", feature = "sim"))]
+mod budget;
+#[cfg(any(feature = "std", feature = "sim"))]
 mod builder;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod group;

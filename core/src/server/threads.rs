@@ -82,11 +82,12 @@ impl<O: Observer + 'static> Server<Native, O> {
     ///
     /// Fails, with no thread left running, if a setting is out of range, or memory, descriptors
     /// or threads are short.
-    pub fn serve<H, F>(self, factory: F) -> Result<RunningServer>
+    pub fn serve<H, F>(mut self, factory: F) -> Result<RunningServer>
     where
         H: Handler,
         F: Fn() -> H + Send + Sync + 'static,
     {
+        self.plan.fit::<H>()?;
         self.serve_with(channels(factory))
     }
 
@@ -94,11 +95,12 @@ impl<O: Observer + 'static> Server<Native, O> {
     /// starts no thread. Fails as [`Self::serve`] and [`RunningServer::wait`] do.
     ///
     /// Worker 0 is [set up](Self::on_start) last, when everything else has started.
-    pub fn run<H, F>(self, factory: F) -> Result<()>
+    pub fn run<H, F>(mut self, factory: F) -> Result<()>
     where
         H: Handler,
         F: Fn() -> H + Send + Sync + 'static,
     {
+        self.plan.fit::<H>()?;
         self.run_with(channels(factory))
     }
 
@@ -113,13 +115,14 @@ impl<O: Observer + 'static> Server<Native, O> {
     /// limits in `config` are for what those tasks spawn and open. Accepting pauses while either
     /// table is full.
     pub fn serve_async<H, T: Outcome, const SIZE: usize>(
-        self,
+        mut self,
         config: RuntimeConfig<SIZE>,
         factory: impl Fn(Runtime<Native, SIZE>) -> H + Send + Sync + 'static,
     ) -> Result<RunningServer>
     where
         H: AsyncFn(AsyncStream) -> T + 'static,
     {
+        let config = self.plan.fit_async(config)?;
         self.serve_with(tasks(config, factory))
     }
 
@@ -148,13 +151,14 @@ impl<O: Observer + 'static> Server<Native, O> {
     /// }
     /// ```
     pub fn run_async<H, T: Outcome, const SIZE: usize>(
-        self,
+        mut self,
         config: RuntimeConfig<SIZE>,
         factory: impl Fn(Runtime<Native, SIZE>) -> H + Send + Sync + 'static,
     ) -> Result<()>
     where
         H: AsyncFn(AsyncStream) -> T + 'static,
     {
+        let config = self.plan.fit_async(config)?;
         self.run_with(tasks(config, factory))
     }
 

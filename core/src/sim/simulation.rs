@@ -238,13 +238,14 @@ impl Simulation {
     /// with [`Server::bind_with`] and [`Self::platform`].
     pub fn start<H, F>(
         &mut self,
-        server: Server<Simulated, impl Observer + 'static>,
+        mut server: Server<Simulated, impl Observer + 'static>,
         factory: F,
     ) -> Result<ServerHandle>
     where
         H: Handler + 'static,
         F: Fn() -> H + 'static,
     {
+        server.plan.fit::<H>()?;
         let factory = Rc::new(factory);
         self.start_with(server, |plan, observer, listener| {
             let factory = factory.clone();
@@ -255,13 +256,14 @@ impl Simulation {
     /// As [`Self::start`], for a server that gives each connection a task, as `serve_async` does.
     pub fn start_async<H, T: Outcome, const SIZE: usize>(
         &mut self,
-        server: Server<Simulated, impl Observer + 'static>,
+        mut server: Server<Simulated, impl Observer + 'static>,
         config: RuntimeConfig<SIZE>,
         factory: impl Fn(Runtime<Simulated, SIZE>) -> H,
     ) -> Result<ServerHandle>
     where
         H: AsyncFn(AsyncStream<Simulated>) -> T + 'static,
     {
+        let config = server.plan.fit_async(config)?;
         self.start_with(server, |plan, observer, listener| {
             plan.async_worker(observer, listener, config, &factory)
         })

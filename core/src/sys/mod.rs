@@ -115,6 +115,10 @@ pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
     /// Whether `SO_REUSEADDR` lets one address bind over a live wildcard, and the other way round.
     fn lets_binds_overlap(&self) -> bool;
     fn now(&self) -> Instant;
+    /// How many more bytes the process may reserve, and then use.
+    fn memory_allowance(&self) -> usize;
+    /// Gives back the whole pages among `bytes`, whose values are no longer needed.
+    fn release_pages(&self, _bytes: &mut [u8]) {}
     /// A socket of the family of `address`.
     fn socket(&self, address: &Address, kind: SocketKind) -> Outcome<Self::Fd>;
     /// Blocks. `None` means that the path is not a regular file.

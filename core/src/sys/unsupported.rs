@@ -23,6 +23,7 @@ impl System for Native {
     fn borrow(fd: &Never) -> Never { *fd }
     fn number(fd: Never) -> i32 { match fd {} }
     fn duplicate(fd: Never) -> Outcome<Never> { match fd {} }
+    fn memory_allowance(&self) -> usize { 0 }
     fn lets_binds_overlap(&self) -> bool { false }
     fn now(&self) -> Instant { Instant::ZERO }
     fn socket(&self, _: &Address, _: SocketKind) -> Outcome<Never> { Err(UNSUPPORTED) }

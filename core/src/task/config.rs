@@ -14,7 +14,11 @@ const MAX_DEFAULT_BUFFERS: u32 = 1 << 16;
 #[must_use]
 pub struct RuntimeConfig<const SIZE: usize = DEFAULT_SIZE> {
     pub(super) max_spawned: u32,
-    pub(super) max_sockets: u32,
+    pub(crate) max_sockets: u32,
+    /// Whether each of those two is the default, which a server's budget may lower.
+    are_defaults: (bool, bool),
+    /// What a budget allows each stream's buffers. Zero leaves them to the kernel.
+    pub(crate) socket_buffers: u32,
     pub(super) max_sleeps: u32,
     /// `max_sleeps` is the default, which grows if the library allocates the memory.
     are_sleeps_elastic: bool,
@@ -31,6 +35,8 @@ impl RuntimeConfig {
         Self {
             max_spawned: 1024,
             max_sockets: 1024,
+            are_defaults: (true, true),
+            socket_buffers: 0,
             max_sleeps: 1024,
             are_sleeps_elastic: true,
             max_buffers: None,
@@ -49,6 +55,8 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
         RuntimeConfig {
             max_spawned: self.max_spawned,
             max_sockets: self.max_sockets,
+            are_defaults: self.are_defaults,
+            socket_buffers: self.socket_buffers,
             max_sleeps: self.max_sleeps,
             are_sleeps_elastic: self.are_sleeps_elastic,
             max_buffers: self.max_buffers,
@@ -58,15 +66,16 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
     }
 
     /// Sets how many tasks there can be. A finished task counts for as long as its
-    /// [`JoinHandle`](super::JoinHandle) is held. The default is 1024.
+    /// [`JoinHandle`](super::JoinHandle) is held. The default is 1024, or one for each connection
+    /// under a [budget](crate::Server::memory_budget).
     pub const fn max_spawned(self, tasks: u32) -> Self {
-        Self { max_spawned: tasks, ..self }
+        Self { max_spawned: tasks, are_defaults: (false, self.are_defaults.1), ..self }
     }
 
     /// Sets how many listeners, streams, datagram sockets and pipes it can have. The default is
-    /// 1024.
+    /// 1024, or one for each connection under a budget.
     pub const fn max_sockets(self, sockets: u32) -> Self {
-        Self { max_sockets: sockets, ..self }
+        Self { max_sockets: sockets, are_defaults: (self.are_defaults.0, false), ..self }
     }
 
     /// Sets how many sleeps, timeouts and intervals can be waiting. The default is 1024 in memory
@@ -109,9 +118,12 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
 
     /// These settings, with a socket and a task more for each of a server's connections.
     #[cfg(any(feature = "std", feature = "sim"))]
-    pub(crate) fn with_connections(self, connections: u32) -> Self {
-        self.max_sockets(self.max_sockets.saturating_add(connections))
-            .max_spawned(self.max_spawned.saturating_add(connections))
+    pub(crate) fn with_connections(self, connections: u32, is_frugal: bool) -> Self {
+        let more = |set: u32, is_default| {
+            connections.saturating_add(if is_frugal && is_default { connections } else { set })
+        };
+        self.max_spawned(more(self.max_spawned, self.are_defaults.0))
+            .max_sockets(more(self.max_sockets, self.are_defaults.1))
     }
 
     /// These settings, for memory that the library allocates. What is never touched costs nothing.

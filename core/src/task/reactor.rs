@@ -16,6 +16,7 @@ use crate::event_loop::STOPPED;
 use crate::guard::guard;
 use crate::io::{self, Direction, Kind, Reason, Socket, TASK_TOKENS};
 use crate::memory::{Memory, Shared, total};
+use crate::net::limit_buffers;
 use crate::observe::Activity;
 use crate::queue::{Key, NIL};
 use crate::selector::Selector;
@@ -29,6 +30,7 @@ pub(super) struct Reactor<P: Platform> {
     pub(super) sockets: RefCell<Sockets<P>>,
     pub(super) buffers: Buffers,
     pub(super) dials: Dials<P>,
+    socket_buffers: u32,
 }
 
 impl<P: Platform> Reactor<P> {
@@ -55,6 +57,7 @@ impl<P: Platform> Reactor<P> {
             platform: selector.platform.clone(),
             poller: selector.poller.fd().duplicate().during("open a runtime")?,
             sockets: RefCell::new(sockets),
+            socket_buffers: config.socket_buffers,
             dials: Dials::new(memory, config.dials()),
             buffers: Buffers::new(memory, config.buffers(), config.buffer_size),
         };
@@ -68,6 +71,9 @@ impl<P: Platform> Reactor<P> {
         let (table, executor) = (&mut self.sockets.borrow_mut().table, &self.executor);
         if executor.is_stopped() || executor.is_draining() && socket.status.kind.is_listener() {
             return Err(STOPPED);
+        }
+        if socket.status.kind.is_stream() {
+            limit_buffers(&socket.fd, self.socket_buffers);
         }
         let born = executor.opened.load(Relaxed);
         executor.opened.store(born.saturating_add(1), Relaxed);

@@ -91,8 +91,8 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
         self.inner.begin_turn();
     }
 
-    fn begin_pass(&mut self, tasks_follow: bool) {
-        self.inner.begin_pass(tasks_follow);
+    fn begin_pass(&mut self) {
+        self.inner.begin_pass();
     }
 
     fn admit_task<O: Observer>(&mut self, core: &mut Core<P, O>) -> bool {
@@ -101,6 +101,10 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
 
     fn holds_tasks(&self) -> bool {
         self.inner.holds_tasks()
+    }
+
+    fn admits_timer(&self) -> bool {
+        self.inner.admits_timer()
     }
 
     fn has_room(&mut self, key: Key) -> bool {

@@ -5,18 +5,24 @@ use std::sync::Arc;
 
 use bareloop::ChannelConfig;
 use bareloop_examples::cache::{Cache, handler};
-use bareloop_examples::{Options, run, serve_until_signal, start};
+use bareloop_examples::{Options, Size, run, serve_until_signal, start};
 
 const HELP: &str =
     "A cache for Redis clients: PING, GET, SET with EX, DEL, INCR, SUBSCRIBE and PUBLISH.
-A request can be 1 MiB long, and the cache holds 128 MiB.
+A request can be 1 MiB long.
 
-Usage: cache [FLAGS]";
+Usage: cache [FLAGS]
+  --capacity SIZE       for keys, values, subscriptions and messages on their way
+                        (default 128M). It comes on top of --memory";
 
 fn main() -> ExitCode {
     run("cache", || {
-        let options = Options::parse_with_threads(HELP, |flag| Err(flag.unknown()))?;
-        let cache = Arc::new(Cache::new(128 << 20));
+        let mut capacity = 128 << 20;
+        let options = Options::parse_with_threads(HELP, |flag| match flag.name {
+            "capacity" => flag.value().map(|Size(bytes)| capacity = bytes),
+            _ => Err(flag.unknown()),
+        })?;
+        let cache = Arc::new(Cache::new(capacity, options.threads));
         let factory = move || handler(cache.clone());
         serve_until_signal(start(&options, ChannelConfig::new(), factory)?)
     })

@@ -43,7 +43,7 @@ fn main() -> ExitCode {
             Ok(())
         })?;
         serve_until_signal(match once {
-            true => start(&options, config.max_marks(options.max_connections), || EchoOnce)?,
+            true => start(&options, config, || EchoOnce)?,
             false => start(&options, config, || Echo)?,
         })
     })

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use bareloop::ChannelConfig;
 use bareloop_examples::http::{self, Settings};
 use bareloop_examples::{Options, run, serve_until_signal, start};
 
@@ -13,7 +14,7 @@ fn main() -> ExitCode {
     run("http", || {
         let (help, mut settings) = (format!("{HELP}\n{}", http::FLAGS), Settings::default());
         let options = Options::parse_with_threads(&help, |flag| settings.take(flag))?;
-        let (config, service) = (http::channel_config(&options), settings.open(&options)?);
-        serve_until_signal(start(&options, config, move || service.handler())?)
+        let service = settings.open(&options)?;
+        serve_until_signal(start(&options, ChannelConfig::new(), move || service.handler())?)
     })
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use bareloop::ChannelConfig;
 use bareloop_examples::http::{self, Settings};
 use bareloop_examples::{Failure, Options, run, serve_until_signal, start};
 use bareloop_interop::tls;
@@ -29,9 +30,9 @@ fn main() -> ExitCode {
         })?;
         let (certificate, key) = certificate.zip(key).ok_or("give --cert and --key; try --help")?;
         let tls_config = Arc::new(tls_config(&certificate, &key)?);
-        let (config, service) = (http::channel_config(&options), settings.open(&options)?);
+        let service = settings.open(&options)?;
         let factory = move || tls::server(tls_config.clone(), service.handler());
-        serve_until_signal(start(&options, config, factory)?)
+        serve_until_signal(start(&options, ChannelConfig::new(), factory)?)
     })
 }
 

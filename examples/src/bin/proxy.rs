@@ -4,7 +4,7 @@ use std::net::ToSocketAddrs;
 use std::process::ExitCode;
 
 use bareloop::{Address, ChannelConfig, Result, Splicer};
-use bareloop_examples::proxy::{Relay, SPLICERS};
+use bareloop_examples::proxy::{DRAIN_TIMEOUT, Relay, SPLICERS};
 use bareloop_examples::{Options, run, serve_until_signal, start};
 
 const HELP: &str = "Relays each connection to another address.
@@ -27,7 +27,9 @@ fn main() -> ExitCode {
         *SPLICERS.lock().unwrap() =
             (0..options.threads).map(|_| Splicer::new()).collect::<Result<_>>()?;
         // Every client needs a second channel, which may outlast it for a while.
-        let config = ChannelConfig::new().spare_channels(options.max_connections.saturating_mul(2));
+        let config = ChannelConfig::new()
+            .spare_channels(options.max_connections.saturating_mul(2))
+            .stall_timeout(DRAIN_TIMEOUT);
         serve_until_signal(start(&options, config, move || Relay { to })?)
     })
 }

@@ -1,16 +1,18 @@
-//! One client's commands. Each is answered with a plain `write`.
+//! One client's commands.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bareloop::pipeline::{Inbound, Next, Notice, Pipeline};
 use bareloop::{Channel, Error, ErrorKind, Handler, Result};
 
+use super::meter::{Charge, Full, Meter, Reply};
 use super::resp::{self, Arguments, Requests};
-use super::store::{Entry, Full, Store};
-use crate::{Audience, Broadcast};
+use super::store::Store;
+use super::topics::Topics;
 
+const LARGE: usize = 16 * 1024;
 const MAX_TOPICS: usize = 1024;
 const MAX_TOPIC_LEN: usize = 256;
 
@@ -20,27 +22,27 @@ const NOT_A_NUMBER: &[u8] = b"-ERR value is not an integer or out of range\r\n";
 /// What every session shares, on whichever loop it is.
 pub struct Cache {
     store: Mutex<Store>,
-    topics: Mutex<HashMap<Box<[u8]>, Audience>>,
+    topics: Mutex<Topics>,
+    meter: Meter,
 }
 
 impl Cache {
-    /// An empty cache that holds `capacity` bytes.
-    pub fn new(capacity: usize) -> Self {
-        Self { store: Mutex::new(Store::new(capacity)), topics: Mutex::default() }
+    /// An empty cache that holds `capacity` bytes, for a server of so many `loops`.
+    pub fn new(capacity: usize, loops: u32) -> Self {
+        let meter = Meter::new(capacity);
+        let (store, topics) = (Store::new(meter.clone()), Topics::new(meter.clone(), loops));
+        Self { store: store.into(), topics: topics.into(), meter }
     }
 }
 
 /// The handler of one client.
 pub fn handler(cache: Arc<Cache>) -> impl Handler {
-    let session = Session { cache, topics: HashSet::new(), publishing: None };
-    Pipeline::new().decode(Requests::default()).inbound(session)
+    Pipeline::new().decode(Requests::default()).inbound(Session { cache, topics: BTreeMap::new() })
 }
 
 struct Session {
     cache: Arc<Cache>,
-    topics: HashSet<Box<[u8]>>,
-    /// The message of its last `PUBLISH`, until every subscriber has had room for that.
-    publishing: Option<Broadcast>,
+    topics: BTreeMap<Box<[u8]>, Charge>,
 }
 
 impl Session {
@@ -90,7 +92,14 @@ impl Session {
     fn get(&self, key: &[u8], channel: &mut Channel<'_>) -> Result<()> {
         // A write can be a syscall, so the store is unlocked first.
         let entry = self.cache.store.lock().unwrap().get(key, || channel.now()).cloned();
-        channel.write(entry.as_ref().map_or(b"$-1\r\n", |entry| &entry.reply))
+        match entry {
+            // A large value is lent, so a hundred slow readers share one copy of it.
+            Some(entry) if entry.reply.as_ref().len() > LARGE => {
+                Ok(channel.write_buffer(entry.reply)?)
+            }
+            Some(entry) => channel.write(entry.reply.as_ref()),
+            None => channel.write(b"$-1\r\n"),
+        }
     }
 
     fn set(
@@ -113,21 +122,21 @@ impl Session {
             }
             _ => return b"-ERR syntax error\r\n",
         };
-        let entry = Entry { reply: resp::string(value).into(), expiry };
-        let stored = self.cache.store.lock().unwrap().set(key, entry, || channel.now());
+        let reply = resp::string(value);
+        let stored = self.cache.store.lock().unwrap().set(key, reply, expiry, || channel.now());
         stored.map_or(OUT_OF_MEMORY, |()| b"+OK\r\n")
     }
 
     fn increment(&self, key: &[u8], channel: &Channel<'_>) -> Vec<u8> {
         let mut store = self.cache.store.lock().unwrap();
         let (count, expiry) = store.get(key, || channel.now()).map_or((Some(0), None), |old| {
-            (Arguments::Strings(&old.reply).next().and_then(resp::number), old.expiry)
+            (Arguments::Strings(old.reply.as_ref()).next().and_then(resp::number), old.expiry)
         });
         let Some(count) = count.and_then(|count| count.checked_add(1)) else {
             return NOT_A_NUMBER.into();
         };
-        let reply = resp::string(itoa::Buffer::new().format(count).as_bytes()).into();
-        match store.set(key, Entry { reply, expiry }, || channel.now()) {
+        let reply = resp::string(itoa::Buffer::new().format(count).as_bytes());
+        match store.set(key, reply, expiry, || channel.now()) {
             Ok(()) => resp::integer(count),
             Err(Full) => OUT_OF_MEMORY.into(),
         }
@@ -145,41 +154,31 @@ impl Session {
             return channel.write(b"-ERR a client can subscribe to 1024 names of 256 bytes\r\n");
         }
         for topic in topics {
-            if self.topics.insert(topic.into()) {
-                self.cache
-                    .topics
-                    .lock()
-                    .unwrap()
-                    .entry(topic.into())
-                    .or_default()
-                    .join(channel.handle());
+            if !self.topics.contains_key(topic) {
+                let joined = self.cache.topics.lock().unwrap().join(topic, channel);
+                let Ok(charge) = joined else { return channel.write(OUT_OF_MEMORY) };
+                self.topics.insert(topic.into(), charge);
             }
             channel.write(&resp::event("subscribe", topic, &resp::integer(self.topics.len())))?;
         }
         Ok(())
     }
 
-    fn unsubscribe(&mut self, channel: &Channel<'_>) {
-        for topic in self.topics.drain() {
-            let mut topics = self.cache.topics.lock().unwrap();
-            let mut audience = topics.remove(&topic).unwrap_or_default();
-            audience.leave(channel.id());
-            topics.extend((audience.count() > 0).then_some((topic, audience)));
+    fn unsubscribe(&self, channel: &mut Channel<'_>) {
+        for topic in self.topics.keys() {
+            self.cache.topics.lock().unwrap().leave(topic, channel);
         }
     }
 
-    fn publish(&mut self, topic: &[u8], text: &[u8], channel: &mut Channel<'_>) -> Result<()> {
-        let audience = self.cache.topics.lock().unwrap().get(topic).cloned().unwrap_or_default();
+    fn publish(&self, topic: &[u8], text: &[u8], channel: &mut Channel<'_>) -> Result<()> {
+        let group = self.cache.topics.lock().unwrap().get(topic);
+        let Some(group) = group else { return channel.write(b":0\r\n") };
         let message = resp::event("message", topic, &resp::string(text));
-        self.publishing = Some(Broadcast::new(message.into(), audience));
-        self.go_on_publishing(channel)
-    }
-
-    fn go_on_publishing(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-        let reached = self.publishing.as_mut().and_then(|message| message.advance(channel));
-        let Some(reached) = reached else { return Ok(()) };
-        self.publishing = None;
-        channel.write(&resp::integer(reached))
+        let Ok(charge) = self.cache.meter.charge(Reply::cost(message.len())) else {
+            return channel.write(OUT_OF_MEMORY);
+        };
+        let subscribers = channel.write_to_all(&group, Reply::new(message, charge))?;
+        channel.write(&resp::integer(subscribers))
     }
 }
 
@@ -201,10 +200,8 @@ impl Inbound<Arguments<'static>, [u8]> for Session {
     }
 
     fn notice<'c>(&mut self, notice: Notice, next: &mut impl Next<'c, (), [u8]>) -> Result<()> {
-        match notice {
-            Notice::Writability(_) => self.go_on_publishing(next.channel())?,
-            Notice::Closed => self.unsubscribe(next.channel()),
-            _ => {}
+        if notice == Notice::Closed {
+            self.unsubscribe(next.channel());
         }
         next.notice(notice)
     }

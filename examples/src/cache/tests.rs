@@ -14,7 +14,7 @@ const SECOND: Duration = Duration::from_secs(1);
 fn start(sim: &mut Simulation, capacity: usize, config: ChannelConfig) -> Address {
     let server = Server::bind_with(&sim.platform(), "127.0.0.1:0", SocketOptions::new()).unwrap();
     let (server, cache) =
-        (server.workers(2).channel_config(config), Arc::new(Cache::new(capacity)));
+        (server.workers(2).channel_config(config), Arc::new(Cache::new(capacity, 2)));
     sim.start(server, move || handler(cache.clone())).unwrap().local_address()
 }
 
@@ -30,10 +30,10 @@ fn ask(script: Script, exchanges: &[(&str, &str)]) -> Script {
     exchanges.iter().fold(script, ask)
 }
 
-/// Runs one client against a cache of 1000 bytes.
+/// Runs one client against a cache of 1500 bytes.
 fn converse(script: impl FnOnce(Script) -> Script) {
     let mut sim = Simulation::new(SimConfig::new());
-    let address = start(&mut sim, 1000, ChannelConfig::new());
+    let address = start(&mut sim, 1500, ChannelConfig::new());
     sim.client(script(Script::connect(address)));
     sim.run().unwrap();
 }
@@ -71,7 +71,7 @@ fn pipelined_commands_get_the_same_replies_however_their_bytes_are_split() {
     let replies: String = EXCHANGES.iter().flat_map(|(_, reply)| [reply, "\r\n"]).collect();
     let outcome = sweep(SimConfig::new().faults(Faults::all()), 0..30, |sim| {
         let config = ChannelConfig::new().read_size(sim.random().range(1..40) as u32);
-        let address = start(sim, 1000, config.shared_chunks(8).max_connections(2));
+        let address = start(sim, 1500, config.shared_chunks(8).max_connections(2));
         sim.client(Script::connect(address).send(&requests).expect(&replies));
         sim.run()
     });
@@ -117,9 +117,9 @@ fn a_malformed_request_gets_an_error_that_names_the_cause_and_a_clean_end() {
 }
 
 #[test]
-fn subscribers_on_both_loops_get_every_message_in_order_though_one_never_reads() {
+fn subscribers_on_both_loops_get_every_message_in_order_though_one_pauses() {
     let mut sim = Simulation::new(SimConfig::new());
-    let address = start(&mut sim, 0, ChannelConfig::new());
+    let address = start(&mut sim, 8 << 20, ChannelConfig::new());
     let texts: Vec<_> = (0..300).map(|number| format!("{number:010000}")).collect();
     let subscriber = || {
         Script::connect(address).send(request("SUBSCRIBE t")).expect(event(
@@ -130,19 +130,13 @@ fn subscribers_on_both_loops_get_every_message_in_order_though_one_never_reads()
     };
     let messages: Vec<_> =
         texts.iter().flat_map(|text| event("message", b"t", &string(text.as_bytes()))).collect();
-    sim.client(subscriber().pause_reading().sleep(5 * SECOND).resume_reading().await_end());
+    sim.client(subscriber().pause_reading().sleep(5 * SECOND).resume_reading().expect(&messages));
     sim.client(subscriber().read_slowly(10_000, SECOND / 100).expect(&messages));
     let rules =
         [("GET a", "-ERR a subscriber cannot send 'GET'"), ("PING", "*2\r\n$4\r\npong\r\n$0\r\n")];
     sim.client(ask(subscriber().expect(&messages), &rules));
     let requests: Vec<_> =
         texts.iter().flat_map(|text| request(&format!("PUBLISH t {text}"))).collect();
-    sim.client(
-        Script::connect_after(SECOND, address)
-            .send(requests)
-            .expect(":3\r\n")
-            .receive(298 * 4)
-            .expect(":2\r\n"),
-    );
+    sim.client(Script::connect_after(SECOND, address).send(requests).expect(":3\r\n".repeat(300)));
     sim.run().unwrap();
 }

@@ -11,8 +11,8 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bareloop::Handler;
 use bareloop::pipeline::{Pipeline, ReadTimeout, WriteTimeout};
-use bareloop::{ChannelConfig, Handler};
 use files::Files;
 use request::Requests;
 use response::Responses;
@@ -55,12 +55,6 @@ impl Settings {
         let open = |folder: PathBuf| Files::open(&folder, options.max_connections);
         Ok(Service { files: self.folder.map(open).transpose()?, timeout: self.timeout })
     }
-}
-
-/// What the handler needs of its channels.
-pub fn channel_config(options: &Options) -> ChannelConfig {
-    // A file that is being sent takes one, and a connection sends one file at a time.
-    ChannelConfig::new().max_marks(options.max_connections)
 }
 
 /// What all connections share.

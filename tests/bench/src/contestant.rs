@@ -16,6 +16,7 @@ pub enum Contestant {
     Netty,
     Hyper,
     Redis,
+    Mosquitto,
     Nginx,
     Haproxy,
     Jdk,
@@ -27,7 +28,7 @@ pub enum Contestant {
 use Contestant::*;
 
 /// Those that `--peers` chooses among.
-pub const PEERS: [Contestant; 16] = [
+pub const PEERS: [Contestant; 17] = [
     BareloopLevel,
     BareloopAsync,
     Epoll,
@@ -38,6 +39,7 @@ pub const PEERS: [Contestant; 16] = [
     Netty,
     Hyper,
     Redis,
+    Mosquitto,
     Nginx,
     Haproxy,
     Jdk,
@@ -69,6 +71,7 @@ impl Contestant {
             Netty => "netty",
             Hyper => "hyper",
             Redis => "redis",
+            Mosquitto => "mosquitto",
             Nginx => "nginx",
             Haproxy => "haproxy",
             Jdk => "jdk",
@@ -99,7 +102,7 @@ impl Contestant {
                 Ok(server)
             }
             Netty => programs::netty(),
-            Hyper | Redis | Nginx | Haproxy | Jdk | Timerfd | Pread | Turmoil => {
+            Hyper | Redis | Mosquitto | Nginx | Haproxy | Jdk | Timerfd | Pread | Turmoil => {
                 unreachable!("{self:?} is in no such row")
             }
         }

@@ -133,6 +133,17 @@ pub fn redis() -> Program {
     Ok(announced(&server, port, &format!("redis-cli -h 127.0.0.1 -p {port} ping")))
 }
 
+/// mosquitto on a free port. With no settings it listens only on loopback, and takes any client.
+pub fn mosquitto() -> Program {
+    output_of(&["which", "mosquitto", "nc"])?;
+    let port = free_port()?;
+    Ok(announced(
+        &format!("mosquitto -p {port} 2>/dev/null"),
+        port,
+        &format!("nc -z 127.0.0.1 {port}"),
+    ))
+}
+
 /// nginx as one process with `sendfile` and no access log, on `root` in `folder`.
 pub fn nginx(folder: &Path) -> Program {
     nginx_with(folder, "")

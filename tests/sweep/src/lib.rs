@@ -8,12 +8,14 @@ use bareloop::{Address, ChannelConfig, Distribution, Server, SocketOptions, Trig
 #[path = "../../../examples/src/echo.rs"]
 mod echo;
 mod endings;
+mod links;
 mod mixed;
 mod port;
 mod pressure;
 mod task;
 
 pub use endings::{Api, Endings, end_replies};
+pub use links::links_workload;
 pub use mixed::fill_tables;
 pub use pressure::press;
 pub use task::serve_echo;
@@ -29,6 +31,7 @@ pub const WORKLOADS: &[(&str, Workload)] = &[
     ("task", task::task_workload),
     ("endings", endings::endings_workload),
     ("pressure", pressure::pressure_workload),
+    ("links", links_workload),
     ("mixed", |sim| fill_tables(sim).map(drop)),
 ];
 

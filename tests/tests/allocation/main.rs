@@ -59,7 +59,7 @@ fn a_loop_is_one_allocation_or_none() {
     static MEMORY: StaticMemory<SIZE> = StaticMemory::new();
     static TOO_SMALL: StaticMemory<{ SIZE - 1 }> = StaticMemory::new();
     let build = |builder: Builder| builder.serve(ChannelConfig::new(), || Echo).map(drop);
-    assert_eq!(allocations(|| build(EventLoop::builder()).unwrap()), 1);
+    assert_eq!(allocations(|| drop(EventLoop::new().unwrap())), 1);
     assert_eq!(
         allocations(|| build(EventLoop::builder().memory(MEMORY.take().unwrap())).unwrap()),
         0

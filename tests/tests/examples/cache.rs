@@ -29,34 +29,19 @@ fn assert_stayed_under_256_mib(server: &Server) {
     }
 }
 
-/// A connection that takes only a few kilobytes without reading.
-fn connect_with_small_window(server: &Server) -> TcpStream {
-    use rustix::net::{AddressFamily, SocketType, socket, sockopt};
-
-    let socket = socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
-    sockopt::set_socket_recv_buffer_size(&socket, 4096).unwrap();
-    rustix::net::connect(&socket, &server.address).unwrap();
-    let stream = TcpStream::from(socket);
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    stream
-}
-
 #[test]
 fn the_cache_serves_a_prompt_reader_whole_among_peers_that_pipeline_and_never_read() {
     let (server, value) = (start("cache --threads 2"), pattern(0, 900_000));
     let prompt = connect(server.address);
     ask(&prompt, &[b"SET", b"key", &value], b"+OK\r\n");
-    // More than fit in the pools of both loops, so some have to be cut.
     let stall = |_| {
-        let mut stream = connect_with_small_window(&server);
+        let mut stream = phone(server.address);
         stream.write_all(&request(&[b"GET", b"key"]).repeat(20)).unwrap();
         stream
     };
     let stalled: Vec<_> = (0..160).map(stall).collect();
-    while stalled.iter().all(|stream| stream.take_error().unwrap().is_none()) {
-        ask(&prompt, &[b"GET", b"key"], &string(&value));
-    }
-    ask(&prompt, &[b"GET", b"key"], &string(&value));
+    (0..20).for_each(|_| ask(&prompt, &[b"GET", b"key"], &string(&value)));
+    assert!(stalled.iter().all(|stream| stream.take_error().unwrap().is_none()));
     assert_stayed_under_256_mib(&server);
 }
 
@@ -67,7 +52,7 @@ fn the_cache_gives_100_subscribers_3000_messages_in_order_though_another_never_r
         ask(&stream, &[b"SUBSCRIBE", b"news"], b"*3\r\n$9\r\nsubscribe\r\n$4\r\nnews\r\n:1\r\n");
         stream
     };
-    let _stalled = subscribe(connect_with_small_window(&server));
+    let _stalled = subscribe(phone(server.address));
     let readers: Vec<_> = (0..100).map(|_| subscribe(connect(server.address))).collect();
     let texts = pattern(0, 3000 * 1000);
     let [requests, messages] = [&b"PUBLISH"[..], b"message"].map(|kind| {
@@ -83,7 +68,7 @@ fn the_cache_gives_100_subscribers_3000_messages_in_order_though_another_never_r
     for _ in 0..3000 {
         let mut reached = [0; 6];
         (&publisher).read_exact(&mut reached).unwrap();
-        assert!([b":101\r\n", b":100\r\n"].contains(&&reached));
+        assert_eq!(&reached, b":101\r\n");
     }
     assert_stayed_under_256_mib(&server);
 }
@@ -130,6 +115,35 @@ fn redis_benchmark_finishes_with_values_of_1_mb_from_50_clients_8_deep() {
     );
     assert_eq!(run("redis-cli", &server, "--raw GET key:__rand_int__").len(), 1_000_001);
     assert_stayed_under_256_mib(&server);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_cache_that_small_keys_have_filled_answers_oom_within_its_capacity() {
+    let server = Server::start(&mut with_limit(&command("cache --capacity 16M"), "-v 65536"));
+    let (stream, before) = (connect(server.address), server.status("VmHWM"));
+    let mut replies = io::BufRead::lines(io::BufReader::new(&stream));
+    let is_refused = |batch: usize| {
+        let requests: String = (0..1000).map(|key| format!("SET {batch}.{key} x\r\n")).collect();
+        (&stream).write_all(requests.as_bytes()).unwrap();
+        replies.by_ref().take(1000).last().unwrap().unwrap().starts_with("-OOM")
+    };
+    assert!((0..1000).position(is_refused).unwrap() > 40);
+    assert!(server.status("VmHWM") - before < 16 * 1024);
+    ask(&stream, &[b"SUBSCRIBE", b"news"], b"-OOM the cache is full\r\n");
+}
+
+#[test]
+fn a_deleted_value_counts_against_the_capacity_while_a_slow_client_is_owed_it() {
+    let (server, value) = (start("cache --capacity 1500K --memory 8M"), pattern(0, 900_000));
+    let (prompt, slow) = (connect(server.address), phone(server.address));
+    ask(&prompt, &[b"SET", b"a", &value], b"+OK\r\n");
+    ask(&slow, &[b"GET", b"a"], b"$900000\r\n");
+    ask(&prompt, &[b"DEL", b"a"], b":1\r\n");
+    ask(&prompt, &[b"SET", b"b", &value], b"-OOM the cache is full\r\n");
+    expect(&slow, &value);
+    ask(&slow, &[b"PING"], b"\r\n+PONG\r\n");
+    ask(&prompt, &[b"SET", b"b", &value], b"+OK\r\n");
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn a_client_beyond_max_connections_waits_its_turn() {
 #[test]
 fn at_the_descriptor_limit_a_server_rests_serves_and_resumes() {
     for line in ECHOES.iter().chain(HAS_BARE.then_some(&"echo-bare")) {
-        let server = Server::start(&mut with_descriptor_limit(&command(line), 32));
+        let server = Server::start(&mut with_limit(&command(line), "-n 32"));
         let mut streams: Vec<_> = (0..40).map(|_| connect(server.address)).collect();
         let mut last = streams.pop().unwrap();
         last.write_all(b"last").unwrap();

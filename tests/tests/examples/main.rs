@@ -1,5 +1,7 @@
 //! The example servers as real processes, against std's sockets.
 
+#[cfg(target_os = "linux")]
+mod budgets;
 mod cache;
 mod command_line;
 mod documented;
@@ -51,9 +53,10 @@ fn command(line: &str) -> Command {
     command
 }
 
-fn with_descriptor_limit(inner: &Command, limit: usize) -> Command {
+/// `limit` is the arguments of `ulimit`.
+fn with_limit(inner: &Command, limit: &str) -> Command {
     let mut limited = Command::new("sh");
-    limited.args(["-c", &format!("ulimit -n {limit}; exec \"$@\""), "sh"]);
+    limited.args(["-c", &format!("ulimit {limit}; exec \"$@\""), "sh"]);
     limited.arg(inner.get_program()).args(inner.get_args());
     limited
 }

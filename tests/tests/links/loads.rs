@@ -17,6 +17,8 @@ const PING_PERIOD: Duration = Duration::from_millis(50);
 /// How long a packet may wait for its turn.
 pub const QUEUE: Duration = Duration::from_millis(100);
 
+pub const BUDGETS: [Option<usize>; 2] = [None, Some(8 << 20)];
+
 #[derive(Clone, Copy, Debug)]
 pub struct Path {
     pub megabits: u64,
@@ -65,6 +67,11 @@ impl Tally {
     pub fn median_transfer(&mut self) -> Duration {
         self.transfers.sort();
         self.transfers.get(self.transfers.len() / 2).copied().unwrap_or_default()
+    }
+
+    pub fn assert_nobody_paid(&self) {
+        assert_eq!(self.cut, 0);
+        assert!(self.worst_ping < Duration::from_millis(100), "a ping took {:?}", self.worst_ping);
     }
 
     pub fn summary(&mut self) -> String {

@@ -1,23 +1,25 @@
 //! Real links, each held against its twin.
 
 use std::thread;
-use std::time::Duration;
 
 use bareloop::Address;
 use bareloop::sim::Congestion;
 use bareloop::task::block_on;
 use bareloop_tests::server::example;
 
-use crate::loads::{FLAKY, LOSSY, Load, MOBILE, Path, Shared, Tally, far, near};
+use crate::loads::{BUDGETS, FLAKY, LOSSY, Load, MOBILE, Path, Shared, Tally, far, near};
 use crate::namespaces::{ADDRESSES, Network};
 use crate::simulated;
 
-fn run(path: Path, load: Load) -> Tally {
+fn run(path: Path, load: Load, budget: Option<usize>) -> Tally {
     let (network, tally, listen) =
         (Network::new(path), Shared::default(), format!("{}:6379", ADDRESSES[0]));
     let ([server, clients], address) = (&network.ends, listen.parse::<Address>().unwrap());
-    let _cache =
-        server.start(&format!("'{}' --listen {listen} 2>/dev/null &", example("cache").display()));
+    let memory = budget.map(|bytes| format!("--memory {bytes}")).unwrap_or_default();
+    let _cache = server.start(&format!(
+        "'{}' --listen {listen} {memory} 2>/dev/null &",
+        example("cache").display()
+    ));
     thread::scope(|scope| {
         scope.spawn(|| {
             server.enter();
@@ -40,27 +42,31 @@ fn run(path: Path, load: Load) -> Tally {
 }
 
 /// The real link first.
-fn both(path: Path, load: Load) -> [Tally; 2] {
-    println!("\n{load:?} on {path:?}");
-    [run(path, load), simulated::run(path, load)]
+fn both(path: Path, load: Load, budget: Option<usize>) -> [Tally; 2] {
+    println!("\n{load:?} on {path:?}, with a budget of {budget:?}");
+    [run(path, load, budget), simulated::run(path, load, budget)]
+}
+
+fn all(path: Path, load: Load) -> impl Iterator<Item = Tally> {
+    BUDGETS.into_iter().flat_map(move |budget| both(path, load, budget))
 }
 
 #[test]
 #[ignore = "needs root; `just links` runs it"]
-fn a_ping_waits_for_seconds_beside_100_clients_on_a_lossy_link() {
-    assert!(both(LOSSY, Load::Crowd(100)).iter().all(|it| it.worst_ping > Duration::from_secs(2)));
+fn a_ping_is_prompt_beside_100_clients_on_a_lossy_link() {
+    all(LOSSY, Load::Crowd(100)).for_each(|tally| tally.assert_nobody_paid());
 }
 
 #[test]
 #[ignore = "needs root; `just links` runs it"]
-fn some_of_60_clients_on_a_mobile_link_are_reset() {
-    assert!(both(MOBILE, Load::Crowd(60)).iter().all(|it| it.cut > 0));
+fn none_of_60_clients_on_a_mobile_link_is_reset() {
+    all(MOBILE, Load::Crowd(60)).for_each(|tally| tally.assert_nobody_paid());
 }
 
 #[test]
 #[ignore = "needs root; `just links` runs it"]
-fn a_subscriber_is_cut_by_a_short_outage_during_a_burst() {
-    assert!(both(FLAKY, Load::Burst).iter().all(|it| it.cut == 1));
+fn a_subscriber_gets_all_of_a_burst_across_a_short_outage() {
+    all(FLAKY, Load::Burst).for_each(|tally| assert_eq!(tally.transfers.len(), 1));
 }
 
 #[test]
@@ -70,7 +76,7 @@ fn a_simulated_transfer_takes_between_half_and_twice_the_real_time() {
     let mut ratios = Vec::new();
     for congestion in [Congestion::Bbr, Congestion::Reno] {
         for path in paths {
-            let [real, twin] = both(Path { congestion, ..path }, Load::Transfers(7))
+            let [real, twin] = both(Path { congestion, ..path }, Load::Transfers(7), None)
                 .map(|mut it| it.median_transfer());
             ratios.push(twin.div_duration_f64(real));
         }

@@ -7,17 +7,17 @@ use bareloop::sim::{Incident, Link, SimConfig, Simulation};
 use bareloop::{Server, SocketOptions};
 use bareloop_examples::cache::{Cache, handler};
 
-use crate::loads::{FLAKY, LOSSY, Load, MOBILE, Path, QUEUE, Shared, Tally, far, near};
+use crate::loads::{BUDGETS, FLAKY, LOSSY, Load, MOBILE, Path, QUEUE, Shared, Tally, far, near};
 
-pub fn run(path: Path, load: Load) -> Tally {
+pub fn run(path: Path, load: Load, budget: Option<usize>) -> Tally {
     let config = SimConfig::new().congestion(path.congestion).step_limit(50_000_000);
     let (mut sim, tally) = (Simulation::new(config), Shared::default());
-    let cache = sim.host("cache", |sim| {
-        let (server, cache) = (
-            Server::bind_with(&sim.platform(), ":6379", SocketOptions::new())?,
-            Arc::new(Cache::new(128 << 20)),
-        );
-        sim.start(server.workers(1), move || handler(cache.clone()))
+    let cache = sim.host("cache", move |sim| {
+        let server = Server::bind_with(&sim.platform(), ":6379", SocketOptions::new())?;
+        let cache = Arc::new(Cache::new(128 << 20, 1));
+        sim.start(budget.into_iter().fold(server, Server::memory_budget), move || {
+            handler(cache.clone())
+        })
     });
     let (cache, clients) = (cache.unwrap(), sim.host("clients", |_| Ok(())).unwrap());
     let link = Link::LAN.bits_per_second(path.megabits * 1_000_000).queue(QUEUE);
@@ -42,16 +42,22 @@ pub fn run(path: Path, load: Load) -> Tally {
 }
 
 #[test]
-fn a_ping_waits_for_seconds_beside_100_clients_on_a_lossy_link() {
-    assert!(run(LOSSY, Load::Crowd(100)).worst_ping > Duration::from_secs(2));
+fn a_ping_is_prompt_beside_100_clients_on_a_lossy_link() {
+    BUDGETS
+        .into_iter()
+        .for_each(|budget| run(LOSSY, Load::Crowd(100), budget).assert_nobody_paid());
 }
 
 #[test]
-fn some_of_60_clients_on_a_mobile_link_are_reset() {
-    assert!(run(MOBILE, Load::Crowd(60)).cut > 0);
+fn none_of_60_clients_on_a_mobile_link_is_reset() {
+    BUDGETS
+        .into_iter()
+        .for_each(|budget| run(MOBILE, Load::Crowd(60), budget).assert_nobody_paid());
 }
 
 #[test]
-fn a_subscriber_is_cut_by_a_short_outage_during_a_burst() {
-    assert_eq!(run(FLAKY, Load::Burst).cut, 1);
+fn a_subscriber_gets_all_of_a_burst_across_a_short_outage() {
+    for budget in BUDGETS {
+        assert_eq!(run(FLAKY, Load::Burst, budget).transfers.len(), 1);
+    }
 }

@@ -59,6 +59,8 @@ fn the_high_watermark_and_the_cap_can_each_be_reached_exactly() {
     });
     connecting(config, |channel| {
         channel.write(&[0; 1000]).unwrap();
+        // A whole reply fits behind as much as the high watermark.
+        channel.write(&[0; 500]).unwrap();
         assert!(channel.write(&[0]).unwrap_err().to_string().contains("max_output"));
     });
     connecting(config.shared_chunks(2), |channel| {

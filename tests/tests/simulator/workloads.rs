@@ -9,11 +9,19 @@ use super::*;
 #[test]
 fn the_faulty_workloads_lose_and_leak_nothing() {
     for backend in BACKENDS {
-        // These two take longer, and have tests of their own.
-        for (_, workload) in WORKLOADS.iter().filter(|one| !["mixed", "pressure"].contains(&one.0))
+        // These take longer, and have tests of their own.
+        for (_, workload) in
+            WORKLOADS.iter().filter(|one| !["mixed", "pressure", "links"].contains(&one.0))
         {
             sweep(faulty(backend), 0..300, workload).unwrap();
         }
+    }
+}
+
+#[test]
+fn on_lossy_links_with_outages_and_paused_peers_no_client_pays_for_another() {
+    for (backend, seeds) in BACKENDS.into_iter().zip([0..15, 15..30, 30..45]) {
+        sweep(faulty(backend), seeds, bareloop_sweep::links_workload).unwrap();
     }
 }
 
@@ -26,6 +34,7 @@ fn the_mixed_workload_fills_every_table_and_loses_nothing() {
     }
     let tables = [
         "the connection table is full: max_connections + spare_channels",
+        "the output pool is used up: shared_chunks",
         "the pool is full: max_jobs",
         "the pool's file table is full: max_files",
         "the port's socket table is full: max_sockets",

@@ -1,7 +1,9 @@
 //! Asking for a completion: a callback, a future, or the release of a lent buffer.
 
+use core::ops::Range;
+
 use super::progress::free_abandoned;
-use super::store::{Complete, Milestone, Payload};
+use super::store::{Bytes, Complete, Milestone, Payload};
 use crate::channel::api::Channel;
 use crate::channel::connection::Connection;
 use crate::channel::lifecycle::Refusal;
@@ -119,26 +121,26 @@ impl Channel<'_> {
     /// are copied instead.
     ///
     /// # Errors
-    /// The buffer is handed back if the output is closed, or all of `max_marks` are in use. A task
-    /// or another channel's handler also gets it back if `max_output` bytes of buffers are already
-    /// waiting behind the one that is being sent. The peer is then reset, unless you [take the buffer
-    /// back](Rejected::into_inner).
+    /// The buffer is handed back if the output is closed, or if it has to be copied and there is no room
+    /// for that. A task or a timer also gets it back beyond
+    /// [`max_backlog`](crate::ChannelConfig::max_backlog). The peer is then reset, unless you [take the
+    /// buffer back](Rejected::into_inner).
     pub fn write_buffer<B: AsRef<[u8]> + 'static>(&mut self, buffer: B) -> Result<(), Rejected<B>> {
         check_capture::<B>();
-        let (is_foreign, mut connection) = (self.is_foreign, self.connection());
+        let (is_in_job, is_foreign, mut connection) =
+            (self.scheduler.is_in_job, self.is_foreign, self.connection());
         if connection.state.flags.any(Flags::OUTPUT_CLOSED) {
             return Err(Rejected::new(buffer, CLOSED));
         }
-        let is_full = connection.commons.completions.table.is_full();
-        let refusal = (connection.check_backlog(is_foreign).err())
-            .or_else(|| connection.check_room_for_completion().err().filter(|_| is_full));
-        let outcome = match refusal {
-            Some(error) => Err(Rejected::new(buffer, error)),
-            None => connection.lend(buffer),
+        let lend = |connection: &mut Connection<'_>, verdict: Result<()>| match verdict {
+            Ok(()) => connection.lend(buffer, is_foreign),
+            Err(error) => Err(Rejected::new(buffer, error)),
         };
-        if is_foreign && outcome.is_ok() {
-            connection.note_foreign_write();
-        }
+        let outcome = if is_foreign {
+            connection.write_for_other(is_in_job, lend)
+        } else {
+            lend(&mut connection, Ok(()))
+        };
         let (handle, index) = (&connection.commons.ledger.handle, connection.index);
         outcome.map_err(|it| it.leaving(Refusal::new(handle, handle.accounts().key(index), false)))
     }
@@ -149,6 +151,7 @@ impl Connection<'_> {
     pub(in crate::channel) fn lend<B: AsRef<[u8]> + 'static>(
         &mut self,
         buffer: B,
+        is_foreign: bool,
     ) -> Result<(), Rejected<B>> {
         self.heed_news();
         let len = buffer.as_ref().len();
@@ -158,11 +161,35 @@ impl Connection<'_> {
             || can_copy && self.has_its_share(0)
             || self.check_room_for_completion().is_err()
         {
-            return self.offer(buffer.as_ref()).map_err(|error| Rejected::new(buffer, error));
+            return self
+                .offer(buffer.as_ref(), is_foreign)
+                .map_err(|error| Rejected::new(buffer, error));
         }
+        self.add_buffer(0..len, Inline::new(buffer));
+        Ok(())
+    }
+
+    fn add_buffer(&mut self, range: Range<usize>, buffer: Inline<dyn Bytes>) {
         self.status.output.note(Output::Whole);
-        self.add_completion(Payload::Buffer(0..len, Inline::new(buffer)));
+        self.add_completion(Payload::Buffer(range, buffer));
         self.note_congestion();
+    }
+
+    /// As `offer`, but a large part of the message that a group is delivering is lent and not copied.
+    pub(in crate::channel) fn offer_or_share(&mut self, bytes: &[u8]) -> Result<()> {
+        let is_worth_it =
+            bytes.len() > self.commons.chunks.chunk_size() && self.state.takes_output();
+        let message = self.commons.groups.delivering.as_ref().filter(|_| is_worth_it);
+        let part = message.and_then(|message| {
+            let whole = (**message).as_ref().as_ptr_range();
+            let start = bytes.as_ptr().addr().checked_sub(whole.start.addr())?;
+            (bytes.as_ptr_range().end <= whole.end)
+                .then(|| (start..start + bytes.len(), message.lend()))
+        });
+        match part.filter(|_| !self.is_datagram() && self.check_room_for_completion().is_ok()) {
+            Some((range, buffer)) => self.add_buffer(range, buffer),
+            None => self.offer(bytes, true)?,
+        }
         Ok(())
     }
 }

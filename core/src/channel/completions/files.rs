@@ -98,17 +98,21 @@ impl Channel<'_> {
             return Err(CLOSED);
         }
         let too_much = Error::new(ErrorKind::Full, "too much of files waits to be sent");
-        (connection.check_backlog(is_foreign).and(connection.check_room_for_completion()))
-            .and(if connection.state.lent > isize::MAX as usize { Err(too_much) } else { Ok(()) })
-            .inspect_err(|_| connection.cut_short())?;
-        connection.status.output.note(Output::Whole);
-        let excerpt = Inline::new(excerpt);
-        connection.add_completion(Payload::File { channel: key, is_loading: false, excerpt });
-        connection.mark_unwritable();
-        if is_foreign {
-            connection.note_foreign_write();
-        }
-        Ok(())
+        let write = |connection: &mut Connection<'_>, verdict: Result<()>| {
+            verdict.and(connection.check_room_for_completion())?;
+            (connection.state.lent <= isize::MAX as usize).then_some(()).ok_or(too_much)?;
+            connection.status.output.note(Output::Whole);
+            let excerpt = Inline::new(excerpt);
+            connection.add_completion(Payload::File { channel: key, is_loading: false, excerpt });
+            connection.mark_unwritable();
+            Ok(())
+        };
+        let outcome = if is_foreign {
+            connection.write_for_other(false, write)
+        } else {
+            write(&mut connection, Ok(()))
+        };
+        outcome.inspect_err(|_| connection.cut_short())
     }
 }
 

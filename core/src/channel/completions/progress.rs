@@ -3,7 +3,7 @@
 use super::store::{Completion, Completions, Milestone, Payload};
 use crate::channel::api::Channel;
 use crate::channel::connection::Connection;
-use crate::channel::output::write::{CLOSED, too_far_behind};
+use crate::channel::output::write::CLOSED;
 use crate::channel::state::{Flags, Life};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::Context;
@@ -21,7 +21,7 @@ impl Connection<'_> {
     /// than `least`, and a table that is small is not divided.
     pub(super) fn has_its_share(&self, least: u32) -> bool {
         let (Completions { table, lists }, capacity) =
-            (&self.commons.completions, self.commons.config.max_completions);
+            (&self.commons.completions, self.commons.config.marks());
         let count = lists.get(self.index as usize).map_or(0, |lists| lists.count);
         capacity >= 64 && count >= least && count + capacity / 4 >= capacity - table.len()
     }
@@ -35,7 +35,7 @@ impl Connection<'_> {
             }
             false => return Ok(()),
         };
-        Err(Error::full(text, self.commons.config.max_completions))
+        Err(Error::full(text, self.commons.config.marks()))
     }
 
     /// Its output, less the buffer or file that is being sent, since one may have any length.
@@ -44,15 +44,6 @@ impl Connection<'_> {
         let unsent = |index: u32| table[index].payload.unsent();
         let first = || table.walk(lists[self.index as usize].output).find_map(unsent);
         self.state.queued() - (self.state.lent > 0).then(first).flatten().unwrap_or(0)
-    }
-
-    /// A handler is not read from while it is behind, but nothing else would stop other writers.
-    pub(super) fn check_backlog(&self, is_foreign: bool) -> Result<()> {
-        let limit = self.commons.config.max_output;
-        match is_foreign && self.backlog() - self.state.output.len() >= limit as usize {
-            true => Err(too_far_behind(limit)),
-            false => Ok(()),
-        }
     }
 
     /// There must be room for it.

@@ -40,7 +40,7 @@ pub(super) trait Complete {
     }
 }
 
-pub(super) trait Bytes: AsRef<[u8]> {}
+pub(in crate::channel) trait Bytes: AsRef<[u8]> {}
 impl<B: AsRef<[u8]>> Bytes for B {}
 
 /// A [`crate::file::Excerpt`] with its platform erased.

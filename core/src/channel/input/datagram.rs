@@ -117,7 +117,7 @@ impl Channel<'_> {
             *outcome =
                 Err(Error::new(ErrorKind::InvalidInput, "a message is too long for a datagram"));
         } else if piece.len() > commons.chunks.utmost_room(&datagram.queue) {
-            let limit = commons.config.shared_chunks;
+            let limit = commons.config.pool_chunks();
             *outcome = Err(Error::full("the output pool is used up: shared_chunks", limit));
         } else {
             commons.chunks.push(&mut datagram.queue, piece);

@@ -10,53 +10,8 @@
 
 use core::ops::Range;
 
+use crate::channel::buffers::{Buffers, Extent};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
-use crate::queue::NIL;
-
-/// How many buffers there are of one kind, and the size of each.
-pub(in crate::channel) type Extent = (u32, usize);
-
-/// Buffers of one size.
-pub(super) struct Buffers {
-    bytes: FixedVec<u8>,
-    /// For each buffer that has been used: the next on the free stack, or, while it is
-    /// [divided](super::store), how much of it is unseen input.
-    pub(super) links: FixedVec<u32>,
-    free: u32,
-    pub(super) size: usize,
-}
-
-impl Buffers {
-    const fn memory_size((count, size): Extent) -> usize {
-        total![(count as usize).saturating_mul(size), size_of_array::<u32>(count as usize)]
-    }
-
-    fn new(memory: &mut Memory, (count, size): Extent) -> Self {
-        let bytes = FixedVec::blank(memory, count as usize * size);
-        Self { bytes, links: FixedVec::new(memory, count as usize), free: NIL, size }
-    }
-
-    fn has_free(&self) -> bool {
-        self.free != NIL || self.links.len() < self.links.capacity()
-    }
-
-    pub(super) fn get(&mut self, buffer: u32) -> &mut [u8] {
-        &mut self.bytes[buffer as usize * self.size..][..self.size]
-    }
-
-    /// Takes a free buffer, and puts `bytes` at its front.
-    pub(super) fn fill(&mut self, bytes: &[u8]) -> u32 {
-        let buffer = if self.free == NIL { self.links.len() as u32 } else { self.free };
-        let link = self.links.reach(buffer);
-        self.free = if self.free == NIL { NIL } else { *link };
-        self.get(buffer)[..bytes.len()].copy_from_slice(bytes);
-        buffer
-    }
-
-    pub(super) fn give(&mut self, buffer: u32) {
-        self.links[buffer as usize] = core::mem::replace(&mut self.free, buffer);
-    }
-}
 
 #[derive(Clone, Default)]
 pub(super) struct Holding {
@@ -69,8 +24,9 @@ pub(super) struct Holding {
 }
 
 pub(in crate::channel) struct PartialInput {
-    /// The reserves, and then the shared ones.
-    pub(super) buffers: [Buffers; 2],
+    /// The reserves, and then the shared ones. The link of one that is [divided](super::store) says how
+    /// much of it is unseen input.
+    pub(in crate::channel) buffers: [Buffers; 2],
     pub(super) holdings: FixedVec<Holding>,
     /// The most to read into each kind. It is their size, unless they get divided.
     pub(super) read_limits: [usize; 2],

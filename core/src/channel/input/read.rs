@@ -51,14 +51,17 @@ struct Delivery {
 impl Connection<'_> {
     fn receive(&mut self, buffer: &mut [u8], room: usize) -> Outcome<usize> {
         let limit = room.min(buffer.len());
-        if self.has_transport() && self.state.life.is_open() {
-            return self.receive_through_transport(&mut buffer[..limit]);
-        }
+        let (buffer, is_wrapped) =
+            (&mut buffer[..limit], self.has_transport() && self.state.life.is_open());
         let len = match self.is_pipe() {
-            true => self.status.read_pipe(&*self.fd, &mut buffer[..limit])?,
-            false => self.fd.receive(&mut buffer[..limit])?,
+            _ if is_wrapped => self.receive_through_transport(buffer)?,
+            true => self.status.read_pipe(&*self.fd, buffer)?,
+            false => self.fd.receive(buffer)?,
         };
-        self.status.note_read(len, limit);
+        if !is_wrapped {
+            self.status.note_read(len, limit);
+        }
+        self.state.probation = self.state.probation.saturating_sub(1);
         Ok(len)
     }
 }
@@ -77,8 +80,12 @@ impl<P: Platform> Table<P> {
             return Some(Reading { room: usize::MAX, may_stage });
         }
         connection.note_congestion();
-        if !connection.state.flags.any(Flags::UNWRITABLE) {
-            return Some(Reading { room: room(connection.state, connection.commons), may_stage });
+        let flags = connection.state.flags;
+        if !flags.any(Flags::UNWRITABLE) || sink == index && flags.any(Flags::BEHIND_FOR_OTHERS) {
+            // It was admitted, so the pool's headroom has a chunk for it.
+            let room = room(connection.state, connection.commons, false)
+                .max(connection.commons.config.stage_size().max(1));
+            return Some(Reading { room, may_stage });
         }
         self.sockets[index].owner.flags.set(Flags::HELD, sink != index);
         self.list(sink);
@@ -178,7 +185,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         let key @ Key { index, .. } = Key::from_bits(event.token());
         let table = &mut *self.table;
         let has_kept = H::MAX_KEPT > 0 && self.partial_input.len(index) > 0;
-        let is_plain = event.is_plain_input() && !has_kept && table.commons.admits_callbacks();
+        let is_plain = event.is_plain_input() && !has_kept && table.commons.admits_everybody();
         let entry = if is_plain { table.sockets.get_mut(key) } else { None };
         let Some(Entry { socket, owner: state }) =
             entry.filter(|entry| entry.owner.attention == Attention::Routine)
@@ -189,6 +196,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         let room = table.commons.chunks.room(&ByteQueue::EMPTY);
         let limit = Self::fresh_limit(&self.partial_input, room).min(self.read_buffer.len());
         let outcome = socket.fd.receive(&mut self.read_buffer[..limit]);
+        state.probation = state.probation.saturating_sub(1);
         if let Ok(len) = outcome
             && socket.status.is_drained_by(len, limit)
         {

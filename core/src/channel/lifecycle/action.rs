@@ -24,6 +24,8 @@ pub(super) enum Action {
     Timer,
     Writability,
     Read,
+    /// Messages of its groups.
+    Deliver,
     Send,
 }
 
@@ -81,6 +83,7 @@ impl Connection<'_> {
                 Action::Writability
             }
             _ if can_read => Action::Read,
+            _ if state.has_messages && is_admitted && self.takes_messages() => Action::Deliver,
             _ if state.has_output() && status.is_ready(Direction::Write) => Action::Send,
             _ if is_completion_due => Action::Complete,
             _ => return None,
@@ -97,6 +100,7 @@ impl Connection<'_> {
         let flags = self.state.flags;
         flags.only(harmless)
             && self.state.wait == Wait::Nothing
+            && !self.state.has_messages
             && flags.any(Flags::ACTIVE)
             && self.status.is_calm()
             && self.may_stage()

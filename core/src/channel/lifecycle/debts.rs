@@ -113,6 +113,8 @@ impl Connection<'_> {
         let balance = self.balance();
         if balance.is_lost || balance.has(Duty::Refusal) || balance.has(Duty::Doubt) {
             self.cut_short();
+        } else if self.state.has_messages {
+            self.status.output.note(Output::Torn);
         }
         self.state.flags.insert(Flags::OUTPUT_CLOSED);
     }

@@ -148,6 +148,7 @@ impl Connection<'_> {
         }
         if !self.state.life.is_connecting() {
             self.watch_progress(&now);
+            self.weigh_foreign_output();
             if self.is_congested() {
                 self.note_congestion();
             } else if self.state.queued() <= self.commons.config.low_watermark as usize

@@ -3,6 +3,7 @@
 use crate::channel::channels::Channels;
 use crate::channel::connection::Host;
 use crate::channel::handler::Handler;
+use crate::channel::pressure::state::Hold;
 use crate::channel::state::{Attention, Flags};
 use crate::event_loop::Core;
 use crate::io::Kind;
@@ -26,7 +27,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             self.steps_left = 0;
         }
         connection.settle(|| core.now());
-        connection.commons.pressure.allowance.1 = 0;
+        connection.note_borrowing();
         let (flags, is_broken) = (connection.state.flags, connection.state.failure.is_some());
         let has_room = !flags.any(Flags::UNWRITABLE) || !connection.state.takes_output();
         if connection.status.is_starved() {
@@ -39,6 +40,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             self.table.hurry_partner(index);
         }
         self.share_room(index);
+        self.plan_release(index, || core.now());
         let connection = self.table.connection(index);
         let has_work = connection.next_action(connection.is_admitted()).is_some();
         self.steps_left = self.steps_left.saturating_sub(1);
@@ -76,10 +78,13 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             let (key, queued) =
                 (self.table.sockets.key(index), self.table.connection(index).backlog());
             self.table.commons.ledger.publish(key, queued);
-            (self.table.lent() as &mut dyn Host).heed_peers(index);
+            (self.table.lent() as &mut dyn Host).judge_writes(Some(index));
         }
-        if WATCHDOGS.is_noted() && self.table.sockets[index].owner.flags.any(Flags::HOLDS_UP_WORK) {
+        if WATCHDOGS.is_noted() && self.table.sockets[index].owner.hold != Hold::Nothing {
             self.table.release_writers(index);
+        }
+        if self.table.sockets[index].owner.has_messages {
+            self.table.connection(index).review_memberships();
         }
         if H::MAX_KEPT > 0 {
             self.share_input_buffers();

@@ -4,6 +4,7 @@ use super::action::Action;
 use crate::channel::channels::Channels;
 use crate::channel::completions::{Milestone, complete_next};
 use crate::channel::connection::{Host, watchdog};
+use crate::channel::group::deliver_waiting;
 use crate::channel::handler::Handler;
 use crate::channel::input::read::Fresh;
 use crate::channel::pressure::state::Wait;
@@ -12,10 +13,11 @@ use crate::error::{Error, ErrorKind};
 use crate::event_loop::{Context, Core, Lent};
 use crate::guard::guard;
 use crate::io::{Direction, check_connection};
+use crate::net::limit_buffers;
 use crate::observe::{Activity, Observation, Observer};
 use crate::queue::NIL;
 use crate::sys::{During, Platform};
-use crate::usage::{COMPLETIONS, CONNECTS};
+use crate::usage::{COMPLETIONS, CONNECTS, FOREIGN_WRITES};
 
 impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
     /// Does the channel's next step. If that has read fresh input, the caller finishes it.
@@ -26,12 +28,14 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         index: u32,
     ) -> Option<Fresh> {
         let is_dialing = self.table.dials.get(index).is_some();
+        if FOREIGN_WRITES.is_noted() {
+            // Tasks and timers cannot be made to wait.
+            (self.table.lent() as &mut dyn Host).judge_writes(None);
+        }
         let mut connection = self.table.connection(index);
         connection.note_congestion();
         let is_admitted = connection.is_admitted();
         let action = connection.next_action(is_admitted).unwrap_or(Action::Send);
-        // What a task has written is no reason for this channel to wait.
-        connection.commons.pressure.furthest_behind = None;
         if is_admitted {
             connection.admit();
         }
@@ -57,6 +61,14 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
                 if let Err(error) = result {
                     self.callback_failed(core, index, Activity::Listener, error);
                 }
+            }
+            Action::Deliver => {
+                let descriptor = self.table.observed::<O>(index);
+                let service = Lent { handlers: Some(&self.handlers), ..self.table.lent().lend() };
+                let deliver =
+                    |scheduler: &mut _| deliver_waiting(&mut Context { scheduler, service }, index);
+                let outcome = core.call(Activity::Writability, descriptor, deliver);
+                core.check(Activity::Writability, outcome);
             }
             Action::CheckConnection if is_dialing => {
                 self.table.advance_dial(&mut core.selector, index)
@@ -182,7 +194,11 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
     }
 
     fn open<O: Observer>(&mut self, core: &mut Core<P, O>, index: u32) {
-        if self.table.sockets[index].owner.life == Life::Open {
+        let connection = self.table.connection(index);
+        if connection.status.kind.is_stream() {
+            limit_buffers(&*connection.fd, connection.commons.config.socket_buffers);
+        }
+        if connection.state.life == Life::Open {
             self.tell(core, index, Activity::Open, &mut |handler, channel| handler.open(channel));
         }
     }

@@ -3,10 +3,11 @@
 //! Invariant: an empty queue holds no chunk. A queue's first chunk is its reserve and each further
 //! one counts against the shared pool, so an empty queue can always get a chunk.
 //!
-//! The pool's last chunks are an overdraft. They count towards no queue's room, so only a write that
-//! is larger than its channel's room takes them.
+//! The pool's last chunks are [headroom](crate::channel::pressure). They count towards no queue's
+//! room, so only a write that is larger than its channel's room takes them.
 
-use crate::memory::{FixedVec, Memory, size_of_array, total};
+use crate::channel::buffers::Buffers;
+use crate::memory::Memory;
 use crate::queue::NIL;
 
 #[derive(Clone, Copy)]
@@ -40,14 +41,12 @@ impl ByteQueue {
 }
 
 pub(in crate::channel) struct Chunks {
-    bytes: FixedVec<u8>,
-    /// For each chunk that has ever been used: the next in its queue, or on the free stack.
-    links: FixedVec<u32>,
-    free: u32,
-    chunk_size: usize,
-    /// The bytes in shared chunks that no queue holds, less the overdraft.
-    shared_room: isize,
-    overdraft: isize,
+    /// The link of a chunk that is in use is the next in its queue.
+    pub(in crate::channel) buffers: Buffers,
+    /// The bytes of the shared chunks, and of those that no queue holds.
+    pub(in crate::channel) size: usize,
+    pub(in crate::channel) free: usize,
+    headroom: usize,
 }
 
 impl Chunks {
@@ -56,8 +55,7 @@ impl Chunks {
         shared: u32,
         chunk_size: u32,
     ) -> usize {
-        let count = (queues as usize).saturating_add(shared as usize);
-        total![count.saturating_mul(chunk_size as usize), size_of_array::<u32>(count)]
+        Buffers::memory_size((queues.saturating_add(shared), chunk_size as usize))
     }
 
     pub(in crate::channel) fn new(
@@ -65,50 +63,35 @@ impl Chunks {
         queues: u32,
         shared: u32,
         chunk_size: u32,
-        overdraft: u32,
+        headroom: usize,
     ) -> Self {
-        let overdraft =
-            Some(overdraft.div_ceil(chunk_size)).filter(|chunks| *chunks <= shared).unwrap_or(0);
-        let (count, chunk_size) = (queues as usize + shared as usize, chunk_size as usize);
-        Self {
-            bytes: FixedVec::blank(memory, count.saturating_mul(chunk_size)),
-            links: FixedVec::new(memory, count),
-            free: NIL,
-            chunk_size,
-            shared_room: ((shared - overdraft) as usize * chunk_size) as isize,
-            overdraft: (overdraft as usize * chunk_size) as isize,
-        }
+        let (buffers, size) = (
+            Buffers::new(memory, (queues + shared, chunk_size as usize)),
+            shared as usize * chunk_size as usize,
+        );
+        debug_assert!(headroom.is_multiple_of(buffers.size));
+        Self { buffers, size, free: size, headroom }
     }
 
     #[inline]
     pub(in crate::channel) fn chunk_size(&self) -> usize {
-        self.chunk_size
+        self.buffers.size
     }
 
     #[inline]
     pub(in crate::channel) fn has_shared_room(&self) -> bool {
-        self.shared_room > 0
-    }
-
-    /// Whether no queue holds a shared chunk, out of `shared`.
-    pub(in crate::channel) fn is_whole(&self, shared: u32) -> bool {
-        (self.shared_room + self.overdraft) as usize == shared as usize * self.chunk_size
+        self.free > self.headroom
     }
 
     /// How many more bytes the pool can hold for `queue`.
     #[inline]
     pub(in crate::channel) fn room(&self, queue: &ByteQueue) -> usize {
-        self.shared_room.max(0) as usize + self.chunk_size - queue.end as usize
+        self.free.saturating_sub(self.headroom) + self.chunk_size() - queue.end as usize
     }
 
-    /// As [`Self::room`], with what is left of the overdraft.
+    /// As [`Self::room`], with what is left of the headroom.
     pub(in crate::channel) fn utmost_room(&self, queue: &ByteQueue) -> usize {
-        (self.shared_room + self.overdraft) as usize + self.chunk_size - queue.end as usize
-    }
-
-    #[inline]
-    pub(in crate::channel) fn is_overdrawn(&self) -> bool {
-        self.shared_room < 0
+        self.free + self.chunk_size() - queue.end as usize
     }
 
     /// Appends bytes for which there is [room](Self::utmost_room).
@@ -119,23 +102,23 @@ impl Chunks {
             return;
         }
         if queue.is_empty() {
-            queue.head = self.take();
+            queue.head = self.buffers.take();
             queue.tail = queue.head;
         }
         let mut rest = bytes;
         loop {
             let (piece, later) =
-                rest.split_at(rest.len().min(self.chunk_size - queue.end as usize));
-            let offset = queue.tail as usize * self.chunk_size + queue.end as usize;
-            self.bytes[offset..offset + piece.len()].copy_from_slice(piece);
+                rest.split_at(rest.len().min(self.buffers.size - queue.end as usize));
+            let offset = queue.tail as usize * self.buffers.size + queue.end as usize;
+            self.buffers.bytes[offset..offset + piece.len()].copy_from_slice(piece);
             queue.end += piece.len() as u32;
             queue.len += piece.len() as u32;
             if later.is_empty() {
                 return;
             }
-            let chunk = self.take();
-            self.shared_room -= self.chunk_size as isize;
-            self.links[queue.tail as usize] = chunk;
+            let chunk = self.buffers.take();
+            self.free -= self.buffers.size;
+            self.buffers.links[queue.tail as usize] = chunk;
             (queue.tail, queue.end, rest) = (chunk, 0, later);
         }
     }
@@ -148,10 +131,12 @@ impl Chunks {
         let (mut chunk, mut start, mut left) = (queue.head, queue.start as usize, queue.len());
         core::iter::from_fn(move || {
             (left > 0).then(|| {
-                let (offset, len) =
-                    (chunk as usize * self.chunk_size + start, left.min(self.chunk_size - start));
-                (chunk, start, left) = (self.links[chunk as usize], 0, left - len);
-                &self.bytes[offset..offset + len]
+                let (offset, len) = (
+                    chunk as usize * self.buffers.size + start,
+                    left.min(self.buffers.size - start),
+                );
+                (chunk, start, left) = (self.buffers.links[chunk as usize], 0, left - len);
+                &self.buffers.bytes[offset..offset + len]
             })
         })
     }
@@ -163,41 +148,20 @@ impl Chunks {
             return;
         }
         let mut start = queue.start as usize + count;
-        while queue.head != queue.tail && start >= self.chunk_size {
+        while queue.head != queue.tail && start >= self.buffers.size {
             let spent = queue.head;
-            queue.head = self.links[spent as usize];
-            self.give(spent);
-            self.shared_room += self.chunk_size as isize;
-            start -= self.chunk_size;
+            queue.head = self.buffers.links[spent as usize];
+            self.buffers.give(spent);
+            self.free += self.buffers.size;
+            start -= self.buffers.size;
         }
         if count == queue.len() {
-            self.give(queue.head);
+            self.buffers.give(queue.head);
             *queue = ByteQueue::EMPTY;
         } else {
             queue.start = start as u32;
             queue.len -= count as u32;
         }
-    }
-
-    #[inline]
-    fn take(&mut self) -> u32 {
-        let chunk = self.free;
-        let Some(next) = self.links.get(chunk as usize) else { return self.take_fresh() };
-        self.free = *next;
-        chunk
-    }
-
-    #[cold]
-    fn take_fresh(&mut self) -> u32 {
-        let chunk = self.links.len() as u32;
-        self.links.reach(chunk);
-        chunk
-    }
-
-    #[inline]
-    fn give(&mut self, chunk: u32) {
-        self.links[chunk as usize] = self.free;
-        self.free = chunk;
     }
 }
 
@@ -214,11 +178,11 @@ mod tests {
 
         #[test]
         fn queues_keep_their_bytes_and_their_reserves(
-            (shared, chunk_size, overdraft) in (0..5u32, 1..9u32, 0..20u32),
+            (shared, chunk_size, headroom) in (0..5u32, 1..9u32, 0..5u32),
             script in prop::collection::vec((any::<bool>(), 0..3usize, 0..30usize), 0..100),
         ) {
             let mut memory = Memory::allocate(Chunks::memory_size(3, shared, chunk_size)).unwrap();
-            let mut chunks = Chunks::new(&mut memory, 3, shared, chunk_size, overdraft);
+            let mut chunks = Chunks::new(&mut memory, 3, shared, chunk_size, (headroom.min(shared) * chunk_size) as usize);
             let (mut queues, mut models) = ([ByteQueue::EMPTY; 3], [const { Vec::new() }; 3]);
             let mut source = (0..=250u8).cycle();
             for (push, which, count) in script {
@@ -230,6 +194,9 @@ mod tests {
                 } else {
                     chunks.consume(queue, count.min(model.len()));
                     model.drain(..count.min(model.len()));
+                }
+                if count % 4 == 0 {
+                    chunks.buffers.release(|bytes| bytes.fill(255));
                 }
                 let reserve = chunks.chunk_size();
                 assert_eq!(reserve, chunk_size as usize);
@@ -245,7 +212,7 @@ mod tests {
                 let len = queue.len();
                 chunks.consume(queue, len);
             }
-            assert!(chunks.is_whole(shared));
+            assert_eq!(chunks.free, chunks.size);
         }
     }
 }

@@ -89,7 +89,12 @@ impl Channel<'_> {
         MESSAGES.note();
         FOREIGN_WRITES.note();
         let (handlers, index) = (self.handlers.ok_or(BUSY)?, self.index);
-        let state = self.connection().state;
+        let mut connection = self.connection();
+        if connection.must_skip() && connection.state.takes_output() {
+            connection.skip_message();
+            return Ok(());
+        }
+        let state = connection.state;
         if state.flags.any(Flags::OUTPUT_CLOSED) {
             return Err(CLOSED);
         } else if state.life != Life::Open || state.flags.any(Flags::NEW) {

@@ -5,11 +5,14 @@ use crate::channel::state::{Flags, State};
 use crate::io::{Direction, Setback};
 use crate::sys::{Errno, MAX_SLICES, Outcome};
 
-/// How many bytes a write is sure to be able to queue.
+/// How many bytes a write is sure to be able to queue. What others have written takes none of a handler's own.
 #[inline]
-pub(in crate::channel) fn room(state: &State, commons: &Commons) -> usize {
-    let unused = (commons.config.max_output as usize).saturating_sub(state.output.len());
-    commons.chunks.room(&state.output).min(unused)
+pub(in crate::channel) fn room(state: &State, commons: &Commons, is_foreign: bool) -> usize {
+    let used = if is_foreign { state.output.len() } else { state.own_output() };
+    commons
+        .chunks
+        .room(&state.output)
+        .min((commons.config.max_output as usize).saturating_sub(used))
 }
 
 impl Connection<'_> {
@@ -26,6 +29,22 @@ impl Connection<'_> {
     pub(in crate::channel) fn note_congestion(&mut self) {
         if self.is_congested() {
             self.mark_unwritable();
+        }
+        self.weigh_foreign_output();
+    }
+
+    /// Notes whether its own output alone would let it be read.
+    #[inline]
+    pub(in crate::channel) fn weigh_foreign_output(&mut self) {
+        let (queued, state) = (self.state.queued(), &mut *self.state);
+        if state.foreign > 0 {
+            state.foreign = state.foreign.min(queued.min(u32::MAX as usize) as u32);
+            let Commons { config, chunks, .. } = &*self.commons;
+            let most = if chunks.has_shared_room() { config.high_watermark as usize } else { 0 };
+            state.flags.set(
+                Flags::BEHIND_FOR_OTHERS,
+                state.foreign > 0 && queued - state.foreign as usize <= most,
+            );
         }
     }
 

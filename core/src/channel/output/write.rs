@@ -18,8 +18,14 @@ pub(in crate::channel) fn too_far_behind(max_output: u32) -> Error {
 
 impl Connection<'_> {
     #[inline(never)]
-    pub(in crate::channel) fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.offer(bytes).inspect_err(|error| {
+    pub(in crate::channel) fn write(&mut self, bytes: &[u8], is_foreign: bool) -> Result<()> {
+        let written = match is_foreign {
+            true => self.write_for_other(false, |this, verdict| {
+                verdict.and_then(|()| this.offer_or_share(bytes))
+            }),
+            false => self.offer(bytes, false),
+        };
+        written.inspect_err(|error| {
             if error.kind() == ErrorKind::Full {
                 self.cut_short();
             }
@@ -28,11 +34,11 @@ impl Connection<'_> {
 
     /// Sends what it can, and returns whether a write of `len` bytes is then worth making: it fits, or
     /// waiting would not help. If not, the handler is told when there is room again.
-    pub(in crate::channel) fn make_room(&mut self, len: usize) -> bool {
+    pub(in crate::channel) fn make_room(&mut self, len: usize, is_foreign: bool) -> bool {
         self.flush();
         let is_hopeless =
             !self.state.takes_output() || len > self.commons.config.max_output as usize;
-        let fits = len <= room(self.state, self.commons) || self.is_datagram();
+        let fits = len <= room(self.state, self.commons, is_foreign) || self.is_datagram();
         if !fits && !is_hopeless {
             self.mark_unwritable();
         }
@@ -40,11 +46,12 @@ impl Connection<'_> {
     }
 
     /// A write that leaves it to the caller to account for a refusal.
-    #[inline(always)]
-    pub(in crate::channel) fn offer(&mut self, bytes: &[u8]) -> Result<()> {
+    #[inline(never)]
+    pub(in crate::channel) fn offer(&mut self, bytes: &[u8], is_foreign: bool) -> Result<()> {
         self.heed_news();
         let (flags, config) = (self.state.flags, &self.commons.config);
-        let (limit, shared_chunks) = (config.max_output, config.shared_chunks);
+        let (limit, high, shared_chunks) =
+            (config.max_output, config.high_watermark as usize, config.pool_chunks());
         if flags.any(Flags::OUTPUT_CLOSED) {
             return Err(CLOSED);
         } else if self.is_datagram() {
@@ -56,7 +63,7 @@ impl Connection<'_> {
                 "one write is larger than a channel may queue: max_output",
                 limit,
             ));
-        } else if self.state.queued() + bytes.len() > config.high_watermark as usize {
+        } else if self.state.queued() + bytes.len() > high {
             self.mark_unwritable();
         }
         let mut rest = bytes;
@@ -67,13 +74,13 @@ impl Connection<'_> {
             rest = self.send_with(rest);
         }
         // What the pool has no room for, the kernel may still take.
-        while rest.len() > room(self.state, self.commons) && self.can_send() {
+        while rest.len() > room(self.state, self.commons, true) && self.can_send() {
             self.mark_unwritable();
             rest = self.send_with(rest);
         }
-        let (allowed, allowance) = self.commons.pressure.allowance;
-        let most = limit as usize + if allowed == self.index { allowance } else { 0 };
-        let is_within_limit = self.state.output.len() + rest.len() <= most;
+        // A request is read while up to the high watermark is queued, and may get a whole reply.
+        let is_within_limit =
+            is_foreign || self.state.own_output() + rest.len() <= limit as usize + high;
         if self.state.failure.is_some() {
             // As if the kernel had taken it a moment sooner. The error callback will follow.
             return Ok(());

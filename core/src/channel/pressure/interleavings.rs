@@ -7,7 +7,12 @@ use crate::queue::Key;
 use crate::sim::{SimConfig, Simulated};
 use crate::sync::{check_interleavings, spawn};
 use crate::usage::LINES;
-use crate::{Event, EventLoop, Interest, LoopConfig, Memory, Resume, Selector, Trigger, WakerKind};
+use crate::{
+    ChannelConfig, Event, EventLoop, Interest, LoopConfig, Memory, Resume, Selector, Trigger,
+    WakerKind,
+};
+
+const CONFIG: ChannelConfig = ChannelConfig::new().max_connections(1).max_output(1024);
 
 fn small_loop(kernel: &Simulated) -> EventLoop<(), Simulated> {
     let small = LoopConfig::new().max_tasks(1).max_timers(0).max_futures(1).io_ratio(100);
@@ -20,8 +25,8 @@ fn a_write_is_never_missing_from_the_ledger_while_the_loop_takes_it() {
     check_interleavings(2, || {
         let (event_loop, key) =
             (small_loop(&Simulated::new(SimConfig::new())), Key { index: 0, generation: 1 });
-        let mut memory = Memory::allocate(Ledger::memory_size(1)).unwrap();
-        let ledger = Ledger::new(&mut memory, event_loop.handle(), 1, 1024);
+        let mut memory = Memory::allocate(Ledger::memory_size(&CONFIG)).unwrap();
+        let ledger = Ledger::new(&mut memory, event_loop.handle(), &CONFIG);
         assert_eq!([(); 2].map(|()| ledger.charge(key, 512)), [Some(512); 2]);
         let shared = ledger.clone();
         let writer = spawn(move || shared.charge(key, 1));

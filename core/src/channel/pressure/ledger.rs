@@ -1,10 +1,12 @@
-//! How far behind each channel is, in a form that other threads can read.
+//! What other threads share with a loop's channels: how far behind each is, and the messages for groups.
 //!
 //! Invariant: a write from a handle counts as `posted` until its bytes count as `queued`, so no
 //! write is ever missing from the sum.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+use crate::channel::config::ChannelConfig;
+use crate::channel::group::mail::Mailbox;
 use crate::event_loop::Handle;
 use crate::memory::atomics::{AtomicBool, AtomicU32};
 use crate::memory::{FixedVec, Memory, Shared, size_of_array, total};
@@ -27,25 +29,38 @@ pub(in crate::channel) struct Ledger {
     posted: FixedVec<AtomicU32>,
     queued: FixedVec<AtomicU32>,
     has_signal: AtomicBool,
+    pub(in crate::channel) mailbox: Mailbox,
 }
 
 impl Ledger {
-    pub(in crate::channel) const fn memory_size(channels: u32) -> usize {
-        let column = size_of_array::<AtomicU32>(channels as usize);
-        total![Shared::<Self>::MEMORY_SIZE, column, column]
+    pub(in crate::channel) const fn memory_size(config: &ChannelConfig) -> usize {
+        let column = size_of_array::<AtomicU32>(config.slots() as usize);
+        total![Shared::<Self>::MEMORY_SIZE, column, column, Mailbox::memory_size(config)]
     }
 
     pub(in crate::channel) fn new(
         memory: &mut Memory,
         handle: Handle,
-        channels: u32,
-        max_output: u32,
+        config: &ChannelConfig,
     ) -> Shared<Self> {
-        let [posted, queued] = [(); 2].map(|()| FixedVec::blank(memory, channels as usize));
+        let [posted, queued] = [(); 2].map(|()| FixedVec::blank(memory, config.slots() as usize));
+        let (max_output, mailbox) = (config.max_output, Mailbox::new(memory, config));
         Shared::new(
             memory,
-            Self { handle, max_output, posted, queued, has_signal: AtomicBool::new(false) },
+            Self {
+                handle,
+                max_output,
+                posted,
+                queued,
+                has_signal: AtomicBool::new(false),
+                mailbox,
+            },
         )
+    }
+
+    #[inline]
+    pub(in crate::channel) fn has_mail(&self) -> bool {
+        self.mailbox.is_flagged()
     }
 
     /// Counts a write that is about to be posted, unless the channel has `max_output` already.

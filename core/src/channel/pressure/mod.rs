@@ -1,18 +1,20 @@
-//! What happens when there is not enough room: work waits, and only a stalled peer is cut.
+//! What happens when there is not enough room. A slow peer is to delay only itself.
 //!
 //! | File | The rule |
 //! |---|---|
-//! | `admission` | Nothing that may write is run while the output pool's overdraft is in use |
-//! | `peers` | Whoever writes to a channel that is far behind waits for that channel |
-//! | `ledger` | The same for other threads, which cannot look at the channel itself |
+//! | `admission` | A callback starts only while the pool has room for a whole reply, and small replies go first |
+//! | `laggards` | A writer waits only if every channel that it wrote to is behind. Otherwise those pay |
+//! | `waits` | How a channel waits for room on another channel or in a group |
+//! | `ledger` | How far behind each channel is, for other threads |
 //! | `progress` | Whether a peer is still taking its output, and how long it is given |
-//! | `relief` | Who is cut when work waits for a pool |
+//! | `relief` | Who is cut when work waits for a pool, and when free pages are given back |
 
 mod admission;
 #[cfg(all(test, loom, feature = "sim"))]
 mod interleavings;
+mod laggards;
 pub(super) mod ledger;
-mod peers;
 mod progress;
 mod relief;
 pub(super) mod state;
+mod waits;

@@ -6,6 +6,7 @@
 
 use core::time::Duration;
 
+use super::state::Hold;
 use crate::channel::api::Channel;
 use crate::channel::connection::{Connection, watchdog};
 use crate::channel::state::Flags;
@@ -34,11 +35,17 @@ impl Connection<'_> {
         self.state.last_progress
     }
 
+    /// Zero for never.
+    pub(super) fn stall_millis(&self) -> u32 {
+        let own =
+            self.commons.pressure.lags.get(self.index as usize).and_then(|lag| lag.stall_millis);
+        own.unwrap_or(self.commons.config.stall_millis)
+    }
+
     /// How long its peer may take nothing: by its write timeout, and because work waits for it.
     fn patience(&self) -> [Option<Duration>; 2] {
-        let stall_millis = self.commons.config.stall_millis;
-        let is_holding_up = self.state.flags.any(Flags::HOLDS_UP_WORK);
-        [self.state.write_timeout_millis, if is_holding_up { stall_millis } else { 0 }]
+        let is_holding_up = matches!(self.state.hold, Hold::Writers | Hold::Work);
+        [self.state.write_timeout_millis, if is_holding_up { self.stall_millis() } else { 0 }]
             .map(|millis| (millis > 0).then(|| Duration::from_millis(millis.into())))
     }
 
@@ -81,10 +88,12 @@ impl Connection<'_> {
             self.patience().map(|limit| limit.is_some_and(|limit| silence >= limit));
         let is_timed =
             !self.state.flags.any(Flags::TIMES_ONLY_ITS_CLOSE) || !self.state.life.is_open();
-        if stall {
+        if stall && self.state.hold == Hold::Work {
             self.cut(Shortage::PeerOutput);
         } else if timeout && is_timed {
             self.fail(timed_out);
+        } else if stall {
+            self.state.hold = Hold::Stalling;
         }
     }
 
@@ -108,6 +117,22 @@ impl Channel<'_> {
     /// The time is rounded up to a millisecond, and the reset can come up to a quarter of it late.
     pub fn set_write_timeout(&mut self, timeout: Option<Duration>) {
         self.connection().set_write_timeout(timeout, false);
+    }
+
+    /// Gives this channel a [stall timeout](crate::ChannelConfig::stall_timeout) of its own.
+    pub fn set_stall_timeout(&mut self, time: Duration) {
+        let (Connection { commons, index, state, .. }, millis) = (self.connection(), millis(time));
+        let pressure = &mut commons.pressure;
+        pressure.lags.reach(index).stall_millis = Some(millis);
+        // Zero means never, and so has to count as the largest.
+        let least =
+            pressure.least_stall_millis.wrapping_sub(1).min(millis.wrapping_sub(1)).wrapping_add(1);
+        if core::mem::replace(&mut pressure.least_stall_millis, least) != least {
+            pressure.look_at = Instant::ZERO;
+        }
+        if !state.life.is_connecting() {
+            commons.wheel.cancel(watchdog(index));
+        }
     }
 
     /// Keeps track of the peer's progress, and gives it `time` once the channel is closing. A write

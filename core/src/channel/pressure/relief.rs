@@ -1,4 +1,4 @@
-//! Cutting a peer, when work waits for a pool and waiting alone has not freed it.
+//! Getting memory back: from a stalled peer when work waits for it, and for the system after a burst.
 //!
 //! Invariant: a peer is cut only while work waits for what it holds, and only if it has made no
 //! progress for `stall_timeout`.
@@ -18,15 +18,23 @@ use crate::sys::{Errno, Platform};
 use crate::time::Instant;
 use crate::usage::FILES;
 
+/// Free memory is given back this long after there has come to be more of it than either of these.
+const RELEASE_DELAY: Duration = Duration::from_secs(4);
+const SPARE_OUTPUT: usize = 1 << 20;
+const LARGE_FRAME: usize = 64 * 1024;
+
 /// Each reason for a cut, with what its handler is told. A failure's code is a place in this list.
 const CUTS: [(Shortage, &str); 3] = [
     (Shortage::OutputPool, "a stalled peer was cut, because work waited for shared_chunks"),
     (Shortage::InputBuffers, "a stalled peer was cut, because work waited for shared_inputs"),
-    (Shortage::PeerOutput, "a stalled peer was cut, because work waited to write to it"),
+    (
+        Shortage::PeerOutput,
+        "a peer was cut, because it was too far behind with what others wrote to it",
+    ),
 ];
 
 impl Connection<'_> {
-    pub(super) fn cut(&mut self, shortage: Shortage) {
+    pub(in crate::channel) fn cut(&mut self, shortage: Shortage) {
         debug_assert_eq!(CUTS[shortage as usize].0, shortage);
         self.fail(Errno { kind: ErrorKind::Full, code: shortage as u16 });
         self.discard_output();
@@ -46,8 +54,10 @@ impl Connection<'_> {
 
 impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     fn shortage(&self) -> Option<Shortage> {
-        let (pressure, chunks) = (&self.table.commons.pressure, &self.table.commons.chunks);
-        if chunks.is_overdrawn() && (pressure.has_waiters || pressure.has_waiting_task) {
+        let commons = &self.table.commons;
+        if commons.pressure.waiting_ranks != 0 && !self.table.can_readmit()
+            || commons.pressure.has_waiting_task && !commons.admits_tasks()
+        {
             return Some(Shortage::OutputPool);
         }
         (H::MAX_KEPT > 0 && self.partial_input.has_waiters).then_some(Shortage::InputBuffers)
@@ -62,7 +72,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     pub(in crate::channel) fn relieve(&mut self, now: Instant) {
         let is_due = self.table.commons.pressure.look_at <= now;
         let Some(shortage) = self.shortage().filter(|_| is_due) else { return };
-        let patience = Duration::from_millis(self.table.commons.config.stall_millis.into());
+        let patience = Duration::from_millis(self.table.commons.pressure.least_stall_millis.into());
         let (mut largest, partial_input) = ((0, 0), &self.partial_input);
         self.table.list_where(&mut |mut connection| {
             let state = &*connection.state;
@@ -79,7 +89,10 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
                 Shortage::OutputPool if state.output.holds_shared_chunks() => state.output.len(),
                 _ => 0,
             };
-            if held > largest.0 && now - connection.probe(now) >= patience {
+            let own = Duration::from_millis(connection.stall_millis().into());
+            // Each is probed, so that all of their times run together.
+            if held > 0 && !own.is_zero() && now - connection.probe(now) >= own && held > largest.0
+            {
                 largest = (held, connection.index);
             }
             held > 0
@@ -90,6 +103,31 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         } else if self.shortage() == Some(shortage) {
             // The probes may have ended the shortage by themselves.
             self.table.connection(largest.1).cut(shortage);
+        }
+    }
+
+    /// Plans to give pages back, if the step of this channel has left many of them free.
+    pub(in crate::channel) fn plan_release(&mut self, index: u32, now: impl Fn() -> Instant) {
+        let (commons, input) = (&mut self.table.commons, &self.partial_input);
+        commons.pressure.has_had_large_frame |= H::MAX_KEPT > 0 && input.len(index) > LARGE_FRAME;
+        let has_spare_frame = commons.pressure.has_had_large_frame
+            && input.buffers.iter().any(|it| it.spare_bytes() > LARGE_FRAME);
+        if (has_spare_frame || commons.chunks.buffers.spare_bytes() > SPARE_OUTPUT)
+            && commons.config.releases_pages
+        {
+            commons.pressure.release_at.get_or_insert_with(|| now() + RELEASE_DELAY);
+        }
+    }
+
+    pub(in crate::channel) fn release_pages(&mut self, now: Instant) {
+        let table = &mut *self.table;
+        if table.commons.pressure.release_at.take_if(|at| *at <= now).is_some() {
+            let ([reserves, shared], pressure) =
+                (&mut self.partial_input.buffers, &mut table.commons.pressure);
+            pressure.has_had_large_frame = false;
+            for buffers in [&mut table.commons.chunks.buffers, reserves, shared] {
+                buffers.release(|bytes| table.platform.release_pages(bytes));
+            }
         }
     }
 }

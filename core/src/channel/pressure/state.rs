@@ -1,15 +1,38 @@
 //! What a loop remembers about the work that waits.
 
+use crate::channel::config::ChannelConfig;
+use crate::memory::{FixedVec, Memory, size_of_array};
 use crate::observe::Shortage;
+use crate::queue::NIL;
 use crate::time::Instant;
+
+/// What becomes of a channel that falls too far behind with what others write to it. Set it with
+/// [`Channel::set_lag_policy`](crate::Channel::set_lag_policy).
+///
+/// A handler that writes is slowed while every channel that it writes to is behind. A policy matters when
+/// one of them is not, or when the writer cannot be slowed, as a timer cannot.
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum LagPolicy {
+    /// Beyond [`max_backlog`](ChannelConfig::max_backlog), its peer is reset and its handler gets `Full`.
+    #[default]
+    Reset,
+    /// Beyond about half of [`max_output`](ChannelConfig::max_output), it misses whole messages, of a group or of
+    /// [`write_message`](crate::Channel::write_message). Its handler's `writability` is then called, and
+    /// [`take_skipped`](crate::Channel::take_skipped) says how many. No writer waits for it.
+    Skip,
+    /// Writers wait for it, whoever else keeps up. It is reset if it takes nothing for its stall timeout,
+    /// or if a writer that cannot wait takes it beyond `max_backlog`.
+    Wait,
+}
 
 /// What a channel's input waits for, other than the output pool.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::channel) enum Wait {
     Nothing,
-    /// For the channel `State::awaited` to catch up.
+    /// For one of the channels in `State::awaited` to catch up.
     Peer,
-    /// For a signal in the ledger, which says that some handle has room.
+    /// For a signal in the ledger, which says that some handle or group has room.
     Signal,
     /// For `Pressure::retry_at`, since there was no future to wait with.
     Retry,
@@ -18,23 +41,95 @@ pub(in crate::channel) enum Wait {
     InputBuffer,
 }
 
+/// What waits for a channel to catch up. Until it has, this only moves down the list.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(in crate::channel) enum Hold {
+    Nothing,
+    /// Writers that stop waiting if it stalls.
+    Writers,
+    /// It has stalled, and those writers have yet to be told.
+    Stalling,
+    Stalled,
+    /// Work that cannot go on without it, so that it is cut if it stalls.
+    Work,
+}
+
+/// What few channels need. The others leave theirs untouched.
 #[derive(Default)]
+pub(in crate::channel) struct Lag {
+    pub(in crate::channel) stall_millis: Option<u32>,
+    pub(in crate::channel) skipped: u64,
+    /// If it is a laggard: the next of those, and its backlog before the running callback.
+    pub(super) laggard: Option<(u32, usize)>,
+}
+
 pub(in crate::channel) struct Pressure {
-    /// Some channel waits for the output pool. Others then wait too, so that none jumps the line.
-    pub(in crate::channel) has_waiters: bool,
-    /// A posted task waits for the output pool.
-    pub(in crate::channel) has_waiting_task: bool,
-    /// Channels and tasks take turns to go first when the overdraft is paid back.
-    pub(in crate::channel) are_tasks_next: bool,
+    /// How much of the pool must be free for a callback of each [rank](super::admission).
+    pub(in crate::channel) needs: [usize; 3],
+    /// A bit for each rank of which some channel waits for the pool.
+    pub(in crate::channel) waiting_ranks: u8,
     /// The slot at which the next round of waiting channels starts.
-    pub(in crate::channel) next_in_line: u32,
-    /// A channel, and how far beyond `max_output` the reply that it is making may take it.
-    pub(in crate::channel) allowance: (u32, usize),
-    /// Of the other channels that the running callback has written to, the one furthest behind.
-    pub(in crate::channel) furthest_behind: Option<(usize, u32)>,
+    pub(super) next_in_line: u32,
+    /// A posted task waits for the pool.
+    pub(in crate::channel) has_waiting_task: bool,
+    /// Tasks or timers have borrowed from the pool since it was last ample.
+    pub(super) have_tasks_borrowed: bool,
+
+    pub(in crate::channel) lags: FixedVec<Lag>,
+    /// The first of the channels that the running callback has written to and left far behind.
+    pub(super) first_laggard: u32,
+    /// It has also written to one that is not.
+    pub(super) has_prompt_target: bool,
+    /// What is being written comes from a handle or a group, which have limits of their own.
+    pub(in crate::channel) is_metered: bool,
+
     /// A wait that the observer has yet to hear of.
     pub(in crate::channel) new_wait: Option<Shortage>,
     /// When to look for a stalled peer, if work is waiting for a pool.
-    pub(in crate::channel) look_at: Instant,
+    pub(super) look_at: Instant,
+    /// The shortest stall timeout that any channel has had, or zero for none.
+    pub(super) least_stall_millis: u32,
     pub(in crate::channel) retry_at: Option<Instant>,
+    /// When to give free pages back.
+    pub(in crate::channel) release_at: Option<Instant>,
+    /// Some channel has kept a large frame since that was last done.
+    pub(super) has_had_large_frame: bool,
+}
+
+impl Pressure {
+    pub(in crate::channel) const fn memory_size(channels: u32) -> usize {
+        size_of_array::<Lag>(channels as usize)
+    }
+
+    pub(in crate::channel) fn new(memory: &mut Memory, config: &ChannelConfig) -> Self {
+        let reply = config.max_output.div_ceil(config.chunk_size);
+        // A pool that is smaller than one reply can keep nothing aside.
+        let needs = config.pool_chunks().checked_sub(reply).map_or([0; 3], |rest| {
+            [reply, reply + reply.min(rest / 3), reply + (2 * reply).min(rest - rest / 8)]
+        });
+        Self {
+            needs: needs.map(|chunks| chunks as usize * config.chunk_size as usize),
+            waiting_ranks: 0,
+            next_in_line: 0,
+            has_waiting_task: false,
+            have_tasks_borrowed: false,
+            lags: FixedVec::new(memory, config.slots() as usize),
+            first_laggard: NIL,
+            has_prompt_target: false,
+            is_metered: false,
+            new_wait: None,
+            look_at: Instant::ZERO,
+            least_stall_millis: config.stall_millis,
+            retry_at: None,
+            release_at: None,
+            has_had_large_frame: false,
+        }
+    }
+
+    /// A channel has gone.
+    pub(in crate::channel) fn forget(&mut self, index: u32) {
+        if let Some(lag) = self.lags.get_mut(index as usize) {
+            (lag.stall_millis, lag.skipped) = (None, 0);
+        }
+    }
 }

@@ -229,6 +229,10 @@ impl System for Simulated {
         fd.duplicate()
     }
 
+    fn memory_allowance(&self) -> usize {
+        self.with(|kernel| kernel.config.memory)
+    }
+
     fn lets_binds_overlap(&self) -> bool {
         self.dialect().is_bsd()
     }

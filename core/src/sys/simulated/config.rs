@@ -50,6 +50,7 @@ pub struct SimConfig {
     /// The only faults to inject, in place of those that the rates would give.
     pub(crate) script: Option<Vec<Fault>>,
     pub(crate) cores: u32,
+    pub(crate) memory: usize,
     pub(crate) time_slice: Duration,
     pub(crate) latency: Duration,
     pub(crate) congestion: Congestion,
@@ -75,6 +76,7 @@ impl SimConfig {
             faults: Faults::none(),
             script: None,
             cores: 2,
+            memory: if usize::BITS < 64 { 256 << 20 } else { 2000 << 20 },
             time_slice: Duration::from_millis(3),
             latency: Duration::from_micros(50),
             congestion: Congestion::Bbr,
@@ -118,6 +120,12 @@ impl SimConfig {
     /// Sets how many threads can run at once, at least 1. The default is 2.
     pub fn cores(self, cores: u32) -> Self {
         Self { cores: cores.max(1), ..self }
+    }
+
+    /// Sets the memory of each host, from which a loop sizes its pools. The default is 2,000 MiB, or
+    /// 256 MiB on a 32-bit target.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { memory: bytes, ..self }
     }
 
     /// Sets how long a thread keeps its core while another waits for one. The default is 3 ms.

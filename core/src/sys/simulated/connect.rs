@@ -220,11 +220,15 @@ impl Kernel {
     }
 
     pub(super) fn listen(&mut self, id: Id, backlog: u32) -> Outcome<()> {
-        let Object::Unconnected(socket) = *self.object(id) else {
-            return Err(INVALID);
-        };
         let backlog = if backlog == 0 { self.habits().backlog_of_zero } else { backlog as usize };
-        *self.object(id) = Object::Listening(Listening { socket, backlog, queue: VecDeque::new() });
+        match self.object(id) {
+            &mut Object::Unconnected(socket) => {
+                *self.object(id) =
+                    Object::Listening(Listening { socket, backlog, queue: VecDeque::new() });
+            }
+            Object::Listening(listening) => listening.backlog = backlog,
+            _ => return Err(INVALID),
+        }
         Ok(())
     }
 

@@ -299,7 +299,12 @@ impl Kernel {
     fn is_in_doubt(&self, stream: &Stream, tcp: &Tcp) -> bool {
         let is_cut = |wire: usize| self.wires[wire].cuts + self.wires[wire ^ 1].cuts > 0;
         let is_there = |peer| matches!(self.peek(peer), Object::Stream(it) if it.phase == Phase::Open && !(it.orphan && it.output == Output::Ended));
-        tcp.has_missed_news || tcp.wire.is_none_or(is_cut) || !stream.peer.is_some_and(is_there)
+        // An older acknowledgement may have arrived since the news of a wider window was lost.
+        let has_room = |peer| matches!(self.peek(peer), Object::Stream(Stream { tcp: Some(it), .. }) if it.advertised > tcp.window_end);
+        tcp.has_missed_news
+            || !stream.is_idle() && stream.peer.is_some_and(has_room)
+            || tcp.wire.is_none_or(is_cut)
+            || !stream.peer.is_some_and(is_there)
     }
 
     /// When a stream has to act if it hears nothing, and whether it is waiting for something that it sent.

@@ -10,6 +10,7 @@ mod child;
 mod descriptor;
 #[cfg(feature = "std")]
 mod inherited;
+mod memory;
 mod multicast;
 mod nature;
 #[cfg(feature = "std")]
@@ -63,6 +64,14 @@ impl System for Native {
     fn now(&self) -> Instant {
         let time = clock_gettime(ClockId::Monotonic);
         Instant::from_nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    }
+
+    fn memory_allowance(&self) -> usize {
+        memory::allowance()
+    }
+
+    fn release_pages(&self, bytes: &mut [u8]) {
+        memory::release_pages(bytes);
     }
 
     fn socket(&self, address: &Address, kind: SocketKind) -> Outcome<OwnedFd> {

@@ -34,7 +34,11 @@ impl Handler for Echo {
 fn in_bareloop(test: Test) -> Result<(), Box<dyn Error>> {
     Ok(sweep(SimConfig::new().step_limit(u64::MAX), 0..test.seeds, |sim| {
         let serve = |sim: &mut Simulation| sim.serve_at(":7", ChannelConfig::new(), || Echo);
-        let server = if test.is_lossy { sim.host("server", serve)? } else { serve(sim).map(|_| Host::MAIN)? };
+        let server = if test.is_lossy {
+            sim.host("server", serve)?
+        } else {
+            serve(sim).map(|_| Host::MAIN)?
+        };
         if test.is_lossy {
             sim.link(Host::MAIN, server, Link::LAN.delay(DELAY).jitter(JITTER).loss(0.03));
         }
@@ -74,11 +78,16 @@ fn in_turmoil(test: Test) -> Result<(), Box<dyn Error>> {
     let (least, most) = if test.is_lossy { (DELAY, DELAY + JITTER) } else { Default::default() };
     for seed in 0..test.seeds {
         let mut builder = turmoil::Builder::new();
-        builder.rng_seed(seed).tcp_capacity(test.clients.max(64)).simulation_duration(Duration::from_secs(1000));
+        builder
+            .rng_seed(seed)
+            .tcp_capacity(test.clients.max(64))
+            .simulation_duration(Duration::from_secs(1000));
         let mut sim = builder.min_message_latency(least).max_message_latency(most).build();
         sim.host("server", serve);
         sim.client("clients", async move {
-            for client in (0..test.clients).map(|_| tokio::spawn(ask(test.requests))).collect::<Vec<_>>() {
+            for client in
+                (0..test.clients).map(|_| tokio::spawn(ask(test.requests))).collect::<Vec<_>>()
+            {
                 client.await??;
             }
             Ok(())
@@ -93,7 +102,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [_, simulator, link, clients, requests, seeds] = &words[..] else {
         return Err("usage: seeds bareloop|turmoil plain|lossy CLIENTS REQUESTS SEEDS".into());
     };
-    let test = Test { is_lossy: link == "lossy", clients: clients.parse()?, requests: requests.parse()?, seeds: seeds.parse()? };
+    let test = Test {
+        is_lossy: link == "lossy",
+        clients: clients.parse()?,
+        requests: requests.parse()?,
+        seeds: seeds.parse()?,
+    };
     let began = Instant::now();
     if simulator == "turmoil" { in_turmoil(test) } else { in_bareloop(test) }?;
     println!("{}", began.elapsed().as_nanos() / u128::from(test.seeds));

@@ -2,6 +2,7 @@
 //! descriptors for them all. It shares no code with any contestant, and checks every reply.
 
 mod cache;
+mod fan_out;
 mod files;
 mod http;
 mod paced;
@@ -14,6 +15,7 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use bareloop_tests::client::{connect, echo_rounds};
 pub use cache::Verb;
+pub use fan_out::Protocol;
 pub use files::file;
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +36,8 @@ pub enum Load {
     Http { connections: usize, rounds: usize, depth: usize },
     /// The same in Redis's protocol.
     Cache { verb: Verb, connections: usize, rounds: usize, depth: usize },
+    /// Publishes `depth` messages at a time to a thousand subscribers. Each delivery counts as a request.
+    FanOut { protocol: Protocol, rounds: usize, depth: usize, size: usize },
     /// Keeps a request for the [`file`] of `size` bytes in flight on each connection.
     Files { connections: usize, rounds: usize, size: usize },
     /// Keeps a request to an axum router in flight on each connection, which it opens if need be.
@@ -56,6 +60,7 @@ impl Load {
             | Self::Router { connections, rounds } => connections * rounds,
             Self::Http { connections, rounds, depth }
             | Self::Cache { connections, rounds, depth, .. } => connections * rounds * depth,
+            Self::FanOut { rounds, depth, .. } => fan_out::SUBSCRIBERS * rounds * depth,
             Self::Churn { batches } => batches * CONNECT_BATCH,
             Self::Paced { requests, .. } | Self::PacedRouter { requests, .. } => requests,
         }
@@ -83,6 +88,9 @@ impl Load {
             Self::Cache { verb, connections, rounds, depth } => {
                 streams.resize_with(connections, || connect(address));
                 cache::pipeline(streams, verb, rounds, depth);
+            }
+            Self::FanOut { protocol, rounds, depth, size } => {
+                fan_out::publish(address, streams, protocol, [rounds, depth, size])
             }
             Self::Files { connections, rounds, size } => {
                 streams.resize_with(connections, || connect(address));

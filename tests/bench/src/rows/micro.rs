@@ -69,14 +69,21 @@ pub fn file(options: &Options) -> Findings {
 }
 
 /// A seed of an echo test in the simulator.
-pub fn seed<const CLIENTS: usize, const REQUESTS: usize, const IS_LOSSY: bool>(options: &Options) -> Findings {
-    let counts = [CLIENTS, REQUESTS, (200_000 / (CLIENTS * REQUESTS)).min(2000)].map(|it| it.to_string());
+pub fn seed<const CLIENTS: usize, const REQUESTS: usize, const IS_LOSSY: bool>(
+    options: &Options,
+) -> Findings {
+    let counts =
+        [CLIENTS, REQUESTS, (200_000 / (CLIENTS * REQUESTS)).min(2000)].map(|it| it.to_string());
     let runs = enter(options, &[Bareloop, Turmoil], |contestant| {
-        let words = with(programs::simulators()?, &[contestant.name(), if IS_LOSSY { "lossy" } else { "plain" }]);
+        let words = with(
+            programs::simulators()?,
+            &[contestant.name(), if IS_LOSSY { "lossy" } else { "plain" }],
+        );
         Ok(Together.server(&with(words, &counts)))
     });
     let table = time(options, "Time a seed", runs);
-    let targets = vec![Target::ratio("Time ÷ turmoil's", AtMost(1.0), table.ratio("bareloop", "turmoil"))];
+    let targets =
+        vec![Target::ratio("Time ÷ turmoil's", AtMost(1.0), table.ratio("bareloop", "turmoil"))];
     Findings { tables: vec![table], targets }
 }
 

@@ -51,6 +51,8 @@ pub static ROWS: &[Row] = &[
     row("axum", "One axum router, on bareloop and on tokio", axum::axum),
     row("cache-1", "Cache, 50 connections, 64 B values", serving::cache::<1>),
     row("cache-16", "Cache, 50 connections, 64 B values, pipelined 16 deep", serving::cache::<16>),
+    row("fan-out-64", "One publisher, 1,000 subscribers, 64 B", serving::fan_out::<SMALL>),
+    row("fan-out-16k", "One publisher, 1,000 subscribers, 16 KiB", serving::fan_out::<LARGE>),
     row("task-local", "A task, from the loop", micro::local_task),
     row("task-remote", "A task, from another thread", micro::remote_task),
     row("timer", "Arm and cancel among 1,000,000 timers", micro::timer),

@@ -1,8 +1,10 @@
 //! Servers under load, beside their peers.
 
 use super::Findings;
-use crate::client::{Load, SMALL, Verb};
-use crate::contestant::Contestant::{Bareloop, Hyper, Jdk, Libuv, Mio, Netty, Redis, Tokio};
+use crate::client::{Load, Protocol, SMALL, Verb};
+use crate::contestant::Contestant::{
+    Bareloop, Hyper, Jdk, Libuv, Mio, Mosquitto, Netty, Redis, Tokio,
+};
 use crate::contestant::{ECHOES, example_server};
 use crate::options::Options;
 use crate::placement::Placement::{self, Apart, Together, Wide};
@@ -100,6 +102,34 @@ pub fn cache<const DEPTH: usize>(options: &Options) -> Findings {
         Target::ratio(&name, AtMost(1.0), table.ratio("bareloop", "redis"))
     };
     Findings { targets: tables.iter().map(target).collect(), tables: tables.into() }
+}
+
+pub fn fan_out<const SIZE: usize>(options: &Options) -> Findings {
+    let stations = enter(options, &[Bareloop, Redis, Mosquitto], |contestant| {
+        let (program, protocol) = match contestant {
+            Redis => (programs::redis()?, Protocol::Redis),
+            Mosquitto => (programs::mosquitto()?, Protocol::Mqtt),
+            _ => (example_server("cache", MAX_CONNECTIONS, &[])?, Protocol::Redis),
+        };
+        Ok((Station::start(&program, Together, 0)?, protocol))
+    });
+    let round = |(station, protocol): &mut (Station, Protocol)| {
+        [(4, 1), (1, 16)].map(|(rounds, depth)| {
+            station.cost(Load::FanOut { protocol: *protocol, rounds, depth, size: SIZE }).cpu
+        })
+    };
+    let tables =
+        interleave(options, ["CPU a delivery", "CPU a delivery, in bursts of 16"], stations, round);
+    let targets = tables.iter().flat_map(|table| {
+        ["redis", "mosquitto"].map(|peer| {
+            Target::ratio(
+                &format!("{} ÷ {peer}'s", table.quantity),
+                AtMost(0.5),
+                table.ratio("bareloop", peer),
+            )
+        })
+    });
+    Findings { targets: targets.collect(), tables: tables.into() }
 }
 
 /// Half of 256 connections, for each of the two clients of a wide placement.

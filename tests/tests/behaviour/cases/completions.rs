@@ -197,7 +197,8 @@ fn full_tables_of_marks_and_futures_are_errors() {
             channel.when(Milestone::Closed, listeners::close).unwrap_err().kind(),
             ErrorKind::Full
         );
-        assert_eq!(channel.write_buffer("back").unwrap_err().into_inner(), "back");
+        channel.write_buffer("copied").unwrap();
+        assert_eq!(channel.queued(), 6);
     });
 }
 

@@ -45,7 +45,7 @@ fn marks_that_come_and_go_amid_partial_sends_keep_their_places() {
         _ = rig.event_loop.drive().unwrap();
     }
     rig.until(|_| peer.pump() >= expected.len());
-    rig.assert_idle();
+    rig.assert_idle_after_a_burst();
     assert!(peer.received == expected);
     assert_eq!((heard.get(), rig.errors.len()), (places, 0));
     assert!(futures.iter().all(|future| future.outcome() == Some(Ok(()))));

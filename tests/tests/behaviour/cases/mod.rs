@@ -329,6 +329,16 @@ impl<S: Service<P>> Rig<S> {
         assert_eq!(self.settle(), Resume::WhenReadable);
     }
 
+    /// A loop that has had a burst first gives its pages back.
+    #[track_caller]
+    fn assert_idle_after_a_burst(&mut self) {
+        if let Resume::Within(time) = self.settle() {
+            assert!(time < Duration::from_secs(5));
+            self.within(time + MILLISECOND, |_| false);
+        }
+        self.assert_idle();
+    }
+
     /// Connects, without a turn of the loop.
     fn dial(&mut self) -> Peer {
         let stream = Stream::connect_with(&self.platform, self.address, SMALL).unwrap();
@@ -369,6 +379,13 @@ impl<S: Service<P>> Rig<S> {
             "got {} of {len} bytes",
             peer.received.len() - before
         );
+    }
+
+    /// The open channels, oldest first.
+    fn channel_ids(&mut self) -> Vec<ChannelId> {
+        let mut ids = Vec::new();
+        self.event_loop.context().for_each_channel(|channel| ids.push(channel.id()));
+        ids
     }
 
     fn count(&self, call: &Call) -> usize {

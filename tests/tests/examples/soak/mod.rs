@@ -64,7 +64,7 @@ fn is_flat(memory: &[u64]) -> bool {
 impl Subject {
     fn start(line: &str, protocol: Option<Protocol>) -> Self {
         let errors = tempfile::NamedTempFile::new().unwrap();
-        let mut command = with_descriptor_limit(&command(line), DESCRIPTOR_LIMIT);
+        let mut command = with_limit(&command(line), &format!("-n {DESCRIPTOR_LIMIT}"));
         let server = Server::start(command.stderr(errors.reopen().unwrap()));
         Self { line: line.into(), protocol, server, errors, tally: Mutex::default() }
     }

@@ -14,7 +14,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const HEALED: Duration = Duration::from_secs(3);
 
 fn cache(sim: &mut Simulation) -> Result<()> {
-    let cache = Arc::new(Cache::new(1 << 20));
+    let cache = Arc::new(Cache::new(1 << 20, 2));
     sim.serve_at(":6379", ChannelConfig::new(), move || handler(cache.clone())).map(drop)
 }
 

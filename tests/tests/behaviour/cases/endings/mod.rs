@@ -121,13 +121,6 @@ impl Rig {
         })
     }
 
-    /// The open channels, oldest first.
-    fn channel_ids(&mut self) -> Vec<ChannelId> {
-        let mut ids = Vec::new();
-        self.event_loop.context().for_each_channel(|channel| ids.push(channel.id()));
-        ids
-    }
-
     /// A rig that relays between two peers, as a proxy does. Returns the client, which has half a
     /// reply, and the upstream that sent it.
     fn relaying_half(config: ChannelConfig) -> (Self, Peer, Peer) {

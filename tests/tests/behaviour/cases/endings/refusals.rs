@@ -5,6 +5,8 @@ use super::*;
 const RECORD: usize = 20_000;
 const RECORDS: usize = 200;
 
+const TIGHT: ChannelConfig = ChannelConfig::new().max_backlog(1 << 20);
+
 /// What a writer does with a refusal.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Habit {
@@ -26,8 +28,11 @@ const WAYS: [Way; 4] = [
 
 /// Runs a timer that writes the records and then closes, to a peer that reads nothing until about
 /// half of them have been offered. Returns how the stream ends, and whether the peer has all.
-fn stream_records(mut write: impl FnMut(&mut Channel<'_>, usize) -> Result<bool> + 'static) -> End {
-    let mut rig = Rig::serving(ChannelConfig::new(), |_, _, _| Ok(()));
+fn stream_records(
+    config: ChannelConfig,
+    mut write: impl FnMut(&mut Channel<'_>, usize) -> Result<bool> + 'static,
+) -> End {
+    let mut rig = Rig::serving(config, |_, _, _| Ok(()));
     let (mut peer, id, ticks) = (rig.connect(), rig.channel_ids()[0], Log::new());
     let (log, mut next) = (ticks.share(), 0);
     let mut tick: Box<Tick> = Box::new(move |context: &mut Context<'_>| {
@@ -50,25 +55,36 @@ fn stream_records(mut write: impl FnMut(&mut Channel<'_>, usize) -> Result<bool>
 }
 
 #[test]
+fn a_timers_records_all_reach_a_peer_that_pauses_on_default_settings() {
+    for way in WAYS.into_iter().take(3) {
+        let write = move |channel: &mut Channel<'_>, number| {
+            way(channel, pattern(number, RECORD)).map(|()| true)
+        };
+        assert_eq!(stream_records(ChannelConfig::new(), write), CLEAN);
+    }
+}
+
+#[test]
 fn a_timer_whose_write_is_refused_resets_the_peer_whether_it_fails_or_only_logs() {
     for (way, habit) in
         WAYS.into_iter().flat_map(|it| [(it, Habit::PassesItOn), (it, Habit::OnlyLogsIt)])
     {
-        let end =
-            stream_records(move |channel, number| match way(channel, pattern(number, RECORD)) {
+        let end = stream_records(TIGHT, move |channel, number| {
+            match way(channel, pattern(number, RECORD)) {
                 Err(error) if habit == Habit::PassesItOn => Err(error),
                 _ => Ok(true),
-            });
+            }
+        });
         assert_eq!(end, RESET, "{habit:?}");
     }
 }
 
 #[test]
 fn a_writer_that_takes_its_buffer_back_and_tries_again_delivers_everything() {
-    let on_the_loop = stream_records(|channel, number| {
+    let on_the_loop = stream_records(TIGHT, |channel, number| {
         Ok(channel.write_buffer(pattern(number, RECORD)).map_err(Rejected::into_inner).is_ok())
     });
-    let through_a_handle = stream_records(|channel, number| {
+    let through_a_handle = stream_records(TIGHT, |channel, number| {
         Ok(channel.handle().write(pattern(number, RECORD)).map_err(Rejected::into_inner).is_ok())
     });
     assert_eq!([on_the_loop, through_a_handle], [CLEAN; 2]);
@@ -84,7 +100,7 @@ fn a_writer_that_drops_a_refusal_and_waits_for_room_delivers_everything() {
         }
         Ok(!is_waiting)
     };
-    assert_eq!(stream_records(write), CLEAN);
+    assert_eq!(stream_records(TIGHT, write), CLEAN);
 }
 
 #[test]
@@ -103,7 +119,7 @@ fn a_thread_that_panics_while_it_owns_a_handle_resets_the_peer() {
 #[test]
 fn try_write_leaves_the_stream_whole_when_there_is_no_room() {
     let write = |channel: &mut Channel<'_>, number| channel.try_write(&pattern(number, RECORD));
-    assert_eq!(stream_records(write), CLEAN);
+    assert_eq!(stream_records(TIGHT, write), CLEAN);
 }
 
 #[test]

@@ -59,8 +59,18 @@ fn more_large_frames_than_shared_buffers_take_turns_and_all_arrive() {
         rig.assert_receive(&mut peers, b"++++++");
         assert!(rig.counters().waits_for(Shortage::InputBuffers) > 0);
         assert_eq!((rig.cuts(), errors.len()), (0, 0));
-        rig.assert_idle();
+        rig.settle();
     });
+}
+
+#[test]
+fn a_large_frame_is_answered_at_once_beside_64_slow_uploads() {
+    let (mut rig, _) = start(ChannelConfig::new());
+    let _uploading: Vec<_> = (0..64).map(|_| begin_frame(&mut rig, 40_000)).collect();
+    let mut prompt = rig.dial();
+    prompt.send(frame(100_000));
+    rig.assert_receive(&mut [prompt], b"+");
+    assert_eq!((rig.counters().waits_for(Shortage::InputBuffers), rig.cuts()), (0, 0));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! No client pays for another: work waits for room, and only a stalled peer is cut.
 
 mod capacity;
+mod groups;
 mod inputs;
+mod others;
 mod pool;
 mod timeouts;
 mod writers;
@@ -15,9 +17,9 @@ use super::*;
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 const MB: usize = 1_000_000;
-/// In place of the default second, so that the host's runs are short.
+/// In place of the default 30 s, so that the host's runs are short.
 const STALL: Duration = Duration::from_millis(300);
-/// The pool that a loop has by default in memory that it is given.
+/// The least pool that a loop has by default.
 const POOL_OF_4_MIB: ChannelConfig = ChannelConfig::new().shared_chunks(1024);
 const SHORTAGES: [Shortage; 4] =
     [Shortage::OutputPool, Shortage::InputBuffers, Shortage::PeerOutput, Shortage::Connections];

@@ -40,11 +40,21 @@ fn ask(rig: &mut Rig<impl Service<P>>, len: usize) -> Peer {
     peer
 }
 
-/// Replies that take a pool of 4 MiB into its overdraft, if nobody reads them.
+/// A peer whose replies have been small so far.
+fn regular(rig: &mut Rig<impl Service<P>>) -> Peer {
+    let mut peer = ask(rig, 1);
+    rig.until(|_| peer.pump() == 1);
+    peer.received.clear();
+    peer
+}
+
+/// Replies that use up a pool of 4 MiB and its headroom, if nobody reads them.
 const OVERDRAWING: [usize; 4] = [800_000, 1_040_000, 900_000, 950_000];
 
 fn overdraw(rig: &mut Rig<impl Service<P>>, journal: &Journal) -> [Peer; 4] {
-    let peers = OVERDRAWING.map(|len| ask(rig, len));
+    let mut peers = OVERDRAWING.map(|_| regular(rig));
+    journal.answered.0.borrow_mut().clear();
+    peers.iter_mut().zip(OVERDRAWING).for_each(|(peer, len)| peer.send(format!("{len}\n")));
     rig.until(|_| journal.answered.len() == 4);
     peers
 }
@@ -54,7 +64,7 @@ fn forty_clients_that_ask_for_1_mb_at_once_all_get_it_whole() {
     for config in [ChannelConfig::new(), POOL_OF_4_MIB.trigger(Trigger::Level)] {
         let (mut rig, journal) = start(config);
         let mut peers: Vec<_> = (0..40).map(|_| ask(&mut rig, MB)).collect();
-        rig.until(|rig| rig.counters().waits_for(Shortage::OutputPool) > 0);
+        rig.settle();
         rig.assert_receive(&mut peers, &BODY[..MB]);
         assert_eq!((rig.cuts(), journal.errors.len()), (0, 0));
     }
@@ -88,12 +98,13 @@ fn twenty_peers_that_never_read_cost_a_prompt_reader_nothing() {
 fn only_the_stalled_peer_that_holds_the_most_is_cut_and_only_once_work_waits() {
     both(|config| {
         let (mut rig, journal) = start(config.shared_chunks(1024).stall_timeout(STALL));
+        let mut prompt = regular(&mut rig);
         let [first, mut largest, third, fourth] = overdraw(&mut rig, &journal);
         // The first look finds the room that the kernel had left over, so two are needed.
         rig.pass(2 * STALL);
         assert_eq!((rig.cuts(), rig.settle()), (0, Resume::WhenReadable));
 
-        let prompt = ask(&mut rig, 10);
+        prompt.send("10\n");
         rig.assert_receive(&mut [prompt], &BODY[..10]);
         let [(victim, error)] = journal.errors.get().try_into().unwrap();
         assert_eq!((victim, error.kind()), (OVERDRAWING[1], ErrorKind::Full));
@@ -102,17 +113,15 @@ fn only_the_stalled_peer_that_holds_the_most_is_cut_and_only_once_work_waits() {
         );
         assert_eq!((rig.counters().cuts_for(Shortage::OutputPool), rig.cuts()), (1, 1));
         rig.assert_reset(&mut largest);
-        for (peer, len) in
-            [(first, OVERDRAWING[0]), (third, OVERDRAWING[2]), (fourth, OVERDRAWING[3])]
-        {
-            rig.assert_receive(&mut [peer], &BODY[..len]);
-        }
+        let mut spared =
+            [(first, OVERDRAWING[0]), (third, OVERDRAWING[2]), (fourth, OVERDRAWING[3])];
+        rig.until(|_| spared.each_mut().map(|(peer, len)| peer.pump() == *len) == [true; 3]);
     });
 }
 
 #[test]
 fn slow_readers_are_not_cut_however_long_work_waits_for_them() {
-    let (mut rig, journal) = start(POOL_OF_4_MIB);
+    let (mut rig, journal) = start(POOL_OF_4_MIB.stall_timeout(Duration::from_secs(1)));
     let mut slow = overdraw(&mut rig, &journal);
     let _waiting: Vec<_> = (0..8).map(|_| ask(&mut rig, MB)).collect();
     // The others stall as soon as they are answered, so some work waits throughout.
@@ -130,7 +139,7 @@ fn slow_readers_are_not_cut_however_long_work_waits_for_them() {
 fn with_no_stall_timeout_input_and_tasks_wait_idly_until_a_peer_reads() {
     both(|config| {
         let (mut rig, journal) = start(config.shared_chunks(1024).stall_timeout(Duration::MAX));
-        let [first, _second, _third, _fourth] = overdraw(&mut rig, &journal);
+        let [first, second, _third, _fourth] = overdraw(&mut rig, &journal);
         let (waiting, runs) = (ask(&mut rig, 10), Rc::new(Cell::new(0)));
         let counted = runs.clone();
         rig.event_loop.context().post(move |_| counted.set(1)).unwrap();
@@ -138,6 +147,7 @@ fn with_no_stall_timeout_input_and_tasks_wait_idly_until_a_peer_reads() {
         assert_eq!((journal.answered.len(), runs.get(), rig.cuts()), (4, 0, 0));
         assert_eq!(rig.counters().waits_for(Shortage::OutputPool), 2);
         rig.assert_receive(&mut [first], &BODY[..OVERDRAWING[0]]);
+        rig.assert_receive(&mut [second], &BODY[..OVERDRAWING[1]]);
         rig.assert_receive(&mut [waiting], &BODY[..10]);
         assert_eq!(runs.get(), 1);
     });
@@ -170,6 +180,20 @@ fn a_client_that_waits_for_the_pool_is_answered_before_others_are_again() {
     let place = journal.answered.get().iter().position(|len| *len == 10).unwrap();
     // One round for its `open`, and one for its request.
     assert!(place - before <= 2 * greedy.len(), "{} replies went first", place - before);
+}
+
+#[test]
+fn a_ping_is_answered_at_once_whatever_300_peers_that_do_not_read_are_owed() {
+    for config in [ChannelConfig::new(), POOL_OF_4_MIB] {
+        let (mut rig, _) = start(config);
+        let mut ping = regular(&mut rig);
+        let _owed: Vec<_> = (0..300).map(|_| ask(&mut rig, MB)).collect();
+        rig.settle();
+        ping.send("10\n");
+        rig.let_arrive();
+        rig.settle();
+        assert_eq!((ping.pump(), rig.cuts()), (10, 0));
+    }
 }
 
 #[test]

@@ -23,7 +23,10 @@ fn collect(
     }
 }
 
-fn subscribe(config: ChannelConfig, count: usize) -> (Rig, Vec<Peer>, Vec<ChannelHandle>) {
+pub(super) fn subscribe(
+    config: ChannelConfig,
+    count: usize,
+) -> (Rig, Vec<Peer>, Vec<ChannelHandle>) {
     let handles = Log::new();
     let mut rig = Rig::serving(config, collect(&handles));
     let peers = (0..count).map(|_| rig.connect()).collect();
@@ -62,9 +65,10 @@ fn a_handle_cannot_write_beyond_max_output_and_what_it_did_write_arrives() {
 }
 
 #[test]
-fn a_task_cannot_lend_a_stalled_peer_more_than_max_output() {
+fn a_task_cannot_lend_a_stalled_peer_more_than_max_backlog() {
     for size in [100, 5000, 300_000] {
-        let (mut rig, mut peers, handles) = subscribe(ChannelConfig::new(), 1);
+        let (mut rig, mut peers, handles) =
+            subscribe(ChannelConfig::new().max_backlog(MIB as u32), 1);
         let mut context = rig.event_loop.context();
         let mut channel = context.channel(handles[0].id()).unwrap();
         let lent = BODY
@@ -78,7 +82,7 @@ fn a_task_cannot_lend_a_stalled_peer_more_than_max_output() {
 
 #[test]
 fn stalled_peers_leave_completions_for_the_other_channels() {
-    let (mut rig, mut peers, handles) = subscribe(ChannelConfig::new(), 21);
+    let (mut rig, mut peers, handles) = subscribe(ChannelConfig::new().max_marks(1024), 21);
     let (mut context, mut held) = (rig.event_loop.context(), Vec::new());
     for stalled in &handles[1..] {
         let mut channel = context.channel(stalled.id()).unwrap();
@@ -209,7 +213,7 @@ fn a_peer_that_stalls_while_a_writer_waits_for_it_is_cut_with_that_reason() {
     let room = handles[0].room().unwrap();
     rig.until(|_| room.outcome().is_some());
     rig.assert_reset(&mut peers[0]);
-    let is_reason = |call: &Call| matches!(call, Call::Error(error) if error.to_string().contains("to write to it"));
+    let is_reason = |call: &Call| matches!(call, Call::Error(error) if error.to_string().contains("too far behind"));
     assert!(rig.calls_of(0).iter().any(is_reason), "{:?}", rig.calls_of(0));
     assert_eq!((rig.counters().cuts_for(Shortage::PeerOutput), rig.cuts()), (1, 1));
 }
@@ -230,9 +234,13 @@ fn assert_slows_the_sender(mut rig: Rig) {
 }
 
 #[test]
-fn a_handler_that_writes_to_other_channels_is_slowed_and_only_the_stalled_one_is_cut() {
+fn a_handler_is_slowed_for_a_channel_that_has_chosen_that_until_it_stalls() {
     both(|config| {
-        assert_slows_the_sender(Rig::serving(config.stall_timeout(STALL), |_, call, channel| {
+        assert_slows_the_sender(Rig::serving(config, |_, call, channel| {
+            if *call == Call::Open {
+                channel.set_lag_policy(LagPolicy::Wait);
+                channel.set_stall_timeout(STALL);
+            }
             if let (Call::Read(bytes), own) = (call, channel.id()) {
                 channel.context().for_each_channel(|other| {
                     if other.id() != own {

@@ -160,15 +160,10 @@ fn a_server_that_cannot_start_says_why_and_a_dropped_one_stops() {
 
 #[test]
 fn a_server_reports_its_memory_before_it_starts() {
-    let (loops, channels) =
-        (LoopConfig::new().max_tasks(10), ChannelConfig::new().shared_chunks(8192));
-    // That is the size to which the default pool grows.
-    assert_eq!(
-        local().memory_size::<Echo>(),
-        local().channel_config(channels).memory_size::<Echo>()
-    );
-    // The default for this grows too.
-    let channels = channels.max_dials(8);
+    // The defaults of these grow where the library allocates the memory.
+    let channels =
+        ChannelConfig::new().shared_chunks(8192).max_dials(8).max_marks(9).max_memberships(0);
+    let loops = LoopConfig::new().max_tasks(10);
     let server = local().loop_config(loops).channel_config(channels.max_connections(100));
     assert_eq!(
         server.memory_size::<Echo>(),

@@ -1,0 +1,126 @@
+//! Giving a group's messages to its members' handlers.
+//!
+//! Invariant: a member gets the messages of all its groups in the order in which they came to its loop.
+
+use super::mail::Letter;
+use crate::channel::api::Channel;
+use crate::channel::pressure::state::LagPolicy;
+use crate::error::Result;
+use crate::event_loop::Context;
+use crate::queue::NIL;
+
+/// Delivers the letters that have come to the loop so far. Returns the first error of any handler.
+pub(in crate::channel) fn deliver_mail(context: &mut Context<'_>) -> Result<()> {
+    let Some(mut any) = Channel::listed(context, NIL) else { return Ok(()) };
+    let ledger = any.host.commons().ledger.clone();
+    let last = ledger.mailbox.serial();
+    let letters = core::iter::from_fn(|| ledger.mailbox.take(last));
+    letters.map(|letter| any.deliver_to_all(letter)).fold(Ok(()), Result::and)
+}
+
+/// Gives a channel the messages that wait for it, for as long as it is writable.
+pub(in crate::channel) fn deliver_waiting(context: &mut Context<'_>, index: u32) -> Result<()> {
+    let Some(mut channel) = Channel::listed(context, index) else { return Ok(()) };
+    while channel.is_ready_for_message() {
+        let groups = &mut channel.host.commons().groups;
+        let waiting = |member: &u32| groups.members[*member].cursor != NIL;
+        let serial = |member: &u32| groups.waiting[groups.members[*member].cursor].letter.serial;
+        let Some(member) = groups.memberships(index).filter(waiting).min_by_key(serial) else {
+            break;
+        };
+        let letter = &groups.waiting[groups.members[member].cursor].letter;
+        let letter = Letter { message: letter.message.as_ref().map(|it| it.share()), ..*letter };
+        groups.advance(member);
+        channel.deliver(&letter)?;
+    }
+    Ok(())
+}
+
+impl Channel<'_> {
+    fn is_ready_for_message(&mut self) -> bool {
+        let mut connection = self.connection();
+        connection.note_congestion();
+        connection.takes_messages() && connection.is_admitted()
+    }
+
+    /// This channel only stands for its loop, and is pointed at each member in turn.
+    fn deliver_to_all(&mut self, letter: Letter) -> Result<()> {
+        let groups = &mut self.host.commons().groups;
+        let Some(feed) = groups.feeds.get_mut(letter.feed) else { return Ok(()) };
+        feed.change(|branch| branch.in_transit -= letter.postage());
+        groups.next_member = feed.members.front();
+        let (mut stored, mut outcome) = (None, Ok(()));
+        while let groups = &mut self.host.commons().groups
+            && let Some(member) = groups.next_member
+        {
+            groups.next_member =
+                groups.members.after(groups.feeds[letter.feed.index].members, member);
+            let is_new = groups.members[member].since >= letter.serial;
+            self.index = groups.members[member].channel;
+            self.host.touch(self.host.key(self.index));
+            let state = self.host.peek(self.index).state;
+            if is_new || !state.takes_output() && !state.has_messages {
+            } else if !state.has_messages && self.is_ready_for_message() {
+                outcome = outcome.and(self.deliver(&letter));
+            } else {
+                self.queue(member, &letter, &mut stored);
+            }
+        }
+        while let groups = &self.host.commons().groups
+            && let Some((member, channel)) =
+                groups.furthest_behind().map(|it| (it, groups.members[it].channel))
+        {
+            self.host.touch(self.host.key(channel));
+            self.host.borrow(channel).pay(member);
+        }
+        outcome
+    }
+
+    /// Has a member wait for a letter, which the first to do so has `stored`.
+    fn queue(&mut self, member: u32, letter: &Letter, stored: &mut Option<crate::queue::Key>) {
+        let mut connection = self.connection();
+        let (most, groups) =
+            (connection.commons.config.far_behind(), &mut connection.commons.groups);
+        // An earlier member may have left, and so have freed it.
+        let index = match stored.filter(|key| groups.waiting.get_mut(*key).is_some()) {
+            Some(key) => key.index,
+            None => groups
+                .store(Letter { message: letter.message.as_ref().map(|it| it.share()), ..*letter }),
+        };
+        *stored = Some(groups.waiting.key(index));
+        groups.waiting[index].readers += 1;
+        let cursor = &mut groups.members[member].cursor;
+        *cursor = if *cursor == NIL { index } else { *cursor };
+        connection.state.has_messages = true;
+        while connection.state.policy == LagPolicy::Skip
+            && connection.commons.groups.lag(member) > most
+            && connection.commons.groups.members[member].cursor != index
+        {
+            connection.pay(member);
+        }
+        connection.review(member);
+    }
+
+    /// A member whose handler fails to write a message is reset, since it would have a hole.
+    fn deliver(&mut self, letter: &Letter) -> Result<()> {
+        if letter.except.is_some_and(|id| id == self.id()) {
+            return Ok(());
+        }
+        let Some(message) = &letter.message else {
+            let mut connection = self.connection();
+            connection.leave_groups();
+            connection.state.has_messages = false;
+            connection.close();
+            return Ok(());
+        };
+        let commons = self.host.commons();
+        commons.pressure.is_metered = true;
+        commons.groups.delivering =
+            (letter.len > commons.chunks.chunk_size()).then(|| message.share());
+        let outcome = self.write_message((**message).as_ref());
+        let mut connection = self.connection();
+        (connection.commons.pressure.is_metered, connection.commons.groups.delivering) =
+            (false, None);
+        outcome.inspect_err(|_| connection.cut_short())
+    }
+}

@@ -1,0 +1,175 @@
+//! Joining and leaving a group, and what becomes of a member that is behind.
+
+use super::roster::{Branch, Roster, Standing};
+use super::tables::{Feed, Member};
+use crate::channel::connection::{Commons, Connection};
+use crate::channel::pressure::state::{Hold, LagPolicy};
+use crate::channel::state::{Flags, Life};
+use crate::error::{Error, Result};
+use crate::observe::Shortage;
+use crate::queue::{List, NIL};
+
+impl Connection<'_> {
+    pub(super) fn membership(&self, roster: &Roster) -> Option<u32> {
+        let groups = &self.commons.groups;
+        let is_its = |member: &u32| {
+            groups.feeds[groups.members[*member].feed].roster.as_raw() == roster.as_raw()
+        };
+        groups.memberships(self.index).find(is_its)
+    }
+
+    /// Returns whether it was not a member already.
+    pub(super) fn join(&mut self, roster: &Roster) -> Result<bool> {
+        if self.membership(roster).is_some() {
+            return Ok(false);
+        }
+        let Commons { groups, ledger, .. } = &mut *self.commons;
+        if groups.members.is_full() {
+            return Err(Error::full(
+                "too many channels are in groups: max_memberships",
+                groups.members.len(),
+            ));
+        }
+        let (feed, since) = roster.with(|all| {
+            let is_here = |place: &Option<Branch>| {
+                place.as_ref().is_some_and(|it| it.ledger.as_raw() == ledger.as_raw())
+            };
+            let place = all
+                .0
+                .iter()
+                .position(is_here)
+                .or_else(|| all.0.iter().position(Option::is_none))
+                .unwrap_or(all.0.len());
+            if place == all.0.capacity() {
+                return Err(Error::full(
+                    "a group has members on too many loops: its limit",
+                    place as u32,
+                ));
+            }
+            let branch = all.0.reach(place as u32).get_or_insert_with(|| {
+                // There are no more feeds than members.
+                let feed = Feed {
+                    roster: roster.clone(),
+                    place,
+                    members: List::default(),
+                    waiting: List::default(),
+                    end: 0,
+                };
+                let Ok(feed) = groups.feeds.insert(feed) else { unreachable!() };
+                Branch {
+                    ledger: ledger.clone(),
+                    feed,
+                    members: [0; 3],
+                    in_transit: 0,
+                    has_waiter: false,
+                }
+            });
+            let feed = branch.feed.index;
+            all.change(place, |branch| {
+                branch.iter_mut().for_each(|it| it.members[Standing::Prompt as usize] += 1)
+            });
+            Ok((feed, ledger.mailbox.serial()))
+        })?;
+        let next = *groups.firsts.reach(self.index);
+        let member = Member {
+            channel: self.index,
+            feed,
+            next,
+            cursor: NIL,
+            since,
+            standing: Standing::Prompt,
+        };
+        let Ok(key) = groups.members.insert(member) else { unreachable!() };
+        groups.feeds[feed].members.push_back(groups.members.nodes(), key.index);
+        groups.firsts[self.index as usize] = Some(key.index);
+        Ok(true)
+    }
+
+    pub(super) fn leave(&mut self, member: u32) {
+        self.pass_over(member);
+        let groups = &mut self.commons.groups;
+        let Member { feed, next, standing, .. } = groups.members[member];
+        let before =
+            groups.memberships(self.index).find(|it| groups.members[*it].next == Some(member));
+        *before
+            .map_or(&mut groups.firsts[self.index as usize], |it| &mut groups.members[it].next) =
+            next;
+        if groups.next_member == Some(member) {
+            groups.next_member = groups.members.after(groups.feeds[feed].members, member);
+        }
+        groups.feeds[feed].members.remove(groups.members.nodes(), member);
+        groups.members.remove(groups.members.key(member));
+        groups.feeds[feed].change(|branch| branch.members[standing as usize] -= 1);
+        if groups.feeds[feed].members.is_empty() {
+            groups.feeds.remove(groups.feeds.key(feed));
+        }
+    }
+
+    pub(in crate::channel) fn leave_groups(&mut self) {
+        while let Some(member) = { self.commons.groups.memberships(self.index).next() } {
+            self.leave(member);
+        }
+    }
+
+    /// Gives up every message that a member waits for.
+    fn pass_over(&mut self, member: u32) {
+        while self.commons.groups.members[member].cursor != NIL {
+            self.commons.groups.advance(member);
+        }
+    }
+
+    /// Whether its handler may be given a message now.
+    pub(in crate::channel) fn takes_messages(&self) -> bool {
+        self.state.life == Life::Open
+            && self.state.takes_output()
+            && !self.state.flags.any(Flags::NEW | Flags::UNWRITABLE)
+    }
+
+    /// Has a member that is too far behind skip a message if it has chosen that, and cuts it if not.
+    pub(super) fn pay(&mut self, member: u32) {
+        let groups = &mut self.commons.groups;
+        let is_message = groups.waiting[groups.members[member].cursor].letter.message.is_some();
+        if self.state.policy == LagPolicy::Skip && is_message {
+            groups.advance(member);
+            self.skip_message();
+        } else {
+            self.cut(Shortage::PeerOutput);
+            self.review_memberships();
+        }
+    }
+
+    /// Tells senders how a member fares, if that has changed.
+    pub(super) fn review(&mut self, member: u32) {
+        if !self.state.takes_output() {
+            self.pass_over(member);
+        }
+        let is_behind = self.commons.groups.lag(member) > self.commons.config.far_behind();
+        let standing = match self.state.policy {
+            LagPolicy::Wait if is_behind => Standing::Insisting,
+            LagPolicy::Reset if is_behind && self.state.hold != Hold::Stalled => Standing::Behind,
+            _ => Standing::Prompt,
+        };
+        if standing != Standing::Prompt {
+            self.hold_up(if standing == Standing::Insisting { Hold::Work } else { Hold::Writers });
+        }
+        let groups = &mut self.commons.groups;
+        let old = core::mem::replace(&mut groups.members[member].standing, standing);
+        if old != standing {
+            groups.feeds[groups.members[member].feed].change(|Branch { members, .. }| {
+                members[old as usize] -= 1;
+                members[standing as usize] += 1;
+            });
+        }
+    }
+
+    pub(in crate::channel) fn review_memberships(&mut self) {
+        let mut next = self.commons.groups.memberships(self.index).next();
+        self.state.has_messages = false;
+        while let Some(member) = next {
+            self.review(member);
+            let member = &self.commons.groups.members[member];
+            (next, self.state.has_messages) =
+                (member.next, self.state.has_messages || member.cursor != NIL);
+        }
+    }
+}

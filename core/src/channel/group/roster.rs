@@ -1,0 +1,66 @@
+//! What the loops of one group share: which of them have members, and how those fare.
+
+use super::mail::WINDOW;
+use crate::channel::pressure::ledger::Ledger;
+use crate::memory::{FixedVec, Shared};
+use crate::queue::Key;
+use crate::sync::Lock;
+
+/// What a member means for a sender.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Standing {
+    /// The sender need not wait, whoever else is behind.
+    Prompt,
+    /// It waits, if all members are like this.
+    Behind,
+    /// It waits.
+    Insisting,
+}
+
+/// One loop that has members.
+pub(super) struct Branch {
+    pub(super) ledger: Shared<Ledger>,
+    pub(super) feed: Key,
+    /// How many have each standing.
+    pub(super) members: [u32; 3],
+    /// The postage of the letters that it has yet to deliver.
+    pub(super) in_transit: usize,
+    /// A sender waits for room in this loop's line.
+    pub(super) has_waiter: bool,
+}
+
+pub(super) struct Branches(pub(super) FixedVec<Option<Branch>>);
+
+pub(super) type Roster = Shared<Lock<Branches>>;
+
+impl Branches {
+    pub(super) fn each(&mut self) -> impl Iterator<Item = &mut Branch> {
+        self.0.iter_mut().flatten()
+    }
+
+    pub(super) fn count(&mut self, standing: Standing) -> usize {
+        self.each().map(|branch| branch.members[standing as usize] as usize).sum()
+    }
+
+    /// Whether a sender may go on. With `is_prompt`, it is itself a prompt member that it does not write to.
+    pub(super) fn has_room(&mut self, is_prompt: bool) -> bool {
+        self.each().all(|branch| {
+            branch.in_transit == 0
+                || branch.in_transit < WINDOW && !branch.ledger.mailbox.is_crowded()
+        }) && self.count(Standing::Insisting) == 0
+            && (self.count(Standing::Prompt) > usize::from(is_prompt)
+                || self.count(Standing::Behind) == 0)
+    }
+
+    /// Changes a branch, or takes it out, and has senders look again if that may have made room.
+    pub(super) fn change(&mut self, place: usize, change: impl FnOnce(&mut Option<Branch>)) {
+        change(&mut self.0[place]);
+        if self.each().any(|branch| branch.has_waiter) && self.has_room(false) {
+            for branch in self.each().filter(|branch| branch.has_waiter) {
+                branch.has_waiter = false;
+                branch.ledger.mailbox.raise_flag();
+                branch.ledger.handle.notify();
+            }
+        }
+    }
+}

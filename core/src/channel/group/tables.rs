@@ -1,0 +1,167 @@
+//! A loop's part of each group: its feed, the members, and the messages that some of those have yet to get.
+//!
+//! Invariant: a member that waits for a message also waits for every later one of its feed. So a feed's
+//! messages are freed from the front.
+
+use super::mail::{Letter, Message};
+use super::roster::{Branch, Roster, Standing};
+use crate::channel::config::ChannelConfig;
+use crate::guard::guard;
+use crate::memory::{FixedVec, Inline, Memory, size_of_array, total};
+use crate::queue::{Key, List, MAX_SLOTS, NIL, SlotTable};
+
+/// In the key that a wait for room has, these stand for a feed, and for a sender that is a prompt member.
+pub(super) const FEED: u32 = MAX_SLOTS;
+pub(super) const IS_PROMPT: u32 = MAX_SLOTS << 1;
+
+pub(super) struct Feed {
+    pub(super) roster: Roster,
+    /// That of its loop in the roster.
+    pub(super) place: usize,
+    pub(super) members: List,
+    pub(super) waiting: List,
+    /// The weight of every message that has ever waited.
+    pub(super) end: u64,
+}
+
+impl Feed {
+    pub(super) fn change(&self, change: impl FnOnce(&mut Branch)) {
+        self.roster.with(|all| all.change(self.place, |branch| _ = branch.as_mut().map(change)));
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.roster.with(|all| all.change(self.place, |branch| *branch = None));
+    }
+}
+
+pub(super) struct Member {
+    pub(super) channel: u32,
+    pub(super) feed: u32,
+    /// Its channel's next membership.
+    pub(super) next: Option<u32>,
+    /// The first message that it waits for, or `NIL`.
+    pub(super) cursor: u32,
+    /// The serial of the last letter before it joined.
+    pub(super) since: u64,
+    pub(super) standing: Standing,
+}
+
+pub(super) struct Waiting {
+    pub(super) letter: Letter,
+    /// Its feed's `end` before it came.
+    pub(super) start: u64,
+    pub(super) readers: u32,
+}
+
+pub(in crate::channel) struct Groups {
+    pub(super) feeds: SlotTable<Feed>,
+    pub(super) members: SlotTable<Member>,
+    /// Each channel's first membership.
+    pub(super) firsts: FixedVec<Option<u32>>,
+    pub(super) waiting: SlotTable<Waiting>,
+    /// The weight of what waits, and the most that may.
+    weight: usize,
+    max_weight: usize,
+    /// What a message weighs beside its bytes, so that the table cannot fill before the weight does.
+    tare: usize,
+    /// The member that a delivery comes to next. A handler may make that one leave.
+    pub(super) next_member: Option<u32>,
+    /// The message that a member's handler is writing, if that is worth lending.
+    pub(in crate::channel) delivering: Option<Inline<dyn Message>>,
+}
+
+impl Groups {
+    const fn messages(config: &ChannelConfig) -> u32 {
+        if config.memberships() == 0 { 0 } else { config.group_messages }
+    }
+
+    pub(in crate::channel) const fn memory_size(config: &ChannelConfig) -> usize {
+        total![
+            SlotTable::<Feed>::memory_size(config.memberships()),
+            SlotTable::<Member>::memory_size(config.memberships()),
+            size_of_array::<Option<u32>>(config.slots() as usize),
+            SlotTable::<Waiting>::memory_size(Self::messages(config)),
+        ]
+    }
+
+    pub(in crate::channel) fn new(memory: &mut Memory, config: &ChannelConfig) -> Self {
+        // Senders are stopped only after they have written.
+        let max_weight = config.backlog().saturating_add(2 * config.max_output as usize);
+        Self {
+            feeds: SlotTable::new(memory, config.memberships()),
+            members: SlotTable::new(memory, config.memberships()),
+            firsts: FixedVec::new(memory, config.slots() as usize),
+            waiting: SlotTable::new(memory, Self::messages(config)),
+            weight: 0,
+            max_weight,
+            tare: max_weight.div_ceil(config.group_messages as usize - 2),
+            next_member: None,
+            delivering: None,
+        }
+    }
+
+    pub(super) fn memberships(&self, channel: u32) -> impl Iterator<Item = u32> {
+        core::iter::successors(self.firsts.get(channel as usize).copied().flatten(), |member| {
+            self.members[*member].next
+        })
+    }
+
+    /// The weight of the messages that a member waits for.
+    pub(super) fn lag(&self, member: u32) -> usize {
+        let Member { feed, cursor, .. } = self.members[member];
+        if cursor == NIL { 0 } else { (self.feeds[feed].end - self.waiting[cursor].start) as usize }
+    }
+
+    /// Adds a message that has no reader yet, for which there is always room.
+    pub(super) fn store(&mut self, letter: Letter) -> u32 {
+        let (feed, weight) = (&mut self.feeds[letter.feed.index], letter.len + self.tare);
+        let Ok(Key { index, .. }) =
+            self.waiting.insert(Waiting { letter, start: feed.end, readers: 0 })
+        else {
+            unreachable!()
+        };
+        feed.waiting.push_back(self.waiting.nodes(), index);
+        (feed.end, self.weight) = (feed.end + weight as u64, self.weight + weight);
+        index
+    }
+
+    /// Moves a member past the message that it waits for.
+    pub(super) fn advance(&mut self, member: u32) {
+        let Member { feed, cursor, .. } = &mut self.members[member];
+        let list = &mut self.feeds[*feed].waiting;
+        let next = self.waiting.after(*list, *cursor).unwrap_or(NIL);
+        let index = core::mem::replace(cursor, next);
+        self.waiting[index].readers -= 1;
+        if self.waiting[index].readers == 0 {
+            list.remove(self.waiting.nodes(), index);
+            self.weight -= self.waiting[index].letter.len + self.tare;
+            _ = guard(|| self.waiting.remove(self.waiting.key(index)).map(drop));
+        }
+    }
+
+    /// If too much waits, a member that waits for the oldest message of the longest feed.
+    pub(super) fn furthest_behind(&self) -> Option<u32> {
+        (self.weight > self.max_weight).then_some(())?;
+        let oldest = |feed: &Feed| {
+            Some((feed.end - self.waiting[feed.waiting.front()?].start, feed.waiting.front()?))
+        };
+        let feed = self.feeds.values().max_by_key(|feed| oldest(feed))?;
+        self.members
+            .walk(feed.members)
+            .find(|member| Some(self.members[*member].cursor) == feed.waiting.front())
+    }
+
+    /// Whether a sender's wait for room is over. If not, this loop is woken when it may be.
+    pub(in crate::channel) fn has_room(&mut self, key: Key) -> bool {
+        let Some(feed) = self.feeds.get_mut(Key { index: key.index % FEED, ..key }) else {
+            return true;
+        };
+        feed.roster.with(|all| {
+            let has_room = all.has_room(key.index & IS_PROMPT != 0);
+            all.0[feed.place].iter_mut().for_each(|branch| branch.has_waiter |= !has_room);
+            has_room
+        })
+    }
+}

@@ -1,0 +1,111 @@
+//! How the sizes that a user has not set follow from the memory that there is.
+//!
+//! The tables come first. What they leave goes to the output pool and to large frames.
+
+use super::config::{ChannelConfig, KIB, MIB};
+use super::handler::Handler;
+use crate::queue::MAX_SLOTS;
+
+const MAX_BACKLOG: u32 = 32 * MIB;
+
+impl ChannelConfig {
+    /// The settings of one of a server's workers.
+    #[cfg(any(feature = "std", feature = "sim"))]
+    pub(crate) fn share(self, workers: u32) -> Self {
+        let [max_connections, spare_channels] =
+            [self.max_connections, self.spare_channels].map(|total| total.div_ceil(workers.max(1)));
+        Self { max_connections, spare_channels, ..self }
+    }
+
+    /// For a block of `bytes` that the user has given.
+    pub(super) fn filling<H: Handler>(self, bytes: usize) -> Self {
+        let more = bytes.saturating_sub(self.memory_size::<H>()) / (self.chunk_size as usize + 4);
+        let most = (self.pool_chunks() as usize + more).min(self.largest_pool()) as u32;
+        self.shared_chunks(self.shared_chunks.unwrap_or(most.max(self.pool_chunks())))
+    }
+
+    /// For memory that the library allocates, of about `bytes` at most. What is never touched costs nothing.
+    pub(crate) fn roomy<H: Handler>(self, bytes: usize) -> Self {
+        let for_each = |count: u32| self.slots().saturating_mul(count).clamp(1024, MAX_SLOTS);
+        // Without this much, the larger tables would take too much from the pool.
+        let is_ample =
+            bytes / 4 >= MAX_BACKLOG as usize + self.slots() as usize * 16 * KIB as usize;
+        let tables = match is_ample {
+            true => Self {
+                group_messages: MAX_BACKLOG / 256,
+                ..self.with_tables(for_each(16), for_each(64), MAX_BACKLOG)
+            },
+            false => self.with_tables(1024, for_each(2), self.max_output),
+        };
+        // A default pool was never smaller than this.
+        tables.pooled::<H>(bytes, 4 * self.max_output.min(MIB) as usize)
+    }
+
+    fn with_tables(self, marks: u32, memberships: u32, backlog: u32) -> Self {
+        Self {
+            max_dials: self.max_dials.or(Some(self.slots())),
+            max_marks: self.max_marks.or(Some(marks)),
+            max_memberships: self.max_memberships.or(Some(memberships)),
+            max_backlog: self.max_backlog.or(Some(backlog)),
+            releases_pages: true,
+            ..self
+        }
+    }
+
+    /// In chunks. A queue's length has to fit 32 bits.
+    fn largest_pool(&self) -> usize {
+        (i32::MAX as usize / self.chunk_size as usize).min(MAX_SLOTS as usize)
+    }
+
+    /// Has the pools take what the tables leave of `bytes`, until every channel could use its most.
+    /// They get one large frame, and output of `least_pool` bytes, in any case.
+    fn pooled<H: Handler>(self, bytes: usize, least_pool: usize) -> Self {
+        let (chunk, slots) = (self.chunk_size as usize, self.slots() as usize);
+        let least_chunks = least_pool.max(self.max_output as usize).div_ceil(chunk);
+        let with = |chunks: usize, inputs: usize| Self {
+            shared_chunks: self.shared_chunks.or(Some(chunks.min(self.largest_pool()) as u32)),
+            shared_inputs: self.shared_inputs.or(Some(inputs as u32)),
+            ..self
+        };
+        let left = |config: Self| bytes.saturating_sub(config.memory_size::<H>());
+        // Laggards may take half of the pool, and three replies are headroom.
+        let replies =
+            (slots + 3).saturating_mul(self.max_output as usize + self.high_watermark as usize);
+        let most_chunks = (replies.max(self.backlog().saturating_mul(3)) / chunk).max(least_chunks);
+        let spare = left(with(least_chunks, 1));
+        let for_inputs =
+            (spare / 2).max(spare.saturating_sub(most_chunks.saturating_mul(chunk + 4)));
+        let inputs = (1 + for_inputs / H::MAX_KEPT.saturating_add(8)).min(slots);
+        with(
+            (least_chunks + left(with(least_chunks, inputs)) / (chunk + 4)).min(most_chunks),
+            inputs,
+        )
+    }
+}
+
+#[cfg(any(feature = "std", feature = "sim"))]
+impl ChannelConfig {
+    /// Has `max_connections`, unless it is set, lowered until `fits` says so.
+    pub(crate) fn thinned(self, fits: impl Fn(Self) -> bool) -> Self {
+        let scaled = |count: u32| {
+            let spare_channels = (u64::from(self.spare_channels) * u64::from(count))
+                .div_ceil(self.max_connections.into());
+            Self { max_connections: count, spare_channels: spare_channels as u32, ..self }
+        };
+        let counts = core::iter::successors(Some(self.max_connections), |count| {
+            count.checked_sub(count.div_ceil(16))
+        });
+        let mut candidates =
+            counts.take_while(|count| *count > 0 && !self.is_max_connections_set).map(scaled);
+        candidates
+            .find(|it| fits(*it))
+            .unwrap_or_else(|| if self.is_max_connections_set { self } else { scaled(1) })
+    }
+
+    /// For a budget of `bytes`, apart from the kernel's buffers. With too few, it is as small as can be.
+    pub(crate) fn frugal<H: Handler>(self, bytes: usize) -> Self {
+        let for_each = |count: u32| self.slots().saturating_mul(count).clamp(64, MAX_SLOTS);
+        let small = Self { input_reserve: self.chunk_size.clamp(4 * KIB, 16 * KIB), ..self };
+        small.with_tables(for_each(4), for_each(2), self.max_output).pooled::<H>(bytes, 0)
+    }
+}

@@ -1,0 +1,109 @@
+//! How much memory a server takes, and how a budget is divided among the program, the kernel's socket
+//! buffers and the loops.
+
+use super::boss::Boss;
+use super::builder::{BOSS_CONFIG, Plan, Server};
+use crate::channel::{ChannelConfig, Handler};
+use crate::error::{Error, Result};
+use crate::sys::Platform;
+
+const KIB: usize = 1024;
+
+/// For the program's code and libraries, and for each thread's stack.
+const PROGRAM: usize = 2560 * KIB;
+const THREAD: usize = 64 * KIB;
+
+/// The least that Linux gives a socket's two buffers, with some to spare, and the most that is of use.
+const SOCKET: (usize, usize) = (12 * KIB, 8 * KIB * KIB);
+
+/// The least that a worker's service needs for its share of the channels: bytes, and sockets.
+type Least<'a> = &'a dyn Fn(ChannelConfig) -> (usize, u32);
+
+impl<P: Platform, O> Server<P, O> {
+    /// Keeps the server within `bytes`. That covers its loops, the kernel's buffers for its streams,
+    /// and 2.5 MiB for the program's code. What your own handlers allocate comes on top.
+    ///
+    /// Every size that you have not set follows from the budget, [`Self::max_connections`] too. If the
+    /// budget is too small, the server fails to start, with the least that would do.
+    ///
+    /// ```
+    /// use bareloop::{Server, pipeline::Pipeline};
+    ///
+    /// Server::bind("127.0.0.1:0")?.memory_budget(8 << 20).serve(Pipeline::new)?;
+    ///
+    /// let crowded = Server::bind("127.0.0.1:0")?.memory_budget(8 << 20).max_connections(10_000);
+    /// assert!(crowded.serve(Pipeline::new).is_err());
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
+    pub fn memory_budget(mut self, bytes: usize) -> Self {
+        self.plan.budget = Some(bytes);
+        self
+    }
+
+    /// Returns the bytes that all its loops will reserve, with handlers of type `H`. Only the pages
+    /// that they use become resident. Threads' stacks and the kernel's socket buffers come on top.
+    pub fn memory_size<H: Handler>(&self) -> usize {
+        let mut plan = self.plan.clone();
+        _ = plan.fit::<H>();
+        plan.reserved(plan.each, plan.each.memory_size::<H>())
+    }
+}
+
+impl<P: Platform> Plan<P> {
+    /// The bytes of all the loops, if each worker has these channels, and its service takes `service`.
+    pub(super) fn reserved(&self, each: ChannelConfig, service: usize) -> usize {
+        let (workers, worker) = (self.workers as usize, self.worker_loop(each).memory_size());
+        let boss = BOSS_CONFIG.memory_size() + Boss::<P>::memory_size(workers);
+        let all = worker.saturating_add(service).saturating_mul(workers);
+        all.saturating_add(if self.has_boss() { boss } else { 0 })
+    }
+
+    /// Settles the sizes of each worker's channels.
+    pub(crate) fn fit<H: Handler>(&mut self) -> Result<()> {
+        let least = |each: ChannelConfig| (each.frugal::<H>(0).memory_size::<H>(), each.slots());
+        self.each = match self.divide(&least)? {
+            Some(block) => self.each.frugal::<H>(block),
+            None => self.each.roomy::<H>(self.allowance / 4 / self.workers as usize),
+        };
+        Ok(())
+    }
+
+    /// The least budget for these channels, and how many sockets' worth of buffers is in that.
+    fn least(&self, channels: ChannelConfig, least: Least<'_>) -> (usize, usize) {
+        let (each, workers) = (channels.share(self.workers), self.workers as usize);
+        let (service, sockets) = least(each);
+        // One that waits to be accepted has only its receive buffer in use.
+        let waiting = self.backlog(each.max_connections) as usize / 2;
+        let sockets = (sockets as usize).saturating_add(waiting).saturating_mul(workers);
+        let program = PROGRAM + THREAD * (workers + usize::from(self.has_boss()));
+        (
+            sockets
+                .saturating_mul(SOCKET.0)
+                .saturating_add(self.reserved(each, service))
+                .saturating_add(program),
+            sockets,
+        )
+    }
+
+    /// Gives each worker its share of the connections. Under a budget, it also settles their number
+    /// and their buffers, and returns the bytes that are left for each worker's service.
+    pub(super) fn divide(&mut self, least: Least<'_>) -> Result<Option<usize>> {
+        self.check()?;
+        self.each = self.channels.share(self.workers);
+        let Some(budget) = self.budget else { return Ok(None) };
+        // Connections at their smallest are not to take all that there is.
+        let fixed = self.least(self.channels.thinned(|_| false), least).0;
+        let most = budget - budget.saturating_sub(fixed) / 8;
+        self.channels = self.channels.thinned(|channels| self.least(channels, least).0 <= most);
+        self.each = self.channels.share(self.workers);
+        let (needed, sockets) = self.least(self.channels, least);
+        let spare = budget.checked_sub(needed).ok_or(Error::numbered(
+            "the memory budget is too small: the least that would do, in KiB,",
+            needed.div_ceil(KIB).try_into().unwrap_or(u32::MAX),
+        ))?;
+        // The sockets get half of what is spare, since their buffers are what makes a connection fast.
+        let more = (spare / 2 / sockets).min(SOCKET.1 - SOCKET.0);
+        self.each.socket_buffers = (SOCKET.0 + more) as u32;
+        Ok(Some(least(self.each).0 + (spare - more * sockets) / self.workers as usize))
+    }
+}

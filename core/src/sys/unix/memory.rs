@@ -1,0 +1,79 @@
+//! How much memory the process may use, and giving pages back.
+#![expect(unsafe_code, reason = "`madvise` changes memory")]
+
+use rustix::mm::{Advice, madvise};
+use rustix::process::{Resource, getrlimit};
+
+/// No supported kernel has larger pages.
+const PAGE: usize = 64 * 1024;
+
+pub(super) fn allowance() -> usize {
+    // A 32-bit kernel keeps up to half of the addresses for itself.
+    let addresses = getrlimit(Resource::As).current.unwrap_or(u64::MAX).min(isize::MAX as u64);
+    let data = getrlimit(Resource::Data).current.unwrap_or(u64::MAX);
+    let (installed, mapped) = installed_and_mapped();
+    installed.min(addresses.min(data).saturating_sub(mapped)) as usize
+}
+
+/// The memory of the machine or of the process's cgroup, and the addresses that the process has taken.
+#[cfg(any(target_os = "linux", target_os = "android"))]
+fn installed_and_mapped() -> (u64, u64) {
+    let machine = rustix::system::sysinfo();
+    #[allow(clippy::useless_conversion, reason = "it has 32 bits on some targets")]
+    let installed = u64::from(machine.totalram).saturating_mul(machine.mem_unit.into());
+    #[cfg(feature = "std")]
+    return (installed.min(cgroup_limit().unwrap_or(u64::MAX)), mapped().unwrap_or(0));
+    #[cfg(not(feature = "std"))]
+    (installed, 0)
+}
+
+#[cfg(all(any(target_os = "linux", target_os = "android"), feature = "std"))]
+fn mapped() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.split_once("VmSize:")?.1.split_whitespace().next()?;
+    Some(kibibytes.parse::<u64>().ok()? * 1024)
+}
+
+/// The lowest limit of its cgroup and of those above that, in either version of cgroups.
+#[cfg(all(any(target_os = "linux", target_os = "android"), feature = "std"))]
+fn cgroup_limit() -> Option<u64> {
+    let groups = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+    let limits = groups.lines().filter_map(|line| {
+        let (root, file, path) = match line.split_once(":memory:") {
+            Some((_, path)) => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", path),
+            None => ("/sys/fs/cgroup", "memory.max", line.strip_prefix("0::")?),
+        };
+        let read = |group: &std::path::Path| {
+            std::fs::read_to_string(std::format!("{root}{}/{file}", group.display()))
+        };
+        std::path::Path::new(path)
+            .ancestors()
+            .filter_map(|group| read(group).ok()?.trim().parse().ok())
+            .min()
+    });
+    limits.min()
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+fn installed_and_mapped() -> (u64, u64) {
+    unsafe extern "C" {
+        safe fn sysconf(name: core::ffi::c_int) -> core::ffi::c_long;
+    }
+    let [pages, page_size] = if cfg!(target_vendor = "apple") { [200, 29] } else { [121, 47] };
+    let [pages, page_size] = [pages, page_size].map(|name| sysconf(name).max(0) as u64);
+    (pages.saturating_mul(page_size), 0)
+}
+
+pub(super) fn release_pages(bytes: &mut [u8]) {
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    let advice = Advice::LinuxDontNeed;
+    #[cfg(not(any(target_os = "linux", target_os = "android")))]
+    let advice = Advice::DontNeed;
+    let start = bytes.as_ptr().align_offset(PAGE);
+    let len = bytes.len().saturating_sub(start) / PAGE * PAGE;
+    if len > 0 {
+        // SAFETY: the pages lie within `bytes`, which are borrowed exclusively. They may read as
+        // zeroes afterwards, which are valid bytes.
+        _ = unsafe { madvise(bytes[start..].as_mut_ptr().cast(), len, advice) };
+    }
+}

@@ -1,0 +1,145 @@
+//! Groups of channels on one loop. `tests/tests/broadcasts.rs` has those on several.
+
+use std::sync::Arc;
+
+use super::*;
+
+const MESSAGE: usize = 10_000;
+
+/// Its first channels join the group, each with one of `policies`. Any channel's input goes to the others.
+fn start(config: ChannelConfig, policies: Vec<LagPolicy>) -> (Rig, ChannelGroup, Vec<Peer>) {
+    let (group, count) = (ChannelGroup::new(1).unwrap(), policies.len());
+    let shared = group.clone();
+    let mut rig = Rig::serving(config, move |number, call, channel| {
+        match call {
+            Call::Open if number < count => {
+                channel.set_lag_policy(policies[number]);
+                assert!(channel.join(&shared)? && !channel.join(&shared)?);
+            }
+            Call::Read(bytes) => {
+                channel.write_to_others(&shared, Arc::<[u8]>::from(&bytes[..]))?;
+            }
+            Call::End => channel.close(),
+            _ => {}
+        }
+        Ok(())
+    });
+    let peers = (0..count).map(|_| rig.connect()).collect();
+    (rig, group, peers)
+}
+
+/// Writes the front of `BODY`, and has `reader` get each message before the next.
+fn publish(rig: &mut Rig, group: &ChannelGroup, reader: &mut Peer, len: usize) {
+    for message in BODY[..len].chunks(MESSAGE) {
+        let goal = reader.received.len() + message.len();
+        group.write(message).unwrap();
+        rig.until(|_| reader.pump() == goal);
+    }
+    assert!(reader.received == BODY[..len]);
+}
+
+#[test]
+fn a_message_goes_to_the_other_members_and_one_that_closes_or_leaves_is_out() {
+    let (mut rig, group, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset; 4]);
+    peers[0].send("hello");
+    rig.assert_receive(&mut peers[1..], b"hello");
+    peers.pop().unwrap().reset();
+    rig.until(|_| group.len() == 3);
+    let id = rig.channel_ids()[2];
+    rig.event_loop.context().channel(id).unwrap().handle().leave(&group).unwrap();
+    rig.until(|_| group.len() == 2);
+    assert_eq!(group.write("!").unwrap(), 2);
+    rig.assert_receive(&mut peers[..1], b"!");
+    rig.assert_receive(&mut peers[1..2], b"hello!");
+    assert_eq!(peers[2].pump(), 5);
+}
+
+#[test]
+fn closing_a_group_ends_each_member_cleanly_after_its_messages() {
+    let (mut rig, group, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset; 2]);
+    publish(&mut rig, &group, &mut peers[0], 2 * MB);
+    group.close().unwrap();
+    rig.until(|_| peers.iter_mut().all(Peer::has_ended));
+    assert!(peers.iter().all(|peer| peer.received == BODY[..2 * MB] && peer.end == Some(Ok(()))));
+    assert!(group.is_empty());
+}
+
+#[test]
+fn a_member_that_is_closed_while_messages_wait_for_it_is_reset() {
+    let (mut rig, group, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset; 2]);
+    publish(&mut rig, &group, &mut peers[0], 2 * MB);
+    let id = rig.channel_ids()[1];
+    rig.event_loop.context().channel(id).unwrap().close();
+    rig.assert_reset(&mut peers[1]);
+}
+
+#[test]
+fn three_hundred_members_share_one_copy_of_a_large_message() {
+    let (mut rig, group, mut peers) = start(POOL_OF_4_MIB, vec![LagPolicy::Reset; 300]);
+    let message = Arc::<[u8]>::from(&BODY[..300_000]);
+    group.write(message.clone()).unwrap();
+    rig.assert_receive(&mut peers, &message);
+    rig.settle();
+    assert_eq!(
+        (rig.counters().waits_for(Shortage::OutputPool), Arc::strong_count(&message)),
+        (0, 1)
+    );
+}
+
+#[test]
+fn a_member_that_pauses_delays_nobody_and_then_gets_15_mb() {
+    let (mut rig, group, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset; 2]);
+    publish(&mut rig, &group, &mut peers[0], 15 * MB);
+    assert!(group.room().unwrap().is_none());
+    rig.assert_receive(&mut peers[1..], &BODY[..15 * MB]);
+}
+
+#[test]
+fn a_member_that_is_too_far_behind_is_reset_or_skips_whole_messages_as_it_chose() {
+    let policies = vec![LagPolicy::Reset, LagPolicy::Reset, LagPolicy::Skip];
+    let (mut rig, group, peers) = start(ChannelConfig::new().max_backlog(MIB as u32), policies);
+    let (id, Ok([mut fast, mut cut, mut skipping])) =
+        (rig.channel_ids()[2], <[Peer; 3]>::try_from(peers))
+    else {
+        panic!()
+    };
+    publish(&mut rig, &group, &mut fast, 6 * MB);
+    rig.assert_reset(&mut cut);
+    let skipped = rig.event_loop.context().channel(id).unwrap().take_skipped() as usize;
+    rig.until(|_| skipping.pump() == 6 * MB - skipped * MESSAGE);
+    let mut all = BODY.chunks(MESSAGE);
+    assert!(skipped > 0 && skipping.received.chunks(MESSAGE).all(|got| all.any(|it| it == got)));
+    assert!(skipping.received.ends_with(&BODY[6 * MB - MESSAGE..6 * MB]));
+}
+
+#[test]
+fn a_sender_waits_for_a_member_that_chose_that_or_while_all_are_behind() {
+    for policies in [vec![LagPolicy::Wait, LagPolicy::Reset], vec![LagPolicy::Reset]] {
+        let (mut rig, group, mut peers) =
+            start(ChannelConfig::new().max_backlog(MIB as u32), policies);
+        let mut sender = rig.connect();
+        sender.send(&BODY[..8 * MB]);
+        let mut go_on = |peers: &mut [Peer]| {
+            sender.push();
+            peers.iter_mut().map(Peer::pump).min()
+        };
+        while rig.within(QUIET, |_| go_on(&mut peers[1..]) == Some(usize::MAX))
+            || group.room().unwrap().is_none()
+        {}
+        assert!(rig.bytes_read(peers.len()).len() < 2 * MB);
+        rig.until(|rig| go_on(&mut peers) == Some(8 * MB) || rig.released() > 0);
+        assert!(peers.iter().all(|peer| peer.received == BODY[..8 * MB]));
+    }
+}
+
+#[test]
+fn a_full_table_of_memberships_is_an_error() {
+    let (mut rig, _group, _peers) =
+        start(ChannelConfig::new().max_memberships(1), vec![LagPolicy::Reset]);
+    let id = rig.channel_ids()[0];
+    let joined = rig.event_loop.context().channel(id).unwrap().join(&ChannelGroup::new(1).unwrap());
+    assert_eq!(
+        joined.unwrap_err().to_string(),
+        "too many channels are in groups: max_memberships is 1"
+    );
+}

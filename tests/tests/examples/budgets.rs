@@ -1,0 +1,78 @@
+//! `--memory`, and giving memory back, as Linux counts them.
+
+use super::*;
+
+const KIB: u64 = 1024;
+
+/// The bytes that the server's sockets hold, in their queues.
+fn queued_in_kernel(server: &Server) -> u64 {
+    let (table, own) = (
+        std::fs::read_to_string("/proc/net/tcp").unwrap(),
+        format!(":{:04X}", server.address.port()),
+    );
+    let rows = table
+        .lines()
+        .map(|row| Vec::from_iter(row.split_whitespace()))
+        .filter(|row| row[1].ends_with(&own));
+    rows.flat_map(|row| row[4].split(':')).map(|hex| u64::from_str_radix(hex, 16).unwrap()).sum()
+}
+
+#[test]
+fn forty_clients_that_never_read_keep_a_server_within_8_mib_and_delay_no_ping() {
+    let bytes = pattern(0, 16 << 20);
+    for name in ["echo", "echo --threads 2", "echo-async"] {
+        let server = start(&format!("{name} --memory 8M --max-connections 64"));
+        let clients: Vec<_> = (0..40).map(|_| connect(server.address)).collect();
+        std::thread::scope(|scope| {
+            clients
+                .iter()
+                .for_each(|client| drop(scope.spawn(|| write_until_refused(client, &bytes))));
+        });
+        echo_rounds(&[connect(server.address)], 10, 10);
+        // A debug build's code is larger than the 2.5 MiB that a budget allows for it.
+        let used = server.status("RssAnon") * KIB + queued_in_kernel(&server);
+        assert!(used < (8192 - 2560) * KIB, "{name} takes {used} bytes");
+        // If one had been cut to make room for the ping, this would fail.
+        assert!(clients.iter().all(|client| client.take_error().unwrap().is_none()));
+    }
+}
+
+#[test]
+fn a_budget_that_is_too_small_is_refused_with_the_least_that_would_do() {
+    for name in ["echo", "echo-async", "cache --threads 2", "echo --max-connections 500"] {
+        let output = command(&format!("{name} --memory 1M")).output().unwrap();
+        let complaint = String::from_utf8(output.stderr).unwrap();
+        assert!(complaint.contains("the memory budget is too small"), "{complaint}");
+        let least: u64 = complaint.trim().rsplit(' ').next().unwrap().parse().unwrap();
+        assert!(
+            !command(&format!("{name} --memory {}K", least - 1)).output().unwrap().status.success()
+        );
+        start(&format!("{name} --memory {least}K"));
+    }
+}
+
+#[test]
+fn the_memory_of_a_burst_is_given_back_and_then_the_server_rests() {
+    let (server, value) = (start("cache"), vec![b'x'; 1_000_000]);
+    let string = [b"$1000000\r\n", &value[..], b"\r\n"].concat();
+    let before = server.status("VmRSS");
+    let phones: Vec<_> = (0..30).map(|_| phone(server.address)).collect();
+    // All of them upload at once, and each is then owed a copy of its own.
+    let request = [b"*2\r\n$4\r\nPING\r\n", &string[..]].concat();
+    for part in request.chunks(900_000) {
+        phones.iter().for_each(|mut phone| phone.write_all(part).unwrap());
+    }
+    phones.iter().for_each(|phone| expect(phone, &string));
+    assert!(server.status("VmRSS") > before + 20 * KIB);
+    drop(phones);
+    let began = std::time::Instant::now();
+    while server.status("VmRSS") > before + 4 * KIB {
+        assert!(
+            began.elapsed() < PATIENCE,
+            "it has {} KiB, and had {before}",
+            server.status("VmRSS")
+        );
+        std::thread::park_timeout(Duration::from_millis(50));
+    }
+    assert_idle(&server);
+}
