@@ -272,7 +272,7 @@ pub static LESSONS: &[Lesson] = &[
         tab: "Stalled peer",
         title: "A stalled peer, and who pays",
         text: "A loop's channels queue their output in one pool. When that runs short no write \
-            fails, but work waits, for every client. A peer is cut only while work waits for what it \
+            fails, but work waits. A peer is cut only while work waits for what it \
             holds, and only if it has taken nothing for `stall_timeout`. Clients 0 and 1 ask for \
             large replies here, and stop reading.",
         experiments: &[

@@ -109,7 +109,7 @@ pub enum Observation {
     BudgetSpent(Budget),
     /// A channel's input, a task or a listener has begun to wait for room.
     Waited(Shortage),
-    /// A stalled peer was reset, because work was waiting for room that it held.
+    /// A peer was reset: it had stalled while work waited for room that it held, or was too far behind.
     #[non_exhaustive]
     Cut {
         /// The number of its channel's descriptor.

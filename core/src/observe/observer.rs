@@ -70,7 +70,7 @@ impl Counters {
         self.shortages[shortage as usize].0
     }
 
-    /// How many stalled peers were cut because work waited for this. [`Observation::Cut`] says who.
+    /// How many peers were cut for lack of this. [`Observation::Cut`] says who.
     pub const fn cuts_for(&self, shortage: Shortage) -> u64 {
         self.shortages[shortage as usize].1
     }
