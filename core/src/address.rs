@@ -4,7 +4,6 @@ use core::fmt;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 
 use crate::error::{Error, Result};
-use crate::usage::UNIX_PATHS;
 
 /// The address at which a socket listens or connects.
 ///
@@ -53,7 +52,6 @@ impl UnixPath {
         if path.len() > Self::MAX_LEN || matches!(path.iter().min(), None | Some(0)) {
             return Err(Error::invalid("a Unix socket path must be 1 to 103 bytes, with no NUL"));
         }
-        UNIX_PATHS.note();
         let mut bytes = [0; Self::MAX_LEN];
         bytes[..path.len()].copy_from_slice(path);
         Ok(Self { len: path.len() as u8, bytes })

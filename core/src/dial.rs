@@ -22,7 +22,6 @@ use crate::sys::{
     Change, During, Errno, Interest, NO_SUCH_HOST, Outcome, Platform, Poller, Trigger, Watch,
 };
 use crate::time::Instant;
-use crate::usage::DIALS;
 
 /// RFC 8305's Connection Attempt Delay.
 const STAGGER: Duration = Duration::from_millis(250);
@@ -93,11 +92,6 @@ impl<P: Platform> Dials<P> {
         host: Host<'_>,
         options: SocketOptions,
     ) -> Result<(Dial<P>, P::Fd)> {
-        DIALS.note();
-        // The error of a name that this build cannot look up says more than that of a full table.
-        if let (Host::Name(name, port), false) = (host, P::CAN_RESOLVE) {
-            platform.resolve(name, port)?;
-        }
         let (target, attempts) = (Target::new(host)?, [const { None }; _]);
         let race = Race {
             target,
@@ -123,13 +117,22 @@ impl<P: Platform> Dials<P> {
 }
 
 /// The simulated kernel answers at once, so only a real look-up needs a thread.
-fn off_the_loop<P: Platform>(_platform: &P, look_up: impl FnOnce() + Send + 'static) -> Result<()> {
-    #[cfg(feature = "std")]
-    if (_platform as &dyn core::any::Any).is::<crate::sys::Native>() {
+#[cfg(all(feature = "std", feature = "file"))]
+fn off_the_loop<P: Platform>(platform: &P, look_up: impl FnOnce() + Send + 'static) -> Result<()> {
+    if (platform as &dyn core::any::Any).is::<crate::sys::Native>() {
         return Ok(crate::file::Pool::global()?.run(look_up).then(drop)?);
     }
     look_up();
     Ok(())
+}
+
+#[cfg(not(all(feature = "std", feature = "file")))]
+fn off_the_loop<P: Platform>(platform: &P, look_up: impl FnOnce()) -> Result<()> {
+    let needs = Error::new(
+        ErrorKind::Unsupported,
+        "a name needs the `std` feature, and `file` to connect to it",
+    );
+    (!(platform as &dyn core::any::Any).is::<crate::sys::Native>()).then(look_up).ok_or(needs)
 }
 
 impl<P: Platform> Dial<P> {
@@ -201,16 +204,10 @@ impl<P: Platform> Race<P> {
     }
 }
 
-/// False in a program that makes no dial, which then does not link their code.
-#[inline(always)]
-pub(crate) fn is_in_use() -> bool {
-    DIALS.is_noted()
-}
-
 /// The error for a socket's failure in `call`, or for the failure of its look-up.
 #[inline(always)]
 pub(crate) fn explain(errno: Errno, call: &'static str) -> Error {
-    match is_in_use() && errno == Errno::new(ErrorKind::NotFound) {
+    match errno == Errno::new(ErrorKind::NotFound) {
         true => NO_SUCH_HOST,
         false => errno.during(call),
     }
@@ -225,7 +222,8 @@ mod tests {
 
     #[test]
     fn without_std_a_name_gives_an_error_that_says_what_it_needs() {
-        let started = Dials(None).start(&Native, Host::Name("localhost", 80), SocketOptions::new());
+        let dials = Dials::new(&mut Memory::allocate(Dials::<Native>::memory_size(1)).unwrap(), 1);
+        let started = dials.start(&Native, Host::Name("localhost", 80), SocketOptions::new());
         let bound = crate::net::Listener::bind("localhost:0");
         for error in [started.err(), bound.err()] {
             assert!(error.unwrap().to_string().contains("a name needs the `std` feature"));

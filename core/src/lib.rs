@@ -31,11 +31,25 @@
 //! | Run without a heap | [`StaticMemory`] and [`Memory::on_stack`] |
 //!
 //! # Features
-//! - `std` (default): catches panics in callbacks, and converts to std's errors and descriptors.
-//! - `alloc`: lets a loop take its memory from one allocation at start-up.
-//! - `sim`: the `sim` module, for deterministic tests over a simulated kernel. It needs only
-//!   `alloc`.
+//! All but `sim` are on by default. Without any, the crate is the selector, the loop and channels.
+//!
+//! | Feature | What it adds |
+//! |---|---|
+//! | `std` | [`Server`], signals, names, catching panics, and conversions to std's types. It implies `alloc` |
+//! | `alloc` | A loop can take its memory from the heap, at start-up |
+//! | `pipeline`, `task`, `port`, `record` | The module of that name. None needs a heap |
+//! | `file` | That module, `write_file`, and with `std` a connect to a name |
+//! | `sim` | That module, for deterministic tests. It implies all the others but `std` |
 #![no_std]
+#![cfg_attr(
+    not(all(feature = "task", feature = "port", feature = "file", feature = "sim")),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "the lower layers have a few calls for each feature"
+    )
+)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(any(feature = "alloc", test))]
 extern crate alloc;
@@ -48,22 +62,27 @@ pub mod sim;
 
 mod server;
 
+#[cfg(feature = "task")]
 pub mod task;
 
+#[cfg(feature = "pipeline")]
 pub mod pipeline;
 pub mod transport;
 
 mod channel;
+#[cfg(feature = "port")]
 pub mod port;
 
 mod dial;
 
+#[cfg(feature = "file")]
 pub mod file;
 
 mod event_loop;
 
 mod io;
 
+#[cfg(feature = "record")]
 pub mod record;
 
 mod observe;
@@ -84,7 +103,6 @@ mod error;
 mod guard;
 mod opaque;
 mod time;
-mod usage;
 
 pub use address::{Address, ToAddress, UnixPath};
 pub use channel::{
@@ -106,7 +124,9 @@ pub use server::RunningServer;
 pub use server::{Boss, Distribution};
 #[cfg(any(feature = "std", feature = "sim"))]
 pub use server::{Server, ServerHandle};
-pub use sync::{Parker, Pending, Rejected};
+pub use sync::Rejected;
+#[cfg(any(feature = "port", feature = "file"))]
+pub use sync::{Parker, Pending};
 pub use sys::{
     Credentials, DatagramOption, Event, Exit, Interest, Native, Platform, Signal, Source, Trigger,
 };

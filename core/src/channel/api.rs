@@ -7,7 +7,8 @@ use super::connection::{Connection, Glance, Host, timer};
 use super::id::ChannelId;
 use super::input::partial_input::Lender;
 use super::output::send::room;
-use super::state::{Attention, Flags, Life};
+use super::phases::Life;
+use super::state::{Attention, Flags};
 use crate::address::Address;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Context, Handlers, Lent, Scheduler};
@@ -16,9 +17,6 @@ use crate::net::SocketOptions;
 use crate::queue::{Key, NIL};
 use crate::sys::{AnyFd, Credentials, DatagramOption, During, Mark};
 use crate::time::Instant;
-use crate::usage::FOREIGN_WRITES;
-use crate::usage::PAIRS;
-use crate::usage::WATCHDOGS;
 
 /// One connection, which the loop lends to a callback for as long as that runs.
 ///
@@ -191,7 +189,7 @@ impl<'a> Channel<'a> {
         }
         let mut connection = self.connection();
         connection.note_congestion();
-        connection.state.takes_output() && !connection.state.flags.any(Flags::UNWRITABLE)
+        connection.state.takes_output() && connection.state.writability.is_writable()
     }
 
     /// Whether the stage alone shows that the channel is open, reading and writable.
@@ -300,39 +298,6 @@ impl<'a> Channel<'a> {
         self.host.peek(self.index).state.flags.any(Flags::LAST_INPUT)
     }
 
-    /// Has what is kept offered again without waiting for more. The handler must have `MAX_KEPT`.
-    pub(crate) fn replay_kept(&mut self) {
-        let connection = self.connection();
-        connection.state.flags.set(Flags::REPLAY, !connection.is_datagram());
-    }
-
-    /// Closes a stream, which cannot find its next frame after an error as datagrams can.
-    pub(crate) fn close_unless_datagram(&mut self) {
-        if self.host.peek(self.index).status.kind != Kind::Datagram {
-            self.close_unasked();
-        }
-    }
-
-    /// Closes the channel though its handler has not asked, which after an error may be a reset.
-    pub(crate) fn close_unasked(&mut self) {
-        self.connection().close_unasked();
-    }
-
-    /// Notes an error that may have interrupted a reply.
-    pub(crate) fn note_error(&mut self) {
-        self.connection().note_error();
-    }
-
-    /// Hands the channel to the second handler of its [`Switch`](crate::pipeline::Switch) when this
-    /// callback returns. Decoding stops here, and the rest of the input goes to that handler.
-    ///
-    /// The switch happens only if you call this from one of the first handler's own callbacks.
-    pub fn switch_protocol(&mut self) {
-        // The stage would otherwise vouch that the channel is still reading.
-        self.connection();
-        self.is_switching = true;
-    }
-
     /// Makes this channel and `other` partners, for relaying between them. The loop then reads from
     /// each only as much as the *other* has room to send, so a slow receiver slows the sender.
     ///
@@ -352,8 +317,6 @@ impl<'a> Channel<'a> {
         {
             return Err(Error::invalid("only two open channels without partners can be paired"));
         }
-        PAIRS.note();
-        WATCHDOGS.note();
         self.host.borrow(own).state.partner = far;
         self.host.borrow(far).state.partner = own;
         Ok(())
@@ -405,17 +368,6 @@ impl<'a> Channel<'a> {
         connection.close_if_done(|| now);
     }
 
-    /// Closes a channel whose peer has done nothing for too long. One that still owes that peer
-    /// output is reset.
-    pub(crate) fn close_as_idle(&mut self) {
-        let mut connection = self.connection();
-        if connection.has_outstanding_work(Instant::ZERO) {
-            connection.abort()
-        } else {
-            connection.close_unasked()
-        }
-    }
-
     /// Ends the channel after an error that nothing has handled.
     pub(crate) fn give_up(&mut self) {
         self.connection().give_up();
@@ -440,17 +392,6 @@ impl<'a> Channel<'a> {
         let mut connection = self.connection();
         if connection.state.life.is_open() {
             connection.cancel_timer();
-            connection.state.flags.insert(Flags::HANDLERS_TIMER);
-            connection.commons.wheel.arm(timer(connection.index), deadline);
-        }
-    }
-
-    /// Sets the timer for `deadline`, unless it is set for sooner.
-    pub(crate) fn set_timer_by(&mut self, deadline: Instant) {
-        let Glance { state, commons, .. } = self.host.peek(self.index);
-        let is_sooner = commons.wheel.deadline(timer(self.index)).is_none_or(|set| deadline < set);
-        if is_sooner && state.life.is_open() && !state.flags.any(Flags::TIMER_DUE) {
-            let connection = self.connection();
             connection.commons.wheel.arm(timer(connection.index), deadline);
         }
     }
@@ -545,8 +486,6 @@ impl Context<'_> {
         let (handlers, host) = (self.service.handlers, self.service.get::<dyn Host>()?);
         (id.loop_id == self.scheduler.loop_id() && host.touch(id.key)).then(|| {
             self.scheduler.last_reached = Some((reset_after_failure, id.key));
-            FOREIGN_WRITES.note();
-            WATCHDOGS.note();
             Channel {
                 handlers,
                 is_foreign: true,

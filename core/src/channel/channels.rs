@@ -13,12 +13,11 @@ use super::table::Table;
 use super::transport::column::Needs;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Core, Handle};
-use crate::memory::{FixedVec, Memory, Undropped, size_of_array, total};
+use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::observe::{Activity, Observer};
 use crate::queue::NIL;
 use crate::selector::Selector;
 use crate::sys::{Native, Platform, Widest};
-use crate::usage::{TRANSPORTS, WATCHDOGS};
 
 /// Erased, so that the rare callbacks share one copy of the code around them.
 type Callback<'a, H> = &'a mut dyn FnMut(&mut H, &mut Channel<'_>) -> Result<()>;
@@ -26,7 +25,7 @@ type Callback<'a, H> = &'a mut dyn FnMut(&mut H, &mut Channel<'_>) -> Result<()>
 /// The [`Service`](crate::Service) of a loop that has channels. It appears in the type that
 /// [`Builder::serve`](crate::Builder::serve) returns, and you do not use it directly.
 pub struct Channels<H, F, P: Platform = Native> {
-    pub(super) table: Undropped<Table<P>>,
+    pub(super) table: Table<P>,
     /// Beside the table, so that a handler and its channel can be borrowed together.
     pub(super) handlers: RefCell<FixedVec<Option<H>>>,
     pub(super) factory: F,
@@ -63,7 +62,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             stage: FixedVec::blank(memory, config.stage_size()),
             read_buffer: FixedVec::blank(memory.align_to_line(), config.read_buffer_size()),
             handlers: FixedVec::new(memory, config.slots() as usize).into(),
-            table: Undropped::new(Table::new(memory, selector, handle, config)),
+            table: Table::new(memory, selector, handle, config),
             partial_input: PartialInput::new(memory, config.partial_input(H::MAX_KEPT)),
             factory,
             error: None,
@@ -71,8 +70,6 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             steps_left: 0,
         };
         if let Some(needs) = H::TRANSPORTS {
-            TRANSPORTS.note();
-            WATCHDOGS.note();
             channels.table.commons.transports = Some(needs.make(memory, config.slots()));
         }
         channels
@@ -134,7 +131,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         let Some((handler, others)) = Others::split(self.handlers.get_mut(), index) else {
             return Ok(());
         };
-        let (descriptor, host) = (self.table.observed::<O>(index), self.table.lent());
+        let (descriptor, host) = (self.table.observed::<O>(index), &mut self.table);
         let lender = Lender::new(&mut self.partial_input, H::MAX_KEPT);
         core.call_for(index, activity, descriptor, |scheduler| {
             let channel = Channel::new(host, scheduler, index);
@@ -149,6 +146,26 @@ impl ChannelConfig {
     /// block. The figure is enough on every [`Platform`].
     pub const fn memory_size<H: Handler>(&self) -> usize {
         Channels::<H, (), Widest>::memory_size(self)
+    }
+
+    /// Returns [`Self::memory_size`] for the handlers that `factory` makes. A pipeline's type
+    /// cannot be written out, so this is how to size a block for one. The factory is not called.
+    ///
+    /// ```
+    /// use bareloop::pipeline::{Lines, Pipeline};
+    /// use bareloop::{ChannelConfig, Handler, LoopConfig};
+    ///
+    /// fn handler() -> impl Handler {
+    ///     Pipeline::new().decode(Lines::<80>::new())
+    /// }
+    ///
+    /// const CHANNELS: ChannelConfig = ChannelConfig::new().max_connections(8).shared_chunks(8);
+    /// const SIZE: usize = LoopConfig::new().memory_size() + CHANNELS.memory_size_for(&handler);
+    /// assert!(SIZE < 1 << 20);
+    /// ```
+    pub const fn memory_size_for<H: Handler>(&self, factory: &impl FnOnce() -> H) -> usize {
+        let _ = factory;
+        self.memory_size::<H>()
     }
 }
 

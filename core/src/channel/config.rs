@@ -24,7 +24,7 @@ use crate::sys::Trigger;
 /// has one chunk reserved, and takes any more from a shared pool. If the pool runs short, channels with
 /// large replies wait. Only then is a peer cut, if it has taken no output for the
 /// [stall timeout](Self::stall_timeout).
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct ChannelConfig {
     pub(crate) max_connections: u32,
@@ -32,8 +32,8 @@ pub struct ChannelConfig {
     pub(super) is_max_connections_set: bool,
     pub(crate) spare_channels: u32,
     pub(super) max_listeners: u32,
-    /// Each of these six follows from the [memory](super::sizing) that there is, unless it is set.
     pub(super) max_dials: Option<u32>,
+    /// Each of these five follows from the [memory](super::sizing) that there is, unless it is set.
     pub(super) max_marks: Option<u32>,
     pub(super) max_memberships: Option<u32>,
     pub(super) max_backlog: Option<u32>,
@@ -55,6 +55,7 @@ pub struct ChannelConfig {
     pub(super) low_watermark: u32,
     pub(super) high_watermark: u32,
     pub(super) max_output: u32,
+    pub(super) is_max_output_set: bool,
     pub(super) turn_budget: u32,
     pub(super) linger: Duration,
 }
@@ -87,6 +88,7 @@ impl ChannelConfig {
             low_watermark: 32 * KIB,
             high_watermark: 64 * KIB,
             max_output: 1024 * KIB,
+            is_max_output_set: false,
             turn_budget: 16,
             linger: Duration::from_secs(5),
         }
@@ -188,7 +190,7 @@ impl ChannelConfig {
     /// A reply may always be this long, even if some output was still queued when its request was
     /// delivered. That earlier output is at most the high watermark.
     pub const fn max_output(self, bytes: u32) -> Self {
-        Self { max_output: bytes, max_backlog: Some(or(self.max_backlog, bytes)), ..self }
+        Self { max_output: bytes, is_max_output_set: true, ..self }
     }
 
     /// Sets how many steps a channel or a listener gets before the others have theirs. A step is at
@@ -212,14 +214,13 @@ impl ChannelConfig {
     }
 
     /// Sets how many connects to a name or to [several addresses](crate::ToAddress) can be under
-    /// way. The default is none in memory that you give. Where the library allocates it, the
-    /// default is one for each channel.
+    /// way. The default is one for each channel.
     pub const fn max_dials(self, dials: u32) -> Self {
         Self { max_dials: Some(dials), ..self }
     }
 
     pub(super) const fn dials(&self) -> u32 {
-        or(self.max_dials, 0)
+        or(self.max_dials, self.slots())
     }
 
     pub(super) const fn marks(&self) -> u32 {

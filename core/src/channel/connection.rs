@@ -4,6 +4,7 @@ use super::completions::store::Completions;
 use super::config::ChannelConfig;
 use super::group::tables::Groups;
 use super::output::chunks::Chunks;
+use super::phases::{Input, TimerEvent, Writability};
 use super::pressure::ledger::Ledger;
 use super::pressure::state::Pressure;
 use super::state::{Flags, State};
@@ -15,14 +16,13 @@ use crate::memory::Shared;
 use crate::queue::{Key, Wheel};
 use crate::sys::{AnyFd, Errno};
 use crate::time::Instant;
-use crate::usage::{ADOPTIONS, COMPLETIONS};
 
 /// What all channels share.
 pub(super) struct Commons {
     pub(super) config: ChannelConfig,
     pub(super) chunks: Chunks,
     pub(super) completions: Completions,
-    /// It has two timers for each channel, so setting one cannot fail.
+    /// Each channel has its own places, so setting one cannot fail.
     pub(super) wheel: Wheel,
     pub(super) pressure: Pressure,
     pub(super) ledger: Shared<Ledger>,
@@ -56,19 +56,27 @@ pub(super) struct Glance<'a> {
     pub(super) commons: &'a Commons,
 }
 
+/// How many places each channel has on the wheel.
+pub(super) const TIMERS: u32 = 3;
+
 /// A channel's place on the wheel for its handler's timer, and later for its linger.
 pub(super) const fn timer(index: u32) -> u32 {
-    index * 2
+    index * TIMERS
 }
 
 /// A channel's place on the wheel for its connect timeout, and later for its write timeout.
 pub(super) const fn watchdog(index: u32) -> u32 {
-    index * 2 + 1
+    index * TIMERS + 1
+}
+
+/// A channel's place on the wheel for the nearest deadline of its pipeline's stages.
+pub(super) const fn stage_timer(index: u32) -> u32 {
+    index * TIMERS + 2
 }
 
 impl Connection<'_> {
     pub(super) fn is_datagram(&self) -> bool {
-        ADOPTIONS.is_noted() && self.status.kind == Kind::Datagram
+        self.status.kind == Kind::Datagram
     }
 
     pub(super) fn is_pipe(&self) -> bool {
@@ -77,12 +85,12 @@ impl Connection<'_> {
 
     /// Whether its output holds a completion or a lent buffer.
     pub(super) fn has_completions(&self) -> bool {
-        COMPLETIONS.is_noted() && self.state.flags.any(Flags::HAS_COMPLETIONS)
+        self.state.flags.any(Flags::HAS_COMPLETIONS)
     }
 
     pub(super) fn cancel_timer(&mut self) {
         self.commons.wheel.cancel(timer(self.index));
-        self.state.flags.remove(Flags::TIMER_DUE);
+        self.state.timer.advance(TimerEvent::Cancelled);
     }
 
     /// Notes that the socket has failed. What the kernel still holds is read before that is told.
@@ -91,13 +99,13 @@ impl Connection<'_> {
         self.status.set_ready(Direction::Read, true);
         self.status.distrust_short_reads();
         self.state.flags.insert(Flags::WRITABILITY_CHANGED);
-        self.state.flags.remove(Flags::UNWRITABLE);
+        self.state.set_writability(Writability::Writable);
     }
 
     /// Ends the channel with an error, without reading what is left.
     pub(super) fn fail(&mut self, errno: Errno) {
         self.mark_broken(errno);
-        self.state.flags.insert(Flags::INPUT_ENDED);
+        self.state.set_input(Input::Ended);
     }
 }
 

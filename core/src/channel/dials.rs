@@ -6,7 +6,6 @@ use crate::dial::{Dial, Dials};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::sys::Platform;
 use crate::time::Instant;
-use crate::usage::DIALS;
 
 /// A dial and its deadline.
 type Entry<P> = Option<(Dial<P>, Instant)>;
@@ -31,7 +30,7 @@ impl<P: Platform> ChannelDials<P> {
 
     #[inline(always)]
     pub(super) fn get(&self, index: u32) -> Option<&(Dial<P>, Instant)> {
-        self.entries.as_ref().filter(|_| DIALS.is_noted())?.get(index as usize)?.as_ref()
+        self.entries.as_ref()?.get(index as usize)?.as_ref()
     }
 
     pub(super) fn insert(&mut self, index: u32, dial: Dial<P>, deadline: Instant) {

@@ -19,7 +19,6 @@ use crate::guard::{guard, is_unwinding};
 use crate::memory::{MAX_CAPTURE, Shared};
 use crate::queue::Key;
 use crate::sync::Rejected;
-use crate::usage::{FOREIGN_WRITES, WATCHDOGS};
 
 const GONE: Error = Error::new(ErrorKind::Closed, "the channel has closed");
 
@@ -71,8 +70,6 @@ pub struct ChannelHandle {
 impl Channel<'_> {
     /// Returns a handle with which other threads can write to this channel or close it.
     pub fn handle(&self) -> ChannelHandle {
-        FOREIGN_WRITES.note();
-        WATCHDOGS.note();
         let commons = self.host.peek(self.index).commons;
         let account = commons.accounts().key(self.index).generation;
         ChannelHandle { ledger: commons.ledger.clone(), id: self.id(), account }

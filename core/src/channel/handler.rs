@@ -87,9 +87,12 @@ pub trait Handler {
     /// message](Channel::write_message) for this channel's peer. The default writes it as it is,
     /// and a [pipeline](crate::pipeline) passes it through its outbound stages.
     ///
-    /// An error goes back to whoever wrote the message, and not to [`error`](Self::error).
+    /// A handler that wraps a pipeline must forward this call. If it does not, and so would skip the
+    /// encoders, the default fails. An error goes back to whoever wrote the message, and not to [`error`](Self::error).
     fn write_message(&mut self, channel: &mut Channel<'_>, message: &[u8]) -> Result<()> {
-        channel.write(message)
+        let skipped =
+            Error::invalid("a handler that wraps a pipeline must forward write_message to it");
+        if channel.connection().state.is_encoded { Err(skipped) } else { channel.write(message) }
     }
 
     /// Called when the time set with [`Channel::set_timer`] has come. The default does nothing.

@@ -2,8 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::connection::{Glance, Host, timer, watchdog};
-use super::state::Flags;
+use super::connection::{Glance, Host, stage_timer, timer, watchdog};
 use crate::event_loop::Lent;
 use crate::io::Direction;
 use crate::sys::simulated::Simulated;
@@ -39,13 +38,15 @@ pub(crate) fn channel_states(
             continue;
         };
         deadlines.extend(
-            [timer, watchdog].iter().filter_map(|place| commons.wheel.deadline(place(index))),
+            [timer, watchdog, stage_timer]
+                .iter()
+                .filter_map(|place| commons.wheel.deadline(place(index))),
         );
         states.push(ChannelState {
             descriptor: Simulated::number(fd),
             queued: state.queued(),
             expects_input: !status.awaits_event(Direction::Read),
-            is_writable: !state.flags.any(Flags::UNWRITABLE),
+            is_writable: state.writability.is_writable(),
             is_open: state.life.is_open(),
         });
     }

@@ -7,6 +7,7 @@
 //! | `completions` | Callbacks and futures that wait for a connect, a write or a close |
 //! | `pressure` | Who waits, and who is cut, when there is not enough room |
 //! | `group` | One message to many channels, on any loops |
+//! | `stages` | What only a pipeline asks of a channel |
 //! | `transport` | The handshake, and the bytes' way through a transport |
 //! | `lifecycle` | How a channel starts, what it does next, and how it ends |
 //!
@@ -29,10 +30,13 @@ mod input;
 mod inspect;
 mod lifecycle;
 mod output;
+mod phases;
 mod pressure;
 mod service;
 mod sizing;
 mod splice;
+#[cfg(feature = "pipeline")]
+mod stages;
 mod state;
 mod table;
 mod transport;
@@ -45,8 +49,6 @@ pub use group::ChannelGroup;
 pub use handle::ChannelHandle;
 pub use handler::Handler;
 pub use id::ChannelId;
-pub(crate) use input::datagram::Gathered;
-pub(crate) use input::store::{Division, MAX_SEGMENTS, Segment, Store, header_size};
 #[cfg(feature = "sim")]
 pub use inspect::ChannelState;
 #[cfg(feature = "sim")]
@@ -54,7 +56,8 @@ pub(crate) use inspect::channel_states;
 pub use lifecycle::Adoptable;
 pub use pressure::state::LagPolicy;
 pub use splice::Splicer;
+#[cfg(feature = "pipeline")]
+pub(crate) use stages::{Division, Gathered, MAX_SEGMENTS, Segment, Store, header_size};
 pub(crate) use state::Origin;
-#[cfg(any(feature = "std", feature = "sim"))]
 pub(crate) use table::Departure;
 pub use transport::Over;

@@ -9,44 +9,35 @@ use super::pressure::state::Pressure;
 use super::state::{Attention, Flags, Origin};
 use crate::error::Result;
 use crate::event_loop::{Builder, Context, Core, EventLoop, Lent, Serve};
-use crate::io::{Accepted, LISTENER_TOKENS};
+use crate::io::LISTENER_TOKENS;
 use crate::net::Listener;
-use crate::observe::{Activity, Budget, Observation, Observer, Shortage};
+use crate::observe::{Activity, Observation, Observer, Shortage};
 use crate::queue::{Key, NIL};
 use crate::sys::{Event, Platform};
 use crate::time::Instant;
-use crate::usage::LINES;
 
-/// In place of a channel in hand: the messages that have come for this loop's groups.
+/// In place of a channel in hand: the messages that have come for this loop's groups, or its listeners.
 const MAIL: u32 = NIL - 1;
+const LISTENERS: u32 = NIL - 2;
 
 impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     #[inline(never)]
     fn accept<O: Observer>(&mut self, core: &mut Core<P, O>) {
-        let (listener, table) = (core::mem::replace(&mut self.in_hand, NIL), &mut *self.table);
-        if table.sockets.is_full() || table.accepted >= table.commons.config.max_connections {
-            core.observer.observe(Observation::Waited(Shortage::Connections));
-            return self.set_accepting(core, false);
-        }
-        match table.acceptor.accept(&mut core.selector, listener) {
-            Accepted::Connection(socket) => _ = table.insert(socket, Origin::Accepted),
-            Accepted::Missed => {}
-            Accepted::Nothing => return,
-            Accepted::Paused(outcome) => return core.check(Activity::Accept, outcome),
-        }
-        self.steps_left -= 1;
-        if self.steps_left > 0 {
-            self.in_hand = listener;
-        } else {
-            core.observer.observe(Observation::BudgetSpent(Budget::Channel));
-        }
+        let table = &mut self.table;
+        let has_room =
+            !table.sockets.is_full() && table.accepted < table.commons.config.max_connections;
+        let accepted = table.acceptor.step(&mut core.selector, &mut core.observer, has_room);
+        core.check(
+            Activity::Accept,
+            accepted.map(|it| _ = it.map(|socket| table.insert(socket, Origin::Accepted))),
+        );
+        self.in_hand = if table.acceptor.has_current() { LISTENERS } else { NIL };
     }
 
     /// Makes the listeners' retry, if that is due.
     fn resume_accepting<O: Observer>(&mut self, core: &mut Core<P, O>, now: Instant) {
-        if self.table.acceptor.backoff.take_due(now) {
-            self.set_accepting(core, true);
-        }
+        let outcome = self.table.acceptor.expire(&mut core.selector, now);
+        core.check(Activity::Accept, outcome);
     }
 
     /// Notes an event that is not routine, and takes its source in hand unless it is listed.
@@ -55,8 +46,8 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         let Some((index, entry)) = self.table.sockets.notice(event) else {
             // Otherwise the event's channel has closed since the event was collected.
             if event.token() as u32 >= LISTENER_TOKENS {
-                let listener = self.table.acceptor.notice(event);
-                self.take_in_hand(listener);
+                self.table.acceptor.notice(event, self.table.commons.config.turn_budget);
+                self.take_in_hand(LISTENERS);
             }
             return;
         };
@@ -76,11 +67,11 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
     fn work_in_hand<O: Observer>(&mut self, core: &mut Core<P, O>) {
         if self.in_hand == MAIL {
             self.in_hand = NIL;
-            let service = Lent { handlers: Some(&self.handlers), ..self.table.lent().lend() };
+            let service = Lent { handlers: Some(&self.handlers), ..self.table.lend() };
             let deliver = |scheduler: &mut _| deliver_mail(&mut Context { scheduler, service });
             let outcome = core.call(Activity::Task, None, deliver);
             core.check(Activity::Task, outcome);
-        } else if self.in_hand >= LISTENER_TOKENS {
+        } else if self.in_hand == LISTENERS {
             self.accept(core);
         } else if let Some(fresh) = self.act(core, self.in_hand) {
             self.answer(core, fresh);
@@ -90,7 +81,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
 
 impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
     fn lend(&mut self) -> Lent<'_> {
-        Lent { handlers: Some(&self.handlers), ..self.table.lent().lend() }
+        Lent { handlers: Some(&self.handlers), ..self.table.lend() }
     }
 
     #[inline]
@@ -113,10 +104,10 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
     #[inline]
     fn has_backlog(&self) -> bool {
         let table = &self.table;
-        let has_signal = LINES.is_noted() && table.commons.ledger.has_signal();
+        let has_signal = table.commons.ledger.has_signal();
         let has_news = table.commons.accounts().has_news()
             || table.commons.ledger.has_mail()
-            || table.acceptor.draining().is_some();
+            || table.acceptor.has_backlog(|| false);
         has_news
             || !table.pending.is_empty()
             || !table.deferred.is_empty()
@@ -126,16 +117,14 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
 
     #[inline]
     fn begin_turn(&mut self) {
-        let table = &mut *self.table;
+        let table = &mut self.table;
         table.pending.append(table.sockets.nodes(), &mut table.deferred);
     }
 
     #[inline]
     fn begin_pass(&mut self) {
-        let table = &mut *self.table;
-        if LINES.is_noted() {
-            table.take_signals();
-        }
+        let table = &mut self.table;
+        table.take_signals();
         if table.commons.accounts().has_news() {
             table.take_news();
         }
@@ -172,11 +161,14 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
 
     #[inline]
     fn take_next(&mut self) -> bool {
-        let table = &mut *self.table;
+        let table = &mut self.table;
         let mail = core::mem::take(&mut table.is_mail_due).then_some(MAIL);
-        let next = mail
-            .or_else(|| table.running.pop_front(table.sockets.nodes()))
-            .or(table.acceptor.draining());
+        let next = mail.or_else(|| table.running.pop_front(table.sockets.nodes())).or_else(|| {
+            table
+                .acceptor
+                .take_next(|| false, table.commons.config.turn_budget)
+                .then_some(LISTENERS)
+        });
         next.map(|index| self.take_in_hand(index)).is_some()
     }
 
@@ -196,9 +188,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         self.table.expire(now);
         self.relieve(now);
         self.release_pages(now);
-        if LINES.is_noted() {
-            self.table.retry_waits(now);
-        }
+        self.table.retry_waits(now);
         self.table.end_grace(now);
         self.resume_accepting(core, now);
     }

@@ -43,10 +43,9 @@ impl ChannelConfig {
 
     fn with_tables(self, marks: u32, memberships: u32, backlog: u32) -> Self {
         Self {
-            max_dials: self.max_dials.or(Some(self.slots())),
             max_marks: self.max_marks.or(Some(marks)),
             max_memberships: self.max_memberships.or(Some(memberships)),
-            max_backlog: self.max_backlog.or(Some(backlog)),
+            max_backlog: self.max_backlog.or((!self.is_max_output_set).then_some(backlog)),
             releases_pages: true,
             ..self
         }

@@ -3,59 +3,11 @@
 use core::ops::BitOr;
 
 use super::output::chunks::ByteQueue;
+use super::phases::{Input, Life, Timer, Writability, Writes};
 use super::pressure::state::{Hold, LagPolicy, Wait};
 use crate::queue::NIL;
-use crate::sys::Errno;
+use crate::sys::{Errno, Interest};
 use crate::time::Instant;
-
-/// How far a channel has come. It only ever moves to the right, or down.
-///
-/// ```text
-///   Connecting ───── connected ─────► Open
-///       │ close                         │ close
-///       ▼                               ▼         settle: the output
-///   ConnectingToClose ─ connected ─► Closing ─── is sent, then a FIN ──► Lingering
-///
-///   any of those ─── finish ───► Finished ─── seal ───► Sealed ─── release ───► vacant
-/// ```
-///
-/// An accepted or adopted channel starts as `Open`, unless it has a transport, whose handshake
-/// counts as connecting. `finish` follows when both directions have
-/// ended, the linger is over, the socket's failure is reported, or the channel is aborted.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub(super) enum Life {
-    Connecting,
-    Open,
-    /// Closed before it connected, with output that is still to be sent.
-    ConnectingToClose,
-    /// Its output drains, and its input is discarded.
-    Closing,
-    /// It [waits for the peer's end](crate::io::linger).
-    Lingering,
-    /// It makes no more syscalls.
-    Finished,
-    /// Its last completions are being called, and no more are taken.
-    Sealed,
-}
-
-impl Life {
-    pub(super) fn advance(&mut self, next: Self) {
-        debug_assert!(next > *self, "a channel cannot go from {self:?} to {next:?}");
-        *self = next;
-    }
-
-    pub(super) fn is_open(self) -> bool {
-        self <= Self::Open
-    }
-
-    pub(super) fn is_connecting(self) -> bool {
-        matches!(self, Self::Connecting | Self::ConnectingToClose)
-    }
-
-    pub(super) fn is_over(self) -> bool {
-        self >= Self::Finished
-    }
-}
 
 /// Whether the loop is going to look at a channel without an event.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,71 +29,58 @@ impl Flags {
 
     /// It has yet to be registered and given a handler.
     pub(super) const NEW: Self = Self(1 << 0);
-    pub(super) const TIMER_DUE: Self = Self(1 << 1);
-    pub(super) const WRITABILITY_CHANGED: Self = Self(1 << 2);
-    pub(super) const SHUTDOWN_DUE: Self = Self(1 << 3);
+    pub(super) const WRITABILITY_CHANGED: Self = Self(1 << 1);
+    pub(super) const SHUTDOWN_DUE: Self = Self(1 << 2);
     /// A callback of the channel in hand has returned an error.
-    pub(super) const ERROR_DUE: Self = Self(1 << 4);
-    pub(super) const COMPLETION_DUE: Self = Self(1 << 5);
+    pub(super) const ERROR_DUE: Self = Self(1 << 3);
+    pub(super) const COMPLETION_DUE: Self = Self(1 << 4);
     /// Its due completions were added by a completion, so whatever else is waiting is older.
-    pub(super) const CHAINED: Self = Self(1 << 6);
+    pub(super) const CHAINED: Self = Self(1 << 5);
 
     // Input.
 
-    pub(super) const PAUSED: Self = Self(1 << 7);
+    pub(super) const PAUSED: Self = Self(1 << 6);
     /// Its partner is not writable.
-    pub(super) const HELD: Self = Self(1 << 8);
+    pub(super) const HELD: Self = Self(1 << 7);
     /// Partial input is to be offered again, without a read.
-    pub(super) const REPLAY: Self = Self(1 << 9);
+    pub(super) const REPLAY: Self = Self(1 << 8);
     /// Nothing follows the input that is being offered.
-    pub(super) const LAST_INPUT: Self = Self(1 << 10);
-    pub(super) const INPUT_ENDED: Self = Self(1 << 11);
+    pub(super) const LAST_INPUT: Self = Self(1 << 9);
     /// Reading and writability take turns, so that neither can starve the other.
-    pub(super) const READ_GOES_NEXT: Self = Self(1 << 12);
+    pub(super) const READ_GOES_NEXT: Self = Self(1 << 10);
 
     // Output.
 
-    /// It takes no more writes, and ends its output once that has drained.
-    pub(super) const OUTPUT_CLOSED: Self = Self(1 << 13);
     /// It closes once its handler has stopped producing output.
-    pub(super) const CLOSE_WHEN_DONE: Self = Self(1 << 14);
-    pub(super) const UNWRITABLE: Self = Self(1 << 15);
-    pub(super) const TOLD_UNWRITABLE: Self = Self(1 << 16);
+    pub(super) const CLOSE_WHEN_DONE: Self = Self(1 << 11);
+    pub(super) const TOLD_UNWRITABLE: Self = Self(1 << 12);
     /// Its output holds a completion or a lent buffer.
-    pub(super) const HAS_COMPLETIONS: Self = Self(1 << 17);
+    pub(super) const HAS_COMPLETIONS: Self = Self(1 << 13);
     /// A write has gone straight to the kernel in this step.
-    pub(super) const SENT_DIRECTLY: Self = Self(1 << 18);
+    pub(super) const SENT_DIRECTLY: Self = Self(1 << 14);
     /// The kernel has taken bytes in this step, or output has begun to wait.
-    pub(super) const PROGRESSED: Self = Self(1 << 19);
+    pub(super) const PROGRESSED: Self = Self(1 << 15);
     /// A write from a handle came after the close.
-    pub(super) const DROPPED_WRITE: Self = Self(1 << 20);
-    pub(super) const ABORTED: Self = Self(1 << 21);
+    pub(super) const DROPPED_WRITE: Self = Self(1 << 16);
     /// It is a datagram socket that is connected.
-    pub(super) const HAS_PEER: Self = Self(1 << 22);
+    pub(super) const HAS_PEER: Self = Self(1 << 17);
 
     // The loop's own notes.
 
-    /// Under level triggering, the registration differs from the first one: input only.
-    pub(super) const READ_UNWATCHED: Self = Self(1 << 23);
-    pub(super) const WRITE_WATCHED: Self = Self(1 << 24);
     /// It has had an event or made a send since a graceful shutdown last looked.
-    pub(super) const ACTIVE: Self = Self(1 << 25);
-    /// Its timer was set by `set_timer`, which may stand for work, and not by a pipeline.
-    pub(super) const HANDLERS_TIMER: Self = Self(1 << 26);
+    pub(super) const ACTIVE: Self = Self(1 << 18);
 
     // Pressure.
 
     /// It has a callback due, and has waited for the output pool.
-    pub(super) const WAITS_FOR_POOL: Self = Self(1 << 27);
-    /// If it is not writable, that is only because of what others have written.
-    pub(super) const BEHIND_FOR_OTHERS: Self = Self(1 << 28);
+    pub(super) const WAITS_FOR_POOL: Self = Self(1 << 19);
     /// Input that came before its late timer, or before a shutdown, is delivered first.
-    pub(super) const READ_FIRST: Self = Self(1 << 29);
+    pub(super) const READ_FIRST: Self = Self(1 << 20);
     /// Its write timeout only ends it once it is closing.
-    pub(super) const TIMES_ONLY_ITS_CLOSE: Self = Self(1 << 30);
+    pub(super) const TIMES_ONLY_ITS_CLOSE: Self = Self(1 << 21);
 
     /// Its transport keeps output that the kernel has yet to take.
-    pub(super) const TRANSPORT_HAS_OUTPUT: Self = Self(1 << 31);
+    pub(super) const TRANSPORT_HAS_OUTPUT: Self = Self(1 << 22);
 
     #[inline]
     pub(super) fn any(self, of: Self) -> bool {
@@ -196,6 +135,12 @@ pub(crate) enum Origin {
 
 pub(super) struct State {
     pub(super) life: Life,
+    pub(super) input: Input,
+    pub(super) writes: Writes,
+    pub(super) writability: Writability,
+    pub(super) timer: Timer,
+    /// What the poller watches, under level triggering.
+    pub(super) interest: Interest,
     pub(super) attention: Attention,
     pub(super) flags: Flags,
     pub(super) origin: Origin,
@@ -214,6 +159,8 @@ pub(super) struct State {
     pub(super) policy: LagPolicy,
     /// How many more reads it must answer within its reserve, to count as one with small replies.
     pub(super) probation: u8,
+    /// Its handler is a pipeline with outbound stages, or wraps one.
+    pub(super) is_encoded: bool,
     /// Messages of its groups wait for it.
     pub(super) has_messages: bool,
     /// How much of its queued output others have written. Its own is taken to leave first.
@@ -227,6 +174,11 @@ impl State {
     pub(super) fn new(origin: Origin) -> Self {
         Self {
             life: Life::Open,
+            input: Input::Open,
+            writes: Writes::Open,
+            writability: Writability::Writable,
+            timer: Timer::Idle,
+            interest: Interest::READ,
             attention: Attention::Resting,
             flags: Flags::NEW | Flags::ACTIVE,
             origin,
@@ -240,6 +192,7 @@ impl State {
             hold: Hold::Nothing,
             policy: LagPolicy::Reset,
             probation: 1,
+            is_encoded: false,
             has_messages: false,
             foreign: 0,
             awaited: NIL,
@@ -264,32 +217,41 @@ impl State {
         self.output.len().min(self.queued().saturating_sub(self.foreign as usize))
     }
 
+    pub(super) fn set_writability(&mut self, next: Writability) {
+        if self.writability.advance(next) {
+            self.flags.insert(Flags::WRITABILITY_CHANGED);
+        }
+    }
+
+    pub(super) fn set_input(&mut self, next: Input) {
+        self.input.advance(next, self.failure.is_some());
+    }
+
     /// Whether what is written from now on can reach the peer.
     pub(super) fn takes_output(&self) -> bool {
-        !self.flags.any(Flags::OUTPUT_CLOSED) && self.failure.is_none()
+        !self.writes.are_closed() && self.failure.is_none()
     }
 
     pub(super) fn has_failed(&self) -> bool {
-        self.failure.is_some() || self.flags.any(Flags::ABORTED)
+        self.failure.is_some() || self.writes == Writes::Aborted
     }
 
     /// Whether the handler has paused, or is due a callback, and so may write more.
     pub(super) fn may_produce(&self) -> bool {
-        let waits = Flags::PAUSED | Flags::UNWRITABLE | Flags::WRITABILITY_CHANGED;
+        let waits = Flags::PAUSED | Flags::WRITABILITY_CHANGED;
         self.flags.any(waits | Flags::HAS_COMPLETIONS | Flags::COMPLETION_DUE | Flags::ERROR_DUE)
+            || !self.writability.is_writable()
             || self.wait != Wait::Nothing
             || self.has_messages
     }
 
     /// Whether input would be read if there were some.
     pub(super) fn wants_input(&self) -> bool {
-        let is_congested = self.flags.any(Flags::UNWRITABLE)
-            && !self.flags.any(Flags::BEHIND_FOR_OTHERS)
-            && self.partner == NIL;
+        let is_congested = self.writability == Writability::Unwritable && self.partner == NIL;
         let is_held_back = is_congested
             || self.flags.any(Flags::PAUSED | Flags::HELD)
             || self.wait != Wait::Nothing;
-        let has_no_input = self.flags.any(Flags::INPUT_ENDED) || self.life.is_connecting();
+        let has_no_input = self.input.has_ended() || self.life.is_connecting();
         !(has_no_input || self.life.is_open() && is_held_back)
     }
 

@@ -4,14 +4,14 @@
 //! three lists, and it leaves the table only while in hand. So no list ever names a vacant slot.
 
 use core::any::Any;
-use core::mem::ManuallyDrop;
 
 use super::completions::store::Completions;
 use super::config::ChannelConfig;
-use super::connection::{Commons, Connection, Glance, Host, timer, watchdog};
+use super::connection::{Commons, Connection, Glance, Host, TIMERS, stage_timer, timer, watchdog};
 use super::dials::ChannelDials;
 use super::group::tables::Groups;
 use super::output::chunks::Chunks;
+use super::phases::TimerEvent;
 use super::pressure::ledger::Ledger;
 use super::pressure::state::{Hold, Pressure};
 use super::state::{Attention, Flags, Origin, State};
@@ -19,15 +19,13 @@ use crate::error::{Error, Result};
 use crate::event_loop::{Accounts, Context, Handle, Lent, STOPPED, View};
 use crate::guard::is_unwinding;
 use crate::io::{self, Acceptor, Direction, Entry, Output, Phase, Socket};
-use crate::memory::{Finish, Inline, Memory, erasable, total};
+use crate::memory::{Inline, Memory, erasable, total};
 use crate::net::Listener;
 use crate::observe::Observer;
 use crate::queue::{Key, List, NIL, Wheel};
 use crate::selector::Selector;
 use crate::sys::{AnyFd, Outcome, Platform, Poller, Trigger};
 use crate::time::{Instant, LATE};
-use crate::usage::LEVEL_TRIGGERING;
-use crate::usage::{PAIRS, PIPES, WATCHDOGS};
 
 pub(super) const NO_CHANNELS: Error =
     Error::invalid("this loop has no channels on that platform: build it with `serve`");
@@ -63,7 +61,7 @@ impl<P: Platform> Table<P> {
         total![
             Acceptor::<P>::memory_size(config.max_listeners),
             io::Table::<P::Fd, State>::memory_size(slots),
-            Wheel::memory_size(slots.saturating_mul(2)),
+            Wheel::memory_size(slots.saturating_mul(TIMERS)),
             Completions::memory_size(slots, config.marks()),
             Ledger::memory_size(config),
             Groups::memory_size(config),
@@ -81,9 +79,7 @@ impl<P: Platform> Table<P> {
         config: ChannelConfig,
     ) -> Self {
         let slots = config.slots();
-        if config.trigger == Trigger::Level {
-            LEVEL_TRIGGERING.note();
-        }
+        if config.trigger == Trigger::Level {}
         // A level-triggered event comes again for whatever a short read has left.
         let short_read_drains =
             config.trigger == Trigger::Level || selector.poller.short_read_drains();
@@ -97,7 +93,7 @@ impl<P: Platform> Table<P> {
             sockets: io::Table::new(memory, slots, short_read_drains),
             commons: Commons {
                 config,
-                wheel: Wheel::new(memory, slots * 2),
+                wheel: Wheel::new(memory, slots * TIMERS),
                 completions: Completions::new(memory, slots, config.marks()),
                 chunks: Chunks::new(
                     memory,
@@ -161,7 +157,7 @@ impl<P: Platform> Table<P> {
     /// How a channel's descriptor is registered, if a poller will watch it at all.
     #[inline(always)]
     pub(super) fn trigger(&self, index: u32) -> Option<Trigger> {
-        let is_polled = !PIPES.is_noted() || self.sockets[index].socket.status.kind.is_polled();
+        let is_polled = self.sockets[index].socket.status.kind.is_polled();
         // A stand-in is always writable.
         let is_stand_in = self.dials.get(index).is_some();
         is_polled.then_some(if is_stand_in { Trigger::Edge } else { self.commons.config.trigger })
@@ -182,8 +178,7 @@ impl<P: Platform> Table<P> {
         if let Some(Entry { owner, .. }) = self.partner(index) {
             owner.partner = NIL;
         }
-        self.commons.wheel.cancel(timer(index));
-        self.commons.wheel.cancel(watchdog(index));
+        _ = [timer, watchdog, stage_timer].map(|place| self.commons.wheel.cancel(place(index)));
         self.dials.remove(index);
         selector.poller.forget(self.fd(index));
         let (key, origin) = (self.sockets.key(index), self.sockets[index].owner.origin);
@@ -200,7 +195,7 @@ impl<P: Platform> Table<P> {
 
     #[inline(always)]
     fn partner(&mut self, index: u32) -> Option<&mut Entry<P::Fd, State>> {
-        let partner = PAIRS.is_noted().then(|| self.sockets[index].owner.partner)?;
+        let partner = self.sockets[index].owner.partner;
         self.sockets.at(partner)
     }
 
@@ -223,7 +218,7 @@ impl<P: Platform> Table<P> {
     pub(super) fn pass_cut_to_partner(&mut self, index: u32) {
         if self.sockets[index].owner.has_failed()
             && let Some(Entry { socket, owner }) = self.partner(index)
-            && !owner.flags.any(Flags::OUTPUT_CLOSED)
+            && !owner.writes.are_closed()
         {
             socket.status.output.note(Output::Torn);
             self.hurry_partner(index);
@@ -286,10 +281,15 @@ impl<P: Platform> Table<P> {
     pub(super) fn expire(&mut self, now: Instant) {
         self.commons.wheel.advance(now);
         while let Some((due, deadline)) = self.commons.wheel.pop_due() {
-            let is_dialing = self.dials.get(due / 2).is_some();
-            let mut connection = self.connection(due / 2);
-            if due == timer(connection.index) {
-                connection.state.flags.insert(Flags::TIMER_DUE);
+            let is_dialing = self.dials.get(due / TIMERS).is_some();
+            let mut connection = self.connection(due / TIMERS);
+            if due != watchdog(connection.index) {
+                let is_handlers = due == timer(connection.index);
+                connection.state.timer.advance(if is_handlers {
+                    TimerEvent::HandlersIsDue
+                } else {
+                    TimerEvent::StagesIsDue
+                });
                 if now - deadline > LATE && connection.state.life.is_open() {
                     // Input may have come in time, and its event be yet to be collected.
                     connection.status.set_ready(Direction::Read, true);
@@ -299,10 +299,10 @@ impl<P: Platform> Table<P> {
                 connection.status.set_ready(Direction::Write, true);
             } else if connection.transport_phase() == Some(Phase::Handshake) {
                 connection.judge_handshake(now, deadline);
-            } else if WATCHDOGS.is_noted() {
+            } else {
                 connection.judge(now);
             }
-            self.list(due / 2);
+            self.list(due / TIMERS);
         }
         if self.sockets.backoff.take_due(now) {
             while let Some(index) = self.sockets.feed_next() {
@@ -313,22 +313,19 @@ impl<P: Platform> Table<P> {
 }
 
 /// Dropping a loop that has not stopped ends its streams as stopping it would.
-impl<P: Platform> Finish for Table<P> {
-    fn finish(&mut self) {
+impl<P: Platform> Drop for Table<P> {
+    fn drop(&mut self) {
         self.stop(if is_unwinding() { u32::MAX } else { 0 });
     }
 }
 
-/// A table as callbacks and tasks are lent it.
-pub(super) type LentTable<P> = ManuallyDrop<Table<P>>;
-
 impl Context<'_> {
     pub(crate) fn table<P: Platform>(&mut self) -> Result<&mut Table<P>> {
-        Ok(self.service.value.downcast_mut::<LentTable<P>>().ok_or(NO_CHANNELS)?)
+        Ok(self.service.value.downcast_mut::<Table<P>>().ok_or(NO_CHANNELS)?)
     }
 }
 
-impl<P: Platform> Host for LentTable<P> {
+impl<P: Platform> Host for Table<P> {
     #[inline]
     fn borrow(&mut self, index: u32) -> Connection<'_> {
         self.connection(index)
@@ -371,7 +368,7 @@ impl<P: Platform> Host for LentTable<P> {
 
     fn lend(&mut self) -> Lent<'_> {
         fn view<P: Platform>(table: &mut dyn Any) -> Option<&mut (dyn Host + 'static)> {
-            Some(table.downcast_mut::<LentTable<P>>()?)
+            Some(table.downcast_mut::<Table<P>>()?)
         }
         Lent {
             value: self,

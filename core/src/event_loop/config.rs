@@ -82,10 +82,13 @@ impl LoopConfig {
     /// Tasks get the I/O phase's time × (100 − ratio) / ratio, as in Netty 4.1. At 100 there is no
     /// time limit: a turn runs the tasks that were queued when its task phase began.
     pub const fn io_ratio(self, ratio: u8) -> Self {
-        Self { task_share: TaskShare::Ratio(ratio), ..self }
+        match self.task_share {
+            TaskShare::Ratio(_) => Self { task_share: TaskShare::Ratio(ratio), ..self },
+            TaskShare::Quantum(_) => self,
+        }
     }
 
-    /// Gives tasks a fixed time in each turn, as in Netty 4.2. It replaces [`Self::io_ratio`].
+    /// Gives tasks a fixed time in each turn, as in Netty 4.2. [`Self::io_ratio`] then has no effect.
     pub const fn task_quantum(self, quantum: Duration) -> Self {
         Self { task_share: TaskShare::Quantum(quantum), ..self }
     }

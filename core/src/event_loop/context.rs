@@ -12,7 +12,6 @@ use super::timers::{Repeat, TimerId, Timing};
 use crate::error::Result;
 use crate::sync::Rejected;
 use crate::time::Instant;
-use crate::usage::{POSTS, STOPS};
 
 impl Context<'_> {
     /// Queues `task` to run on this loop, after every task that any thread has posted before it.
@@ -23,7 +22,6 @@ impl Context<'_> {
         F: FnOnce(&mut Context<'_>) -> R + 'static,
         R: TaskResult,
     {
-        POSTS.note();
         let accounts = self.scheduler.handle.accounts();
         let debt = accounts.owe(accounts.current(), Duty::Work);
         let queued = self.scheduler.tasks.push(task, |task| Once::job(task, debt));
@@ -96,7 +94,6 @@ impl Context<'_> {
     /// Asks the loop to stop at the end of this turn. See
     /// [`EventLoop::run`](super::EventLoop::run).
     pub fn stop(&mut self) {
-        STOPS.note();
         self.scheduler.handle.0.stop_requested.store(true, Relaxed);
     }
 

@@ -15,8 +15,6 @@ use crate::queue::Key;
 use crate::sync::Rejected;
 use crate::sync::mpsc::Staged;
 use crate::time::Instant;
-use crate::usage::STOPS;
-use crate::usage::TIMERS;
 
 impl Handle {
     /// Queues `task` to run on the loop, after every task that was posted before it.
@@ -121,7 +119,7 @@ impl Handle {
     /// Cancels a timer, unless the loop is already starting to run it. If the timer has ended, this
     /// does nothing.
     ///
-    /// Fails if the loop has stopped, or if 2 × `max_timers` calls about timers are already waiting
+    /// Fails if the timer is another loop's, if the loop has stopped, or if 2 × `max_timers` calls about timers are already waiting
     /// for it.
     pub fn cancel(&self, timer: TimerId) -> Result<()> {
         self.change(timer, None)
@@ -135,7 +133,6 @@ impl Handle {
 
     /// Asks the loop to stop at the end of its turn. See [`EventLoop::run`](super::EventLoop::run).
     pub fn stop(&self) {
-        STOPS.note();
         self.0.stop_requested.store(true, Relaxed);
         self.0.notify();
     }
@@ -186,7 +183,6 @@ impl Handle {
     /// Only a loop's first supervisor is taken.
     pub(crate) fn supervise<F: FnMut(&mut Context<'_>) + Send + 'static>(&self, supervisor: F) {
         if !self.0.is_supervised.swap(true, Relaxed) {
-            TIMERS.note();
             let key = Key { index: self.0.timer_keys.capacity(), generation: 0 };
             let timing = Timing { deadline: Instant::ZERO, repeat: Repeat::FixedDelay(u64::MAX) };
             _ = job::send_timer::<Repeated, F>(
@@ -227,11 +223,12 @@ impl Handle {
 
     fn change(&self, timer: TimerId, deadline: Option<Instant>) -> Result<()> {
         let remote = &*self.0;
-        if timer.loop_id == remote.loop_id {
-            job::send_change(&remote.commands, timer.key, deadline)
-                .map_err(|refusal| remote.command_error(refusal))?;
-            remote.notify();
+        if timer.loop_id != remote.loop_id {
+            return Err(crate::error::Error::invalid("that timer belongs to another loop"));
         }
+        job::send_change(&remote.commands, timer.key, deadline)
+            .map_err(|refusal| remote.command_error(refusal))?;
+        remote.notify();
         Ok(())
     }
 }

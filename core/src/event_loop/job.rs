@@ -11,7 +11,6 @@ use crate::error::Result;
 use crate::memory::{Inline, check_capture};
 use crate::queue::Key;
 use crate::sync::mpsc::{Producer, Refusal, Staged};
-use crate::usage::POSTS;
 
 /// The return type of a task, a timer or a hook: either `()`, or a `Result<()>` whose error goes to
 /// the loop's error hook. This trait is sealed.
@@ -103,7 +102,6 @@ pub(super) fn send_task<How: Runs<F>, F: Send + 'static>(
     closure: F,
     debt: Debt,
 ) -> Result<(), (F, Refusal)> {
-    POSTS.note();
     // SAFETY: the job holds only the closure, which is `Send`.
     unsafe { queue.push_with(closure, |it| How::job(it, debt), Job::into_closure::<How, F>) }
 }
@@ -116,7 +114,6 @@ pub(super) fn stage_task<F: Send>(
 where
     Once: Runs<F>,
 {
-    POSTS.note();
     // SAFETY: the job holds only the closure, which is `Send`.
     unsafe { queue.stage(Once::job(closure, debt)) }.map_err(|(_, refusal)| refusal)
 }

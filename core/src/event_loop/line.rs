@@ -12,7 +12,6 @@ use crate::error::Result;
 use crate::queue::Key;
 use crate::sync::Pooled;
 use crate::sync::mpsc::Refusal;
-use crate::usage::LINES;
 
 impl Handle {
     /// Returns a future that completes when the loop's task queue has had room. Wait for it, await
@@ -40,7 +39,6 @@ impl Handle {
         if self.task_capacity() == 0 {
             return Err(self.0.task_error(Refusal::Full));
         }
-        LINES.note();
         let (promise, future) = Promise::new(self)?;
         self.join_line(promise, channel)?;
         self.0.has_joiner.store(true, Relaxed);
@@ -75,19 +73,19 @@ fn pop(chain: &mut Option<Pooled<FutureCell>>) -> Option<(Promise, Key)> {
 impl Scheduler {
     #[inline]
     pub(super) fn has_joiner(&self) -> bool {
-        LINES.is_noted() && self.handle.0.has_joiner.load(Relaxed)
+        self.handle.0.has_joiner.load(Relaxed)
     }
 
     /// Whether futures are left in line from an earlier turn.
     #[inline]
     pub(super) fn has_line(&self) -> bool {
-        LINES.is_noted() && self.has_waiters
+        self.has_waiters
     }
 
     /// Starts to go through the line, and returns whether anybody is in it.
     #[inline]
     pub(super) fn take_line(&mut self) -> bool {
-        if self.has_joiner() || LINES.is_noted() && core::mem::take(&mut self.has_waiters) {
+        if self.has_joiner() || core::mem::take(&mut self.has_waiters) {
             self.handle.0.has_joiner.store(false, Relaxed);
             self.line = self.handle.0.line.with(|line| line.as_mut()?.take());
         }
@@ -113,10 +111,8 @@ impl Scheduler {
 
     /// Fails whatever is still in line, and lets nobody join.
     pub(super) fn close_line(&mut self) {
-        if LINES.is_noted() {
-            let mut rest = self.handle.0.line.with(Option::take).flatten();
-            while pop(&mut self.line).or_else(|| pop(&mut rest)).is_some() {}
-        }
+        let mut rest = self.handle.0.line.with(Option::take).flatten();
+        while pop(&mut self.line).or_else(|| pop(&mut rest)).is_some() {}
     }
 }
 

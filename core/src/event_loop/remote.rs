@@ -13,7 +13,6 @@ use crate::sync::mpsc::{Producer, Refusal};
 use crate::sync::{Gate, IndexPool, Lock, Pool, Pooled};
 use crate::sys::Platform;
 use crate::time::Instant;
-use crate::usage::TIMERS;
 
 pub(crate) const STOPPED: Error = Error::new(ErrorKind::Closed, "the event loop has stopped");
 
@@ -80,7 +79,6 @@ impl<Job, Cell> Remote<Job, Cell> {
 
     #[inline]
     pub(super) fn take_timer_key(&self) -> Result<Key> {
-        TIMERS.note();
         let full =
             || Error::full("the timer table is full: max_timers", self.timer_keys.capacity());
         self.timer_keys.take().ok_or_else(full)

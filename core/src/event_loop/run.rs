@@ -13,7 +13,6 @@ use crate::error::{Error, Result};
 use crate::memory::{Inline, check_capture};
 use crate::observe::{Activity, Observer};
 use crate::sys::{During, Platform, Poller, Timeout, impl_source};
-use crate::usage::HOOKS;
 
 /// Tells an outer event loop when to call [`EventLoop::drive`] again.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -138,7 +137,6 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     /// ```
     pub fn set_wait_strategy<F: FnMut(Outlook) -> Wait + 'static>(&mut self, strategy: F) {
         check_capture::<F>();
-        HOOKS.note();
         self.strategy = Some(Inline::new(strategy));
     }
 
@@ -148,7 +146,6 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         F: FnMut(&mut Context<'_>) -> R + 'static,
         R: TaskResult,
     {
-        HOOKS.note();
         self.after_tasks = Some(Repeated::job(hook, Debt::NONE));
     }
 
@@ -159,7 +156,6 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         F: FnMut(&mut Context<'_>) -> R + 'static,
         R: TaskResult,
     {
-        HOOKS.note();
         self.before_sleep = Some(Repeated::job(hook, Debt::NONE));
     }
 

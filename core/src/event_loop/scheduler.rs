@@ -22,8 +22,6 @@ use crate::sync::mpsc::{self, Consumer};
 use crate::sync::{Gate, IndexPool, Lock, OneShot, Pool, Pooled};
 use crate::sys::{Event, Interest, Outcome};
 use crate::time::Instant;
-use crate::usage::TIMERS;
-use crate::usage::{POSTS, STOPS, WATCHES};
 
 /// A loop, as its own tasks, timers and handlers see it. Use it to post tasks, set timers, reach
 /// channels and stop the loop.
@@ -254,12 +252,12 @@ impl Scheduler {
 
     #[inline]
     pub(super) fn stop_requested(&self) -> bool {
-        STOPS.is_noted() && self.handle.0.stop_requested.load(Relaxed)
+        self.handle.0.stop_requested.load(Relaxed)
     }
 
     #[inline]
     pub(super) fn has_tasks(&self) -> bool {
-        POSTS.is_noted() && !self.tasks.is_empty()
+        !self.tasks.is_empty()
     }
 
     /// Whether there is something to do, other than tasks.
@@ -270,7 +268,7 @@ impl Scheduler {
 
     #[inline]
     fn has_commands(&self) -> bool {
-        TIMERS.is_noted() && !(self.commands.is_empty() && self.supervisor.is_empty())
+        !(self.commands.is_empty() && self.supervisor.is_empty())
     }
 
     /// Applies what other threads have asked of timers so far.
@@ -295,9 +293,7 @@ impl Scheduler {
     /// Moves a timer, or cancels it if `deadline` is `None`. Returns whether it was there.
     #[inline]
     pub(super) fn change_timer(&mut self, key: Key, deadline: Option<Instant>) -> bool {
-        if WATCHES.is_noted()
-            && let Some(watch) = self.watch_state(key)
-        {
+        if let Some(watch) = self.watch_state(key) {
             match (watch.stage, deadline) {
                 (Stage::Cancelled, _) => return false,
                 (Stage::New, Some(deadline)) => watch.timeout = deadline,
@@ -318,7 +314,7 @@ impl Scheduler {
     /// Makes the event's watch due. Returns false if the event is not for a watch.
     #[inline(always)]
     pub(super) fn notice_watch(&mut self, event: Event) -> bool {
-        let is_watch = event.token() as u32 >= WATCH_TOKENS && WATCHES.is_noted();
+        let is_watch = event.token() as u32 >= WATCH_TOKENS;
         if is_watch {
             core::hint::cold_path();
             let key = Key::from_bits(event.token() ^ u64::from(WATCH_TOKENS));

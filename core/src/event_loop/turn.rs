@@ -18,8 +18,6 @@ use crate::memory::Inline;
 use crate::observe::{Activity, Budget, Observation, Observer};
 use crate::sys::{During, Event, MAX_EVENTS, Native, Outcome, Platform, Poller, Timeout};
 use crate::time::Instant;
-use crate::usage::{HOOKS, POSTS, STOPS};
-use crate::usage::{LINES, TIMERS, WATCHES};
 
 /// How long a timer is put off, when there is no room for what it may write.
 const POSTPONEMENT: Duration = Duration::from_millis(10);
@@ -176,14 +174,13 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             Phase::Events => self.begin_pass(Phase::Backlog),
             Phase::Backlog if self.service.take_next() => Phase::Backlog,
             Phase::Backlog => self.begin_timers(),
-            Phase::Timers if TIMERS.is_noted() => self.run_timer(),
-            Phase::Timers => self.begin_tasks(),
-            Phase::Tasks if S::HAS_RUNTIME || POSTS.is_noted() => self.run_task(),
+            Phase::Timers => self.run_timer(),
+            Phase::Tasks => self.run_task(),
             Phase::Refill if self.serve_line() => Phase::Refill,
-            Phase::Tasks | Phase::Refill | Phase::AfterTasks => self.run_after_tasks(),
+            Phase::Refill | Phase::AfterTasks => self.run_after_tasks(),
             Phase::Flush if self.service.take_next() => Phase::Flush,
             Phase::Flush if self.core.scheduler.take_line() => Phase::Line,
-            Phase::Line if LINES.is_noted() && self.serve_line() => Phase::Line,
+            Phase::Line if self.serve_line() => Phase::Line,
             Phase::Flush | Phase::Line if self.core.scheduler.stop_requested() => {
                 self.close_queues()
             }
@@ -191,13 +188,13 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
                 self.turn.phase = Phase::ChooseWait;
                 return Step::TurnEnded;
             }
-            Phase::LastTasks if STOPS.is_noted() => self.run_last_task(),
+            Phase::LastTasks => self.run_last_task(),
             Phase::Closing if self.service.take_next() => Phase::Closing,
             Phase::Closing if self.service.has_backlog() => {
                 self.service.begin_turn();
                 self.begin_pass(Phase::Closing)
             }
-            Phase::LastTasks | Phase::Closing | Phase::Stopped => {
+            Phase::Closing | Phase::Stopped => {
                 self.turn.phase = Phase::Stopped;
                 return Step::Stopped;
             }
@@ -209,10 +206,8 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     /// find nothing to do. Returns whether it has. An observer hears what it would have heard anyway.
     #[inline(always)]
     fn skip_to_wait(&mut self) -> bool {
-        let has_hooks = HOOKS.is_noted()
-            && (self.strategy.is_some()
-                || self.after_tasks.is_some()
-                || self.before_sleep.is_some());
+        let has_hooks =
+            self.strategy.is_some() || self.after_tasks.is_some() || self.before_sleep.is_some();
         if S::HAS_RUNTIME
             || self.turn.phase != Phase::Events
             || has_hooks
@@ -270,7 +265,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     }
 
     fn ask_strategy(&mut self) -> Wait {
-        if !HOOKS.is_noted() || self.strategy.is_none() {
+        if self.strategy.is_none() {
             return Wait::Block;
         }
         let outlook = Outlook {
@@ -286,9 +281,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     }
 
     fn before_sleep_then_announce(&mut self) -> Phase {
-        if HOOKS.is_noted()
-            && let Some(hook) = &mut self.before_sleep
-        {
+        if let Some(hook) = &mut self.before_sleep {
             _ = run(&mut self.core, &mut self.service, Activity::Hook, hook);
         }
         let timeout = match self.deadline() {
@@ -379,7 +372,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         }
         let Some(mut firing) = scheduler.timers.pop_due() else { return self.begin_tasks() };
         self.turn.countdown -= 1;
-        if WATCHES.is_noted() && firing.job.0.watch().is_some() {
+        if firing.job.0.watch().is_some() {
             self.run_watch(firing);
             return Phase::Timers;
         }
@@ -528,9 +521,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     }
 
     fn run_after_tasks(&mut self) -> Phase {
-        if HOOKS.is_noted()
-            && let Some(hook) = &mut self.after_tasks
-        {
+        if let Some(hook) = &mut self.after_tasks {
             _ = run(&mut self.core, &mut self.service, Activity::Hook, hook);
         }
         self.begin_pass(Phase::Flush)

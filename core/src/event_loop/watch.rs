@@ -25,7 +25,6 @@ use crate::sys::{
     Change, Errno, Event, Exit, Interest, Outcome, Platform, Poller, Signal, Source, Trigger, Watch,
 };
 use crate::time::Instant;
-use crate::usage::WATCHES;
 
 struct Watched<P, T, D, F> {
     state: WatchState,
@@ -178,7 +177,6 @@ impl Context<'_> {
             check_capture::<(T, F)>();
         }
         check(&source, &callback);
-        WATCHES.note();
         self.scheduler.apply_commands();
         let remote = &*self.scheduler.handle.0;
         let key = if remote.commands.is_closed() { Err(STOPPED) } else { remote.take_timer_key() };

@@ -13,7 +13,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::job::{Call, Job};
 use super::operations::File;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sys::{Descriptor, Errno, Outcome, Platform};
+use crate::io::excerpt::{Moved, NO_POOL, SHRANK};
+use crate::sys::{Descriptor, Outcome, Platform};
 
 /// The most that one call sends, and that one job loads.
 pub(crate) const SLICE: u64 = 1024 * 1024;
@@ -23,22 +24,6 @@ const STRIDE: u64 = 512 * 1024;
 pub(crate) const SMALL: usize = 16 * 1024;
 /// The most that one call copies.
 const LARGE: usize = 64 * 1024;
-
-// No kernel has these numbers.
-const SHRANK: Errno = Errno { kind: ErrorKind::Other, code: u16::MAX };
-const NO_POOL: Errno = Errno { kind: ErrorKind::Other, code: u16::MAX - 1 };
-
-/// The error for a failure that only an excerpt can have.
-pub(crate) fn explain(errno: Errno) -> Option<Error> {
-    match errno {
-        SHRANK => Some(Error::other("a file ended before the range that was being sent")),
-        NO_POOL => Some(Error::other("a file's pool was shut down while the file was being sent")),
-        _ => None,
-    }
-}
-
-/// How many bytes have moved. `None` means that they have to be [loaded](Excerpt::load) first.
-pub(crate) type Moved = Outcome<Option<usize>>;
 
 pub(crate) struct Excerpt<P: Platform> {
     file: File<P>,

@@ -139,11 +139,11 @@ impl<W: Work, P: Platform> Job<W, P> {
 }
 
 impl<T: Send + 'static, W: Work<Output = Result<T>>, P: Platform> Job<W, P> {
-    /// Starts the job, and returns a future with a single `Result`. A refusal to start and the
+    /// Returns a future that starts the job once it is awaited, and has a single `Result`. A refusal to start and the
     /// job's own error both arrive there, so one `?` is enough.
-    pub fn flat(self) -> impl Future<Output = Result<T>> + Send {
+    pub async fn flat(self) -> Result<T> {
         let started = self.future().map_err(Error::from);
-        async move { started?.await }
+        started?.await
     }
 }
 

@@ -23,7 +23,7 @@ mod path;
 mod pool;
 mod queue;
 
-pub(crate) use excerpt::{Excerpt, Moved, SLICE, SMALL, explain};
+pub(crate) use excerpt::{Excerpt, SLICE, SMALL};
 pub use job::Job;
 pub use operations::{File, Transfer};
 pub use path::AsPath;

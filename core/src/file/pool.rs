@@ -170,7 +170,7 @@ impl<P: Platform> Pool<P> {
         Job { queue: self.queue.clone(), work: Call(Some(call), None) }
     }
 
-    /// Runs `call`, which may block and may fail, and returns a future for its result. A full pool,
+    /// Returns a future that runs `call`, which may block and may fail, once it is awaited. A full pool,
     /// a panic and a shutdown are converted to `call`'s own error type, so one `?` is enough. The
     /// result may be 64 bytes at most.
     ///

@@ -13,6 +13,7 @@ use super::table::LISTENER_TOKENS;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{FixedVec, Memory, size_of_array};
 use crate::net::Listener;
+use crate::observe::{Budget, Observation, Observer, Shortage};
 use crate::selector::Selector;
 use crate::sys::{Event, Interest, Platform, Poller, Trigger, Watch};
 use crate::time::Instant;
@@ -29,14 +30,8 @@ struct Listening<P: Platform> {
     interest: Option<Interest>,
 }
 
-pub(crate) enum Accepted<P: Platform> {
-    Connection(Socket<P::Fd>),
-    /// That client has gone, but more may be waiting.
-    Missed,
-    Nothing,
-    /// The kernel is short of something, so the listeners rest. An error is for the error hook.
-    Paused(Result<()>),
-}
+/// How many connections a boss or an async worker accepts in one turn.
+pub(crate) const ACCEPT_BUDGET: u32 = 16;
 
 pub(crate) struct Acceptor<P: Platform> {
     listeners: FixedVec<Option<Listening<P>>>,
@@ -44,6 +39,10 @@ pub(crate) struct Acceptor<P: Platform> {
     pub(crate) backoff: Backoff,
     /// It takes no new listeners, and those that it has are draining or closed.
     pub(crate) is_closing: bool,
+    /// It is paused until its owner has room.
+    pub(crate) awaits_room: bool,
+    /// The listener that is giving clients, and how many more it may give in this turn.
+    current: Option<(usize, u32)>,
 }
 
 impl<P: Platform> Acceptor<P> {
@@ -53,7 +52,13 @@ impl<P: Platform> Acceptor<P> {
 
     pub(crate) fn new(memory: &mut Memory, capacity: u32) -> Self {
         let listeners = FixedVec::new(memory, capacity as usize);
-        Self { listeners, backoff: Backoff::default(), is_closing: false }
+        Self {
+            listeners,
+            backoff: Backoff::default(),
+            is_closing: false,
+            awaits_room: false,
+            current: None,
+        }
     }
 
     /// Takes a listener, and makes the retry that registers it due now.
@@ -75,19 +80,18 @@ impl<P: Platform> Acceptor<P> {
         self.listeners.iter().all(Option::is_none)
     }
 
-    /// The token of a listener that is draining, and not paused. No event says that it is empty.
+    /// A listener that is draining, and not paused. No event says that it is empty.
     #[inline]
-    pub(crate) fn draining(&self) -> Option<u32> {
+    fn draining(&self) -> Option<usize> {
         let is_due = |one: &Option<Listening<P>>| {
             one.as_ref().is_some_and(|one| one.interest == Some(Interest::READ))
         };
         let may_try = self.is_closing && self.backoff.retry_at.is_none();
-        let position = may_try.then(|| self.listeners.iter().position(is_due))??;
-        Some(LISTENER_TOKENS + position as u32)
+        may_try.then(|| self.listeners.iter().position(is_due))?
     }
 
     pub(crate) fn close(&mut self, selector: &mut Selector<P>) {
-        self.is_closing = true;
+        (self.is_closing, self.awaits_room) = (true, false);
         self.listeners.iter_mut().for_each(|place| Self::close_one(selector, place));
     }
 
@@ -95,20 +99,72 @@ impl<P: Platform> Acceptor<P> {
         place.take().inspect(|it| selector.poller.forget(P::borrow(&it.socket.fd)));
     }
 
-    /// Returns the token of the event's listener.
-    pub(crate) fn notice(&mut self, event: Event) -> u32 {
-        let token = event.token() as u32;
-        if event.refusal().is_some()
-            && let Some(listening) = &mut self.listeners[(token - LISTENER_TOKENS) as usize]
+    /// Turns to the event's listener.
+    pub(crate) fn notice(&mut self, event: Event, budget: u32) {
+        let position = (event.token() as u32 - LISTENER_TOKENS) as usize;
+        if let Some(listening) =
+            self.listeners[position].as_mut().filter(|_| event.refusal().is_some())
         {
             (listening.interest, self.backoff.retry_at) = (None, Some(Instant::ZERO));
         }
-        token
+        self.current = Some((position, budget));
     }
 
-    pub(crate) fn accept(&mut self, selector: &mut Selector<P>, token: u32) -> Accepted<P> {
-        let place = &mut self.listeners[(token - LISTENER_TOKENS) as usize];
-        let Some(Listening { socket, left, .. }) = place else { return Accepted::Nothing };
+    /// Whether it has something to do that no event will ask for.
+    #[inline]
+    pub(crate) fn has_backlog(&self, has_room: impl FnOnce() -> bool) -> bool {
+        self.awaits_room && has_room() || self.draining().is_some()
+    }
+
+    /// Turns to that, and returns whether there is any.
+    #[inline]
+    pub(crate) fn take_next(&mut self, has_room: impl FnOnce() -> bool, budget: u32) -> bool {
+        self.current = self.has_backlog(has_room).then(|| (self.draining().unwrap_or(0), budget));
+        self.has_current()
+    }
+
+    #[inline]
+    pub(crate) fn has_current(&self) -> bool {
+        self.current.is_some()
+    }
+
+    /// Accepts one client from the current listener, or else pauses or resumes as `has_room` says. An error
+    /// is for the error hook.
+    pub(crate) fn step(
+        &mut self,
+        selector: &mut Selector<P>,
+        observer: &mut impl Observer,
+        has_room: bool,
+    ) -> Result<Option<Socket<P::Fd>>> {
+        let Some((position, budget)) = self.current.take() else { return Ok(None) };
+        if !has_room {
+            observer.observe(Observation::Waited(Shortage::Connections));
+        }
+        if core::mem::replace(&mut self.awaits_room, !has_room) || !has_room {
+            return self.set_accepting(selector, has_room).map(|()| None);
+        }
+        let (socket, may_have_more) = self.accept(selector, position)?;
+        match budget {
+            _ if !may_have_more => {}
+            1 => observer.observe(Observation::BudgetSpent(Budget::Channel)),
+            _ => self.current = Some((position, budget - 1)),
+        }
+        Ok(socket)
+    }
+
+    /// Resumes, if the retry after a shortage is due.
+    pub(crate) fn expire(&mut self, selector: &mut Selector<P>, now: Instant) -> Result<()> {
+        if self.backoff.take_due(now) { self.set_accepting(selector, true) } else { Ok(()) }
+    }
+
+    /// Also returns whether more clients may be waiting.
+    fn accept(
+        &mut self,
+        selector: &mut Selector<P>,
+        position: usize,
+    ) -> Result<(Option<Socket<P::Fd>>, bool)> {
+        let place = &mut self.listeners[position];
+        let Some(Listening { socket, left, .. }) = place else { return Ok((None, false)) };
         let accepted = socket.accept();
         let setback =
             accepted.as_ref().err().map(|it| socket.status.note_failure(Direction::Read, *it));
@@ -120,24 +176,24 @@ impl<P: Platform> Acceptor<P> {
         let errno = match accepted {
             Ok(socket) => {
                 self.backoff.note_accept(true);
-                return Accepted::Connection(socket);
+                return Ok((Some(socket), true));
             }
             Err(errno) => errno,
         };
         if is_empty {
             self.backoff.note_accept(false);
-            return Accepted::Nothing;
+            return Ok((None, false));
         } else if setback == Some(Setback::Passing) {
-            return Accepted::Missed;
+            return Ok((None, true));
         }
         // Even a fatal error only pauses a listener, as there is no caller to give it to.
         self.backoff.plan(selector.platform.now());
         let paused = self.set_accepting(selector, false);
-        Accepted::Paused(if self.backoff.should_report() {
+        if self.backoff.should_report() {
             Err(errno.during("accept"))
         } else {
-            paused
-        })
+            paused.map(|()| (None, false))
+        }
     }
 
     /// Pauses or resumes every listener. If the poller refuses, a retry is planned.
@@ -146,6 +202,7 @@ impl<P: Platform> Acceptor<P> {
         selector: &mut Selector<P>,
         accepting: bool,
     ) -> Result<()> {
+        self.awaits_room &= !accepting;
         let (interest, mut outcome) = (Interest::new(accepting, false), Ok(()));
         for (token, listening) in (LISTENER_TOKENS..).zip(self.listeners.iter_mut()) {
             let Some(listening) = listening.as_mut().filter(|one| one.interest != Some(interest))

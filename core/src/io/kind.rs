@@ -2,7 +2,6 @@
 
 use crate::net::{Datagram, Listener, Pipe, Stream};
 use crate::sys::{Descriptor, Interest, Nature, Platform};
-use crate::usage::PIPES;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -37,13 +36,13 @@ impl Kind {
     /// Whether it is read and written as a pipe is, and not with a socket's calls.
     #[inline(always)]
     pub(crate) fn is_pipe(self) -> bool {
-        PIPES.is_noted() && self as u8 >= Self::Pipe as u8
+        self as u8 >= Self::Pipe as u8
     }
 
     /// Whether it is registered with a poller. If not, no event ever comes for it.
     #[inline(always)]
     pub(crate) fn is_polled(self) -> bool {
-        !(PIPES.is_noted() && matches!(self, Self::File | Self::FileReader | Self::FileWriter))
+        !matches!(self, Self::File | Self::FileReader | Self::FileWriter)
     }
 
     #[inline(always)]

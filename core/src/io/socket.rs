@@ -7,7 +7,6 @@ use crate::error::ErrorKind;
 use crate::net::{is_connected, pass_on_keep_alive};
 use crate::sync::Pooled;
 use crate::sys::{Descriptor, Errno, Mark, Outcome, Platform, Setting};
-use crate::usage::PIPES;
 
 /// A way to hold a descriptor. A loop owns its descriptors outright. A port's threads share
 /// theirs, so that none is closed under a syscall.
@@ -105,9 +104,7 @@ impl<F: Holder> Drop for Socket<F> {
             fd.mark(Mark::Closed { is_clean: self.status.output == Output::Ended });
         }
         // Even a socket may have come in as a `Pipe`.
-        if PIPES.is_noted() {
-            self.fd.descriptor().into_iter().for_each(Descriptor::restore_mode);
-        }
+        self.fd.descriptor().into_iter().for_each(Descriptor::restore_mode);
     }
 }
 

@@ -7,7 +7,6 @@ use super::ending::Output;
 use super::kind::{Direction, Kind};
 use crate::error::ErrorKind;
 use crate::sys::{Errno, Event};
-use crate::usage::TRANSPORTS;
 
 // These two are for reading. `Direction::shift` moves them to their place for writing.
 const READY: u8 = Event::READABLE as u8;
@@ -85,7 +84,7 @@ impl Status {
 
     #[inline]
     pub(crate) fn has_transport(self) -> bool {
-        TRANSPORTS.is_noted() && self.bits & HAS_TRANSPORT != 0
+        self.bits & HAS_TRANSPORT != 0
     }
 
     pub(crate) fn note_transport(&mut self) {
@@ -95,7 +94,7 @@ impl Status {
     /// The last byte of a transport's mark of a clean end, if that waits for the verdict.
     #[inline]
     pub(super) fn last_byte(self) -> Option<u8> {
-        (TRANSPORTS.is_noted() && self.bits & HOLDS_LAST_BYTE != 0).then_some(self.last_byte)
+        (self.bits & HOLDS_LAST_BYTE != 0).then_some(self.last_byte)
     }
 
     pub(super) fn hold_last_byte(&mut self, byte: Option<u8>) {

@@ -5,7 +5,6 @@ mod inline;
 mod shared;
 #[cfg(all(feature = "sim", feature = "std"))]
 pub(crate) mod spares;
-mod undropped;
 
 pub(crate) use block::{Blank, size_of_array, total};
 pub use block::{Memory, StaticMemory};
@@ -13,4 +12,3 @@ pub(crate) use fixed_vec::FixedVec;
 pub use inline::MAX_CAPTURE;
 pub(crate) use inline::{Erase, Inline, check_capture, erasable};
 pub(crate) use shared::Shared;
-pub(crate) use undropped::{Finish, Undropped};

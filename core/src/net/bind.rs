@@ -6,7 +6,6 @@ use super::options::SocketOptions;
 use crate::address::{Address, Addresses, Host, ToAddress};
 use crate::error::{ErrorKind, Result};
 use crate::sys::{Descriptor, During, Platform, SocketKind};
-use crate::usage::UNIX_PATHS;
 
 /// A socket that is bound to `address`, and whether that is an IP address.
 #[inline(always)]
@@ -23,9 +22,7 @@ pub(super) fn open_bound<P: Platform>(
     let fd = options.open(platform, &address, kind)?;
     let bound = match (fd.bind(&address), &address) {
         (Err(errno), Address::Unix(path))
-            if UNIX_PATHS.is_noted()
-                && errno.kind == ErrorKind::AddressInUse
-                && !path.is_abstract() =>
+            if errno.kind == ErrorKind::AddressInUse && !path.is_abstract() =>
         {
             fd.bind_over_stale(path, errno)
         }

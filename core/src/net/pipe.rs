@@ -2,7 +2,6 @@
 
 use crate::error::Result;
 use crate::sys::{Descriptor, During, Native, Platform, impl_source};
-use crate::usage::PIPES;
 
 /// One end of a non-blocking pipe, or any other descriptor that is read or written.
 ///
@@ -46,7 +45,6 @@ impl<P: Platform> Pipe<P> {
     }
 
     pub(crate) fn new(fd: P::Fd) -> Self {
-        PIPES.note();
         Self { fd: Some(fd) }
     }
 

@@ -20,6 +20,17 @@ impl Observer for () {
     fn observe(&mut self, _: Observation) {}
 }
 
+/// Both hear of everything.
+impl<A: Observer, B: Observer> Observer for (A, B) {
+    const ENABLED: bool = A::ENABLED || B::ENABLED;
+
+    #[inline(always)]
+    fn observe(&mut self, observation: Observation) {
+        self.0.observe(observation);
+        self.1.observe(observation);
+    }
+}
+
 impl<F: FnMut(Observation)> Observer for F {
     fn observe(&mut self, observation: Observation) {
         self(observation);

@@ -333,7 +333,7 @@ where
     S: Outbound<W>,
     Rest: Chain<In, S::In>,
 {
-    const LAYOUT: Layout = Rest::LAYOUT;
+    const LAYOUT: Layout = Rest::LAYOUT.behind_encoder();
     const TAKES_MESSAGES: bool = Rest::TAKES_MESSAGES || !matches!(W::MESSAGE_FORM, Form::Other);
 
     #[inline]

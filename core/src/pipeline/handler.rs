@@ -10,7 +10,7 @@ use super::holding::{NO_ROOM, Segments, is_leaving};
 use super::layout::Layout;
 use super::stage::Notice;
 use super::way::Head;
-use crate::channel::{Channel, ChannelConfig, Handler, Store};
+use crate::channel::{Channel, Handler, Store};
 use crate::error::{Error, Result};
 
 /// A stage that makes up to so many bytes of each one is stopped by a pause without overflowing.
@@ -179,6 +179,7 @@ impl<Stages: Chain<[u8], [u8]>> Handler for Pipeline<Stages> {
     const MAX_KEPT: usize = Self::LAYOUT.max_kept();
 
     fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        channel.set_encoded(Self::LAYOUT.has_encoder);
         self.signal(channel, Signal::Notice(Notice::Open))
     }
 
@@ -211,6 +212,9 @@ impl<Stages: Chain<[u8], [u8]>> Handler for Pipeline<Stages> {
     }
 
     fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        if channel.is_handlers_timer() {
+            self.signal(channel, Signal::Notice(Notice::Timer))?;
+        }
         self.signal(channel, Signal::Time(channel.now()))
     }
 
@@ -232,27 +236,5 @@ impl<Stages: Chain<[u8], [u8]>> Handler for Pipeline<Stages> {
     fn closed(&mut self, channel: &mut Channel<'_>) {
         // There is nothing left for an error to close.
         let _ = self.signal(channel, Signal::Notice(Notice::Closed));
-    }
-}
-
-impl ChannelConfig {
-    /// Returns [`Self::memory_size`] for the handlers that `factory` makes. A pipeline's type
-    /// cannot be written out, so this is how to size a block for one. The factory is not called.
-    ///
-    /// ```
-    /// use bareloop::pipeline::{Lines, Pipeline};
-    /// use bareloop::{ChannelConfig, Handler, LoopConfig};
-    ///
-    /// fn handler() -> impl Handler {
-    ///     Pipeline::new().decode(Lines::<80>::new())
-    /// }
-    ///
-    /// const CHANNELS: ChannelConfig = ChannelConfig::new().max_connections(8).shared_chunks(8);
-    /// const SIZE: usize = LoopConfig::new().memory_size() + CHANNELS.memory_size_for(&handler);
-    /// assert!(SIZE < 1 << 20);
-    /// ```
-    pub const fn memory_size_for<H: Handler>(&self, factory: &impl FnOnce() -> H) -> usize {
-        let _ = factory;
-        self.memory_size::<H>()
     }
 }

@@ -19,6 +19,7 @@ pub struct Layout {
     most_kept: usize,
     /// A stage before the first holder may change the bytes.
     pub(super) has_filter: bool,
+    pub(super) has_encoder: bool,
 }
 
 const fn max(one: usize, other: usize) -> usize {
@@ -26,8 +27,17 @@ const fn max(one: usize, other: usize) -> usize {
 }
 
 impl Layout {
-    pub(super) const TAIL: Self =
-        Self { holders: 0, rooms: [0; MAX_SEGMENTS], most_kept: 0, has_filter: false };
+    pub(super) const TAIL: Self = Self {
+        holders: 0,
+        rooms: [0; MAX_SEGMENTS],
+        most_kept: 0,
+        has_filter: false,
+        has_encoder: false,
+    };
+
+    pub(super) const fn behind_encoder(self) -> Self {
+        Self { has_encoder: true, ..self }
+    }
 
     /// These stages, behind one that is no holder.
     pub(super) const fn behind_stage(self, max_kept: usize, is_transparent: bool) -> Self {

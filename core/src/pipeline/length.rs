@@ -37,14 +37,7 @@ impl<const MAX: usize, const WIDTH: usize> Decoder for LengthPrefixed<MAX, WIDTH
 
     #[inline]
     fn decode<'a>(&mut self, bytes: &'a [u8], _: bool) -> Result<Decoded<&'a [u8]>> {
-        let length = least_length::<WIDTH>(bytes, false);
-        if length > MAX as u64 {
-            return Err(too_long(MAX));
-        }
-        let end = WIDTH + length as usize;
-        Ok(bytes
-            .get(WIDTH..end)
-            .map_or(Decoded::Incomplete, |payload| Decoded::Frame(payload, end)))
+        LengthField::<MAX, WIDTH>::new().strip(WIDTH).decode_up_to(Self::MAX_INPUT, bytes)
     }
 }
 
@@ -102,22 +95,18 @@ impl<const MAX: usize, const WIDTH: usize> LengthField<MAX, WIDTH> {
     pub const fn little_endian(self) -> Self {
         Self { is_little_endian: true, ..self }
     }
-}
 
-impl<const MAX: usize, const WIDTH: usize> Decoder for LengthField<MAX, WIDTH> {
-    type Frame = [u8];
-    const MAX_INPUT: usize = MAX;
-
+    /// `most` is the longest frame, with its header.
     #[inline]
-    fn decode<'a>(&mut self, bytes: &'a [u8], _: bool) -> Result<Decoded<&'a [u8]>> {
+    fn decode_up_to<'a>(&self, most: usize, bytes: &'a [u8]) -> Result<Decoded<&'a [u8]>> {
         let header = self.offset.saturating_add(WIDTH);
-        if header.max(self.strip) > MAX {
+        if header.max(self.strip) > most {
             return Err(Error::invalid("a LengthField's offset or strip lies beyond its MAX"));
         }
         let field = bytes.get(self.offset..).unwrap_or_default();
         let length = least_length::<WIDTH>(field, self.is_little_endian);
         let end = header as i128 + i128::from(length) + self.adjustment as i128;
-        if end > MAX as i128 {
+        if end > most as i128 {
             return Err(too_long(MAX));
         } else if bytes.len() < header {
             return Ok(Decoded::Incomplete);
@@ -128,6 +117,16 @@ impl<const MAX: usize, const WIDTH: usize> Decoder for LengthField<MAX, WIDTH> {
         Ok(bytes
             .get(self.strip..end)
             .map_or(Decoded::Incomplete, |frame| Decoded::Frame(frame, end)))
+    }
+}
+
+impl<const MAX: usize, const WIDTH: usize> Decoder for LengthField<MAX, WIDTH> {
+    type Frame = [u8];
+    const MAX_INPUT: usize = MAX;
+
+    #[inline]
+    fn decode<'a>(&mut self, bytes: &'a [u8], _: bool) -> Result<Decoded<&'a [u8]>> {
+        self.decode_up_to(MAX, bytes)
     }
 }
 

@@ -84,6 +84,8 @@ pub enum Notice {
     /// An [`IdleTimeout`](super::IdleTimeout) has passed. If this reaches the tail, the channel is
     /// closed, or reset if it is in the middle of a reply.
     Idle,
+    /// The time that was given to [`Channel::set_timer`] has come.
+    Timer,
     /// A graceful shutdown has begun.
     Shutdown,
     /// The channel has ended, and takes no more writes.

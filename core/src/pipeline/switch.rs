@@ -31,6 +31,8 @@ impl<A: Handler, B: Handler> Switch<A, B> {
         }
         self.first = None;
         channel.cancel_timer();
+        channel.cancel_stage_timer();
+        channel.set_encoded(false);
         if Self::MAX_KEPT > 0 {
             channel.undivide_kept();
             channel.replay_kept();

@@ -140,9 +140,7 @@ impl<'a, 'c, const IS_STACKED: bool> Head<'a, 'c, IS_STACKED> {
 impl<const IS_STACKED: bool> Drop for Head<'_, '_, IS_STACKED> {
     #[inline]
     fn drop(&mut self) {
-        if Channel::may_carry_datagrams()
-            && let Some(datagram) = self.datagram.take()
-        {
+        if let Some(datagram) = self.datagram.take() {
             self.channel.discard_gathered(datagram);
         }
     }

@@ -20,7 +20,6 @@ use crate::sys::{Native, Platform};
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct PortConfig {
-    #[cfg_attr(not(any(feature = "std", feature = "sim")), allow(dead_code))]
     pub(crate) threads: u32,
     max_sockets: u32,
     max_futures: u32,
@@ -95,6 +94,7 @@ impl Port {
     }
 
     /// As [`Self::new`], and each of its threads gets a lane in `recording`.
+    #[cfg(feature = "record")]
     pub fn recorded(config: PortConfig, recording: &crate::record::Recording) -> Result<Self> {
         let recording = recording.clone();
         Self::start(config, move || {

@@ -27,11 +27,11 @@ impl<P: Platform> Worker<P> {
         let mut last = Progress::Worked;
         work_for(port.address(), &*port.parker, || {
             if last == Progress::Idle {
-                tap::note(Mark::Woken { events: 0 }, None);
+                tap::note_with(|| (Mark::Woken { events: 0 }, None));
             }
             last = self.step();
             if last == Progress::Idle {
-                tap::note(Mark::Waiting, None);
+                tap::note_with(|| (Mark::Waiting, None));
             }
             last
         });
@@ -46,9 +46,9 @@ impl<P: Platform> Worker<P> {
             }
             return Progress::Worked;
         } else if let Some((token, timeout)) = &mut self.token {
-            tap::note(Mark::Waiting, None);
+            tap::note_with(|| (Mark::Waiting, None));
             let outcome = token.selector.wait_once(&mut token.events, *timeout);
-            tap::note(Mark::Woken { events: outcome.map_or(0, |batch| batch.len) }, None);
+            tap::note_with(|| (Mark::Woken { events: outcome.map_or(0, |batch| batch.len) }, None));
             let is_parked = outcome.is_err_and(|errno| errno.kind == ErrorKind::WouldBlock);
             self.polled = (!is_parked).then(|| outcome.map(|batch| batch.len));
             return Progress::Worked;
@@ -56,9 +56,9 @@ impl<P: Platform> Worker<P> {
         match self.next.take().unwrap_or_else(|| self.port.next_work()) {
             Work::Poll(token, timeout) => self.token = Some((token, timeout)),
             Work::Serve(key) => {
-                tap::note(Mark::Serving, None);
+                tap::note_with(|| (Mark::Serving, None));
                 self.port.serve(key);
-                tap::note(Mark::Served, None);
+                tap::note_with(|| (Mark::Served, None));
             }
             Work::Idle => return Progress::Idle,
             Work::Stop => return Progress::Stopped,

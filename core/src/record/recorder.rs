@@ -8,7 +8,8 @@ use crate::error::{Error, Result};
 use crate::memory::{Memory, Shared};
 use crate::observe::{Observation, Observer};
 use crate::opaque::opaque_debug;
-use crate::sys::{Mark, Native, System, Tap, tap};
+use crate::sys::tap::{self, Tap};
+use crate::sys::{Mark, Native, System};
 
 /// An observer that records what its loop does. See [the module](super).
 ///

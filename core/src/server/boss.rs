@@ -8,22 +8,17 @@
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
-#[cfg(any(feature = "std", feature = "sim"))]
-use super::reception::Reception;
-use crate::channel::Origin;
+use crate::channel::{Departure, Origin};
 use crate::error::{Error, Result};
-use crate::event_loop::{Builder, Context, Core, EventLoop, Handle, Lent, STOPPED, Serve};
-use crate::io::{Accepted, Acceptor, LISTENER_TOKENS, Socket};
+use crate::event_loop::{Builder, Context, Core, EventLoop, Handle, Lent, STOPPED, Serve, View};
+use crate::io::{ACCEPT_BUDGET, Acceptor, Socket};
 use crate::memory::atomics::{AtomicBool, AtomicU32};
 use crate::memory::{FixedVec, Inline, Memory, Shared, size_of_array, total};
 use crate::net::Listener;
-use crate::observe::{Activity, Budget, Observation, Observer, Shortage};
+use crate::observe::{Activity, Observation, Observer, Shortage};
 use crate::queue::Key;
 use crate::sys::{Event, Native, Platform};
 use crate::time::Instant;
-
-/// How many connections a boss accepts in one turn.
-const ACCEPT_BUDGET: u32 = 16;
 
 pub(super) const NO_TASKS: Error =
     Error::invalid("a boss hands connections over as tasks, so max_tasks must be at least 1");
@@ -64,11 +59,18 @@ impl Loads {
     }
 }
 
-/// Why a boss is not accepting, if something other than its back-off can end that.
-#[derive(Clone, Copy)]
-enum Pause {
-    WorkersFull,
-    NoDescriptors,
+/// A service that takes connections in, other than channels.
+pub(super) trait Intake<P: Platform> {
+    /// Takes a connection from a boss, and calls `departure` when any such has ended.
+    fn arrive(&mut self, _: Socket<P::Fd>, _departure: Inline<dyn Departure>) {}
+    /// Drains the listener, and returns whether every client has been passed on.
+    fn drain(&mut self) -> bool;
+}
+
+/// A service, as its loop's tasks see it.
+pub(super) fn lend_intake<S: Intake<P> + 'static, P: Platform>(service: &mut S) -> Lent<'_> {
+    let view = &const { (|it| Some(it.downcast_mut::<S>()? as _)) as View<dyn Intake<P>> };
+    Lent { value: service, view, runtime: None, handlers: None }
 }
 
 /// How many connections may be on their way to a worker.
@@ -83,9 +85,6 @@ pub struct Boss<P: Platform = Native> {
     loads: Shared<Loads>,
     least_loaded: bool,
     next_worker: u32,
-    /// The listener, and the accepts left to it in this turn.
-    in_hand: Option<(u32, u32)>,
-    pause: Option<Pause>,
     /// A connection that no worker's queue had room for.
     held: Option<Socket<P::Fd>>,
 }
@@ -124,16 +123,7 @@ impl<P: Platform> Boss<P> {
             boss,
         };
         let (acceptor, loads) = (Acceptor::new(memory, 1), Shared::new(memory, loads));
-        Self {
-            acceptor,
-            workers,
-            loads,
-            least_loaded,
-            next_worker: 0,
-            in_hand: None,
-            pause: None,
-            held: None,
-        }
+        Self { acceptor, workers, loads, least_loaded, next_worker: 0, held: None }
     }
 
     /// The workers that have room, starting with the one whose turn it is, and their loads.
@@ -175,28 +165,29 @@ impl<P: Platform> Boss<P> {
         self.held.as_ref().map(drop).ok_or(STOPPED)
     }
 
-    /// Drains the listener, and returns whether every client has been handed over.
-    pub(super) fn drain(&mut self) -> bool {
-        self.acceptor.is_closing = true;
-        self.acceptor.is_empty() && self.held.is_none()
-    }
-
-    fn set_accepting<O: Observer>(&mut self, core: &mut Core<P, O>, accepting: bool) {
-        if !accepting {
-            core.observer.observe(Observation::Waited(Shortage::Connections));
-        }
-        let outcome = self.acceptor.set_accepting(&mut core.selector, accepting);
-        core.check(Activity::Accept, outcome);
+    fn can_accept(&self) -> bool {
+        self.held.is_none()
+            && !self.loads.is_starved.load(Relaxed)
+            && self.candidates().next().is_some()
     }
 
     /// Hands a connection over, and pauses until the next retry if it has to be held.
-    fn pass_on<O: Observer>(&mut self, core: &mut Core<P, O>, socket: Socket<P::Fd>) {
+    fn pass_on<O: Observer>(&mut self, core: &mut Core<P, O>, socket: Socket<P::Fd>) -> Result<()> {
         // After an error that client is reset, and the listener lives.
-        core.check(Activity::Accept, self.hand_over(socket));
-        if self.held.is_some() {
-            self.acceptor.backoff.plan(core.now());
-            self.set_accepting(core, false);
+        self.hand_over(socket)?;
+        if self.held.is_none() {
+            return Ok(());
         }
+        self.acceptor.backoff.plan(core.now());
+        core.observer.observe(Observation::Waited(Shortage::Connections));
+        self.acceptor.set_accepting(&mut core.selector, false)
+    }
+}
+
+impl<P: Platform> Intake<P> for Boss<P> {
+    fn drain(&mut self) -> bool {
+        self.acceptor.is_closing = true;
+        self.acceptor.is_empty() && self.held.is_none()
     }
 }
 
@@ -209,9 +200,8 @@ fn receive<P: Platform>(
     if handle.arrivals().fetch_sub(1, Relaxed) == max_arrivals(handle) {
         loads.boss.notify();
     }
-    #[cfg(any(feature = "std", feature = "sim"))]
-    if let Some(reception) = context.service.value.downcast_mut::<Reception<P>>() {
-        reception.arrive(stream, move || loads.release(worker));
+    if let Some(intake) = context.service.get::<dyn Intake<P>>() {
+        intake.arrive(stream, Inline::new(move || loads.release(worker)));
         return Ok(());
     }
     let table = context.table::<P>().and_then(|table| table.check_room().map(|()| table));
@@ -223,52 +213,34 @@ fn receive<P: Platform>(
 
 impl<P: Platform> Serve<P> for Boss<P> {
     fn lend(&mut self) -> Lent<'_> {
-        Lent { value: self, view: &(), runtime: None, handlers: None }
+        lend_intake(self)
     }
 
     fn has_in_hand(&self) -> bool {
-        self.in_hand.is_some()
+        self.acceptor.has_current()
     }
 
     fn work<O: Observer>(&mut self, core: &mut Core<P, O>, event: Option<Event>) {
-        let noticed = event.map(|event| (self.acceptor.notice(event), ACCEPT_BUDGET));
-        let Some((listener, budget)) = noticed.or(self.in_hand.take()) else { return };
-        let is_full = self.candidates().next().is_none();
-        if self.held.is_some() {
-            return;
-        } else if core::mem::replace(&mut self.pause, is_full.then_some(Pause::WorkersFull))
-            .is_some()
-            || is_full
-        {
-            return self.set_accepting(core, !is_full);
+        event.into_iter().for_each(|event| self.acceptor.notice(event, ACCEPT_BUDGET));
+        let (has_room, retry_at) = (self.can_accept(), self.deadline());
+        let accepted = self.acceptor.step(&mut core.selector, &mut core.observer, has_room);
+        if self.deadline().is_some_and(|at| Some(at) != retry_at) {
+            // The kernel is short of descriptors, which a worker may free before the retry.
+            self.loads.is_starved.store(true, Relaxed);
+            self.acceptor.awaits_room = true;
         }
-        match self.acceptor.accept(&mut core.selector, listener) {
-            Accepted::Connection(socket) => self.pass_on(core, socket),
-            Accepted::Missed => {}
-            Accepted::Nothing => return,
-            Accepted::Paused(outcome) => {
-                self.pause = Some(Pause::NoDescriptors);
-                self.loads.is_starved.store(true, Relaxed);
-                return core.check(Activity::Accept, outcome);
-            }
-        }
-        match budget {
-            1 => core.observer.observe(Observation::BudgetSpent(Budget::Channel)),
-            _ => self.in_hand = Some((listener, budget - 1)),
-        }
+        let outcome =
+            accepted.and_then(|it| it.map_or(Ok(()), |socket| self.pass_on(core, socket)));
+        core.check(Activity::Accept, outcome);
     }
 
     fn has_backlog(&self) -> bool {
-        match self.pause {
-            Some(Pause::WorkersFull) => self.candidates().next().is_some(),
-            Some(Pause::NoDescriptors) => !self.loads.is_starved.load(Relaxed),
-            None => self.acceptor.draining().is_some(),
-        }
+        self.acceptor.has_backlog(|| self.can_accept())
     }
 
     fn take_next(&mut self) -> bool {
-        self.in_hand = self.has_backlog().then_some((LISTENER_TOKENS, ACCEPT_BUDGET));
-        self.in_hand.is_some()
+        let has_room = self.can_accept();
+        self.acceptor.take_next(|| has_room, ACCEPT_BUDGET)
     }
 
     fn deadline(&self) -> Option<Instant> {
@@ -276,17 +248,16 @@ impl<P: Platform> Serve<P> for Boss<P> {
     }
 
     fn expire<O: Observer>(&mut self, core: &mut Core<P, O>, now: Instant) {
-        if self.acceptor.backoff.take_due(now) {
-            self.pause = None;
-            self.held.take().into_iter().for_each(|socket| self.pass_on(core, socket));
-            if self.held.is_none() {
-                self.set_accepting(core, true);
-            }
+        if self.deadline().is_some_and(|at| at <= now) {
+            self.loads.is_starved.store(false, Relaxed);
+            let resumed = self.acceptor.expire(&mut core.selector, now);
+            let passed_on = self.held.take().map_or(Ok(()), |socket| self.pass_on(core, socket));
+            core.check(Activity::Accept, resumed.and(passed_on));
         }
     }
 
     fn stop<O: Observer>(&mut self, core: &mut Core<P, O>) {
-        (self.pause, self.held) = (None, None);
+        self.held = None;
         self.acceptor.close(&mut core.selector);
     }
 }

@@ -88,6 +88,8 @@ impl<P: Platform> Plan<P> {
     /// Gives each worker its share of the connections. Under a budget, it also settles their number
     /// and their buffers, and returns the bytes that are left for each worker's service.
     pub(super) fn divide(&mut self, least: Least<'_>) -> Result<Option<usize>> {
+        self.channels =
+            self.max_connections.into_iter().fold(self.channels, ChannelConfig::max_connections);
         self.check()?;
         self.each = self.channels.share(self.workers);
         let Some(budget) = self.budget else { return Ok(None) };

@@ -1,5 +1,6 @@
 //! The plan of a server, from which real or simulated threads make their loops.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -7,7 +8,7 @@ use core::fmt;
 use core::time::Duration;
 
 use super::boss::{Boss, Distribution, NO_TASKS};
-use super::group::ServerHandle;
+use super::server_handle::ServerHandle;
 use super::signals::SignalledEnd;
 use crate::address::{Address, ToAddress};
 use crate::channel::{ChannelConfig, Channels, Handler};
@@ -52,7 +53,7 @@ const MAX_WORKERS: u32 = 1024;
 /// ```
 #[must_use]
 pub struct Server<P: Platform = Native, O = ()> {
-    listener: Listener<P>,
+    pub(super) listener: Listener<P>,
     pub(crate) plan: Plan<P>,
     pub(crate) observers: Arc<dyn Fn(u32) -> O + Send + Sync>,
 }
@@ -71,14 +72,14 @@ pub(crate) struct Plan<P: Platform> {
     /// For the whole server, and for each worker once the plan has been fitted to its memory.
     pub(super) channels: ChannelConfig,
     pub(super) each: ChannelConfig,
+    pub(super) max_connections: Option<u32>,
     pub(super) budget: Option<usize>,
     /// What the process may use. It is asked for once, so that every worker gets the same.
     pub(super) allowance: usize,
-    on_error: Option<Arc<dyn Fn(Activity, Error) + Send + Sync>>,
-    on_start: Option<Arc<SetUp>>,
-    /// Called on the boss's thread as it starts.
-    #[cfg(feature = "std")]
-    pub(super) on_boss_start: Option<Arc<dyn Fn() + Send + Sync>>,
+    on_error: Vec<Arc<dyn Fn(Activity, Error) + Send + Sync>>,
+    on_start: Vec<Arc<SetUp>>,
+    #[cfg(all(feature = "record", feature = "std"))]
+    pub(super) recording: Option<crate::record::Recording>,
     /// The quiet period and the timeout of a shutdown that a signal begins.
     grace: Option<(Duration, Duration)>,
     signalled_end: Option<Arc<SignalledEnd<P>>>,
@@ -131,16 +132,26 @@ impl<P: Platform> Server<P> {
             loops: None,
             channels: ChannelConfig::new(),
             each: ChannelConfig::new(),
+            max_connections: None,
             budget: None,
             allowance: platform.memory_allowance(),
-            on_error: None,
-            on_start: None,
-            #[cfg(feature = "std")]
-            on_boss_start: None,
+            on_error: Vec::new(),
+            on_start: Vec::new(),
+            #[cfg(all(feature = "record", feature = "std"))]
+            recording: None,
             grace: None,
             signalled_end: None,
         };
         Self { listener, plan, observers: Arc::new(|_| ()) }
+    }
+
+    /// Gives each worker an observer. `make` is called on the worker's thread, with its number. A
+    /// server has one observer, which can be a pair.
+    pub fn observer<T: Observer>(
+        self,
+        make: impl Fn(u32) -> T + Send + Sync + 'static,
+    ) -> Server<P, T> {
+        Server { listener: self.listener, plan: self.plan, observers: Arc::new(make) }
     }
 }
 
@@ -178,33 +189,27 @@ impl<P: Platform, O> Server<P, O> {
     }
 
     /// How many connections the whole server takes before it pauses. The default is 1024, or as
-    /// many as fit in a smaller [budget](Self::memory_budget). This is the setting of that name in [`Self::channel_config`], and it also bounds an async server.
+    /// many as fit in a smaller [budget](Self::memory_budget). This is the setting of that name in [`Self::channel_config`], and takes its place.
+    /// It also bounds an async server.
     pub fn max_connections(mut self, connections: u32) -> Self {
-        self.plan.channels = self.plan.channels.max_connections(connections);
+        self.plan.max_connections = Some(connections);
         self
     }
 
-    /// Sets every loop's [error hook](EventLoop::on_error).
+    /// Gives every loop an [error hook](EventLoop::on_error). Several are called in turn.
     pub fn on_error(mut self, hook: impl Fn(Activity, Error) + Send + Sync + 'static) -> Self {
-        self.plan.on_error = Some(Arc::new(hook));
+        self.plan.on_error.push(Arc::new(hook));
         self
-    }
-
-    /// Gives each worker an observer. `make` is called on the worker's thread, with its number.
-    pub fn observer<T: Observer>(
-        self,
-        make: impl Fn(u32) -> T + Send + Sync + 'static,
-    ) -> Server<P, T> {
-        Server { listener: self.listener, plan: self.plan, observers: Arc::new(make) }
     }
 
     /// Calls `set_up` on each worker's loop before its first turn, with the worker's number. It can
-    /// set timers, add watches and make connections. An error fails the server's start.
+    /// set timers, add watches and make connections. An error fails the server's start. Several are called
+    /// in turn.
     pub fn on_start(
         mut self,
         set_up: impl Fn(u32, &mut Context<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.plan.on_start = Some(Arc::new(set_up));
+        self.plan.on_start.push(Arc::new(set_up));
         self
     }
 
@@ -291,22 +296,14 @@ impl<P: Platform> Plan<P> {
         &self,
         mut event_loop: EventLoop<S, P, O>,
     ) -> EventLoop<S, P, O> {
-        if let Some(hook) = self.on_error.clone() {
-            event_loop.on_error(move |activity, error| hook(activity, error));
+        if let hooks = self.on_error.clone()
+            && !hooks.is_empty()
+        {
+            event_loop.on_error(move |activity, error| {
+                hooks.iter().for_each(|hook| hook(activity, error))
+            });
         }
         event_loop
-    }
-
-    pub(crate) fn worker<H: Handler, F: FnMut() -> H, O: Observer>(
-        &self,
-        observer: O,
-        listener: Option<Listener<P>>,
-        factory: F,
-    ) -> Result<EventLoop<Channels<H, F, P>, P, O>> {
-        let builder = self.builder(observer).config(self.worker_loop(self.each));
-        let mut event_loop = builder.serve(self.each, factory)?;
-        listener.map(|listener| event_loop.listen(listener)).transpose()?;
-        self.equip(event_loop)
     }
 
     /// Gives a worker what it has whatever it serves: the error hook, and the watch for signals.
@@ -320,7 +317,7 @@ impl<P: Platform> Plan<P> {
     }
 
     pub(crate) fn set_up(&self, number: u32, context: &mut Context<'_>) -> Result<()> {
-        self.on_start.as_ref().map_or(Ok(()), |set_up| set_up(number, context))
+        self.on_start.iter().try_for_each(|set_up| set_up(number, context))
     }
 
     /// To be called once every loop has been built.
@@ -355,4 +352,45 @@ impl<P: Platform, O> fmt::Debug for Server<P, O> {
             .field("workers", &self.plan.workers)
             .finish_non_exhaustive()
     }
+}
+
+/// What a server's workers serve.
+pub(crate) trait Workload<P: Platform> {
+    type Service: Service<P>;
+
+    /// Builds a worker's loop, on that worker's thread.
+    fn build<O: Observer>(
+        &self,
+        plan: &Plan<P>,
+        observer: O,
+        listener: Option<Listener<P>>,
+    ) -> Result<EventLoop<Self::Service, P, O>>;
+}
+
+/// Channels, whose handlers come from this factory.
+pub(crate) struct Handlers<F>(pub(crate) Arc<F>);
+
+impl<H: Handler, F: Fn() -> H + 'static, P: Platform> Workload<P> for Handlers<F> {
+    type Service = Channels<H, Box<dyn FnMut() -> H>, P>;
+
+    fn build<O: Observer>(
+        &self,
+        plan: &Plan<P>,
+        observer: O,
+        listener: Option<Listener<P>>,
+    ) -> Result<EventLoop<Self::Service, P, O>> {
+        let (builder, factory) =
+            (plan.builder(observer).config(plan.worker_loop(plan.each)), self.0.clone());
+        let mut event_loop = builder.serve(plan.each, Box::new(move || factory()) as _)?;
+        listener.map(|listener| event_loop.listen(listener)).transpose()?;
+        plan.equip(event_loop)
+    }
+}
+
+/// A way to start a server on real threads, whatever its observer.
+#[cfg(feature = "std")]
+pub(super) trait Start {
+    type Output;
+
+    fn start<O: Observer + 'static>(self, server: Server<Native, O>) -> Result<Self::Output>;
 }

@@ -1,30 +1,35 @@
-//! Groups of loops: a boss that accepts, workers that serve, and their graceful end.
+//! Servers: a boss that accepts, workers that serve, and their graceful end.
 //!
 //! Invariant: a connection stays on the loop that it was first given to.
 
-#[cfg(any(feature = "std", feature = "sim"))]
-mod asynchronous;
 mod boss;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod budget;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod builder;
-#[cfg(any(feature = "std", feature = "sim"))]
-mod group;
 mod handle;
+#[cfg(feature = "std")]
+#[cfg_attr(not(feature = "record"), path = "unrecorded.rs")]
+mod recorded;
 #[cfg(any(feature = "std", feature = "sim"))]
-mod reception;
-mod runtime;
+mod server_handle;
 mod shutdown;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod signals;
+#[cfg(all(feature = "task", any(feature = "std", feature = "sim")))]
+mod tasks;
 #[cfg(feature = "std")]
 mod threads;
+#[cfg(feature = "task")]
+mod with_runtime;
 
 pub use boss::{Boss, Distribution};
-#[cfg(feature = "sim")]
-pub(crate) use builder::{Listeners, Plan};
 #[cfg(feature = "std")]
 pub use threads::RunningServer;
 #[cfg(any(feature = "std", feature = "sim"))]
-pub use {builder::Server, group::ServerHandle};
+pub use {builder::Server, server_handle::ServerHandle};
+#[cfg(feature = "sim")]
+pub(crate) use {
+    builder::{Handlers, Listeners, Workload},
+    tasks::workers::Functions,
+};

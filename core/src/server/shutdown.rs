@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use super::boss::Boss;
+use super::boss::Intake;
 use crate::event_loop::{Context, Handle};
 use crate::sys::{OnPlatform, Platform, on_any_platform};
 use crate::time::{Instant, nanos};
@@ -65,7 +65,7 @@ impl Shutdown {
             self.next_look.replace(now + Duration::from_nanos(self.quiet_period)).is_none();
         let tasks_before = core::mem::replace(&mut self.tasks_run, context.scheduler.tasks_run);
         let is_still = !is_first && tasks_before == self.tasks_run;
-        let has_all_clients = on_any_platform(Intake(context)).unwrap_or(true)
+        let has_all_clients = on_any_platform(DrainIntake(context)).unwrap_or(true)
             && self.boss.as_ref().is_none_or(Handle::has_stopped)
             && context.scheduler.handle.arrivals().load(Relaxed) == 0;
         // The horizon moves on, so that a handler whose timer keeps coming round stays busy.
@@ -80,17 +80,12 @@ impl Shutdown {
 }
 
 /// Drains the listener of a boss or of an async worker. It gives whether no client waits there.
-struct Intake<'a, 'c>(&'a mut Context<'c>);
+struct DrainIntake<'a, 'c>(&'a mut Context<'c>);
 
-impl OnPlatform for Intake<'_, '_> {
+impl OnPlatform for DrainIntake<'_, '_> {
     type Output = bool;
 
     fn on<P: Platform>(&mut self) -> Option<bool> {
-        let service = &mut *self.0.service.value;
-        #[cfg(any(feature = "std", feature = "sim"))]
-        if let Some(reception) = service.downcast_mut::<super::reception::Reception<P>>() {
-            return Some(reception.drain());
-        }
-        service.downcast_mut::<Boss<P>>().map(Boss::drain)
+        self.0.service.get::<dyn Intake<P>>().map(Intake::drain)
     }
 }

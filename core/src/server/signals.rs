@@ -6,7 +6,7 @@
 use alloc::sync::Arc;
 use core::time::Duration;
 
-use super::group::ServerHandle;
+use super::server_handle::ServerHandle;
 use crate::error::Result;
 use crate::event_loop::Context;
 use crate::process::Signals;

@@ -28,8 +28,8 @@ use crate::channel::{ChannelConfig, Handler};
 use crate::error::Result;
 use crate::event_loop::{Builder, EventLoop, Handle, Service};
 use crate::net::{Listener, SocketOptions};
-use crate::observe::{Observation, Observer};
-use crate::server::{Listeners, Plan, Server, ServerHandle};
+use crate::observe::Observer;
+use crate::server::{Functions, Handlers, Listeners, Server, ServerHandle, Workload};
 use crate::sys::simulated::{Fault, Host, Pause, Random, SimConfig, Simulated};
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig};
 use crate::time::Instant;
@@ -70,16 +70,6 @@ pub(super) struct Program {
     pub(super) boot: Option<Boot>,
     /// What `boot` has returned, for as long as its process lives.
     pub(super) kept: Option<Box<dyn Any>>,
-}
-
-/// Reports to the trace, and then to a server's own observer.
-struct Traced<O>(Tracer, O);
-
-impl<O: Observer> Observer for Traced<O> {
-    fn observe(&mut self, observation: Observation) {
-        self.0.observe(observation);
-        self.1.observe(observation);
-    }
 }
 
 /// A simulated machine on which you run servers and scripted clients. See [the module](super).
@@ -246,11 +236,7 @@ impl Simulation {
         F: Fn() -> H + 'static,
     {
         server.plan.fit::<H>()?;
-        let factory = Rc::new(factory);
-        self.start_with(server, |plan, observer, listener| {
-            let factory = factory.clone();
-            plan.worker(observer, listener, move || factory())
-        })
+        self.start_with(server, Handlers(factory.into()))
     }
 
     /// As [`Self::start`], for a server that gives each connection a task, as `serve_async` does.
@@ -264,26 +250,20 @@ impl Simulation {
         H: AsyncFn(AsyncStream<Simulated>) -> T + 'static,
     {
         let config = server.plan.fit_async(config)?;
-        self.start_with(server, |plan, observer, listener| {
-            plan.async_worker(observer, listener, config, &factory)
-        })
+        self.start_with(server, Functions(config, factory))
     }
 
-    fn start_with<S: Service<Simulated> + 'static, O: Observer + 'static>(
+    fn start_with<O: Observer + 'static>(
         &mut self,
         server: Server<Simulated, O>,
-        build: impl Fn(
-            &Plan<Simulated>,
-            Traced<O>,
-            Option<Listener<Simulated>>,
-        ) -> Result<EventLoop<S, Simulated, Traced<O>>>,
+        workload: impl Workload<Simulated, Service: 'static>,
     ) -> Result<ServerHandle> {
         let observers = server.observers.clone();
         let (plan, Listeners { address, boss, workers }) = server.into_listeners()?;
         let mut handles = Vec::new();
         for (number, listener) in (0..).zip(workers) {
-            let observer = Traced(self.tracer(), observers(number));
-            let mut worker = build(&plan, observer, listener)?;
+            let observer = (self.tracer(), observers(number));
+            let mut worker = workload.build(&plan, observer, listener)?;
             plan.set_up(number, &mut worker.context())?;
             handles.push(self.spawn_observed(&format!("{}-{number}", plan.name), worker));
             self.threads.last_mut().into_iter().for_each(|thread| thread.is_worker = true);

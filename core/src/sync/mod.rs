@@ -9,12 +9,14 @@ mod index_pool;
 mod lock;
 pub(crate) mod mpsc;
 mod one_shot;
+#[cfg(any(feature = "port", feature = "file"))]
 mod pending;
 mod pooled;
 mod rejected;
-#[cfg(feature = "std")]
+#[cfg(all(feature = "std", any(feature = "port", feature = "file")))]
 mod threads;
 mod wide;
+#[cfg(any(feature = "port", feature = "file"))]
 mod workers;
 
 pub(crate) use gate::Gate;
@@ -24,12 +26,15 @@ pub(crate) use lock::{Lock, relax};
 #[cfg(all(test, loom, feature = "sim"))]
 pub(crate) use lock::{check_interleavings, spawn};
 pub(crate) use one_shot::OneShot;
-pub use pending::Pending;
-pub(crate) use pending::{Awaited, Results};
 pub(crate) use pooled::{Pool, Pooled};
 pub(crate) use rejected::Hole;
 pub use rejected::Rejected;
-#[cfg(feature = "std")]
+#[cfg(all(feature = "std", any(feature = "port", feature = "file")))]
 pub(crate) use threads::{Threads, start_once};
-pub use workers::Parker;
-pub(crate) use workers::{CANCELLED, OPERATION_SIZE, Progress, call_handler, nesting, work_for};
+#[cfg(any(feature = "port", feature = "file"))]
+pub use {pending::Pending, workers::Parker};
+#[cfg(any(feature = "port", feature = "file"))]
+pub(crate) use {
+    pending::{Awaited, Results},
+    workers::{CANCELLED, OPERATION_SIZE, Progress, call_handler, nesting, work_for},
+};

@@ -15,19 +15,20 @@
 
 #[cfg(any(unix, feature = "sim"))]
 mod dialect;
-// Both pollers compile everywhere, though a real kernel uses only one.
-#[cfg_attr(not(feature = "sim"), allow(dead_code))]
+#[cfg(any(target_os = "linux", target_os = "android", feature = "sim"))]
 mod epoll;
 mod errno;
 mod interop;
-#[cfg_attr(not(feature = "sim"), allow(dead_code))]
+#[cfg(any(target_os = "freebsd", target_vendor = "apple", feature = "sim"))]
 mod kqueue;
+mod mark;
 mod nature;
 mod process;
 mod readiness;
 #[cfg(feature = "sim")]
 pub(crate) mod simulated;
 mod sockets;
+#[cfg_attr(not(all(feature = "record", feature = "std")), path = "no_tap.rs")]
 pub(crate) mod tap;
 #[cfg(unix)]
 mod unix;
@@ -41,13 +42,12 @@ use core::fmt;
 pub use errno::Errno;
 pub(crate) use errno::{During, Outcome};
 pub(crate) use interop::{AnyFd, OnPlatform, Widest, impl_source, on_any_platform};
+pub use mark::Mark;
 pub use nature::Nature;
 pub use process::{Exit, Signal};
 pub(crate) use readiness::{Batch, Change, MAX_EVENTS, Timeout, WAKE_TOKEN, Watch};
 pub use readiness::{Event, Interest, Trigger};
 pub use sockets::{Credentials, DatagramOption, Setting, SocketKind};
-pub use tap::Mark;
-pub(crate) use tap::Tap;
 #[cfg(all(unix, feature = "std"))]
 pub(crate) use unix::inherited_listeners;
 #[cfg(unix)]
@@ -104,9 +104,6 @@ pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
     type Fd: Descriptor;
     type Borrowed<'a>: Copy;
     type Poller: Poller<Self>;
-
-    /// If not, [`Self::resolve`] fails at once.
-    const CAN_RESOLVE: bool = true;
 
     fn borrow(fd: &Self::Fd) -> Self::Borrowed<'_>;
     fn number(fd: Self::Borrowed<'_>) -> i32;

@@ -1,36 +1,9 @@
 //! Lets a recorder hear of what its thread does with sockets, whichever API does it.
-//!
-//! The recorder is found through a thread-local, so without std it hears nothing from here. A
-//! program that never makes a recorder links none of this.
-#![cfg_attr(not(all(unix, feature = "std")), allow(dead_code))]
 
-use super::errno::Errno;
-#[cfg(feature = "std")]
-use crate::memory::Inline;
-use crate::memory::erasable;
-use crate::usage::RECORDERS;
+use core::cell::{Cell, RefCell};
 
-/// Something that a thread has done. All but a port's own steps come with a descriptor's number.
-#[derive(Clone, Copy)]
-pub enum Mark {
-    Accepted,
-    Connected,
-    Read(Result<usize, Errno>),
-    Wrote(Result<usize, Errno>),
-    Paused,
-    Resumed,
-    Closed {
-        is_clean: bool,
-    },
-    /// A port's thread is about to wait for events or for work.
-    Waiting,
-    Woken {
-        events: usize,
-    },
-    /// A port's thread has begun on a socket's operation and its handler.
-    Serving,
-    Served,
-}
+use super::mark::Mark;
+use crate::memory::{Inline, erasable};
 
 pub(crate) trait Tap {
     fn note(&self, mark: Mark, descriptor: Option<i32>);
@@ -40,20 +13,16 @@ pub(crate) trait Tap {
 
 erasable!(Tap);
 
-#[cfg(feature = "std")]
 std::thread_local! {
-    static TAP: core::cell::RefCell<Option<Inline<dyn Tap>>> = const { core::cell::RefCell::new(None) };
+    static TAP: RefCell<Option<Inline<dyn Tap>>> = const { RefCell::new(None) };
+    /// It has no destructor, and so is cheaper to ask than the tap itself.
+    static HAS_TAP: Cell<bool> = const { Cell::new(false) };
 }
 
-#[inline(always)]
-pub(crate) fn note(mark: Mark, descriptor: Option<i32>) {
-    note_with(|| (mark, descriptor));
-}
-
-/// As [`note`], but makes the mark only if a recorder may hear it.
+/// Makes the mark only if a recorder will hear it.
 #[inline(always)]
 pub(crate) fn note_with(make: impl FnOnce() -> (Mark, Option<i32>)) {
-    if cfg!(feature = "std") && RECORDERS.is_noted() {
+    if HAS_TAP.get() {
         let (mark, descriptor) = make();
         pass_on(mark, descriptor);
     }
@@ -61,20 +30,17 @@ pub(crate) fn note_with(make: impl FnOnce() -> (Mark, Option<i32>)) {
 
 #[cold]
 #[inline(never)]
-fn pass_on(_mark: Mark, _descriptor: Option<i32>) {
-    #[cfg(feature = "std")]
-    let _ = TAP.try_with(|tap| tap.borrow().as_ref().map(|tap| tap.note(_mark, _descriptor)));
+fn pass_on(mark: Mark, descriptor: Option<i32>) {
+    _ = TAP.try_with(|tap| tap.borrow().as_ref().map(|tap| tap.note(mark, descriptor)));
 }
 
 /// Makes `tap` this thread's, in place of any other.
-pub(crate) fn attach(_tap: impl Tap + 'static) {
-    RECORDERS.note();
-    #[cfg(feature = "std")]
-    let _ = TAP.try_with(|own| own.replace(Some(Inline::new(_tap))));
+pub(crate) fn attach(tap: impl Tap + 'static) {
+    HAS_TAP.set(true);
+    _ = TAP.try_with(|own| own.replace(Some(Inline::new(tap))));
 }
 
 /// Drops this thread's tap, if that is the one with this id.
-pub(crate) fn detach(_id: u32) {
-    #[cfg(feature = "std")]
-    let _ = TAP.try_with(|own| own.borrow_mut().take_if(|tap| tap.id() == _id));
+pub(crate) fn detach(id: u32) {
+    _ = TAP.try_with(|own| own.borrow_mut().take_if(|tap| tap.id() == id));
 }

@@ -6,7 +6,6 @@ use crate::queue::MAX_SLOTS;
 pub(super) const DEFAULT_SIZE: usize = 8192;
 
 /// The most buffers that a runtime has by default, which is 1 GiB of addresses.
-#[cfg(feature = "alloc")]
 const MAX_DEFAULT_BUFFERS: u32 = 1 << 16;
 
 /// The settings of a [`Runtime`](super::Runtime) whose futures take at most `SIZE` bytes each.
@@ -22,7 +21,7 @@ pub struct RuntimeConfig<const SIZE: usize = DEFAULT_SIZE> {
     pub(super) max_sleeps: u32,
     /// `max_sleeps` is the default, which grows if the library allocates the memory.
     are_sleeps_elastic: bool,
-    /// `None` is the default, which depends on who gives the memory.
+    /// `None` is the default, which follows `max_sockets`.
     max_buffers: Option<u32>,
     pub(super) buffer_size: u32,
     /// As `max_buffers`.
@@ -90,8 +89,7 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
     }
 
     /// Sets how many buffers [`receive`](super::AsyncStream::receive) can have lent out at once.
-    /// The default is none in memory that you give. When the library allocates the memory, it is
-    /// one for each of `max_sockets`, up to 65,536, so that no stalled peer can make another wait.
+    /// The default is one for each of `max_sockets`, up to 65,536, so that no stalled peer can make another wait.
     pub const fn max_buffers(self, buffers: u32) -> Self {
         Self { max_buffers: Some(buffers), ..self }
     }
@@ -102,18 +100,21 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
     }
 
     /// Sets how many connects to a name or to [several addresses](crate::ToAddress) can be under
-    /// way. The default is none in memory that you give. Where the library allocates it, the
-    /// default is one for each of `max_sockets`.
+    /// way. The default is one for each of `max_sockets`.
     pub const fn max_dials(self, dials: u32) -> Self {
         Self { max_dials: Some(dials), ..self }
     }
 
     pub(super) const fn dials(&self) -> u32 {
-        if let Some(dials) = self.max_dials { dials } else { 0 }
+        if let Some(dials) = self.max_dials { dials } else { self.max_sockets }
     }
 
     pub(super) const fn buffers(&self) -> u32 {
-        if let Some(buffers) = self.max_buffers { buffers } else { 0 }
+        match self.max_buffers {
+            Some(buffers) => buffers,
+            None if self.max_sockets < MAX_DEFAULT_BUFFERS => self.max_sockets,
+            None => MAX_DEFAULT_BUFFERS,
+        }
     }
 
     /// These settings, with a socket and a task more for each of a server's connections.
@@ -131,10 +132,7 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
     pub(crate) fn for_own_memory(self) -> Self {
         let roomy =
             self.max_spawned.saturating_mul(16).clamp(self.max_sleeps.min(MAX_SLOTS), MAX_SLOTS);
-        let buffers = self.max_buffers.unwrap_or(self.max_sockets.min(MAX_DEFAULT_BUFFERS));
         if self.are_sleeps_elastic { self.max_sleeps(roomy) } else { self }
-            .max_buffers(buffers)
-            .max_dials(self.max_dials.unwrap_or(self.max_sockets))
     }
 
     pub(super) fn check(&self) -> Result<()> {

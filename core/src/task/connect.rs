@@ -62,7 +62,7 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
             *stage = self.start_connect(address, *options)?;
         }
         match stage {
-            Stage::Dialing(stand_in, dial, sleep) if dial::is_in_use() => {
+            Stage::Dialing(stand_in, dial, sleep) => {
                 let winner = ready!(self.poll_dial(context, stand_in, dial, sleep))?;
                 // The winner may need the stand-in's slot.
                 *stage = Stage::Over;

@@ -48,6 +48,7 @@ mod received;
 mod remote;
 mod run_queue;
 mod runtime;
+#[cfg(feature = "file")]
 mod send_file;
 mod service;
 mod shutdown;

@@ -47,6 +47,20 @@ impl Place {
     }
 }
 
+/// Fills `buffer` by calls of `read`.
+pub(super) async fn read_exact(
+    mut buffer: &mut [u8],
+    read: impl AsyncFn(&mut [u8]) -> Result<usize>,
+) -> Result<()> {
+    while !buffer.is_empty() {
+        match read(buffer).await? {
+            0 => return Err(io::ENDED_EARLY),
+            len => buffer = &mut buffer[len..],
+        }
+    }
+    Ok(())
+}
+
 /// A counted reference to a socket in the table. The last one closes it.
 pub(super) struct Socket<P: Platform> {
     pub(super) reactor: Shared<Reactor<P>>,

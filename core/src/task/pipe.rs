@@ -3,12 +3,12 @@
 use core::ops::Deref;
 use core::task::{Context, Poll};
 
-use super::operation::{READ, SHARED, Socket, WRITE};
+use super::operation::{READ, SHARED, Socket, WRITE, read_exact};
 use super::poll::{Gathered, PollRead, PollWrite, Sealed};
 use super::runtime::Runtime;
 use super::users::Origin;
 use crate::error::{ErrorKind, Result};
-use crate::io::{self, Direction, ENDED_EARLY, Output, Reason};
+use crate::io::{self, Direction, Output, Reason};
 use crate::net::Pipe;
 use crate::opaque::opaque_debug;
 use crate::sys::{Descriptor, Errno, Native, Outcome, Platform};
@@ -53,14 +53,8 @@ impl<P: Platform> AsyncPipe<P> {
     }
 
     /// Fills `buffer`, as [`AsyncStream::read_exact`](super::AsyncStream::read_exact) does.
-    pub async fn read_exact(&self, mut buffer: &mut [u8]) -> Result<()> {
-        while !buffer.is_empty() {
-            match self.read(buffer).await? {
-                0 => return Err(ENDED_EARLY),
-                len => buffer = &mut buffer[len..],
-            }
-        }
-        Ok(())
+    pub fn read_exact(&self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
+        read_exact(buffer, async |rest| self.read(rest).await)
     }
 
     /// Waits for room and writes what fits, as [`AsyncStream::write`](super::AsyncStream::write)

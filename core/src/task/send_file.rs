@@ -4,13 +4,15 @@ use core::ops::Range;
 
 use super::operation::{Socket, WRITE};
 use super::runtime::yield_now;
+use super::sockets::{AsyncStream, WriteHalf};
+use super::transport::TransportStream;
 use crate::error::{Error, ErrorKind, Result};
-use crate::file::{self, Excerpt, File, SLICE};
-use crate::io::{Direction, Output, Reason};
+use crate::file::{Excerpt, File, SLICE};
+use crate::io::{Direction, Output, Reason, Transport, excerpt};
 use crate::sys::{Errno, Platform};
 
 impl<P: Platform> Socket<P> {
-    pub(super) async fn write_file(&self, file: &File<P>, range: Range<u64>) -> Result<()> {
+    async fn write_file(&self, file: &File<P>, range: Range<u64>) -> Result<()> {
         let excerpt = Excerpt::new(file, range)?;
         let send = || self.perform::<WRITE, _>(|| "write", |socket| excerpt.send_to(&socket.fd));
         self.send_excerpt(&excerpt, send).await
@@ -18,7 +20,7 @@ impl<P: Platform> Socket<P> {
 
     /// Repeats `send` until all of `excerpt` has gone. That gives `None` for bytes that are not
     /// cached. Any failure resets the peer.
-    pub(super) async fn send_excerpt<F: Future<Output = Result<Option<usize>>>>(
+    async fn send_excerpt<F: Future<Output = Result<Option<usize>>>>(
         &self,
         excerpt: &Excerpt<P>,
         send: impl Fn() -> F,
@@ -56,7 +58,53 @@ impl<P: Platform> Socket<P> {
     }
 }
 
+impl<P: Platform> AsyncStream<P> {
+    /// Writes a range of a file, with `sendfile` where the kernel can. What is not in the page cache
+    /// is first read on the file's [pool](crate::file::Pool), so the loop does not wait for the disk.
+    ///
+    /// Fails with `InvalidInput` if the range is reversed. Any other failure, such as a file that
+    /// ends before the range does, resets the peer. Cancelling leaves the output unfinished, as
+    /// with [`Self::write_all`].
+    pub fn write_file(
+        &mut self,
+        file: &File<P>,
+        range: Range<u64>,
+    ) -> impl Future<Output = Result<()>> {
+        self.0.write_file(file, range)
+    }
+}
+
+impl<P: Platform> WriteHalf<P> {
+    /// Writes a range of a file, as [`AsyncStream::write_file`] does.
+    pub fn write_file(
+        &mut self,
+        file: &File<P>,
+        range: Range<u64>,
+    ) -> impl Future<Output = Result<()>> {
+        self.0.write_file(file, range)
+    }
+}
+
+impl<T: Transport, P: Platform> TransportStream<T, P> {
+    /// Writes a range of a file, as [`AsyncStream::write_file`] does. It reads the file and writes
+    /// what it read, since `sendfile` would skip the transport.
+    pub async fn write_file(&self, file: &File<P>, range: Range<u64>) -> Result<()> {
+        let excerpt = Excerpt::new(file, range)?;
+        self.begin_write(excerpt.left() == 0).await?;
+        self.socket().send_excerpt(&excerpt, || self.send_from(&excerpt)).await
+    }
+
+    async fn send_from(&self, excerpt: &Excerpt<P>) -> Result<Option<usize>> {
+        self.ready::<WRITE>().await?;
+        let moved = self.attempt("write", |own, (fd, status)| match own.is_behind() {
+            true => own.send((fd, status), &[]).map(Some),
+            false => excerpt.copy(&mut |bytes| own.send((fd, status), &[bytes])),
+        });
+        Ok(moved?.unwrap_or(Some(0)))
+    }
+}
+
 fn explain(error: Error) -> Error {
     let code = error.raw_os_error().unwrap_or(0) as u16;
-    file::explain(Errno { kind: error.kind(), code }).unwrap_or(error)
+    excerpt::explain(Errno { kind: error.kind(), code }).unwrap_or(error)
 }

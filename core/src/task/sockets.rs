@@ -1,17 +1,16 @@
 //! Streams whose calls are futures.
 
-use core::ops::{Deref, Range};
+use core::ops::Deref;
 use core::task::{Context, Poll};
 
-use super::operation::{READ, SOLE, Socket, WRITE};
+use super::operation::{READ, SOLE, Socket, WRITE, read_exact};
 use super::poll::{Gathered, PollRead, PollWrite, Sealed};
 use super::received::Received;
 use super::runtime::Runtime;
 use super::users::Origin;
 use crate::address::Address;
 use crate::error::{ErrorKind, Result};
-use crate::file::File;
-use crate::io::{self, ENDED_EARLY, Output, Reason};
+use crate::io::{self, Output, Reason};
 use crate::net::{SocketOptions, Stream};
 use crate::opaque::opaque_debug;
 use crate::sys::{Credentials, Descriptor, During, Errno, Native, Outcome, Platform};
@@ -43,14 +42,8 @@ impl<P: Platform> Socket<P> {
         self.perform::<READ, _>(|| "read", |_| Ok(()))
     }
 
-    async fn read_exact(&self, mut buffer: &mut [u8]) -> Result<()> {
-        while !buffer.is_empty() {
-            match self.read(buffer).await? {
-                0 => return Err(ENDED_EARLY),
-                len => buffer = &mut buffer[len..],
-            }
-        }
-        Ok(())
+    fn read_exact(&self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
+        read_exact(buffer, async |rest| self.read(rest).await)
     }
 
     #[inline]
@@ -233,20 +226,6 @@ impl<P: Platform> AsyncStream<P> {
         self.0.write_all(bytes)
     }
 
-    /// Writes a range of a file, with `sendfile` where the kernel can. What is not in the page cache
-    /// is first read on the file's [pool](crate::file::Pool), so the loop does not wait for the disk.
-    ///
-    /// Fails with `InvalidInput` if the range is reversed. Any other failure, such as a file that
-    /// ends before the range does, resets the peer. Cancelling leaves the output unfinished, as
-    /// with [`Self::write_all`].
-    pub fn write_file(
-        &mut self,
-        file: &File<P>,
-        range: Range<u64>,
-    ) -> impl Future<Output = Result<()>> {
-        self.0.write_file(file, range)
-    }
-
     /// Ends the output after what has been written. This never has to wait, so it is not async.
     ///
     /// If a [`Self::write_all`] was left with only some of its bytes written, this resets the peer
@@ -317,7 +296,7 @@ impl<P: Platform> ReadHalf<P> {
 
 /// The output of a [split](AsyncStream::split) stream. Dropping it ends the output, as dropping
 /// the whole stream would.
-pub struct WriteHalf<P: Platform = Native>(Socket<P>);
+pub struct WriteHalf<P: Platform = Native>(pub(super) Socket<P>);
 
 impl<P: Platform> WriteHalf<P> {
     /// Waits for room and writes what fits, as [`AsyncStream::write`] does.
@@ -328,15 +307,6 @@ impl<P: Platform> WriteHalf<P> {
     /// Writes all of `bytes`, as [`AsyncStream::write_all`] does.
     pub fn write_all(&mut self, bytes: &[u8]) -> impl Future<Output = Result<()>> {
         self.0.write_all(bytes)
-    }
-
-    /// Writes a range of a file, as [`AsyncStream::write_file`] does.
-    pub fn write_file(
-        &mut self,
-        file: &File<P>,
-        range: Range<u64>,
-    ) -> impl Future<Output = Result<()>> {
-        self.0.write_file(file, range)
     }
 
     /// Ends the output, as [`AsyncStream::shutdown_output`] does.

@@ -6,24 +6,20 @@
 
 use core::cell::{Cell, Ref, RefCell};
 use core::future::poll_fn;
-use core::ops::{Deref, Range};
+use core::ops::Deref;
 use core::pin::pin;
 use core::task::{Context, Poll, ready};
 
-use super::operation::{READ, SOLE, Socket, WRITE};
+use super::operation::{READ, SOLE, Socket, WRITE, read_exact};
 use super::poll::{Gathered, PollRead, PollWrite, Sealed};
 use super::runtime::Runtime;
 use super::sockets::AsyncStream;
 use crate::address::Address;
 use crate::error::{Error, ErrorKind, Result};
-use crate::file::{Excerpt, File};
-use crate::io::{
-    Direction, ENDED_EARLY, Output, Passage, Phase, Reason, Transport, Under, is_delay,
-};
+use crate::io::{Direction, Output, Passage, Phase, Reason, Transport, Under, is_delay};
 use crate::net::SocketOptions;
 use crate::opaque::opaque_debug;
 use crate::sys::{AnyFd, Native, Outcome, Platform};
-use crate::usage::TRANSPORTS;
 
 impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Puts `transport` under `stream`, and waits for its handshake.
@@ -35,7 +31,6 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
         stream: AsyncStream<P>,
         transport: T,
     ) -> impl Future<Output = Result<TransportStream<T, P>>> + use<T, P, SIZE> {
-        TRANSPORTS.note();
         let (runtime, limit) = (self.clone(), transport.handshake_timeout());
         let passage = RefCell::new(Passage::new(transport, Phase::Handshake));
         let stream = TransportStream { stream, passage, awaits_flush: Cell::new(false) };
@@ -62,12 +57,12 @@ pub struct TransportStream<T: Transport, P: Platform = Native> {
 }
 
 impl<T: Transport, P: Platform> TransportStream<T, P> {
-    fn socket(&self) -> &Socket<P> {
+    pub(super) fn socket(&self) -> &Socket<P> {
         &self.stream.0
     }
 
     /// Makes one call on the transport. `None` means that it has to be made again.
-    fn attempt<R>(
+    pub(super) fn attempt<R>(
         &self,
         name: &'static str,
         call: impl FnOnce(&mut Passage<T>, Under<'_>) -> Outcome<R>,
@@ -88,7 +83,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
     }
 
     /// Waits until the socket is ready, and takes this task's share of the turn for one call.
-    async fn ready<const DIRECTION: usize>(&self) -> Result<()> {
+    pub(super) async fn ready<const DIRECTION: usize>(&self) -> Result<()> {
         self.socket().perform_shared::<DIRECTION, _>(|| "", |_| Ok(())).await
     }
 
@@ -149,14 +144,8 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
     }
 
     /// Fills `buffer`, as [`AsyncStream::read_exact`] does.
-    pub async fn read_exact(&self, mut buffer: &mut [u8]) -> Result<()> {
-        while !buffer.is_empty() {
-            match self.read(buffer).await? {
-                0 => return Err(ENDED_EARLY),
-                len => buffer = &mut buffer[len..],
-            }
-        }
-        Ok(())
+    pub fn read_exact(&self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
+        read_exact(buffer, async |rest| self.read(rest).await)
     }
 
     /// One send that has got somewhere.
@@ -177,7 +166,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
         Ok(())
     }
 
-    async fn begin_write(&self, is_empty: bool) -> Result<()> {
+    pub(super) async fn begin_write(&self, is_empty: bool) -> Result<()> {
         self.check_output()?;
         if is_empty {
             return Ok(());
@@ -209,23 +198,6 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
             bytes = &bytes[self.send(bytes).await?..];
         }
         self.note(Output::Whole)
-    }
-
-    /// Writes a range of a file, as [`AsyncStream::write_file`] does. It reads the file and writes
-    /// what it read, since `sendfile` would skip the transport.
-    pub async fn write_file(&self, file: &File<P>, range: Range<u64>) -> Result<()> {
-        let excerpt = Excerpt::new(file, range)?;
-        self.begin_write(excerpt.left() == 0).await?;
-        self.socket().send_excerpt(&excerpt, || self.send_from(&excerpt)).await
-    }
-
-    async fn send_from(&self, excerpt: &Excerpt<P>) -> Result<Option<usize>> {
-        self.ready::<WRITE>().await?;
-        let moved = self.attempt("write", |own, (fd, status)| match own.is_behind() {
-            true => own.send((fd, status), &[]).map(Some),
-            false => excerpt.copy(&mut |bytes| own.send((fd, status), &[bytes])),
-        });
-        Ok(moved?.unwrap_or(Some(0)))
     }
 
     /// Sends the transport's mark of a clean end, and then ends the output as

@@ -8,7 +8,6 @@ use crate::channel::api::Channel;
 use crate::channel::connection::Connection;
 use crate::channel::lifecycle::Refusal;
 use crate::channel::output::write::CLOSED;
-use crate::channel::state::Flags;
 use crate::error::Result;
 use crate::event_loop::{ChannelFuture, Context, Promise, TaskResult};
 use crate::io::Output;
@@ -129,7 +128,7 @@ impl Channel<'_> {
         check_capture::<B>();
         let (is_in_job, is_foreign, mut connection) =
             (self.scheduler.is_in_job, self.is_foreign, self.connection());
-        if connection.state.flags.any(Flags::OUTPUT_CLOSED) {
+        if connection.state.writes.are_closed() {
             return Err(Rejected::new(buffer, CLOSED));
         }
         let lend = |connection: &mut Connection<'_>, verdict: Result<()>| match verdict {
@@ -156,7 +155,7 @@ impl Connection<'_> {
         self.heed_news();
         let len = buffer.as_ref().len();
         let can_copy = self.state.output.len() + len <= self.commons.config.max_output as usize;
-        let must_copy = self.is_datagram() || self.state.flags.any(Flags::OUTPUT_CLOSED);
+        let must_copy = self.is_datagram() || self.state.writes.are_closed();
         if must_copy
             || can_copy && self.has_its_share(0)
             || self.check_room_for_completion().is_err()

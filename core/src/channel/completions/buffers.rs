@@ -6,7 +6,6 @@ use crate::channel::state::Flags;
 use crate::error::ErrorKind;
 use crate::guard::guard;
 use crate::sys::{Errno, MAX_SLICES, Outcome};
-use crate::usage::FILES;
 
 impl Connection<'_> {
     pub(in crate::channel) fn send_with_buffers(&mut self) {
@@ -39,7 +38,7 @@ impl Connection<'_> {
                     guard(|| (**buffer).as_ref().get(unsent.clone())).ok().flatten()
                 }
                 Some(Payload::File { .. }) => {
-                    precedes_file = FILES.is_noted();
+                    precedes_file = true;
                     Some(&[][..])
                 }
                 None => Some(&[][..]),

@@ -8,6 +8,8 @@ mod buffers;
 mod files;
 mod progress;
 pub(super) mod store;
+#[cfg(feature = "file")]
+mod write_file;
 
 pub use api::listeners;
 pub(super) use progress::complete_next;

@@ -4,11 +4,11 @@ use super::store::{Completion, Completions, Milestone, Payload};
 use crate::channel::api::Channel;
 use crate::channel::connection::Connection;
 use crate::channel::output::write::CLOSED;
-use crate::channel::state::{Flags, Life};
+use crate::channel::phases::Life;
+use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::Context;
 use crate::queue::Key;
-use crate::usage::COMPLETIONS;
 
 impl Connection<'_> {
     /// What a wait ends with if the channel can no longer do what was asked.
@@ -49,7 +49,6 @@ impl Connection<'_> {
     /// There must be room for it.
     pub(super) fn add_completion(&mut self, payload: Payload) {
         let (flags, failure) = (self.state.flags, self.failure());
-        COMPLETIONS.note();
         let completions = &mut self.commons.completions;
         let lists = completions.lists.reach(self.index);
         lists.count += 1;
@@ -109,7 +108,7 @@ impl Connection<'_> {
 
     /// Makes the completions that wait for `reached` due. `Closed` ends every other wait too.
     pub(in crate::channel) fn reach(&mut self, reached: Milestone) {
-        if !COMPLETIONS.is_noted() || self.commons.completions.table.len() == 0 {
+        if self.commons.completions.table.len() == 0 {
             return;
         }
         let (has_failed, failure) = (self.state.has_failed(), Err(self.failure()));

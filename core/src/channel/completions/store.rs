@@ -7,11 +7,10 @@ use core::ops::Range;
 
 use crate::error::Result;
 use crate::event_loop::{Context, Handle};
-use crate::file::Moved;
+use crate::io::excerpt::Moved;
 use crate::memory::{FixedVec, Inline, Memory, erasable, size_of_array, total};
 use crate::queue::{Key, List, SlotTable};
 use crate::sys::{Descriptor, Outcome};
-use crate::usage::FILES;
 
 /// A point in a channel's life that you can wait for with [`Channel::when`](crate::Channel::when).
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -43,7 +42,7 @@ pub(super) trait Complete {
 pub(in crate::channel) trait Bytes: AsRef<[u8]> {}
 impl<B: AsRef<[u8]>> Bytes for B {}
 
-/// A [`crate::file::Excerpt`] with its platform erased.
+/// A range of a file, with its platform erased.
 pub(super) trait Excerpt {
     fn left(&self) -> u64;
     fn advance(&self, sent: usize);
@@ -74,10 +73,8 @@ impl Payload {
     pub(super) fn unsent(&self) -> Option<usize> {
         match self {
             Self::Buffer(unsent, _) => Some(unsent.len()),
-            Self::File { excerpt, .. } if FILES.is_noted() => {
-                Some(excerpt.left().min(usize::MAX as u64 >> 8) as usize)
-            }
-            _ => None,
+            Self::File { excerpt, .. } => Some(excerpt.left().min(usize::MAX as u64 >> 8) as usize),
+            Self::Callback(..) => None,
         }
     }
 
@@ -86,8 +83,8 @@ impl Payload {
         let own = sent.min(self.unsent().unwrap_or(0));
         match self {
             Self::Buffer(unsent, _) => unsent.start += own,
-            Self::File { excerpt, .. } if FILES.is_noted() => excerpt.advance(own),
-            _ => {}
+            Self::File { excerpt, .. } => excerpt.advance(own),
+            Self::Callback(..) => {}
         }
         sent - own
     }

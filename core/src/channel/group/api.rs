@@ -12,7 +12,6 @@ use crate::event_loop::ChannelFuture;
 use crate::memory::{FixedVec, Memory, check_capture, size_of_array, total};
 use crate::queue::Key;
 use crate::sync::{Lock, Rejected};
-use crate::usage::{FOREIGN_WRITES, WATCHDOGS};
 
 const BUSY: Error = Error::new(
     ErrorKind::Full,
@@ -170,8 +169,6 @@ impl Channel<'_> {
     /// Fails with `Full` at [`max_memberships`](crate::ChannelConfig::max_memberships), or if the group has
     /// members on as many other loops as it was made for.
     pub fn join(&mut self, group: &ChannelGroup) -> Result<bool> {
-        FOREIGN_WRITES.note();
-        WATCHDOGS.note();
         self.connection().join(&group.0)
     }
 

@@ -3,8 +3,9 @@
 use super::roster::{Branch, Roster, Standing};
 use super::tables::{Feed, Member};
 use crate::channel::connection::{Commons, Connection};
+use crate::channel::phases::Life;
 use crate::channel::pressure::state::{Hold, LagPolicy};
-use crate::channel::state::{Flags, Life};
+use crate::channel::state::Flags;
 use crate::error::{Error, Result};
 use crate::observe::Shortage;
 use crate::queue::{List, NIL};
@@ -122,7 +123,8 @@ impl Connection<'_> {
     pub(in crate::channel) fn takes_messages(&self) -> bool {
         self.state.life == Life::Open
             && self.state.takes_output()
-            && !self.state.flags.any(Flags::NEW | Flags::UNWRITABLE)
+            && !self.state.flags.any(Flags::NEW)
+            && self.state.writability.is_writable()
     }
 
     /// Has a member that is too far behind skip a message if it has chosen that, and cuts it if not.

@@ -3,4 +3,3 @@
 pub(super) mod datagram;
 pub(super) mod partial_input;
 pub(super) mod read;
-pub(super) mod store;

@@ -14,26 +14,26 @@ use crate::channel::buffers::{Buffers, Extent};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
 
 #[derive(Clone, Default)]
-pub(super) struct Holding {
-    pub(super) buffer: u32,
-    pub(super) is_shared: bool,
-    /// How many segments the buffer is [divided](super::store) into, or zero.
-    pub(super) segments: u8,
+pub(in crate::channel) struct Holding {
+    pub(in crate::channel) buffer: u32,
+    pub(in crate::channel) is_shared: bool,
+    /// How many segments the buffer is divided among a pipeline's stages into, or zero.
+    pub(in crate::channel) segments: u8,
     /// Within the buffer. It is empty if the channel holds none.
-    pub(super) range: Range<usize>,
+    pub(in crate::channel) range: Range<usize>,
 }
 
 pub(in crate::channel) struct PartialInput {
-    /// The reserves, and then the shared ones. The link of one that is [divided](super::store) says how
+    /// The reserves, and then the shared ones. The link of one that is divided among a pipeline's stages says how
     /// much of it is unseen input.
     pub(in crate::channel) buffers: [Buffers; 2],
-    pub(super) holdings: FixedVec<Holding>,
+    pub(in crate::channel) holdings: FixedVec<Holding>,
     /// The most to read into each kind. It is their size, unless they get divided.
-    pub(super) read_limits: [usize; 2],
+    pub(in crate::channel) read_limits: [usize; 2],
     /// Some channel may be waiting for a shared buffer.
     pub(in crate::channel) has_waiters: bool,
     /// The slot at which the search for the next waiter starts.
-    pub(super) next_in_line: u32,
+    pub(in crate::channel) next_in_line: u32,
 }
 
 /// Whether a callback can borrow its channel's buffer.
@@ -84,31 +84,31 @@ impl PartialInput {
         holding.map_or(0, |holding| holding.range.len())
     }
 
-    pub(super) fn has_free_shared(&self) -> bool {
+    pub(in crate::channel) fn has_free_shared(&self) -> bool {
         self.buffers[1].has_free()
     }
 
     /// The most that a channel which keeps nothing may read, so that it could keep all of that.
     #[inline]
-    pub(super) fn fresh_limit(&self) -> usize {
+    pub(in crate::channel) fn fresh_limit(&self) -> usize {
         self.read_limits[usize::from(self.has_free_shared() && !self.has_waiters)]
     }
 
     /// The most to read behind what is kept. While others wait, that is so little that whatever
     /// follows the end of a frame fits in a reserve again.
-    pub(super) fn further_limit(&self) -> usize {
+    pub(in crate::channel) fn further_limit(&self) -> usize {
         if self.has_waiters { self.buffers[0].size / 2 } else { usize::MAX }
     }
 
     /// Whether a channel's buffer is full, and then whether there is a larger kind.
-    pub(super) fn is_full(&self, channel: u32) -> Option<bool> {
+    pub(in crate::channel) fn is_full(&self, channel: u32) -> Option<bool> {
         let Holding { is_shared, range, .. } = &self.holdings[channel as usize];
         let size = self.buffers[usize::from(*is_shared)].size;
         (range.len() == size).then_some(size < self.buffers[1].size)
     }
 
     /// Moves what a channel keeps to a buffer of the other kind, of which one must be free.
-    pub(super) fn change_buffer(&mut self, channel: u32) {
+    pub(in crate::channel) fn change_buffer(&mut self, channel: u32) {
         let (Holding { buffer, is_shared, range, .. }, [reserves, shared]) =
             (&mut self.holdings[channel as usize], &mut self.buffers);
         let (from, to) = if *is_shared { (shared, reserves) } else { (reserves, shared) };
@@ -119,7 +119,7 @@ impl PartialInput {
     }
 
     /// The buffer of a channel that keeps something, with the kept bytes moved to its front.
-    pub(super) fn compact(&mut self, channel: u32) -> &mut [u8] {
+    pub(in crate::channel) fn compact(&mut self, channel: u32) -> &mut [u8] {
         let holding = &mut self.holdings[channel as usize];
         let buffer = self.buffers[usize::from(holding.is_shared)].get(holding.buffer);
         if holding.range.start > 0 {
@@ -130,10 +130,25 @@ impl PartialInput {
     }
 
     /// What is kept, together with `added` bytes that were read in behind it.
-    pub(super) fn extend(&mut self, channel: u32, added: usize) -> &[u8] {
+    pub(in crate::channel) fn extend(&mut self, channel: u32, added: usize) -> &[u8] {
         let holding = &mut self.holdings[channel as usize];
         holding.range.end += added;
         &self.buffers[usize::from(holding.is_shared)].get(holding.buffer)[holding.range.clone()]
+    }
+
+    /// How much of a divided buffer is unseen input.
+    pub(in crate::channel) fn unseen(&mut self, channel: u32) -> &mut u32 {
+        let Holding { buffer, is_shared, .. } = self.holdings[channel as usize];
+        &mut self.buffers[usize::from(is_shared)].links[buffer as usize]
+    }
+
+    /// Divides what a channel keeps, all of which counts as unseen.
+    pub(in crate::channel) fn divide(&mut self, channel: u32, segments: u8) {
+        let len = self.len(channel);
+        if len > 0 {
+            self.holdings[channel as usize].segments = segments;
+            *self.unseen(channel) = len as u32;
+        }
     }
 
     /// Keeps only the last `len` bytes of what is kept.
@@ -150,7 +165,7 @@ impl PartialInput {
     }
 
     /// Starts to keep `bytes`, which are not empty, for a channel that keeps nothing.
-    pub(super) fn store(&mut self, channel: u32, bytes: &[u8]) {
+    pub(in crate::channel) fn store(&mut self, channel: u32, bytes: &[u8]) {
         debug_assert!(self.len(channel) == 0 && !bytes.is_empty());
         let is_shared = bytes.len() > self.buffers[0].size;
         let buffer = self.buffers[usize::from(is_shared)].fill(bytes);

@@ -10,9 +10,10 @@ use crate::channel::handler::Handler;
 use crate::channel::output::chunks::ByteQueue;
 use crate::channel::output::message::Others;
 use crate::channel::output::send::room;
+use crate::channel::phases::{Input, Writability};
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::{Attention, Flags};
-use crate::channel::table::{LentTable, Table};
+use crate::channel::table::Table;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::Core;
 use crate::io::{Direction, Entry, Kind, Setback};
@@ -24,9 +25,9 @@ use crate::sys::{Descriptor, Errno, Event, Outcome, Platform};
 #[derive(Clone, Copy)]
 pub(in crate::channel) struct Reading {
     /// The most to read, so that all of it can be written on.
-    room: usize,
+    pub(in crate::channel) room: usize,
     /// Whether the channel is healthy and has nothing queued, so that writes can be staged.
-    may_stage: bool,
+    pub(in crate::channel) may_stage: bool,
 }
 
 /// Input at the front of the read buffer, for a channel whose writes can be staged.
@@ -38,18 +39,18 @@ pub(in crate::channel) struct Fresh {
 
 /// What a read callback left behind.
 #[derive(Default)]
-struct Delivery {
+pub(in crate::channel) struct Delivery {
     staged: usize,
-    kept: usize,
+    pub(in crate::channel) kept: usize,
     /// The handler has asked for what it kept to be divided into so many segments.
     segments: u8,
-    error: Option<Error>,
+    pub(in crate::channel) error: Option<Error>,
     /// The callback used only the stage, so it has changed nothing about its channel.
     is_plain: bool,
 }
 
 impl Connection<'_> {
-    fn receive(&mut self, buffer: &mut [u8], room: usize) -> Outcome<usize> {
+    pub(in crate::channel) fn receive(&mut self, buffer: &mut [u8], room: usize) -> Outcome<usize> {
         let limit = room.min(buffer.len());
         let (buffer, is_wrapped) =
             (&mut buffer[..limit], self.has_transport() && self.state.life.is_open());
@@ -80,8 +81,9 @@ impl<P: Platform> Table<P> {
             return Some(Reading { room: usize::MAX, may_stage });
         }
         connection.note_congestion();
-        let flags = connection.state.flags;
-        if !flags.any(Flags::UNWRITABLE) || sink == index && flags.any(Flags::BEHIND_FOR_OTHERS) {
+        let writability = connection.state.writability;
+        if writability.is_writable() || sink == index && writability == Writability::BehindForOthers
+        {
             // It was admitted, so the pool's headroom has a chunk for it.
             let room = room(connection.state, connection.commons, false)
                 .max(connection.commons.config.stage_size().max(1));
@@ -94,9 +96,9 @@ impl<P: Platform> Table<P> {
 }
 
 #[inline(always)]
-fn deliver<H: Handler, P: Platform, O: Observer>(
+pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
     core: &mut Core<P, O>,
-    (host, handlers, index): (&mut LentTable<P>, &mut [Option<H>], u32),
+    (host, handlers, index): (&mut Table<P>, &mut [Option<H>], u32),
     (stage, lender): (&mut [u8], Lender<'_>),
     bytes: &[u8],
 ) -> Delivery {
@@ -183,7 +185,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         event: Event,
     ) -> Option<Fresh> {
         let key @ Key { index, .. } = Key::from_bits(event.token());
-        let table = &mut *self.table;
+        let table = &mut self.table;
         let has_kept = H::MAX_KEPT > 0 && self.partial_input.len(index) > 0;
         let is_plain = event.is_plain_input() && !has_kept && table.commons.admits_everybody();
         let entry = if is_plain { table.sockets.get_mut(key) } else { None };
@@ -216,8 +218,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
 
     /// Delivers fresh input, and ends the step. A routine channel is not in hand, and is taken in
     /// hand only if the callback or the send changes something about it.
-    // It has two callers, and a build without std would rather be small.
-    #[cfg_attr(feature = "std", inline(always))]
+    #[inline(always)]
     pub(in crate::channel) fn answer<O: Observer>(&mut self, core: &mut Core<P, O>, fresh: Fresh) {
         let index = fresh.index;
         if !self.deliver_fresh::<O, true>(core, fresh) && self.in_hand == NIL {
@@ -240,7 +241,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             (&self.read_buffer[..len], if MAY_STAGE { &mut *self.stage } else { &mut [] });
         let lent = (stage, Lender::new(&mut self.partial_input, H::MAX_KEPT));
         let delivery =
-            deliver(core, (self.table.lent(), self.handlers.get_mut(), index), lent, bytes);
+            deliver(core, (&mut self.table, self.handlers.get_mut(), index), lent, bytes);
         let kept = if H::MAX_KEPT > 0 { delivery.kept } else { 0 };
         if kept > 0 {
             self.partial_input.store(index, &bytes[len - kept..]);
@@ -261,10 +262,9 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         reading: Reading,
     ) -> Option<Fresh> {
         let outcome = if H::MAX_KEPT > 0 && self.partial_input.len(index) > 0 {
-            let delivery = match self.partial_input.is_divided(index) {
-                true => self.read_beside_divided(core, index, reading),
-                false => self.read_behind_partial(core, index, reading),
-            };
+            let divided = self.read_if_divided(core, index, reading);
+            let delivery =
+                divided.unwrap_or_else(|| self.read_behind_partial(core, index, reading));
             delivery.map(|delivery| self.conclude(core, index, delivery)).map(|_| None)
         } else {
             self.read_afresh(index, reading)
@@ -377,7 +377,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         let stage = if reading.may_stage { &mut *self.stage } else { &mut [] };
         let delivery = deliver(
             core,
-            (self.table.lent(), self.handlers.get_mut(), index),
+            (&mut self.table, self.handlers.get_mut(), index),
             (stage, Lender::InUse),
             self.partial_input.extend(index, added),
         );
@@ -390,43 +390,6 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             state.plan_replay()
         } else {
             state.flags.remove(Flags::REPLAY)
-        }
-        Ok(delivery)
-    }
-
-    /// A read for a channel whose buffer is [divided](super::store). A replay delivers the input
-    /// that is unseen, which may be none.
-    fn read_beside_divided<O: Observer>(
-        &mut self,
-        core: &mut Core<P, O>,
-        index: u32,
-        reading: Reading,
-    ) -> Result<Delivery, Option<Errno>> {
-        let (mut connection, input) = (self.table.connection(index), &mut self.partial_input);
-        let is_replay = connection.state.flags.take(Flags::REPLAY);
-        if !connection.state.life.is_open() {
-            input.retain(index, 0);
-            return Ok(Delivery::default());
-        }
-        let (len, lender) = if is_replay {
-            (input.take_unseen(index, &mut self.read_buffer), Lender::Replaying(input))
-        } else if let Some(limit) = input.divided_limit(index) {
-            match connection.receive(&mut self.read_buffer, reading.room.min(limit)) {
-                Ok(len @ 1..) => (len, Lender::Free(input)),
-                outcome => return Err(outcome.err()),
-            }
-        } else {
-            (connection.state.wait, input.has_waiters) = (Wait::InputBuffer, true);
-            connection.commons.pressure.new_wait = Some(Shortage::InputBuffers);
-            return Ok(Delivery::default());
-        };
-        let stage = if reading.may_stage { &mut *self.stage } else { &mut [] };
-        let channel = (self.table.lent(), &mut **self.handlers.get_mut(), index);
-        let mut delivery = deliver(core, channel, (stage, lender), &self.read_buffer[..len]);
-        self.partial_input.tidy(index);
-        if delivery.kept > 0 {
-            delivery.error =
-                Some(Error::invalid("input cannot be kept while a pipeline holds some"));
         }
         Ok(delivery)
     }
@@ -451,7 +414,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             }
             connection.mark_broken(errno);
         }
-        connection.state.flags.insert(Flags::INPUT_ENDED);
+        connection.state.set_input(Input::Ended);
         // A failed send collects the socket's error, which leaves the read with a false end.
         if connection.state.failure.is_none() && connection.state.life.is_open() {
             self.tell(core, index, Activity::EndOfInput, &mut |handler, channel| {
@@ -469,7 +432,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         let mut connection = self.table.connection(index);
         let error = match connection.receive_datagram(&mut self.read_buffer) {
             Ok(len) => {
-                let channel = (self.table.lent(), &mut **self.handlers.get_mut(), index);
+                let channel = (&mut self.table, &mut **self.handlers.get_mut(), index);
                 let lender = Lender::new(&mut self.partial_input, H::MAX_KEPT);
                 deliver(core, channel, (&mut [], lender), &self.read_buffer[..len]).error
             }
@@ -481,5 +444,18 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         if let Some(error) = error {
             self.callback_failed(core, index, Activity::Read, error);
         }
+    }
+}
+
+/// Only a pipeline divides a buffer.
+#[cfg(not(feature = "pipeline"))]
+impl<H, F, P: Platform> Channels<H, F, P> {
+    fn read_if_divided<O>(
+        &mut self,
+        _: &mut Core<P, O>,
+        _: u32,
+        _: Reading,
+    ) -> Option<Result<Delivery, Option<Errno>>> {
+        None
     }
 }

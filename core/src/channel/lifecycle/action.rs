@@ -1,8 +1,9 @@
 //! What a channel does next, and what it needs the poller to watch. Both follow from its state.
 
 use crate::channel::connection::Connection;
+use crate::channel::phases::{Input, Life, Writability};
 use crate::channel::pressure::state::Wait;
-use crate::channel::state::{Flags, Life};
+use crate::channel::state::Flags;
 use crate::io::{Direction, Output, Phase};
 use crate::queue::NIL;
 use crate::sys::{Errno, Interest};
@@ -41,14 +42,14 @@ impl Connection<'_> {
         let (can_read, reads_first) =
             (would_read && is_admitted, would_read && flags.any(Flags::READ_FIRST));
         let must_tell = flags.any(Flags::WRITABILITY_CHANGED)
-            && !flags.any(Flags::OUTPUT_CLOSED)
-            && (is_admitted || flags.any(Flags::UNWRITABLE))
+            && !state.writes.are_closed()
+            && (is_admitted || !state.writability.is_writable())
             // A handler that paused for want of room has to resume, or it would never see the
             // error.
             && (state.failure.is_none() || flags.all(Flags::PAUSED | Flags::TOLD_UNWRITABLE))
-            && !flags.all(Flags::UNWRITABLE | Flags::TOLD_UNWRITABLE);
+            && (state.writability.is_writable() || !flags.any(Flags::TOLD_UNWRITABLE));
         let is_completion_due = is_admitted && flags.any(Flags::COMPLETION_DUE);
-        let is_timer_due = is_admitted && flags.any(Flags::TIMER_DUE);
+        let is_timer_due = is_admitted && state.timer.is_due();
         // Nothing may ever resume it, so it cannot wait to be read to its end.
         let is_stuck = flags.any(Flags::PAUSED) && is_admitted && !must_tell;
         Some(match (state.life, state.failure) {
@@ -60,7 +61,7 @@ impl Connection<'_> {
                 return (is_admitted || state.has_output()).then_some(Action::Register);
             }
             _ if is_completion_due && !flags.any(Flags::CHAINED) => Action::Complete,
-            (life, Some(errno)) if flags.any(Flags::INPUT_ENDED) || !life.is_open() || is_stuck => {
+            (life, Some(errno)) if state.input.has_ended() || !life.is_open() || is_stuck => {
                 Action::ReportBroken(errno)
             }
             (life, _) if life.is_connecting() => match self.transport_phase() {
@@ -73,7 +74,7 @@ impl Connection<'_> {
             },
             (Life::Open, _) if flags.any(Flags::SHUTDOWN_DUE) && !reads_first => Action::Shutdown,
             _ if status.may_have_error()
-                && flags.any(Flags::INPUT_ENDED | Flags::HELD | Flags::PAUSED) =>
+                && (state.input.has_ended() || flags.any(Flags::HELD | Flags::PAUSED)) =>
             {
                 Action::CollectError
             }
@@ -92,13 +93,13 @@ impl Connection<'_> {
 
     /// Whether a channel that has nothing to do is so plain that input can take the short path.
     pub(super) fn is_routine(&self) -> bool {
-        let harmless = Flags::READ_GOES_NEXT
-            | Flags::ACTIVE
-            | Flags::HANDLERS_TIMER
-            | Flags::TIMES_ONLY_ITS_CLOSE;
+        let harmless = Flags::READ_GOES_NEXT | Flags::ACTIVE | Flags::TIMES_ONLY_ITS_CLOSE;
         // The short path leaves the flags alone, so it must find `ACTIVE` set.
         let flags = self.state.flags;
         flags.only(harmless)
+            && (self.state.input, self.state.writability) == (Input::Open, Writability::Writable)
+            && !self.state.timer.is_due()
+            && self.state.interest == Interest::READ
             && self.state.wait == Wait::Nothing
             && !self.state.has_messages
             && flags.any(Flags::ACTIVE)
@@ -122,7 +123,7 @@ impl Connection<'_> {
     pub(super) fn level_interest(&self) -> Interest {
         let (state, status) = (&*self.state, *self.status);
         let read = match status.awaits_event(Direction::Read) {
-            true => !state.flags.any(Flags::INPUT_ENDED),
+            true => !state.input.has_ended(),
             false => state.wants_input() && self.is_admitted() && status.is_ready(Direction::Read),
         };
         let has_output = state.has_output() || state.life.is_connecting();

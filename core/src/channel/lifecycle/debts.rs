@@ -3,10 +3,8 @@
 
 use core::time::Duration;
 
-use crate::channel::api::Channel;
 use crate::channel::connection::{Commons, Connection, timer};
-use crate::channel::pressure::state::Wait;
-use crate::channel::state::Flags;
+use crate::channel::phases::{Timer, Writes};
 use crate::channel::table::Table;
 use crate::event_loop::{Accounts, Balance, Debt, Duty, Handle};
 use crate::io::Output;
@@ -83,7 +81,7 @@ impl<P: Platform> Table<P> {
 }
 
 impl Connection<'_> {
-    pub(super) fn balance(&self) -> Balance {
+    pub(in crate::channel) fn balance(&self) -> Balance {
         self.commons.accounts().balance(self.index, false)
     }
 
@@ -116,7 +114,7 @@ impl Connection<'_> {
         } else if self.state.has_messages {
             self.status.output.note(Output::Torn);
         }
-        self.state.flags.insert(Flags::OUTPUT_CLOSED);
+        self.state.writes.advance(Writes::Closed);
     }
 
     /// Whether it stays open for a reply that is on its way, though its peer has ended its input.
@@ -124,13 +122,12 @@ impl Connection<'_> {
     /// A timer may just as well be an idle timeout or a heartbeat. So timers are waited for only
     /// while the channel has not been silent for its `linger`.
     pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
-        let (balance, flags) =
-            (self.commons.accounts().balance(self.index, true), self.state.flags);
+        let balance = self.commons.accounts().balance(self.index, true);
         let horizon = self.state.last_progress + self.commons.config.linger;
         let is_timed = |by| {
             let deadline = self.commons.wheel.deadline(timer(self.index));
-            let is_due = flags.any(Flags::TIMER_DUE) || deadline.is_some_and(|due| due <= by);
-            flags.any(Flags::HANDLERS_TIMER) && is_due
+            matches!(self.state.timer, Timer::Handlers | Timer::Both)
+                || deadline.is_some_and(|due| due <= by)
         };
         if [Duty::Work, Duty::Refusal, Duty::Doubt].into_iter().any(|duty| balance.has(duty))
             || self.commons.ledger.posted(self.index) > 0
@@ -147,18 +144,5 @@ impl Connection<'_> {
             self.status.output.note(Output::Torn);
         }
         can_wait
-    }
-}
-
-impl Channel<'_> {
-    /// Whether it is the server that keeps the peer waiting, which no timeout holds against the peer.
-    pub(crate) fn keeps_peer_waiting(&mut self) -> bool {
-        let connection = self.connection();
-        let (state, balance) = (&*connection.state, connection.balance());
-        let is_held = state.flags.any(Flags::PAUSED | Flags::HELD | Flags::WAITS_FOR_POOL);
-        is_held
-            || state.wait != Wait::Nothing
-            || balance.has(Duty::Work)
-            || balance.has(Duty::Timer)
     }
 }

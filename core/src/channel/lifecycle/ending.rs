@@ -1,8 +1,9 @@
 //! The ways for a channel to end. Whether its peer sees a reset is decided in `io`.
 
-use crate::channel::connection::{Connection, timer};
+use crate::channel::connection::{Connection, stage_timer, timer};
+use crate::channel::phases::{Life, TimerEvent, Writability, Writes};
 use crate::channel::pressure::state::Wait;
-use crate::channel::state::{Flags, Life, Origin};
+use crate::channel::state::{Flags, Origin};
 use crate::io::linger::{LOOK, Linger};
 use crate::io::{Output, Reason};
 use crate::queue::NIL;
@@ -20,6 +21,8 @@ impl Connection<'_> {
                 Life::Closing
             });
             self.cancel_timer();
+            self.commons.wheel.cancel(stage_timer(self.index));
+            self.state.timer.advance(TimerEvent::Over);
         }
     }
 
@@ -33,7 +36,7 @@ impl Connection<'_> {
     /// Closes a channel though its handler has not asked for that. If the handler has written nothing
     /// since an error, it has not dealt with that, and the stream is cut.
     pub(in crate::channel) fn close_unasked(&mut self) {
-        if self.status.output == Output::Behind && !self.state.flags.any(Flags::OUTPUT_CLOSED) {
+        if self.status.output == Output::Behind && !self.state.writes.are_closed() {
             self.status.output.note(Output::Torn);
         }
         self.close();
@@ -41,10 +44,9 @@ impl Connection<'_> {
 
     /// Closes a channel that is to close when done, if nothing more is going to be written to it.
     pub(in crate::channel) fn close_if_done(&mut self, now: impl Fn() -> Instant) {
-        let flags = self.state.flags;
-        if flags.any(Flags::CLOSE_WHEN_DONE)
+        if self.state.flags.any(Flags::CLOSE_WHEN_DONE)
             && self.state.life.is_open()
-            && (flags.any(Flags::OUTPUT_CLOSED)
+            && (self.state.writes.are_closed()
                 || !self.state.may_produce() && !self.awaits_reply(now))
         {
             self.close_unasked();
@@ -53,7 +55,7 @@ impl Connection<'_> {
 
     /// Ends the channel because a part of its reply is lost, unless that reply had been completed.
     pub(in crate::channel) fn cut_short(&mut self) {
-        if !self.state.flags.any(Flags::OUTPUT_CLOSED) && !self.is_datagram() {
+        if !self.state.writes.are_closed() && !self.is_datagram() {
             self.flush();
             self.abort();
         }
@@ -63,7 +65,7 @@ impl Connection<'_> {
     pub(in crate::channel) fn abort(&mut self) {
         self.status.output.conclude(Reason::Aborted);
         if !self.state.life.is_over() {
-            self.state.flags.insert(Flags::ABORTED);
+            self.state.writes.advance(Writes::Aborted);
         }
         self.finish();
     }
@@ -73,7 +75,7 @@ impl Connection<'_> {
     pub(in crate::channel) fn give_up(&mut self) {
         // An error belongs to one datagram, and the socket serves other peers too.
         if self.is_datagram() {
-        } else if self.flush() && self.state.flags.any(Flags::OUTPUT_CLOSED) {
+        } else if self.flush() && self.state.writes.are_closed() {
             self.close();
         } else {
             self.abort();
@@ -91,7 +93,7 @@ impl Connection<'_> {
     /// peer is reset.
     pub(in crate::channel) fn finish(&mut self) {
         self.discard_output();
-        self.state.flags.insert(Flags::OUTPUT_CLOSED);
+        self.state.writes.advance(Writes::Closed);
         if !self.state.life.is_over() {
             self.state.life.advance(Life::Finished);
         }
@@ -101,11 +103,11 @@ impl Connection<'_> {
     /// counts if it is due by `horizon`, since one that is further off is an idle timeout.
     pub(in crate::channel) fn has_outstanding_work(&self, horizon: Instant) -> bool {
         let (state, flags) = (&*self.state, self.state.flags);
-        let is_timed = flags.any(Flags::HANDLERS_TIMER)
-            && self.commons.wheel.deadline(timer(self.index)).is_some_and(|due| due <= horizon);
+        let is_timed =
+            self.commons.wheel.deadline(timer(self.index)).is_some_and(|due| due <= horizon);
         // Input that has ended, or that waits to be offered again, has yet to be answered.
-        let owes_reply =
-            flags.any(Flags::NEW | Flags::INPUT_ENDED | Flags::REPLAY | Flags::WAITS_FOR_POOL);
+        let owes_reply = state.input.has_ended()
+            || flags.any(Flags::NEW | Flags::REPLAY | Flags::WAITS_FOR_POOL);
         let may_write = state.may_produce()
             || !self.balance().is_clear()
             || self.commons.ledger.posted(self.index) > 0;
@@ -114,8 +116,8 @@ impl Connection<'_> {
         state.has_output()
             || state.life.is_connecting() && state.origin == Origin::Own
             || is_relay
-            || !flags.any(Flags::OUTPUT_CLOSED)
-                && (owes_reply || may_write || is_timed || flags.any(Flags::TIMER_DUE))
+            || !self.state.writes.are_closed()
+                && (owes_reply || may_write || is_timed || self.state.timer.is_due())
     }
 
     /// Ends the channel because its loop stops. With `may_be_idle`, a channel that has no work
@@ -126,7 +128,7 @@ impl Connection<'_> {
         }
         let is_busy = self.commons.is_draining && self.state.flags.any(Flags::ACTIVE);
         let reason = match self.flush() && self.state.failure.is_none() {
-            true if self.state.flags.any(Flags::OUTPUT_CLOSED) => Reason::Asked,
+            true if self.state.writes.are_closed() => Reason::Asked,
             true if may_be_idle && !is_busy && !self.has_outstanding_work(Instant::END) => {
                 Reason::Unneeded
             }
@@ -153,21 +155,20 @@ impl Connection<'_> {
                 self.note_congestion();
             } else if self.state.queued() <= self.commons.config.low_watermark as usize
                 && !self.has_file()
-                && self.state.flags.take(Flags::UNWRITABLE)
             {
-                self.state.flags.insert(Flags::WRITABILITY_CHANGED);
+                self.state.set_writability(Writability::Writable);
             }
         }
         self.close_if_done(&now);
-        let (life, flags) = (self.state.life, self.state.flags);
-        if !flags.any(Flags::OUTPUT_CLOSED) || self.state.has_output() || life == Life::Connecting {
+        let life = self.state.life;
+        if !self.state.writes.are_closed() || self.state.has_output() || life == Life::Connecting {
             return;
         } else if !self.finish_transport(Reason::Asked) {
             return self.watch_progress(&now);
         }
         let has_sent_fin = self.status.output == Output::Ended;
         // Only a stream socket can end one direction, or lose output by closing.
-        let has_input = !flags.any(Flags::INPUT_ENDED) && !life.is_connecting();
+        let has_input = !self.state.input.has_ended() && !life.is_connecting();
         if !self.status.conclude(&*self.fd, Reason::Asked) {
             return self.abort();
         } else if !has_input || !self.status.kind.is_stream() {
@@ -188,7 +189,7 @@ impl Connection<'_> {
         if !linger.goes_on(&*self.fd) {
             return self.finish();
         }
-        self.cancel_timer();
+        self.state.timer.advance(TimerEvent::Over);
         self.state.awaited = linger.0;
         self.commons.wheel.arm(timer(self.index), now + LOOK);
     }

@@ -10,8 +10,6 @@ use crate::io::Kind;
 use crate::observe::{Budget, Observation, Observer};
 use crate::queue::NIL;
 use crate::sys::{Change, Interest, Platform, Poller, Trigger, Watch};
-use crate::usage::LEVEL_TRIGGERING;
-use crate::usage::{FOREIGN_WRITES, WATCHDOGS};
 
 impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     /// Sends what the step has written, and decides where the channel goes.
@@ -29,7 +27,8 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         connection.settle(|| core.now());
         connection.note_borrowing();
         let (flags, is_broken) = (connection.state.flags, connection.state.failure.is_some());
-        let has_room = !flags.any(Flags::UNWRITABLE) || !connection.state.takes_output();
+        let has_room =
+            connection.state.writability.is_writable() || !connection.state.takes_output();
         if connection.status.is_starved() {
             self.table.sockets.starve(index, core.now());
         }
@@ -48,9 +47,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         if has_work && (self.steps_left > 0 || flags.any(Flags::ERROR_DUE)) {
             return;
         }
-        if LEVEL_TRIGGERING.is_noted() {
-            self.update_interest(core, index);
-        }
+        self.update_interest(core, index);
         self.in_hand = NIL;
         let mut connection = self.table.connection(index);
         let is_admitted = connection.is_admitted();
@@ -64,7 +61,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         }
         if is_deferred {
             core.observer.observe(Observation::BudgetSpent(Budget::Channel));
-            let table = &mut *self.table;
+            let table = &mut self.table;
             table.deferred.push_back(table.sockets.nodes(), index);
         } else {
             connection.state.attention =
@@ -74,13 +71,10 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
 
     /// Starts and ends the waits that follow from what a step has queued, sent or kept.
     fn share_room(&mut self, index: u32) {
-        if FOREIGN_WRITES.is_noted() {
-            let (key, queued) =
-                (self.table.sockets.key(index), self.table.connection(index).backlog());
-            self.table.commons.ledger.publish(key, queued);
-            (self.table.lent() as &mut dyn Host).judge_writes(Some(index));
-        }
-        if WATCHDOGS.is_noted() && self.table.sockets[index].owner.hold != Hold::Nothing {
+        let (key, queued) = (self.table.sockets.key(index), self.table.connection(index).backlog());
+        self.table.commons.ledger.publish(key, queued);
+        (&mut self.table as &mut dyn Host).judge_writes(Some(index));
+        if self.table.sockets[index].owner.hold != Hold::Nothing {
             self.table.release_writers(index);
         }
         if self.table.sockets[index].owner.has_messages {
@@ -94,7 +88,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     fn update_interest<O>(&mut self, core: &mut Core<P, O>, index: u32) {
         let connection = self.table.connection(index);
         let (flags, is_tcp) = (connection.state.flags, connection.status.kind == Kind::Tcp);
-        let was = Interest::new(!flags.any(Flags::READ_UNWATCHED), flags.any(Flags::WRITE_WATCHED));
+        let was = connection.state.interest;
         let (interest, is_over) = (connection.level_interest(), connection.state.life.is_over());
         let is_level = self.table.trigger(index) == Some(Trigger::Level);
         if !is_level || interest == was || is_over || flags.any(Flags::NEW) {
@@ -116,10 +110,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         };
         let mut connection = self.table.connection(index);
         match changed {
-            Ok(()) => {
-                connection.state.flags.set(Flags::READ_UNWATCHED, !interest.has_read());
-                connection.state.flags.set(Flags::WRITE_WATCHED, interest.has_write());
-            }
+            Ok(()) => connection.state.interest = interest,
             Err(errno) => connection.fail(errno),
         }
     }

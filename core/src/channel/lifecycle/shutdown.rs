@@ -1,7 +1,8 @@
 //! What a graceful shutdown does to a loop's channels.
 
 use crate::channel::connection::Connection;
-use crate::channel::state::{Attention, Flags, Life};
+use crate::channel::phases::Life;
+use crate::channel::state::{Attention, Flags};
 use crate::channel::table::Table;
 use crate::event_loop::Context;
 use crate::io::Direction;

@@ -5,15 +5,15 @@ use core::time::Duration;
 use crate::address::{Address, Host, ToAddress};
 use crate::channel::api::Channel;
 use crate::channel::connection::watchdog;
-use crate::channel::state::{Life, Origin};
-use crate::channel::table::{LentTable, NO_CHANNELS, Table};
+use crate::channel::phases::Life;
+use crate::channel::state::Origin;
+use crate::channel::table::{NO_CHANNELS, Table};
 use crate::error::Result;
 use crate::event_loop::Context;
 use crate::io::{Direction, IntoParts, Kind, Socket};
 use crate::net::{Datagram, Listener, Pipe, SocketOptions, Stream};
 use crate::sync::Rejected;
 use crate::sys::{Native, OnPlatform, Platform, on_any_platform};
-use crate::usage::{ADOPTIONS, CONNECTS, WATCHDOGS};
 
 /// Something that a loop can make a channel of: a [`Stream`], a [`Datagram`] or a [`Pipe`].
 /// This trait is sealed.
@@ -62,8 +62,6 @@ impl<P: Platform> Table<P> {
         let (index, deadline) = (self.insert(socket, Origin::Own), self.platform.now() + timeout);
         self.commons.wheel.arm(watchdog(index), deadline);
         let connection = self.connection(index);
-        CONNECTS.note();
-        WATCHDOGS.note();
         connection.state.life = Life::Connecting;
         // A dial makes its first attempt without waiting for an event.
         connection.status.set_ready(Direction::Write, dial.is_some());
@@ -82,12 +80,11 @@ impl Context<'_> {
         &mut self,
         source: T,
     ) -> Result<Channel<'_>, Rejected<T>> {
-        let table = self.service.value.downcast_mut::<LentTable<P>>().ok_or(NO_CHANNELS);
+        let table = self.service.value.downcast_mut::<Table<P>>().ok_or(NO_CHANNELS);
         match table.and_then(|table| table.check_room().map(|()| table)) {
             Err(error) => Err(Rejected::new(source, error)),
             Ok(table) => {
                 let index = table.insert(Socket::adopt(source), Origin::Own);
-                ADOPTIONS.note();
                 table.connection(index).prepare_for_datagrams();
                 Ok(Channel::new(table, self.scheduler, index))
             }

@@ -7,8 +7,9 @@ use crate::channel::connection::{Host, watchdog};
 use crate::channel::group::deliver_waiting;
 use crate::channel::handler::Handler;
 use crate::channel::input::read::Fresh;
+use crate::channel::phases::{Life, TimerEvent};
 use crate::channel::pressure::state::Wait;
-use crate::channel::state::{Flags, Life};
+use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind};
 use crate::event_loop::{Context, Core, Lent};
 use crate::guard::guard;
@@ -17,7 +18,6 @@ use crate::net::limit_buffers;
 use crate::observe::{Activity, Observation, Observer};
 use crate::queue::NIL;
 use crate::sys::{During, Platform};
-use crate::usage::{COMPLETIONS, CONNECTS, FOREIGN_WRITES};
 
 impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
     /// Does the channel's next step. If that has read fresh input, the caller finishes it.
@@ -28,10 +28,8 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         index: u32,
     ) -> Option<Fresh> {
         let is_dialing = self.table.dials.get(index).is_some();
-        if FOREIGN_WRITES.is_noted() {
-            // Tasks and timers cannot be made to wait.
-            (self.table.lent() as &mut dyn Host).judge_writes(None);
-        }
+        // Tasks and timers cannot be made to wait.
+        (&mut self.table as &mut dyn Host).judge_writes(None);
         let mut connection = self.table.connection(index);
         connection.note_congestion();
         let is_admitted = connection.is_admitted();
@@ -52,9 +50,9 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
                 self.release(core, index);
                 return None;
             }
-            Action::Complete if COMPLETIONS.is_noted() => {
+            Action::Complete => {
                 let descriptor = self.table.observed::<O>(index);
-                let service = Lent { handlers: Some(&self.handlers), ..self.table.lent().lend() };
+                let service = Lent { handlers: Some(&self.handlers), ..self.table.lend() };
                 let result = core.call_for(index, Activity::Listener, descriptor, |scheduler| {
                     complete_next(&mut Context { scheduler, service }, index)
                 });
@@ -64,7 +62,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             }
             Action::Deliver => {
                 let descriptor = self.table.observed::<O>(index);
-                let service = Lent { handlers: Some(&self.handlers), ..self.table.lent().lend() };
+                let service = Lent { handlers: Some(&self.handlers), ..self.table.lend() };
                 let deliver =
                     |scheduler: &mut _| deliver_waiting(&mut Context { scheduler, service }, index);
                 let outcome = core.call(Activity::Writability, descriptor, deliver);
@@ -73,7 +71,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             Action::CheckConnection if is_dialing => {
                 self.table.advance_dial(&mut core.selector, index)
             }
-            Action::CheckConnection if CONNECTS.is_noted() => {
+            Action::CheckConnection => {
                 match check_connection(&*connection.fd, connection.status.kind) {
                     Ok(Ok(())) if connection.has_transport() => {
                         connection.begin_handshake(core.now())
@@ -101,13 +99,10 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
                     return Some(fresh);
                 }
             }
-            Action::Send
-            | Action::Complete
-            | Action::CheckConnection
-            | Action::Handshake
-            | Action::Open => {}
+            Action::Send | Action::Handshake | Action::Open => {}
             Action::Writability => {
-                let (writable, wait) = (!flags.any(Flags::UNWRITABLE), &mut connection.state.wait);
+                let (writable, wait) =
+                    (connection.state.writability.is_writable(), &mut connection.state.wait);
                 *wait = if *wait == Wait::Over { Wait::Nothing } else { *wait };
                 flags.remove(Flags::WRITABILITY_CHANGED);
                 flags.set(Flags::TOLD_UNWRITABLE, !writable);
@@ -118,7 +113,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             }
             Action::Timer if *life == Life::Lingering => connection.linger_on(core.now()),
             Action::Timer => {
-                flags.remove(Flags::TIMER_DUE);
+                connection.state.timer.advance(TimerEvent::Called);
                 self.tell(core, index, Activity::ChannelTimer, &mut |handler, channel| {
                     handler.timer(channel)
                 });

@@ -9,12 +9,12 @@ use super::write::CLOSED;
 use crate::channel::api::Channel;
 use crate::channel::connection::Host;
 use crate::channel::handler::Handler;
-use crate::channel::state::{Flags, Life};
+use crate::channel::phases::Life;
+use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Handlers, Lent};
 use crate::guard::guard;
 use crate::memory::FixedVec;
-use crate::usage::{FOREIGN_WRITES, MESSAGES};
 
 const BUSY: Error = Error::invalid(
     "a message cannot be written to a handler that is running, or from an outbound stage",
@@ -38,9 +38,6 @@ impl<'a, H> Others<'a, H> {
 
 impl<H: Handler> Handlers for Others<'_, H> {
     fn write_message(&self, target: (Lent<'_>, &mut dyn Any, u32), message: &[u8]) -> Result<()> {
-        if !MESSAGES.is_noted() {
-            return Ok(());
-        }
         let ([before, after], index) = (&mut *self.0.borrow_mut(), target.2 as usize);
         let handler = match index.checked_sub(before.len() + 1) {
             Some(later) => after.get_mut(later),
@@ -52,9 +49,6 @@ impl<H: Handler> Handlers for Others<'_, H> {
 
 impl<H: Handler> Handlers for RefCell<FixedVec<Option<H>>> {
     fn write_message(&self, target: (Lent<'_>, &mut dyn Any, u32), message: &[u8]) -> Result<()> {
-        if !MESSAGES.is_noted() {
-            return Ok(());
-        }
         call(self.borrow_mut().get_mut(target.2 as usize), target, message)
     }
 }
@@ -86,8 +80,6 @@ impl Channel<'_> {
     /// - `InvalidInput` if that handler is the one that is running, since it must write its own
     ///   messages, or if another message is being written.
     pub fn write_message(&mut self, message: &[u8]) -> Result<()> {
-        MESSAGES.note();
-        FOREIGN_WRITES.note();
         let (handlers, index) = (self.handlers.ok_or(BUSY)?, self.index);
         let mut connection = self.connection();
         if connection.must_skip() && connection.state.takes_output() {
@@ -95,7 +87,7 @@ impl Channel<'_> {
             return Ok(());
         }
         let state = connection.state;
-        if state.flags.any(Flags::OUTPUT_CLOSED) {
+        if state.writes.are_closed() {
             return Err(CLOSED);
         } else if state.life != Life::Open || state.flags.any(Flags::NEW) {
             return Err(Error::new(ErrorKind::NotConnected, "the channel has yet to open"));

@@ -1,6 +1,7 @@
 //! Handing queued output to the kernel, and knowing when there is too much of it.
 
 use crate::channel::connection::{Commons, Connection};
+use crate::channel::phases::Writability;
 use crate::channel::state::{Flags, State};
 use crate::io::{Direction, Setback};
 use crate::sys::{Errno, MAX_SLICES, Outcome};
@@ -41,16 +42,20 @@ impl Connection<'_> {
             state.foreign = state.foreign.min(queued.min(u32::MAX as usize) as u32);
             let Commons { config, chunks, .. } = &*self.commons;
             let most = if chunks.has_shared_room() { config.high_watermark as usize } else { 0 };
-            state.flags.set(
-                Flags::BEHIND_FOR_OTHERS,
-                state.foreign > 0 && queued - state.foreign as usize <= most,
-            );
+            let is_for_others = state.foreign > 0 && queued - state.foreign as usize <= most;
+            if !state.writability.is_writable() {
+                state.set_writability(if is_for_others {
+                    Writability::BehindForOthers
+                } else {
+                    Writability::Unwritable
+                });
+            }
         }
     }
 
     pub(in crate::channel) fn mark_unwritable(&mut self) {
-        if !self.state.flags.any(Flags::UNWRITABLE) && self.state.failure.is_none() {
-            self.state.flags.insert(Flags::UNWRITABLE | Flags::WRITABILITY_CHANGED);
+        if self.state.writability.is_writable() && self.state.failure.is_none() {
+            self.state.set_writability(Writability::Unwritable);
         }
     }
 

@@ -52,7 +52,7 @@ impl Connection<'_> {
         let (flags, config) = (self.state.flags, &self.commons.config);
         let (limit, high, shared_chunks) =
             (config.max_output, config.high_watermark as usize, config.pool_chunks());
-        if flags.any(Flags::OUTPUT_CLOSED) {
+        if self.state.writes.are_closed() {
             return Err(CLOSED);
         } else if self.is_datagram() {
             return self.send_datagram(bytes);

@@ -6,7 +6,6 @@ use super::ledger::Ledger;
 use crate::queue::Key;
 use crate::sim::{SimConfig, Simulated};
 use crate::sync::{check_interleavings, spawn};
-use crate::usage::LINES;
 use crate::{
     ChannelConfig, Event, EventLoop, Interest, LoopConfig, Memory, Resume, Selector, Trigger,
     WakerKind,
@@ -39,7 +38,6 @@ fn a_write_is_never_missing_from_the_ledger_while_the_loop_takes_it() {
 #[test]
 fn a_thread_that_joins_the_line_as_the_loop_goes_to_sleep_is_served() {
     // Loom does not reset the flag, and each of its runs has to start alike.
-    LINES.note();
     check_interleavings(2, || {
         let kernel = Simulated::new(SimConfig::new());
         let (mut event_loop, mut outer) =

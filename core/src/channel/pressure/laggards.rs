@@ -148,7 +148,7 @@ impl<P: Platform> Table<P> {
         let Connection { state, status, .. } = self.connection(index);
         state.hold = match state.hold {
             Hold::Stalling => Hold::Stalled,
-            _ if state.takes_output() && state.flags.any(Flags::UNWRITABLE) => return,
+            _ if state.takes_output() && !state.writability.is_writable() => return,
             // What is left of a relay that was cut is not worth more patience.
             _ if status.output == Output::Torn && state.has_output() => Hold::Work,
             _ => Hold::Nothing,

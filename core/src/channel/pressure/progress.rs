@@ -15,7 +15,6 @@ use crate::io::{Direction, check_connection};
 use crate::observe::Shortage;
 use crate::sys::Errno;
 use crate::time::{Instant, millis};
-use crate::usage::WATCHDOGS;
 
 /// How many times a peer is tried within the time that it is given. Room that the kernel had left
 /// over looks like progress, and so delays a verdict by one such interval.
@@ -54,9 +53,6 @@ impl Connection<'_> {
         if self.state.flags.take(Flags::PROGRESSED) {
             self.state.last_progress = now();
             self.state.flags.insert(Flags::ACTIVE);
-        }
-        if !WATCHDOGS.is_noted() {
-            return;
         }
         let watchdog = watchdog(self.index);
         match self.patience().into_iter().flatten().min().filter(|_| self.state.has_output()) {
@@ -97,8 +93,11 @@ impl Connection<'_> {
         }
     }
 
-    fn set_write_timeout(&mut self, timeout: Option<Duration>, is_for_close_only: bool) {
-        WATCHDOGS.note();
+    pub(in crate::channel) fn set_write_timeout(
+        &mut self,
+        timeout: Option<Duration>,
+        is_for_close_only: bool,
+    ) {
         self.state.flags.set(Flags::TIMES_ONLY_ITS_CLOSE, is_for_close_only);
         let millis = timeout.map_or(0, millis);
         let was = core::mem::replace(&mut self.state.write_timeout_millis, millis);
@@ -133,21 +132,5 @@ impl Channel<'_> {
         if !state.life.is_connecting() {
             commons.wheel.cancel(watchdog(index));
         }
-    }
-
-    /// Keeps track of the peer's progress, and gives it `time` once the channel is closing. A write
-    /// timeout does both already.
-    pub(crate) fn watch_output(&mut self, time: Duration) {
-        let mut connection = self.connection();
-        if connection.state.write_timeout_millis == 0 {
-            connection.set_write_timeout(Some(time), true);
-        }
-    }
-
-    /// When the peer last took output other than the direct answer to a read, and how much the
-    /// kernel still holds for it, if it says.
-    pub(crate) fn progress(&mut self) -> (Instant, usize) {
-        let (now, mut connection) = (self.now(), self.connection());
-        (connection.probe(now), connection.fd.unsent().unwrap_or(0))
     }
 }

@@ -11,12 +11,10 @@ use crate::channel::connection::Connection;
 use crate::channel::handler::Handler;
 use crate::dial;
 use crate::error::{Error, ErrorKind};
-use crate::file;
-use crate::io::Direction;
+use crate::io::{Direction, excerpt};
 use crate::observe::Shortage;
 use crate::sys::{Errno, Platform};
 use crate::time::Instant;
-use crate::usage::FILES;
 
 /// Free memory is given back this long after there has come to be more of it than either of these.
 const RELEASE_DELAY: Duration = Duration::from_secs(4);
@@ -46,8 +44,7 @@ impl Connection<'_> {
         let error = dial::explain(errno, call);
         match CUTS.get(usize::from(errno.code)).filter(|_| errno.kind == ErrorKind::Full) {
             Some((shortage, text)) => (Error::new(errno.kind, text), Some(*shortage)),
-            None if FILES.is_noted() => (file::explain(errno).unwrap_or(error), None),
-            None => (error, None),
+            None => (excerpt::explain(errno).unwrap_or(error), None),
         }
     }
 }
@@ -120,7 +117,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     }
 
     pub(in crate::channel) fn release_pages(&mut self, now: Instant) {
-        let table = &mut *self.table;
+        let table = &mut self.table;
         if table.commons.pressure.release_at.take_if(|at| *at <= now).is_some() {
             let ([reserves, shared], pressure) =
                 (&mut self.partial_input.buffers, &mut table.commons.pressure);

@@ -9,12 +9,12 @@ use core::cell::RefMut;
 use super::column::Slots;
 use crate::channel::api::Channel;
 use crate::channel::connection::{Connection, watchdog};
-use crate::channel::state::{Flags, Life, Origin};
+use crate::channel::phases::Life;
+use crate::channel::state::{Flags, Origin};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Direction, Kind, Passage, Phase, Reason, Transport, Under, is_delay};
 use crate::sys::{Errno, Outcome};
 use crate::time::{Instant, LATE};
-use crate::usage::TRANSPORTS;
 
 impl Connection<'_> {
     #[inline]
@@ -24,9 +24,7 @@ impl Connection<'_> {
 
     /// Whether it is too new to know if it has a transport.
     pub(in crate::channel) fn may_get_transport(&self) -> bool {
-        TRANSPORTS.is_noted()
-            && self.state.flags.any(Flags::NEW)
-            && self.commons.transports.is_some()
+        self.state.flags.any(Flags::NEW) && self.commons.transports.is_some()
     }
 
     #[inline(always)]

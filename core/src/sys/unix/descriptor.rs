@@ -109,7 +109,7 @@ fn noted(
 impl Descriptor for OwnedFd {
     #[inline(always)]
     fn mark(&self, mark: Mark) {
-        tap::note(mark, Some(self.as_raw_fd()));
+        tap::note_with(|| (mark, Some(self.as_raw_fd())));
     }
 
     fn duplicate(&self) -> Outcome<Self> {

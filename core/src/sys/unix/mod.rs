@@ -39,8 +39,6 @@ impl System for Native {
     type Borrowed<'a> = BorrowedFd<'a>;
     type Poller = os::Poller;
 
-    const CAN_RESOLVE: bool = cfg!(feature = "std");
-
     #[inline]
     fn borrow(fd: &OwnedFd) -> BorrowedFd<'_> {
         fd.as_fd()

@@ -8,7 +8,6 @@ use rustix::net::{self, AddressFamily, SocketType, sockopt};
 use super::os;
 use crate::error::ErrorKind;
 use crate::sys::{Change, Interest, Native, Nature, Poller, Trigger, Watch};
-use crate::usage::PIPES;
 
 const IS_EPOLL: bool = cfg!(any(target_os = "linux", target_os = "android"));
 
@@ -57,7 +56,5 @@ fn is_refused_by_pollers(fd: &OwnedFd) -> bool {
 /// says that with `EIO`, which from anything else is a real failure.
 #[inline(always)]
 pub(super) fn is_hang_up(fd: &OwnedFd, failure: Raw) -> bool {
-    PIPES.is_noted()
-        && failure == Raw::IO
-        && matches!(rustix::termios::tcgetwinsize(fd), Ok(_) | Err(Raw::IO))
+    failure == Raw::IO && matches!(rustix::termios::tcgetwinsize(fd), Ok(_) | Err(Raw::IO))
 }

@@ -65,8 +65,14 @@ fn closed_at_once(mut channel: Channel<'_>) -> Result<Channel<'_>> {
 }
 
 fn serving() {
+    part("A `Server`, or channels whose memory the library allocates", || {
+        EventLoop::builder().serve(ChannelConfig::new(), || Echo)
+    });
     let mut event_loop = part("Building a loop", || {
-        let event_loop = EventLoop::builder().serve(ChannelConfig::new(), || Echo)?;
+        let size = LoopConfig::new().memory_size() + ChannelConfig::new().memory_size::<Echo>();
+        let event_loop = EventLoop::builder()
+            .memory(Memory::allocate(size)?)
+            .serve(ChannelConfig::new(), || Echo)?;
         Ok(event_loop.with_runtime(RuntimeConfig::new())?.0)
     });
     let address = part("Listening", || {

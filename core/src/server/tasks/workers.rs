@@ -1,16 +1,14 @@
 //! The workers of a server that gives each connection an async task.
 
-use super::builder::{Plan, Server};
-use super::reception::Reception;
+use super::service::Reception;
 use crate::channel::ChannelConfig;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event_loop::{Context, EventLoop};
 use crate::net::Listener;
 use crate::observe::Observer;
+use crate::server::builder::{Plan, Server, Workload};
 use crate::sys::Platform;
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig, Tasks};
-
-pub(crate) type AsyncWorker<P, O> = EventLoop<Tasks<Reception<P>, P>, P, O>;
 
 impl<P: Platform, O> Server<P, O> {
     /// Returns the bytes that an async server with these settings will reserve, as
@@ -32,6 +30,11 @@ impl<P: Platform> Plan<P> {
         &mut self,
         config: RuntimeConfig<SIZE>,
     ) -> Result<RuntimeConfig<SIZE>> {
+        if self.channels.max_connections(1) != ChannelConfig::new().max_connections(1) {
+            return Err(Error::invalid(
+                "an async server has no channels, so its channel_config can set only max_connections",
+            ));
+        }
         let is_frugal = self.budget.is_some();
         let sized = |each: ChannelConfig| config.with_connections(each.max_connections, is_frugal);
         self.divide(&|each| (service_size::<P, SIZE>(sized(each)), sized(each).max_sockets))?;
@@ -39,26 +42,31 @@ impl<P: Platform> Plan<P> {
         config.socket_buffers = self.each.socket_buffers;
         Ok(config)
     }
+}
 
-    /// `config` must be what [`Self::fit_async`] has returned.
-    pub(crate) fn async_worker<H, T: Outcome, O: Observer, const SIZE: usize>(
+/// Async functions, which a factory makes for each runtime. The settings must have been [fitted](Plan::fit_async).
+pub(crate) struct Functions<F, const SIZE: usize>(pub(crate) RuntimeConfig<SIZE>, pub(crate) F);
+
+impl<F, H, T: Outcome, P: Platform, const SIZE: usize> Workload<P> for Functions<F, SIZE>
+where
+    F: Fn(Runtime<P, SIZE>) -> H,
+    H: AsyncFn(AsyncStream<P>) -> T + 'static,
+{
+    type Service = Tasks<Reception<P>, P>;
+
+    fn build<O: Observer>(
         &self,
+        plan: &Plan<P>,
         observer: O,
         listener: Option<Listener<P>>,
-        config: RuntimeConfig<SIZE>,
-        factory: impl FnOnce(Runtime<P, SIZE>) -> H,
-    ) -> Result<AsyncWorker<P, O>>
-    where
-        H: AsyncFn(AsyncStream<P>) -> T + 'static,
-    {
-        let (builder, seats) =
-            (self.builder(observer).config(self.worker_loop(self.each)), self.each.max_connections);
+    ) -> Result<EventLoop<Self::Service, P, O>> {
+        let builder = plan.builder(observer).config(plan.worker_loop(plan.each));
         let mut event_loop = builder.build_with(Reception::<P>::MEMORY_SIZE, |memory, _, _| {
-            Reception::new(memory, seats, listener.is_none())
+            Reception::new(memory, plan.each.max_connections, listener.is_none())
         })?;
         listener.map(|listener| event_loop.service.acceptor.add(listener)).transpose()?;
-        let (event_loop, runtime) = event_loop.with_runtime(config)?;
-        let (mut event_loop, handler) = (self.equip(event_loop)?, factory(runtime.clone()));
+        let (event_loop, runtime) = event_loop.with_runtime(self.0)?;
+        let (mut event_loop, handler) = (plan.equip(event_loop)?, self.1(runtime.clone()));
         let Context { service, .. } = event_loop.context();
         let reception = service.value.downcast_mut::<Reception<P>>();
         reception.expect("a runtime lends the service that it wraps").open(runtime, handler);

@@ -11,15 +11,13 @@ use core::cell::{Cell, OnceCell};
 use crate::channel::Departure;
 use crate::error::Result;
 use crate::event_loop::{Core, Lent, Serve};
-use crate::io::{Accepted, Acceptor, Socket};
+use crate::io::{ACCEPT_BUDGET, Acceptor, Socket};
 use crate::memory::{Inline, Memory};
-use crate::observe::{Activity, Budget, Observation, Observer, Shortage};
+use crate::observe::{Activity, Observer};
+use crate::server::boss::{Intake, lend_intake};
 use crate::sys::{Event, Platform};
 use crate::task::{AsyncStream, Outcome, PollWrite, Runtime};
 use crate::time::Instant;
-
-/// How many connections a listener gives in one turn.
-const ACCEPT_BUDGET: u32 = 16;
 
 #[derive(Default)]
 struct Seats {
@@ -65,12 +63,6 @@ where
     }
 }
 
-enum Errand {
-    Accept { listener: u32, budget: u32 },
-    StartArrival,
-    Resume,
-}
-
 pub(crate) struct Reception<P: Platform> {
     pub(super) acceptor: Acceptor<P>,
     /// What a boss has handed over. It sends no more than there are seats, so this never grows.
@@ -79,8 +71,7 @@ pub(crate) struct Reception<P: Platform> {
     max_seats: u32,
     /// The runtime is made after the loop, so this is set then.
     host: Option<Box<dyn Host<P>>>,
-    in_hand: Option<Errand>,
-    is_paused: bool,
+    is_arrival_next: bool,
 }
 
 impl<P: Platform> Reception<P> {
@@ -93,8 +84,7 @@ impl<P: Platform> Reception<P> {
             seats: Rc::default(),
             max_seats,
             host: None,
-            in_hand: None,
-            is_paused: false,
+            is_arrival_next: false,
         }
     }
 
@@ -106,99 +96,63 @@ impl<P: Platform> Reception<P> {
         self.host = Some(Box::new((runtime, Rc::new(handler))));
     }
 
-    /// Takes a connection from a boss, and calls `departure` when any such has ended.
-    pub(super) fn arrive(&mut self, socket: Socket<P::Fd>, departure: impl Departure + 'static) {
-        self.seats.departure.get_or_init(|| Inline::new(departure));
-        self.arrivals.push_back(socket);
-    }
-
-    /// Drains the listener, and returns whether every client has been given a task.
-    pub(super) fn drain(&mut self) -> bool {
-        self.acceptor.is_closing = true;
-        self.acceptor.is_empty() && self.arrivals.is_empty()
-    }
-
     fn can_start(&self) -> bool {
         self.seats.taken.get() < self.max_seats
             && self.host.as_ref().is_some_and(|it| it.has_room())
     }
 
-    fn next_errand(&self) -> Option<Errand> {
-        if let Some(listener) = self.acceptor.draining() {
-            Some(Errand::Accept { listener, budget: ACCEPT_BUDGET })
-        } else if !self.arrivals.is_empty() {
-            self.can_start().then_some(Errand::StartArrival)
-        } else {
-            (self.is_paused && self.can_start()).then_some(Errand::Resume)
-        }
-    }
-
     /// After an error that client is reset, and the listener lives.
-    fn start<O: Observer>(&mut self, core: &mut Core<P, O>, socket: Option<Socket<P::Fd>>) {
-        if let (Some(host), Some(socket)) = (&self.host, socket) {
-            self.seats.taken.update(|taken| taken + 1);
-            core.check(Activity::Accept, host.start(socket, Seat(self.seats.clone())));
-        }
+    fn start(&mut self, socket: Option<Socket<P::Fd>>) -> Result<()> {
+        let (Some(host), Some(socket)) = (&self.host, socket) else { return Ok(()) };
+        self.seats.taken.update(|taken| taken + 1);
+        host.start(socket, Seat(self.seats.clone()))
+    }
+}
+
+impl<P: Platform> Intake<P> for Reception<P> {
+    fn arrive(&mut self, socket: Socket<P::Fd>, departure: Inline<dyn Departure>) {
+        self.seats.departure.get_or_init(|| departure);
+        self.arrivals.push_back(socket);
     }
 
-    fn set_paused<O: Observer>(&mut self, core: &mut Core<P, O>, is_paused: bool) {
-        if is_paused {
-            core.observer.observe(Observation::Waited(Shortage::Connections));
-        }
-        self.is_paused = is_paused;
-        let outcome = self.acceptor.set_accepting(&mut core.selector, !is_paused);
-        core.check(Activity::Accept, outcome);
-    }
-
-    fn accept<O: Observer>(&mut self, core: &mut Core<P, O>, listener: u32, budget: u32) {
-        if !self.can_start() {
-            return self.set_paused(core, true);
-        }
-        match self.acceptor.accept(&mut core.selector, listener) {
-            Accepted::Connection(socket) => self.start(core, Some(socket)),
-            Accepted::Missed => {}
-            Accepted::Nothing => return,
-            Accepted::Paused(outcome) => return core.check(Activity::Accept, outcome),
-        }
-        match budget {
-            1 => core.observer.observe(Observation::BudgetSpent(Budget::Channel)),
-            _ => self.in_hand = Some(Errand::Accept { listener, budget: budget - 1 }),
-        }
+    fn drain(&mut self) -> bool {
+        self.acceptor.is_closing = true;
+        self.acceptor.is_empty() && self.arrivals.is_empty()
     }
 }
 
 impl<P: Platform> Serve<P> for Reception<P> {
     fn lend(&mut self) -> Lent<'_> {
-        Lent { value: self, view: &(), runtime: None, handlers: None }
+        lend_intake(self)
     }
 
     #[inline]
     fn has_in_hand(&self) -> bool {
-        self.in_hand.is_some()
+        self.is_arrival_next || self.acceptor.has_current()
     }
 
     #[inline(never)]
     fn work<O: Observer>(&mut self, core: &mut Core<P, O>, event: Option<Event>) {
-        let listener = event.map(|event| self.acceptor.notice(event));
-        let noticed = listener.map(|listener| Errand::Accept { listener, budget: ACCEPT_BUDGET });
-        match noticed.or(self.in_hand.take()) {
-            Some(Errand::Accept { listener, budget }) => self.accept(core, listener, budget),
-            Some(Errand::StartArrival) => {
-                let socket = self.arrivals.pop_front();
-                self.start(core, socket);
-            }
-            Some(Errand::Resume) => self.set_paused(core, false),
-            None => {}
-        }
+        event.into_iter().for_each(|event| self.acceptor.notice(event, ACCEPT_BUDGET));
+        let has_room = self.can_start();
+        let socket = match core::mem::take(&mut self.is_arrival_next) {
+            true => Ok(self.arrivals.pop_front()),
+            false => self.acceptor.step(&mut core.selector, &mut core.observer, has_room),
+        };
+        core.check(Activity::Accept, socket.and_then(|socket| self.start(socket)));
     }
 
     fn has_backlog(&self) -> bool {
-        self.next_errand().is_some()
+        !self.arrivals.is_empty() && self.can_start()
+            || self.acceptor.has_backlog(|| self.can_start())
     }
 
     fn take_next(&mut self) -> bool {
-        self.in_hand = self.next_errand();
-        self.in_hand.is_some()
+        if !self.has_backlog() {
+            return false;
+        }
+        self.is_arrival_next = !self.arrivals.is_empty();
+        self.is_arrival_next || self.acceptor.take_next(|| true, ACCEPT_BUDGET)
     }
 
     fn deadline(&self) -> Option<Instant> {
@@ -206,9 +160,8 @@ impl<P: Platform> Serve<P> for Reception<P> {
     }
 
     fn expire<O: Observer>(&mut self, core: &mut Core<P, O>, now: Instant) {
-        if self.acceptor.backoff.take_due(now) {
-            self.set_paused(core, false);
-        }
+        let outcome = self.acceptor.expire(&mut core.selector, now);
+        core.check(Activity::Accept, outcome);
     }
 
     fn stop<O: Observer>(&mut self, core: &mut Core<P, O>) {

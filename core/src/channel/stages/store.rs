@@ -15,8 +15,9 @@
 
 use core::ops::Range;
 
-use super::partial_input::{Holding, Lender, PartialInput};
 use crate::channel::api::Channel;
+use crate::channel::input::partial_input::{Holding, Lender, PartialInput};
+use crate::channel::phases::Input;
 use crate::channel::state::Flags;
 
 /// The most segments that a buffer can be divided into.
@@ -224,24 +225,9 @@ impl PartialInput {
         self.buffers[usize::from(is_shared)].get(buffer)
     }
 
-    /// How much of a divided buffer is unseen input.
-    fn unseen(&mut self, channel: u32) -> &mut u32 {
-        let Holding { buffer, is_shared, .. } = self.holdings[channel as usize];
-        &mut self.buffers[usize::from(is_shared)].links[buffer as usize]
-    }
-
     #[inline]
     pub(super) fn is_divided(&self, channel: u32) -> bool {
         self.holdings.get(channel as usize).is_some_and(|holding| holding.segments > 0)
-    }
-
-    /// Divides what a channel keeps, all of which counts as unseen.
-    pub(super) fn divide(&mut self, channel: u32, segments: u8) {
-        let len = self.len(channel);
-        if len > 0 {
-            self.holdings[channel as usize].segments = segments;
-            *self.unseen(channel) = len as u32;
-        }
     }
 
     /// Moves as much of a divided buffer's unseen input as fits to `place`, and returns how much.
@@ -422,14 +408,14 @@ impl<'a> Channel<'a> {
 
     /// Whether the handler has been told of the end of input.
     pub(crate) fn has_input_ended(&self) -> bool {
-        self.host.peek(self.index).state.flags.any(Flags::INPUT_ENDED)
+        self.host.peek(self.index).state.input.has_ended()
     }
 
     /// With false, has the end of input read again, and told again, once the channel is reading.
     pub(crate) fn set_input_ended(&mut self, has_ended: bool) {
         let state = self.connection().state;
         if state.failure.is_none() {
-            state.flags.set(Flags::INPUT_ENDED, has_ended);
+            state.set_input(if has_ended { Input::Ended } else { Input::Open });
         }
     }
 }

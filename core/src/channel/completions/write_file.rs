@@ -1,0 +1,127 @@
+//! Taking a range of a file into a channel's output.
+
+use core::ops::Range;
+
+use super::store::{Excerpt, Payload};
+use crate::channel::api::Channel;
+use crate::channel::connection::Connection;
+use crate::channel::output::write::CLOSED;
+use crate::channel::state::Flags;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event_loop::{Context, Handle};
+use crate::file::{self, File, SMALL};
+use crate::io::excerpt::Moved;
+use crate::io::{Direction, Output};
+use crate::memory::Inline;
+use crate::queue::Key;
+use crate::sys::{Descriptor, Outcome, Platform};
+
+impl<P: Platform> Excerpt for file::Excerpt<P> {
+    fn left(&self) -> u64 {
+        self.left()
+    }
+
+    fn advance(&self, sent: usize) {
+        self.advance(sent);
+    }
+
+    fn copy(&self, send: &mut dyn FnMut(&[u8]) -> Outcome<usize>) -> Moved {
+        self.copy(send)
+    }
+
+    fn send_to(&self, socket: &dyn Descriptor) -> Moved {
+        self.send_to(socket)
+    }
+
+    fn start_load(&self, handle: &Handle, channel: Key) -> Result<()> {
+        let resume = move |context: &mut Context<'_>, result| {
+            if let Some(mut channel) = context.channel_by_key(channel) {
+                channel.connection().resume_file(result);
+            }
+        };
+        Ok(self.load().on_loop(handle, resume)?)
+    }
+
+    fn note_load(&self, result: Result<Outcome<u64>>) -> Outcome<()> {
+        self.note_load(result)
+    }
+}
+
+impl Channel<'_> {
+    /// Writes a range of a file, of any length, in its order among the other writes. Its bytes go
+    /// through the channel's transport, but not through a pipeline's stages.
+    ///
+    /// The kernel sends them with `sendfile` where it can. What is not in the page cache is first
+    /// read on the file's [pool](crate::file::Pool), so the loop does not wait for the disk. A
+    /// cached range of up to 16 KiB is copied at once. Any other range takes one of `max_marks`,
+    /// and the channel is not [writable](Self::is_writable) until it has been sent.
+    ///
+    /// If the file ends before the range does, or cannot be read, the peer is reset and
+    /// [`Handler::error`](crate::Handler::error) is told.
+    ///
+    /// # Errors
+    /// - `Closed` or `Full` in the cases where [`Self::write_buffer`] hands its buffer back.
+    /// - `Full` if the channel has used its share of `max_marks`. Any `Full` resets the peer.
+    /// - `InvalidInput` on a datagram channel, or if the range is reversed.
+    ///
+    /// ```
+    /// use bareloop::file::File;
+    /// use bareloop::{Channel, Result};
+    ///
+    /// fn send_with_length(channel: &mut Channel<'_>, file: &File, length: u64) -> Result<()> {
+    ///     channel.write(&length.to_be_bytes())?;
+    ///     channel.write_file(file, 0..length)
+    /// }
+    /// ```
+    pub fn write_file<P: Platform>(&mut self, file: &File<P>, range: Range<u64>) -> Result<()> {
+        let excerpt = file::Excerpt::new(file, range)?;
+        if self.carries_datagrams() {
+            return Err(Error::invalid("a file cannot be written to a datagram channel"));
+        } else if excerpt.left() == 0 {
+            return self.write(&[]);
+        } else if excerpt.left() <= self.room().min(SMALL) as u64 {
+            let mut buffer = [0; SMALL];
+            let whole = &mut buffer[..excerpt.left() as usize];
+            if excerpt.read(whole) == Ok(Some(whole.len())) {
+                return self.write(whole);
+            }
+        }
+        let (key, is_foreign, mut connection) = (self.id().key, self.is_foreign, self.connection());
+        connection.heed_news();
+        if connection.state.writes.are_closed() {
+            return Err(CLOSED);
+        }
+        let too_much = Error::new(ErrorKind::Full, "too much of files waits to be sent");
+        let write = |connection: &mut Connection<'_>, verdict: Result<()>| {
+            verdict.and(connection.check_room_for_completion())?;
+            (connection.state.lent <= isize::MAX as usize).then_some(()).ok_or(too_much)?;
+            connection.status.output.note(Output::Whole);
+            let excerpt = Inline::new(excerpt);
+            connection.add_completion(Payload::File { channel: key, is_loading: false, excerpt });
+            connection.mark_unwritable();
+            Ok(())
+        };
+        let outcome = if is_foreign {
+            connection.write_for_other(false, write)
+        } else {
+            write(&mut connection, Ok(()))
+        };
+        outcome.inspect_err(|_| connection.cut_short())
+    }
+}
+
+impl Connection<'_> {
+    /// Goes on with the file that the pool has loaded a slice of, unless it has been discarded.
+    fn resume_file(&mut self, result: Result<Outcome<u64>>) {
+        let Some(index) = self.leading_file() else { return };
+        self.set_loading(index, false);
+        self.status.end_starvation();
+        self.status.set_ready(Direction::Write, true);
+        self.state.flags.insert(Flags::PROGRESSED);
+        if let Payload::File { excerpt, .. } = &self.commons.completions.table[index].payload
+            && let Err(errno) = excerpt.note_load(result)
+        {
+            self.fail(errno);
+        }
+    }
+}

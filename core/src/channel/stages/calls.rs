@@ -1,0 +1,112 @@
+//! The calls on a channel that only a pipeline and its stages make.
+
+use core::time::Duration;
+
+use crate::channel::api::Channel;
+use crate::channel::connection::{Glance, stage_timer};
+use crate::channel::phases::Timer;
+use crate::channel::pressure::state::Wait;
+use crate::channel::state::Flags;
+use crate::event_loop::Duty;
+use crate::io::Kind;
+use crate::time::Instant;
+
+impl Channel<'_> {
+    /// Has what is kept offered again without waiting for more. The handler must have `MAX_KEPT`.
+    pub(crate) fn replay_kept(&mut self) {
+        let connection = self.connection();
+        connection.state.flags.set(Flags::REPLAY, !connection.is_datagram());
+    }
+
+    /// Closes a stream, which cannot find its next frame after an error as datagrams can.
+    pub(crate) fn close_unless_datagram(&mut self) {
+        if self.host.peek(self.index).status.kind != Kind::Datagram {
+            self.close_unasked();
+        }
+    }
+
+    /// Closes the channel though its handler has not asked, which after an error may be a reset.
+    pub(crate) fn close_unasked(&mut self) {
+        self.connection().close_unasked();
+    }
+
+    /// Notes an error that may have interrupted a reply.
+    pub(crate) fn note_error(&mut self) {
+        self.connection().note_error();
+    }
+
+    /// Hands the channel to the second handler of its [`Switch`](crate::pipeline::Switch) when this
+    /// callback returns. Decoding stops here, and the rest of the input goes to that handler.
+    ///
+    /// # Panics
+    /// Unless you call this from one of the callbacks of a `Switch`'s first handler.
+    pub fn switch_protocol(&mut self) {
+        assert!(self.may_switch, "switch_protocol is only for the first handler of a Switch");
+        // The stage would otherwise vouch that the channel is still reading.
+        self.connection();
+        self.is_switching = true;
+    }
+
+    /// Closes a channel whose peer has done nothing for too long. One that still owes that peer
+    /// output is reset.
+    pub(crate) fn close_as_idle(&mut self) {
+        let mut connection = self.connection();
+        if connection.has_outstanding_work(Instant::ZERO) {
+            connection.abort()
+        } else {
+            connection.close_unasked()
+        }
+    }
+
+    /// Sets the stages' timer for `deadline`, unless it is set for sooner.
+    pub(crate) fn set_timer_by(&mut self, deadline: Instant) {
+        let Glance { state, commons, .. } = self.host.peek(self.index);
+        let is_sooner =
+            commons.wheel.deadline(stage_timer(self.index)).is_none_or(|set| deadline < set);
+        if is_sooner && state.life.is_open() && !state.timer.is_due() {
+            let connection = self.connection();
+            connection.commons.wheel.arm(stage_timer(connection.index), deadline);
+        }
+    }
+
+    /// Whether it is the server that keeps the peer waiting, which no timeout holds against the peer.
+    pub(crate) fn keeps_peer_waiting(&mut self) -> bool {
+        let connection = self.connection();
+        let (state, balance) = (&*connection.state, connection.balance());
+        let is_held = state.flags.any(Flags::PAUSED | Flags::HELD | Flags::WAITS_FOR_POOL);
+        is_held
+            || state.wait != Wait::Nothing
+            || balance.has(Duty::Work)
+            || balance.has(Duty::Timer)
+    }
+
+    /// Keeps track of the peer's progress, and gives it `time` once the channel is closing. A write
+    /// timeout does both already.
+    pub(crate) fn watch_output(&mut self, time: Duration) {
+        let mut connection = self.connection();
+        if connection.state.write_timeout_millis == 0 {
+            connection.set_write_timeout(Some(time), true);
+        }
+    }
+
+    /// When the peer last took output other than the direct answer to a read, and how much the
+    /// kernel still holds for it, if it says.
+    pub(crate) fn progress(&mut self) -> (Instant, usize) {
+        let (now, mut connection) = (self.now(), self.connection());
+        (connection.probe(now), connection.fd.unsent().unwrap_or(0))
+    }
+
+    pub(crate) fn cancel_stage_timer(&mut self) {
+        self.host.commons().wheel.cancel(stage_timer(self.index));
+    }
+
+    /// Whether the running callback is for the time that was given to [`Self::set_timer`].
+    pub(crate) fn is_handlers_timer(&self) -> bool {
+        self.host.peek(self.index).state.timer == Timer::Running
+    }
+
+    /// Notes whether a message for this channel has to go through a pipeline's outbound stages.
+    pub(crate) fn set_encoded(&mut self, is_encoded: bool) {
+        self.connection().state.is_encoded = is_encoded;
+    }
+}

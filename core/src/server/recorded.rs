@@ -1,0 +1,33 @@
+//! A server whose threads are recorded. Its loops have a type of their own, so that other servers pay nothing.
+
+use std::format;
+use std::sync::Arc;
+
+use super::builder::{Plan, Server, Start};
+use crate::error::Result;
+use crate::observe::Observer;
+use crate::record::Recording;
+use crate::sys::Native;
+
+impl<O> Server<Native, O> {
+    /// Gives each of its threads a lane in `recording`, under that thread's [name](Self::name).
+    pub fn record(mut self, recording: &Recording) -> Self {
+        self.plan.recording = Some(recording.clone());
+        self
+    }
+}
+
+pub(super) fn with_observers<S: Start, O: Observer + 'static>(
+    server: Server<Native, O>,
+    way: S,
+) -> Result<S::Output> {
+    let Some(recording) = server.plan.recording.clone() else { return way.start(server) };
+    let (name, Server { listener, plan, observers }) = (server.plan.name.clone(), server);
+    let both = move |number| (observers(number), recording.recorder(&format!("{name}-{number}")));
+    way.start(Server { listener, plan, observers: Arc::new(both) })
+}
+
+/// To be called on the boss's thread, as that starts.
+pub(super) fn note_boss(plan: &Plan<Native>) {
+    plan.recording.iter().for_each(|it| it.recorder(&format!("{}-boss", plan.name)).attach());
+}
