@@ -1,5 +1,5 @@
 bare := "--manifest-path examples/bare/Cargo.toml"
-guide_bare := "--manifest-path guide/bare/Cargo.toml"
+guide_bare := "--manifest-path examples/guide/bare/Cargo.toml"
 bench := "--manifest-path tests/bench/Cargo.toml"
 fuzz := "--manifest-path tests/fuzz/Cargo.toml"
 target := env("CARGO_TARGET_DIR", "target")
@@ -14,7 +14,7 @@ default:
 test: test-workspace
     RUSTFLAGS="--cfg loom" cargo test -p bareloop --lib --features sim --profile loom --target-dir "{{ target }}/loom"
     cargo test -p bareloop --lib --no-default-features
-    cargo test -p bareloop --lib --no-default-features --features alloc
+    cargo test -p bareloop --lib --no-default-features --features alloc,pipeline,task,port,file,record
     cargo test -p bareloop --lib --no-default-features --features sim
     cargo test -p bareloop --lib
 
@@ -32,9 +32,9 @@ lint:
     cargo fmt {{ fuzz }} --check
     cargo clippy --workspace --all-targets --all-features -- -D warnings
     cargo clippy -p bareloop -- -D warnings
-    cargo clippy -p bareloop --no-default-features -- -D warnings
-    cargo clippy -p bareloop --no-default-features --features alloc -- -D warnings
-    cargo clippy -p bareloop --no-default-features --features sim -- -D warnings
+    for feature in "" alloc std pipeline task port file record sim; do \
+        cargo clippy -p bareloop --no-default-features --features "$feature" -- -D warnings || exit; \
+    done
     cargo clippy -p bareloop-interop --features embedded-io-async -- -D warnings
     RUSTFLAGS="--cfg loom" cargo clippy -p bareloop --tests --features sim --target-dir "{{ target }}/loom" -- -D warnings
     {{ if os() == "linux" { "cargo clippy " + bare + " -- -D warnings" } else { "" } }}
@@ -56,7 +56,7 @@ cross:
 targets:
     #!/usr/bin/env bash
     set -euo pipefail
-    check() { RUSTC_BOOTSTRAP=1 cargo check -p bareloop --no-default-features -Zbuild-std=core --target "$@"; }
+    check() { RUSTC_BOOTSTRAP=1 cargo check -p bareloop --no-default-features --features pipeline,task,port,file,record -Zbuild-std=core --target "$@"; }
     for name in x86_64-unknown-freebsd aarch64-linux-android aarch64-apple-ios riscv32gc-unknown-linux-gnu mipsel-unknown-linux-gnu; do
         check "$name"
     done
@@ -80,10 +80,6 @@ links *names:
 package:
     tests/package.sh
     tests/no_std_page.sh
-
-# Compile the released commit's examples, tests and playground against today's core.
-released:
-    tests/released.sh
 
 # Run the faulty workloads in the simulator, or those that are named.
 sweep seeds="10000" *workloads:
@@ -141,7 +137,8 @@ counts:
 
 # Write the playground to playground/dist, with the API docs under api/.
 playground-build: _playground-page
-    cargo doc -p bareloop --no-deps --all-features --target-dir "{{ target }}/api"
+    @# The flag has each item say which feature it needs.
+    RUSTC_BOOTSTRAP=bareloop RUSTDOCFLAGS="--cfg docsrs" cargo doc -p bareloop --no-deps --all-features --target-dir "{{ target }}/api"
     cp -R "{{ target }}/api/doc" playground/dist/api
 
 # Build the playground, and serve it with the http example.
@@ -151,7 +148,7 @@ playground address="127.0.0.1:8080": playground-build
 # Lint the page and test it in a browser. Needs Node 20.19 or later, and Chromium.
 playground-test: playground-build
     @# With a test named too, the features are those of `just test`, whose build is then reused.
-    cargo build --workspace --test released --bin bareloop-playground --bin http
+    cargo build --workspace --test layers --bin bareloop-playground --bin http
     cd playground && npm ci --no-audit --no-fund --loglevel=error && npm run lint && npm test
 
 # Run the page's tests in Firefox too. Needs what `playground-test` does, and Firefox.

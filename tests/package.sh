@@ -31,8 +31,8 @@ run_outside() (
     cd "$scratch/$1"
     { echo 'rustls = { version = "0.23", default-features = false, features = ["ring"] }' && cat; } >>Cargo.toml
     mkdir src/bin
-    cp "$checkout"/guide/src/*.rs src
-    cp "$checkout/guide/src/bin/step7.rs" src/bin
+    cp "$checkout"/examples/guide/src/*.rs src
+    cp "$checkout/examples/guide/src/bin/step7.rs" src/bin
     awk '/^```/ && inside { exit } inside; /^```rust/ { inside = 1 }' "$scratch/bareloop/README.md" >src/bin/readme.rs
     cargo build
 

@@ -61,6 +61,12 @@ impl UnixPath {
     /// it.
     ///
     /// Fails if the name is longer than 102 bytes, or longer than 107 with its trailing NULs.
+    ///
+    /// ```
+    /// let admin = bareloop::UnixPath::new_abstract(b"admin")?;
+    /// assert!(admin.is_abstract());
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub fn new_abstract(name: &[u8]) -> Result<Self> {
         let (kept, padding) = name.split_at(name.len().min(Self::MAX_LEN - 1));
         if name.len() > Self::MAX_ABSTRACT_LEN || padding.iter().any(|byte| *byte != 0) {
@@ -120,14 +126,14 @@ impl From<SocketAddr> for Address {
 
 /// Something that stands for several IP addresses.
 #[derive(Clone, Copy)]
-pub enum Host<'a> {
+pub enum HostSpec<'a> {
     /// `:80`. It is every interface to a bind, and loopback to a connect.
     This(u16),
     Name(&'a str, u16),
     List(&'a [SocketAddr]),
 }
 
-impl Host<'_> {
+impl HostSpec<'_> {
     /// The longest name, with its final dot.
     pub(crate) const MAX_NAME_LEN: usize = 254;
 }
@@ -204,7 +210,7 @@ pub trait ToAddress {
     /// What this stands for, if that can be several addresses. It is not part of the API.
     #[doc(hidden)]
     #[inline(always)]
-    fn host(&self) -> Option<Host<'_>> {
+    fn host(&self) -> Option<HostSpec<'_>> {
         None
     }
 }
@@ -234,8 +240,8 @@ impl ToAddress for [SocketAddr] {
         self.first().copied().map(Address::Ip).ok_or(Addresses::NONE_GIVEN)
     }
 
-    fn host(&self) -> Option<Host<'_>> {
-        Some(Host::List(self))
+    fn host(&self) -> Option<HostSpec<'_>> {
+        Some(HostSpec::List(self))
     }
 }
 
@@ -245,7 +251,7 @@ impl<T: ToAddress + ?Sized> ToAddress for &T {
     }
 
     #[inline(always)]
-    fn host(&self) -> Option<Host<'_>> {
+    fn host(&self) -> Option<HostSpec<'_>> {
         T::host(self)
     }
 }

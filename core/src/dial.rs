@@ -12,7 +12,7 @@
 use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use core::time::Duration;
 
-use crate::address::{Addresses, Host};
+use crate::address::{Addresses, HostSpec};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Kind, Socket, check_connection};
 use crate::memory::Memory;
@@ -28,21 +28,21 @@ const STAGGER: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
 enum Target {
-    Name { bytes: [u8; Host::MAX_NAME_LEN], len: u8, port: u16 },
+    Name { bytes: [u8; HostSpec::MAX_NAME_LEN], len: u8, port: u16 },
     Found(Addresses),
     NotFound(Errno),
 }
 
 impl Target {
-    fn new(host: Host<'_>) -> Result<Self> {
+    fn new(host: HostSpec<'_>) -> Result<Self> {
         Ok(match host {
-            Host::This(port) => Self::Found(Addresses::of([
+            HostSpec::This(port) => Self::Found(Addresses::of([
                 SocketAddr::from((Ipv6Addr::LOCALHOST, port)),
                 SocketAddr::from((Ipv4Addr::LOCALHOST, port)),
             ])),
-            Host::List([]) => return Err(Addresses::NONE_GIVEN),
-            Host::List(list) => Self::Found(Addresses::of(list.iter().copied())),
-            Host::Name(name, port) => {
+            HostSpec::List([]) => return Err(Addresses::NONE_GIVEN),
+            HostSpec::List(list) => Self::Found(Addresses::of(list.iter().copied())),
+            HostSpec::Name(name, port) => {
                 let mut bytes = [0; _];
                 bytes[..name.len()].copy_from_slice(name.as_bytes());
                 Self::Name { bytes, len: name.len() as u8, port }
@@ -89,7 +89,7 @@ impl<P: Platform> Dials<P> {
     pub(crate) fn start(
         &self,
         platform: &P,
-        host: Host<'_>,
+        host: HostSpec<'_>,
         options: SocketOptions,
     ) -> Result<(Dial<P>, P::Fd)> {
         let (target, attempts) = (Target::new(host)?, [const { None }; _]);
@@ -223,7 +223,7 @@ mod tests {
     #[test]
     fn without_std_a_name_gives_an_error_that_says_what_it_needs() {
         let dials = Dials::new(&mut Memory::allocate(Dials::<Native>::memory_size(1)).unwrap(), 1);
-        let started = dials.start(&Native, Host::Name("localhost", 80), SocketOptions::new());
+        let started = dials.start(&Native, HostSpec::Name("localhost", 80), SocketOptions::new());
         let bound = crate::net::Listener::bind("localhost:0");
         for error in [started.err(), bound.err()] {
             assert!(error.unwrap().to_string().contains("a name needs the `std` feature"));

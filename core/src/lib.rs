@@ -111,7 +111,7 @@ pub use channel::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use event_loop::{
-    Builder, ChannelFuture, Context, EventLoop, Handle, LoopConfig, Outlook, Resume, Service,
+    Builder, ChannelFuture, Context, EventLoop, Handle, LoopConfig, LoopStatus, Resume, Service,
     TaskResult, TimerId, Wait,
 };
 pub use memory::{MAX_CAPTURE, Memory, StaticMemory};

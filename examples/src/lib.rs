@@ -9,6 +9,4 @@ pub mod proxy;
 
 pub use command_line::{Failure, Flag, Options, Size, run};
 pub use echo::Echo;
-pub use lifetime::{
-    QUIET_PERIOD, SHUTDOWN_TIMEOUT, announce, announce_loop, serve_until_signal, server, start,
-};
+pub use lifetime::{QUIET_PERIOD, SHUTDOWN_TIMEOUT, announce, announce_loop, serve, server};

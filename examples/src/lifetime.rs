@@ -41,6 +41,9 @@ fn server_with(options: &Options, config: ChannelConfig) -> Result<Server, Failu
     if options.has_max_connections {
         server = server.max_connections(options.max_connections);
     }
+    if let Some(recording) = options.recording()? {
+        server = server.record(&recording);
+    }
     if let Some(bytes) = options.memory {
         server = server.memory_budget(bytes);
     }
@@ -56,24 +59,12 @@ fn server_with(options: &Options, config: ChannelConfig) -> Result<Server, Failu
         }))
 }
 
-/// A server that is ready to run.
-type Prepared = Box<dyn FnOnce() -> bareloop::Result<()>>;
-
-/// Prepares a [`server`] of channels.
-pub fn start<H: Handler>(
+/// Runs a [`server`] of channels, and returns once a signal has ended it.
+pub fn serve<H: Handler>(
     options: &Options,
     config: ChannelConfig,
     factory: impl Fn() -> H + Send + Sync + 'static,
-) -> Result<Prepared, Failure> {
+) -> Result<(), Failure> {
     // A short linger, so that a client that ignores the close does not hold up an exit.
-    let server = server_with(options, config.linger(Duration::from_secs(2)))?;
-    Ok(match options.recording()? {
-        Some(recording) => Box::new(move || server.record(&recording).run(factory)),
-        None => Box::new(|| server.run(factory)),
-    })
-}
-
-/// Runs a server, and returns once a signal has ended it.
-pub fn serve_until_signal(server: Prepared) -> Result<(), Failure> {
-    Ok(server()?)
+    Ok(server_with(options, config.linger(Duration::from_secs(2)))?.run(factory)?)
 }

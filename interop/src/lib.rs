@@ -22,3 +22,5 @@ pub mod tls;
 pub use io::EmbeddedError;
 #[cfg(any(feature = "embedded-io-async", feature = "futures-io", feature = "tokio"))]
 pub use io::Io;
+#[cfg(any(feature = "futures-io", feature = "hyper", feature = "tokio"))]
+mod writes;

@@ -257,11 +257,11 @@ pub static LESSONS: &[Lesson] = &[
             experiment!("backpressure", 350, "A writes it all at once, and holds most of it. B \
                 writes only while the channel is writable. The reply takes as long, and the queue \
                 stays near the high watermark.",
-                "playground/src/servers/handler.rs": "fn write_what_is_owed("),
+                "playground/src/servers/replies.rs": "fn write_what_is_owed("),
             experiment!("backpressure-close", 817, "A aborts as soon as its last `write` returns, \
                 with bytes still queued, and the reply is cut. B closes from a write listener, once \
                 the kernel has the last byte.",
-                "playground/src/servers/handler.rs": "fn close("),
+                "playground/src/servers/replies.rs": "fn close("),
         ],
         controls: &["ab.writes", "ab.close", "ab.low_watermark_bytes", "ab.high_watermark_bytes", "workload.clients.0.sip_every_us"],
         headlines: &["Answered", "Lost", "Latency p99", "Peak queued"],
@@ -283,7 +283,7 @@ pub static LESSONS: &[Lesson] = &[
             experiment!("stalled-watermarks", 1000, "Both have a timeout of 1 ms. B writes only while \
                 a channel is writable, so its pool never runs short. Nobody else waits, and nobody is \
                 cut.",
-                "playground/src/servers/handler.rs": "fn write_what_is_owed(",
+                "playground/src/servers/replies.rs": "fn write_what_is_owed(",
                 "core/src/channel/pressure/relief.rs": "fn relieve("),
         ],
         controls: &["ab.stall_timeout_ms", "ab.output_pool_bytes", "ab.writes", "workload.clients.0.reply_bytes"],
@@ -306,7 +306,7 @@ pub static LESSONS: &[Lesson] = &[
             experiment!("endings-error", 135, "The handler meets an error halfway through its reply. \
                 A calls `close`, which says that all is written, so half a reply ends like a whole \
                 one. B passes the error on, and its client sees a reset.",
-                "playground/src/servers/handler.rs": "fn fail(",
+                "playground/src/servers/replies.rs": "fn fail(",
                 "core/src/channel/lifecycle/ending.rs": "fn give_up("),
         ],
         controls: &["ab.shutdown", "ab.on_error", "workload.shutdown_at_us", "workload.clients.0.fails_halfway"],

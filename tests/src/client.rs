@@ -14,6 +14,18 @@ pub fn connect(address: SocketAddr) -> TcpStream {
     try_connect(address).expect("connect")
 }
 
+/// A connection to a server of this process.
+pub fn dial(server: &bareloop::RunningServer) -> TcpStream {
+    connect(server.handle().local_address().ip().expect("a TCP server"))
+}
+
+/// A new connection, whose far end is std's.
+pub fn pair() -> (bareloop::Stream, TcpStream) {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("bind");
+    let far = connect(listener.local_addr().expect("an address"));
+    (listener.accept().expect("accept").0.try_into().expect("a stream"), far)
+}
+
 /// As [`connect`], for a server that may reset a client at once.
 pub fn try_connect(address: SocketAddr) -> std::io::Result<TcpStream> {
     assert!(address.ip().is_loopback());

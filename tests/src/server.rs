@@ -45,7 +45,7 @@ fn build(name: &str) -> PathBuf {
 /// that none is compiled again.
 fn build_with_the_tests(name: &str) -> PathBuf {
     let build = cargo_build().manifest_path(examples().join("../Cargo.toml"));
-    let messages = build.arg("--workspace").test("released").bin(name).exec().unwrap();
+    let messages = build.arg("--workspace").test("layers").bin(name).exec().unwrap();
     let paths = messages.filter_map(|message| {
         let message = message.unwrap_or_else(|error| panic!("cannot build {name}: {error}"));
         match message.decode().ok()? {

@@ -11,7 +11,7 @@ use bareloop::sim::*;
 use bareloop::*;
 use bareloop_examples::Echo;
 use bareloop_sweep::{Api, BACKENDS, faulty, press};
-use bareloop_tests::client::{PATIENCE, connect, expect, pattern};
+use bareloop_tests::client::{PATIENCE, dial, expect, pattern};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -22,10 +22,6 @@ fn local() -> Server {
 
 fn simulated(sim: &Simulation) -> Server<Simulated> {
     Server::bind_with(&sim.platform(), "127.0.0.1:0", SocketOptions::new().backlog(4096)).unwrap()
-}
-
-fn dial(server: &RunningServer) -> TcpStream {
-    connect(server.handle().local_address().ip().unwrap())
 }
 
 /// Passes its channel's handle to the test.

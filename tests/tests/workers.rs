@@ -7,7 +7,7 @@ use std::time::Duration;
 use bareloop::sim::*;
 use bareloop::*;
 use bareloop_examples::Echo;
-use bareloop_tests::client::{PATIENCE, connect, echo_rounds, expect, pattern};
+use bareloop_tests::client::{PATIENCE, connect, dial, echo_rounds, expect, pattern};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -26,10 +26,6 @@ impl<F: FnMut(&mut Channel<'_>) -> Result<()>> Handler for OnOpen<F> {
 
 fn local() -> Server {
     Server::bind("127.0.0.1:0").unwrap()
-}
-
-fn dial(server: &RunningServer) -> std::net::TcpStream {
-    connect(server.handle().local_address().ip().unwrap())
 }
 
 fn say_thread_name() -> impl Handler {

@@ -3,7 +3,7 @@
 use core::fmt;
 use core::time::Duration;
 
-use super::connection::{Connection, Glance, Host, timer};
+use super::connection::{AnyTable, Connection, ConnectionView, timer};
 use super::id::ChannelId;
 use super::input::partial_input::Lender;
 use super::output::send::room;
@@ -57,7 +57,7 @@ use crate::time::Instant;
 /// # Ok::<(), bareloop::Error>(())
 /// ```
 pub struct Channel<'a> {
-    pub(super) host: &'a mut dyn Host,
+    pub(super) host: &'a mut dyn AnyTable,
     pub(super) scheduler: &'a mut Scheduler,
     pub(super) index: u32,
     /// The handlers that a message can be written through.
@@ -82,7 +82,11 @@ pub struct Channel<'a> {
 
 impl<'a> Channel<'a> {
     #[inline]
-    pub(super) fn new(host: &'a mut dyn Host, scheduler: &'a mut Scheduler, index: u32) -> Self {
+    pub(super) fn new(
+        host: &'a mut dyn AnyTable,
+        scheduler: &'a mut Scheduler,
+        index: u32,
+    ) -> Self {
         Self {
             host,
             scheduler,
@@ -102,7 +106,7 @@ impl<'a> Channel<'a> {
 
     /// The channel with this index, which is listed already, on a loop that has channels.
     pub(super) fn listed(context: &'a mut Context<'_>, index: u32) -> Option<Self> {
-        let (handlers, host) = (context.service.handlers, context.service.get::<dyn Host>()?);
+        let (handlers, host) = (context.service.handlers, context.service.get::<dyn AnyTable>()?);
         Some(Self { handlers, ..Self::new(host, context.scheduler, index) })
     }
 
@@ -165,9 +169,9 @@ impl<'a> Channel<'a> {
             return Ok(false);
         }
         // What fits cannot make the channel a laggard, and this writer needs no holding back.
-        let was_metered = core::mem::replace(&mut self.host.commons().pressure.is_metered, true);
+        let was_metered = core::mem::replace(&mut self.host.shared().pressure.is_metered, true);
         let written = self.write(bytes);
-        self.host.commons().pressure.is_metered = was_metered;
+        self.host.shared().pressure.is_metered = was_metered;
         written.map(|()| true)
     }
 
@@ -200,8 +204,8 @@ impl<'a> Channel<'a> {
 
     /// Returns how many bytes can be written now with no risk of `Full`.
     pub fn room(&self) -> usize {
-        let glance = self.host.peek(self.index);
-        room(glance.state, glance.commons, self.is_foreign) - self.staged
+        let view = self.host.peek(self.index);
+        room(view.state, view.shared, self.is_foreign) - self.staged
     }
 
     /// Returns how many written bytes the kernel has yet to take.
@@ -294,6 +298,13 @@ impl<'a> Channel<'a> {
 
     /// Returns whether the peer has ended its input, so that no more will follow what is
     /// [kept](Self::keep).
+    ///
+    /// ```
+    /// /// A last record need not have its separator.
+    /// fn read_rest(channel: &mut bareloop::Channel<'_>, rest: &[u8]) -> bareloop::Result<()> {
+    ///     if channel.is_input_ending() { channel.write(rest) } else { channel.keep(rest.len()) }
+    /// }
+    /// ```
     pub fn is_input_ending(&self) -> bool {
         self.host.peek(self.index).state.flags.any(Flags::LAST_INPUT)
     }
@@ -307,7 +318,7 @@ impl<'a> Channel<'a> {
     /// Fails with `InvalidInput` if `other` has closed or is this channel, or if either has a
     /// partner already.
     pub fn pair(&mut self, other: ChannelId) -> Result<()> {
-        let is_free = |host: &dyn Host, index| host.peek(index).state.partner == NIL;
+        let is_free = |host: &dyn AnyTable, index| host.peek(index).state.partner == NIL;
         let (own, far) = (self.index, other.key.index);
         self.connection();
         if own == far
@@ -392,7 +403,7 @@ impl<'a> Channel<'a> {
         let mut connection = self.connection();
         if connection.state.life.is_open() {
             connection.cancel_timer();
-            connection.commons.wheel.arm(timer(connection.index), deadline);
+            connection.shared.wheel.arm(timer(connection.index), deadline);
         }
     }
 
@@ -402,6 +413,14 @@ impl<'a> Channel<'a> {
     }
 
     /// Cancels the channel's timer, if it is set.
+    ///
+    /// ```
+    /// /// The peer has logged in in time, and is a client that wants large buffers.
+    /// fn admit(channel: &mut bareloop::Channel<'_>) -> bareloop::Result<()> {
+    ///     channel.cancel_timer();
+    ///     channel.set_options(bareloop::SocketOptions::new().receive_buffer(1 << 20).no_delay(false))
+    /// }
+    /// ```
     pub fn cancel_timer(&mut self) {
         if self.is_open() {
             self.connection().cancel_timer();
@@ -411,7 +430,7 @@ impl<'a> Channel<'a> {
     /// Its descriptor, for a call that only a socket takes.
     #[inline(always)]
     fn socket(&self) -> Result<AnyFd<'_>> {
-        let Glance { fd, status, .. } = self.host.peek(self.index);
+        let ConnectionView { fd, status, .. } = self.host.peek(self.index);
         match status.kind {
             Kind::StandIn => Err(Error::new(
                 ErrorKind::NotConnected,
@@ -483,7 +502,7 @@ impl Context<'_> {
     /// If every channel that a handler writes to is far behind, the loop stops reading for that handler
     /// until one has caught up. Otherwise each one's [policy](super::LagPolicy) applies.
     pub fn channel(&mut self, id: ChannelId) -> Option<Channel<'_>> {
-        let (handlers, host) = (self.service.handlers, self.service.get::<dyn Host>()?);
+        let (handlers, host) = (self.service.handlers, self.service.get::<dyn AnyTable>()?);
         (id.loop_id == self.scheduler.loop_id() && host.touch(id.key)).then(|| {
             self.scheduler.last_reached = Some((reset_after_failure, id.key));
             Channel {
@@ -501,7 +520,7 @@ impl Context<'_> {
     /// Calls `visit` with each open channel of this loop whose handler has seen `open`.
     pub fn for_each_channel(&mut self, mut visit: impl FnMut(&mut Channel<'_>)) {
         let (mut next, last_reached) = (0, self.scheduler.last_reached);
-        while let Some(host) = self.service.get::<dyn Host>()
+        while let Some(host) = self.service.get::<dyn AnyTable>()
             && let Some(index) = host.next_occupied(next)
         {
             let (state, key) = (host.peek(index).state, host.key(index));
@@ -515,7 +534,7 @@ impl Context<'_> {
 
     /// Returns how many of the loop's connection slots are in use.
     pub fn channel_count(&mut self) -> usize {
-        self.service.get::<dyn Host>().map_or(0, |host| host.len() as usize)
+        self.service.get::<dyn AnyTable>().map_or(0, |host| host.len() as usize)
     }
 }
 

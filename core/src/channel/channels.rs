@@ -34,7 +34,7 @@ pub struct Channels<H, F, P: Platform = Native> {
     pub(super) partial_input: PartialInput,
     /// The error that [`Flags::ERROR_DUE`] stands for.
     pub(super) error: Option<Error>,
-    pub(super) in_hand: u32,
+    pub(super) current: u32,
     pub(super) steps_left: u32,
 }
 
@@ -66,19 +66,19 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             partial_input: PartialInput::new(memory, config.partial_input(H::MAX_KEPT)),
             factory,
             error: None,
-            in_hand: NIL,
+            current: NIL,
             steps_left: 0,
         };
         if let Some(needs) = H::TRANSPORTS {
-            channels.table.commons.transports = Some(needs.make(memory, config.slots()));
+            channels.table.shared.transports = Some(needs.make(memory, config.slots()));
         }
         channels
     }
 
     #[inline]
-    pub(super) fn take_in_hand(&mut self, index: u32) {
-        self.in_hand = index;
-        self.steps_left = self.table.commons.config.turn_budget;
+    pub(super) fn make_current(&mut self, index: u32) {
+        self.current = index;
+        self.steps_left = self.table.shared.config.turn_budget;
     }
 
     #[inline(never)]

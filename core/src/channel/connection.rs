@@ -18,7 +18,7 @@ use crate::sys::{AnyFd, Errno};
 use crate::time::Instant;
 
 /// What all channels share.
-pub(super) struct Commons {
+pub(super) struct SharedState {
     pub(super) config: ChannelConfig,
     pub(super) chunks: Chunks,
     pub(super) completions: Completions,
@@ -45,15 +45,15 @@ pub(super) struct Connection<'a> {
     pub(super) state: &'a mut State,
     pub(super) status: &'a mut Status,
     pub(super) fd: AnyFd<'a>,
-    pub(super) commons: &'a mut Commons,
+    pub(super) shared: &'a mut SharedState,
 }
 
 /// A [`Connection`] that can only be looked at.
-pub(super) struct Glance<'a> {
+pub(super) struct ConnectionView<'a> {
     pub(super) state: &'a State,
     pub(super) status: Status,
     pub(super) fd: AnyFd<'a>,
-    pub(super) commons: &'a Commons,
+    pub(super) shared: &'a SharedState,
 }
 
 /// How many places each channel has on the wheel.
@@ -89,7 +89,7 @@ impl Connection<'_> {
     }
 
     pub(super) fn cancel_timer(&mut self) {
-        self.commons.wheel.cancel(timer(self.index));
+        self.shared.wheel.cancel(timer(self.index));
         self.state.timer.advance(TimerEvent::Cancelled);
     }
 
@@ -110,14 +110,14 @@ impl Connection<'_> {
 }
 
 /// The table of channels with its platform erased, which is how handlers and tasks see it.
-pub(super) trait Host {
+pub(super) trait AnyTable {
     fn borrow(&mut self, index: u32) -> Connection<'_>;
-    fn peek(&self, index: u32) -> Glance<'_>;
+    fn peek(&self, index: u32) -> ConnectionView<'_>;
     fn key(&self, index: u32) -> Key;
     /// Lists the channel, since the caller may change it. Returns false if it is gone.
     fn touch(&mut self, key: Key) -> bool;
     fn next_occupied(&self, index: u32) -> Option<u32>;
     fn len(&self) -> u32;
-    fn commons(&mut self) -> &mut Commons;
+    fn shared(&mut self) -> &mut SharedState;
     fn lend(&mut self) -> Lent<'_>;
 }

@@ -6,7 +6,7 @@ use core::fmt;
 
 use super::api::Channel;
 use super::completions::Milestone;
-use super::connection::Host;
+use super::connection::AnyTable;
 use super::group::deliver_mail;
 use super::id::ChannelId;
 use super::lifecycle::Refusal;
@@ -70,9 +70,9 @@ pub struct ChannelHandle {
 impl Channel<'_> {
     /// Returns a handle with which other threads can write to this channel or close it.
     pub fn handle(&self) -> ChannelHandle {
-        let commons = self.host.peek(self.index).commons;
-        let account = commons.accounts().key(self.index).generation;
-        ChannelHandle { ledger: commons.ledger.clone(), id: self.id(), account }
+        let shared = self.host.peek(self.index).shared;
+        let account = shared.accounts().key(self.index).generation;
+        ChannelHandle { ledger: shared.ledger.clone(), id: self.id(), account }
     }
 }
 
@@ -169,14 +169,14 @@ impl ChannelHandle {
         let run = move |(key, charge, buffer): (Key, u32, B), context: &mut Context<'_>| {
             let outcome = guard(|| {
                 let Some(mut channel) = context.channel_by_key(key) else { return Ok(()) };
-                channel.host.commons().pressure.is_metered = true;
+                channel.host.shared().pressure.is_metered = true;
                 let taken = take(&mut channel, buffer);
                 account_for_write(channel, taken)
             });
             context.scheduler.has_written = true;
-            if let Some(host) = context.service.get::<dyn Host>() {
-                host.commons().pressure.is_metered = false;
-                host.commons().ledger.refund(key.index, charge);
+            if let Some(host) = context.service.get::<dyn AnyTable>() {
+                host.shared().pressure.is_metered = false;
+                host.shared().ledger.refund(key.index, charge);
             }
             outcome?
         };
@@ -233,7 +233,7 @@ fn take_write<B: AsRef<[u8]> + 'static>(channel: &mut Channel<'_>, buffer: B) ->
     let (room, len) = (channel.room(), buffer.as_ref().len());
     let mut connection = channel.connection();
     // A small write is cheaper to copy than to keep track of.
-    match len <= room.min(connection.commons.chunks.chunk_size()) {
+    match len <= room.min(connection.shared.chunks.chunk_size()) {
         true => connection.write(buffer.as_ref(), true),
         false => {
             connection.write_for_other(false, |it, _| it.lend(buffer, true)).map_err(Error::from)
@@ -244,7 +244,7 @@ fn take_write<B: AsRef<[u8]> + 'static>(channel: &mut Channel<'_>, buffer: B) ->
 /// Tells other threads how far behind a channel is, and deals with a write that it did not take.
 fn account_for_write(mut channel: Channel<'_>, outcome: Result<()>) -> Result<()> {
     let (key, connection) = (channel.id().key, channel.connection());
-    connection.commons.ledger.publish(key, connection.backlog());
+    connection.shared.ledger.publish(key, connection.backlog());
     // Any other error fails the task, which resets the channel.
     let is_late = outcome.is_err_and(|error| error.kind() == ErrorKind::Closed);
     if is_late {

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::connection::{Glance, Host, stage_timer, timer, watchdog};
+use super::connection::{AnyTable, ConnectionView, stage_timer, timer, watchdog};
 use crate::event_loop::Lent;
 use crate::io::Direction;
 use crate::sys::simulated::Simulated;
@@ -31,16 +31,17 @@ pub(crate) fn channel_states(
     deadlines: &mut Vec<Instant>,
 ) -> Vec<ChannelState> {
     let (mut states, mut next) = (Vec::new(), 0);
-    let Some(host) = service.get::<dyn Host>() else { return states };
+    let Some(host) = service.get::<dyn AnyTable>() else { return states };
     while let Some(index) = host.next_occupied(next) {
         next = index + 1;
-        let Glance { state, status, fd: AnyFd::Simulated(fd), commons } = host.peek(index) else {
+        let ConnectionView { state, status, fd: AnyFd::Simulated(fd), shared } = host.peek(index)
+        else {
             continue;
         };
         deadlines.extend(
             [timer, watchdog, stage_timer]
                 .iter()
-                .filter_map(|place| commons.wheel.deadline(place(index))),
+                .filter_map(|place| shared.wheel.deadline(place(index))),
         );
         states.push(ChannelState {
             descriptor: Simulated::number(fd),

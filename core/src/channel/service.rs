@@ -2,7 +2,7 @@
 
 use super::channels::Channels;
 use super::config::ChannelConfig;
-use super::connection::Host;
+use super::connection::AnyTable;
 use super::group::deliver_mail;
 use super::handler::Handler;
 use super::pressure::state::Pressure;
@@ -16,7 +16,7 @@ use crate::queue::{Key, NIL};
 use crate::sys::{Event, Platform};
 use crate::time::Instant;
 
-/// In place of a channel in hand: the messages that have come for this loop's groups, or its listeners.
+/// In place of the current channel: the messages that have come for this loop's groups, or its listeners.
 const MAIL: u32 = NIL - 1;
 const LISTENERS: u32 = NIL - 2;
 
@@ -25,13 +25,13 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     fn accept<O: Observer>(&mut self, core: &mut Core<P, O>) {
         let table = &mut self.table;
         let has_room =
-            !table.sockets.is_full() && table.accepted < table.commons.config.max_connections;
+            !table.sockets.is_full() && table.accepted < table.shared.config.max_connections;
         let accepted = table.acceptor.step(&mut core.selector, &mut core.observer, has_room);
         core.check(
             Activity::Accept,
             accepted.map(|it| _ = it.map(|socket| table.insert(socket, Origin::Accepted))),
         );
-        self.in_hand = if table.acceptor.has_current() { LISTENERS } else { NIL };
+        self.current = if table.acceptor.has_current() { LISTENERS } else { NIL };
     }
 
     /// Makes the listeners' retry, if that is due.
@@ -40,20 +40,20 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         core.check(Activity::Accept, outcome);
     }
 
-    /// Notes an event that is not routine, and takes its source in hand unless it is listed.
+    /// Notes an event that is not routine, and makes its source current unless it is listed.
     #[inline(never)]
     pub(super) fn notice(&mut self, event: Event) {
         let Some((index, entry)) = self.table.sockets.notice(event) else {
             // Otherwise the event's channel has closed since the event was collected.
             if event.token() as u32 >= LISTENER_TOKENS {
-                self.table.acceptor.notice(event, self.table.commons.config.turn_budget);
-                self.take_in_hand(LISTENERS);
+                self.table.acceptor.notice(event, self.table.shared.config.turn_budget);
+                self.make_current(LISTENERS);
             }
             return;
         };
         entry.owner.flags.insert(Flags::ACTIVE);
         if core::mem::replace(&mut entry.owner.attention, Attention::Listed) != Attention::Listed {
-            self.take_in_hand(index);
+            self.make_current(index);
         }
         if let Some(errno) = event.refusal() {
             self.table.connection(index).fail(errno);
@@ -64,16 +64,16 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
 impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
     /// Kept out of the turn, so that the path of a routine read is compiled with no other in view.
     #[inline(never)]
-    fn work_in_hand<O: Observer>(&mut self, core: &mut Core<P, O>) {
-        if self.in_hand == MAIL {
-            self.in_hand = NIL;
+    fn work_on_current<O: Observer>(&mut self, core: &mut Core<P, O>) {
+        if self.current == MAIL {
+            self.current = NIL;
             let service = Lent { handlers: Some(&self.handlers), ..self.table.lend() };
             let deliver = |scheduler: &mut _| deliver_mail(&mut Context { scheduler, service });
             let outcome = core.call(Activity::Task, None, deliver);
             core.check(Activity::Task, outcome);
-        } else if self.in_hand == LISTENERS {
+        } else if self.current == LISTENERS {
             self.accept(core);
-        } else if let Some(fresh) = self.act(core, self.in_hand) {
+        } else if let Some(fresh) = self.act(core, self.current) {
             self.answer(core, fresh);
         }
     }
@@ -85,8 +85,8 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
     }
 
     #[inline]
-    fn has_in_hand(&self) -> bool {
-        self.in_hand != NIL
+    fn has_current(&self) -> bool {
+        self.current != NIL
     }
 
     #[inline(always)]
@@ -97,16 +97,16 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
                     self.answer(core, fresh);
                 }
             }
-            None => self.work_in_hand(core),
+            None => self.work_on_current(core),
         }
     }
 
     #[inline]
     fn has_backlog(&self) -> bool {
         let table = &self.table;
-        let has_signal = table.commons.ledger.has_signal();
-        let has_news = table.commons.accounts().has_news()
-            || table.commons.ledger.has_mail()
+        let has_signal = table.shared.ledger.has_signal();
+        let has_news = table.shared.accounts().has_news()
+            || table.shared.ledger.has_mail()
             || table.acceptor.has_backlog(|| false);
         has_news
             || !table.pending.is_empty()
@@ -125,21 +125,21 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
     fn begin_pass(&mut self) {
         let table = &mut self.table;
         table.take_signals();
-        if table.commons.accounts().has_news() {
+        if table.shared.accounts().has_news() {
             table.take_news();
         }
         if table.can_readmit() {
             table.readmit();
         }
         table.running = core::mem::take(&mut table.pending);
-        table.is_mail_due = table.commons.ledger.has_mail();
+        table.is_mail_due = table.shared.ledger.has_mail();
     }
 
     #[inline]
     fn admit_task<O: Observer>(&mut self, core: &mut Core<P, O>) -> bool {
         let was_held = self.holds_tasks();
-        let is_admitted = self.table.commons.admits_tasks();
-        self.table.commons.pressure.has_waiting_task = !is_admitted;
+        let is_admitted = self.table.shared.admits_tasks();
+        self.table.shared.pressure.has_waiting_task = !is_admitted;
         if !is_admitted && !was_held {
             core.observer.observe(Observation::Waited(Shortage::OutputPool));
         }
@@ -148,11 +148,11 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
 
     #[inline]
     fn holds_tasks(&self) -> bool {
-        self.table.commons.pressure.has_waiting_task && !self.table.commons.admits_tasks()
+        self.table.shared.pressure.has_waiting_task && !self.table.shared.admits_tasks()
     }
 
     fn admits_timer(&self) -> bool {
-        self.table.commons.admits_tasks()
+        self.table.shared.admits_tasks()
     }
 
     fn has_room(&mut self, key: Key) -> bool {
@@ -164,12 +164,9 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         let table = &mut self.table;
         let mail = core::mem::take(&mut table.is_mail_due).then_some(MAIL);
         let next = mail.or_else(|| table.running.pop_front(table.sockets.nodes())).or_else(|| {
-            table
-                .acceptor
-                .take_next(|| false, table.commons.config.turn_budget)
-                .then_some(LISTENERS)
+            table.acceptor.take_next(|| false, table.shared.config.turn_budget).then_some(LISTENERS)
         });
-        next.map(|index| self.take_in_hand(index)).is_some()
+        next.map(|index| self.make_current(index)).is_some()
     }
 
     #[inline]
@@ -177,10 +174,9 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         let table = &self.table;
         let retry =
             Instant::earliest(table.acceptor.backoff.retry_at, table.sockets.backoff.retry_at);
-        let Pressure { retry_at, release_at, .. } = table.commons.pressure;
+        let Pressure { retry_at, release_at, .. } = table.shared.pressure;
         let pressure = Instant::earliest(self.relief_at(), Instant::earliest(retry_at, release_at));
-        let timer =
-            Instant::earliest(table.commons.wheel.next_deadline(), table.commons.grace_ends);
+        let timer = Instant::earliest(table.shared.wheel.next_deadline(), table.shared.grace_ends);
         Instant::earliest(timer, Instant::earliest(retry, pressure))
     }
 

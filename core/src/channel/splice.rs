@@ -99,7 +99,7 @@ impl Connection<'_> {
     fn room_for_splice(&mut self) -> Option<usize> {
         let is_clear =
             self.is_plain_stream() && self.state.takes_output() && self.flush() && self.can_send();
-        Some(room(self.state, self.commons, false).min(PIECE)).filter(|room| is_clear && *room > 0)
+        Some(room(self.state, self.shared, false).min(PIECE)).filter(|room| is_clear && *room > 0)
     }
 
     /// Sends the pipe's `len` bytes, and queues those that the kernel does not take. Returns false

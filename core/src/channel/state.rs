@@ -16,7 +16,7 @@ pub(super) enum Attention {
     Routine,
     /// No.
     Resting,
-    /// Yes: it is in hand, or on the backlog.
+    /// Yes: it is current, or on the backlog.
     Listed,
 }
 
@@ -31,7 +31,7 @@ impl Flags {
     pub(super) const NEW: Self = Self(1 << 0);
     pub(super) const WRITABILITY_CHANGED: Self = Self(1 << 1);
     pub(super) const SHUTDOWN_DUE: Self = Self(1 << 2);
-    /// A callback of the channel in hand has returned an error.
+    /// A callback of the current channel has returned an error.
     pub(super) const ERROR_DUE: Self = Self(1 << 3);
     pub(super) const COMPLETION_DUE: Self = Self(1 << 4);
     /// Its due completions were added by a completion, so whatever else is waiting is older.

@@ -1,13 +1,15 @@
 //! A loop's channels, apart from their handlers.
 //!
-//! Invariant: a channel is [listed](Attention::Listed) exactly while it is in hand or on one of the
-//! three lists, and it leaves the table only while in hand. So no list ever names a vacant slot.
+//! Invariant: a channel is [listed](Attention::Listed) exactly while it is current or on one of the
+//! three lists, and it leaves the table only while current. So no list ever names a vacant slot.
 
 use core::any::Any;
 
 use super::completions::store::Completions;
 use super::config::ChannelConfig;
-use super::connection::{Commons, Connection, Glance, Host, TIMERS, stage_timer, timer, watchdog};
+use super::connection::{
+    AnyTable, Connection, ConnectionView, SharedState, TIMERS, stage_timer, timer, watchdog,
+};
 use super::dials::ChannelDials;
 use super::group::tables::Groups;
 use super::output::chunks::Chunks;
@@ -42,7 +44,7 @@ pub(crate) struct Table<P: Platform> {
     pub(super) accepted: u32,
     pub(crate) departure: Option<Inline<dyn Departure>>,
     pub(super) sockets: io::Table<P::Fd, State>,
-    pub(super) commons: Commons,
+    pub(super) shared: SharedState,
     pub(super) dials: ChannelDials<P>,
     /// For the next pass.
     pub(super) pending: List,
@@ -91,7 +93,7 @@ impl<P: Platform> Table<P> {
             accepted: 0,
             departure: None,
             sockets: io::Table::new(memory, slots, short_read_drains),
-            commons: Commons {
+            shared: SharedState {
                 config,
                 wheel: Wheel::new(memory, slots * TIMERS),
                 completions: Completions::new(memory, slots, config.marks()),
@@ -142,7 +144,7 @@ impl<P: Platform> Table<P> {
         let Ok(Key { index, .. }) = self.sockets.insert(socket, State::new(origin)) else {
             unreachable!()
         };
-        if self.commons.is_draining {
+        if self.shared.is_draining {
             self.connection(index).note_shutdown();
         }
         self.list(index);
@@ -150,8 +152,8 @@ impl<P: Platform> Table<P> {
     }
 
     fn set_accepted(&mut self, count: u32) {
-        let most = self.commons.config.max_connections;
-        (self.accepted, self.commons.is_crowded) = (count, count > most - most / 4);
+        let most = self.shared.config.max_connections;
+        (self.accepted, self.shared.is_crowded) = (count, count > most - most / 4);
     }
 
     /// How a channel's descriptor is registered, if a poller will watch it at all.
@@ -160,7 +162,7 @@ impl<P: Platform> Table<P> {
         let is_polled = self.sockets[index].socket.status.kind.is_polled();
         // A stand-in is always writable.
         let is_stand_in = self.dials.get(index).is_some();
-        is_polled.then_some(if is_stand_in { Trigger::Edge } else { self.commons.config.trigger })
+        is_polled.then_some(if is_stand_in { Trigger::Edge } else { self.shared.config.trigger })
     }
 
     /// The first registration of a channel's descriptor.
@@ -170,24 +172,22 @@ impl<P: Platform> Table<P> {
         selector.poller.enqueue(self.fd(index), None, self.sockets.watch(index, trigger))
     }
 
-    /// Takes out a channel that is in hand, and closes its descriptor.
+    /// Takes out a channel that is current, and closes its descriptor.
     pub(super) fn remove(&mut self, selector: &mut Selector<P>, index: u32) {
         self.release_partner(index);
         self.connection(index).leave_groups();
-        self.commons.pressure.forget(index);
+        self.shared.pressure.forget(index);
         if let Some(Entry { owner, .. }) = self.partner(index) {
             owner.partner = NIL;
         }
-        _ = [timer, watchdog, stage_timer].map(|place| self.commons.wheel.cancel(place(index)));
+        _ = [timer, watchdog, stage_timer].map(|place| self.shared.wheel.cancel(place(index)));
         self.dials.remove(index);
         selector.poller.forget(self.fd(index));
         let (key, origin) = (self.sockets.key(index), self.sockets[index].owner.origin);
         self.sockets.remove(key);
-        debug_assert!(
-            self.sockets.len() > 0 || self.commons.chunks.free == self.commons.chunks.size
-        );
+        debug_assert!(self.sockets.len() > 0 || self.shared.chunks.free == self.shared.chunks.size);
         self.set_accepted(self.accepted - u32::from(origin != Origin::Own));
-        self.commons.accounts().close(index);
+        self.shared.accounts().close(index);
         if let (Origin::HandedOver, Some(departure)) = (origin, &self.departure) {
             departure();
         }
@@ -228,7 +228,7 @@ impl<P: Platform> Table<P> {
     #[inline(never)]
     pub(super) fn connection(&mut self, index: u32) -> Connection<'_> {
         let Entry { socket: Socket { fd, status }, owner: state } = &mut self.sockets[index];
-        Connection { index, state, status, fd: AnyFd::of::<P>(fd), commons: &mut self.commons }
+        Connection { index, state, status, fd: AnyFd::of::<P>(fd), shared: &mut self.shared }
     }
 
     pub(super) fn fd(&self, index: u32) -> P::Borrowed<'_> {
@@ -279,8 +279,8 @@ impl<P: Platform> Table<P> {
 
     /// Lists the channels whose timer or retry is due.
     pub(super) fn expire(&mut self, now: Instant) {
-        self.commons.wheel.advance(now);
-        while let Some((due, deadline)) = self.commons.wheel.pop_due() {
+        self.shared.wheel.advance(now);
+        while let Some((due, deadline)) = self.shared.wheel.pop_due() {
             let is_dialing = self.dials.get(due / TIMERS).is_some();
             let mut connection = self.connection(due / TIMERS);
             if due != watchdog(connection.index) {
@@ -325,20 +325,20 @@ impl Context<'_> {
     }
 }
 
-impl<P: Platform> Host for Table<P> {
+impl<P: Platform> AnyTable for Table<P> {
     #[inline]
     fn borrow(&mut self, index: u32) -> Connection<'_> {
         self.connection(index)
     }
 
     #[inline]
-    fn peek(&self, index: u32) -> Glance<'_> {
+    fn peek(&self, index: u32) -> ConnectionView<'_> {
         let Entry { socket, owner: state } = &self.sockets[index];
-        Glance {
+        ConnectionView {
             state,
             status: socket.status,
             fd: AnyFd::of::<P>(&socket.fd),
-            commons: &self.commons,
+            shared: &self.shared,
         }
     }
 
@@ -362,17 +362,17 @@ impl<P: Platform> Host for Table<P> {
         self.sockets.len()
     }
 
-    fn commons(&mut self) -> &mut Commons {
-        &mut self.commons
+    fn shared(&mut self) -> &mut SharedState {
+        &mut self.shared
     }
 
     fn lend(&mut self) -> Lent<'_> {
-        fn view<P: Platform>(table: &mut dyn Any) -> Option<&mut (dyn Host + 'static)> {
+        fn view<P: Platform>(table: &mut dyn Any) -> Option<&mut (dyn AnyTable + 'static)> {
             Some(table.downcast_mut::<Table<P>>()?)
         }
         Lent {
             value: self,
-            view: &const { view::<P> as View<dyn Host> },
+            view: &const { view::<P> as View<dyn AnyTable> },
             runtime: None,
             handlers: None,
         }

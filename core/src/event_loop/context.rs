@@ -62,6 +62,21 @@ impl Context<'_> {
     /// Runs `task` after `first`, and then again `delay` after the end of each run.
     ///
     /// Errors and panics are treated as in [`Self::schedule_at_fixed_rate`].
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// // It polls until no channel is left, with a pause after each run however long that took.
+    /// let (mut event_loop, pause) = (bareloop::EventLoop::new()?, Duration::from_millis(1));
+    /// event_loop.context().schedule_with_fixed_delay(pause, pause, |context| {
+    ///     if let (0, Some(own)) = (context.channel_count(), context.current_timer()) {
+    ///         context.cancel(own);
+    ///         context.stop();
+    ///     }
+    /// })?;
+    /// event_loop.run()?;
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub fn schedule_with_fixed_delay<F, R>(
         &mut self,
         first: Duration,

@@ -9,7 +9,7 @@ use core::task::{self, Poll};
 use super::accounts::Duty;
 use super::job::TaskResult;
 use super::remote::STOPPED;
-use super::scheduler::{Cleanup, Complete, Context, FutureCell, Handle, Standing};
+use super::scheduler::{Cleanup, Complete, Context, FutureCell, Handle, PromiseState};
 use crate::error::{Error, Result};
 use crate::guard::guard;
 use crate::memory::{Inline, check_capture};
@@ -60,17 +60,17 @@ impl Promise {
     }
 
     pub(crate) fn is_abandoned(&self) -> bool {
-        self.0
-            .as_ref()
-            .is_some_and(|cell| cell.with(|_, notes| matches!(notes.standing, Standing::Abandoned)))
+        self.0.as_ref().is_some_and(|cell| {
+            cell.with(|_, notes| matches!(notes.state, PromiseState::Abandoned))
+        })
     }
 
     /// Has `cleanup` posted if the future is dropped from now on.
     pub(crate) fn on_abandon(&self, cleanup: Cleanup) {
         if let Some(cell) = &self.0 {
             cell.with(|_, notes| {
-                if let Standing::OnItsWay = notes.standing {
-                    notes.standing = Standing::Parked(cleanup)
+                if let PromiseState::OnItsWay = notes.state {
+                    notes.state = PromiseState::Parked(cleanup)
                 }
             });
         }
@@ -166,11 +166,11 @@ impl Drop for ChannelFuture {
         let cleanup = self.cell.with(|_, notes| {
             // The line finds out by itself, and its link has to stay.
             let is_abandoned =
-                notes.completion.is_none() && !matches!(notes.standing, Standing::InLine(..));
+                notes.completion.is_none() && !matches!(notes.state, PromiseState::InLine(..));
             match is_abandoned
-                .then(|| core::mem::replace(&mut notes.standing, Standing::Abandoned))?
+                .then(|| core::mem::replace(&mut notes.state, PromiseState::Abandoned))?
             {
-                Standing::Parked(cleanup) => Some(cleanup),
+                PromiseState::Parked(cleanup) => Some(cleanup),
                 _ => None,
             }
         });

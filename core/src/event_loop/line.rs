@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::future::{ChannelFuture, Promise};
 use super::remote::STOPPED;
-use super::scheduler::{FutureCell, Handle, Scheduler, Standing};
+use super::scheduler::{FutureCell, Handle, PromiseState, Scheduler};
 use crate::error::Result;
 use crate::queue::Key;
 use crate::sync::Pooled;
@@ -50,7 +50,7 @@ impl Handle {
         self.0.line.with(|line| {
             let (last, cell) =
                 line.as_mut().and_then(|last| Some((last, promise.0.take()?))).ok_or(STOPPED)?;
-            cell.with(|_, notes| notes.standing = Standing::InLine(last.take(), channel));
+            cell.with(|_, notes| notes.state = PromiseState::InLine(last.take(), channel));
             *last = Some(cell);
             Ok(())
         })
@@ -61,8 +61,8 @@ impl Handle {
 fn pop(chain: &mut Option<Pooled<FutureCell>>) -> Option<(Promise, Key)> {
     loop {
         let cell = chain.take()?;
-        let standing = cell.with(|_, notes| core::mem::take(&mut notes.standing));
-        let Standing::InLine(next, channel) = standing else { return None };
+        let state = cell.with(|_, notes| core::mem::take(&mut notes.state));
+        let PromiseState::InLine(next, channel) = state else { return None };
         *chain = next;
         if cell.is_shared() || cell.with(|_, notes| notes.completion.is_some()) {
             return Some((Promise(Some(cell)), channel));

@@ -34,7 +34,7 @@ pub(crate) use scheduler::Scheduler;
 pub use scheduler::{Context, Handle};
 pub use service::Service;
 pub(crate) use service::{Core, Serve};
-pub use strategy::{Outlook, Wait};
+pub use strategy::{LoopStatus, Wait};
 pub use timers::TimerId;
 pub use turn::EventLoop;
 pub(crate) use turn::Step;

@@ -7,7 +7,7 @@ use super::accounts::Debt;
 use super::job::{Repeated, Runs, TaskResult};
 use super::scheduler::{Context, Handle};
 use super::service::Service;
-use super::strategy::{Outlook, Wait};
+use super::strategy::{LoopStatus, Wait};
 use super::turn::{EventLoop, Phase, Step};
 use crate::error::{Error, Result};
 use crate::memory::{Inline, check_capture};
@@ -129,18 +129,29 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     /// use bareloop::{EventLoop, Wait};
     ///
     /// // Spin while events keep coming, and sleep when they stop.
-    /// EventLoop::new()?.set_wait_strategy(|outlook| match outlook.last_events {
+    /// EventLoop::new()?.set_wait_strategy(|status| match status.last_events {
     ///     0 => Wait::Block,
     ///     _ => Wait::BusyWait,
     /// });
     /// # Ok::<(), bareloop::Error>(())
     /// ```
-    pub fn set_wait_strategy<F: FnMut(Outlook) -> Wait + 'static>(&mut self, strategy: F) {
+    pub fn set_wait_strategy<F: FnMut(LoopStatus) -> Wait + 'static>(&mut self, strategy: F) {
         check_capture::<F>();
         self.strategy = Some(Inline::new(strategy));
     }
 
     /// Sets the hook that runs in every turn, after the task phase.
+    ///
+    /// ```
+    /// use bareloop::{EventLoop, LoopConfig};
+    ///
+    /// // A log is best flushed once for each batch of tasks, and synced when there is nothing to do.
+    /// let mut event_loop = EventLoop::builder().config(LoopConfig::new().clock_check_interval(8)).build()?;
+    /// event_loop.after_tasks(|_| println!("flush"));
+    /// event_loop.before_sleep(|context| context.stop());
+    /// event_loop.run()?;
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub fn after_tasks<F, R>(&mut self, hook: F)
     where
         F: FnMut(&mut Context<'_>) -> R + 'static,

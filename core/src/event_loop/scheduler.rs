@@ -79,14 +79,14 @@ pub(crate) trait Watching {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
+pub(super) enum WatchPhase {
     New,
     Active,
     Cancelled,
 }
 
 pub(crate) struct WatchState {
-    pub(super) stage: Stage,
+    pub(super) stage: WatchPhase,
     pub(super) interest: Interest,
     /// The bits of the events since its last run.
     pub(super) readiness: u32,
@@ -114,12 +114,12 @@ pub(super) struct FutureNotes {
     /// What the channel that gave the completion is owed.
     pub(super) debt: Option<Debt>,
     pub(super) is_milestone: bool,
-    pub(super) standing: Standing,
+    pub(super) state: PromiseState,
 }
 
 /// Where a future's promise waits.
 #[derive(Default)]
-pub(super) enum Standing {
+pub(super) enum PromiseState {
     #[default]
     OnItsWay,
     /// In a channel. This frees its place there, if the future is abandoned.
@@ -262,7 +262,7 @@ impl Scheduler {
 
     /// Whether there is something to do, other than tasks.
     #[inline]
-    pub(super) fn has_errands(&self) -> bool {
+    pub(super) fn has_requests(&self) -> bool {
         self.has_joiner() || self.has_commands() || self.stop_requested()
     }
 
@@ -295,11 +295,11 @@ impl Scheduler {
     pub(super) fn change_timer(&mut self, key: Key, deadline: Option<Instant>) -> bool {
         if let Some(watch) = self.watch_state(key) {
             match (watch.stage, deadline) {
-                (Stage::Cancelled, _) => return false,
-                (Stage::New, Some(deadline)) => watch.timeout = deadline,
-                (Stage::Active, None) => watch.stage = Stage::Cancelled,
+                (WatchPhase::Cancelled, _) => return false,
+                (WatchPhase::New, Some(deadline)) => watch.timeout = deadline,
+                (WatchPhase::Active, None) => watch.stage = WatchPhase::Cancelled,
                 // An event has made it due already.
-                (Stage::Active, Some(_)) if watch.readiness != 0 => {}
+                (WatchPhase::Active, Some(_)) if watch.readiness != 0 => {}
                 _ => return self.move_or_remove_timer(key, deadline),
             }
             return self.timers.reset(key, Instant::ZERO);

@@ -1,7 +1,7 @@
 //! The contract between the loop and the layer above it that owns descriptors.
 //!
 //! The loop decides when I/O happens, and the service what it is. A service has at most one
-//! source *in hand*, which it works on a step at a time, and a *backlog* of sources that need
+//! *current* source, which it works on a step at a time, and a *backlog* of sources that need
 //! attention without an event.
 
 use super::accounts::Debt;
@@ -31,11 +31,11 @@ pub trait Serve<P: Platform> {
     /// The part that tasks may reach through their context.
     fn lend(&mut self) -> Lent<'_>;
 
-    fn has_in_hand(&self) -> bool {
+    fn has_current(&self) -> bool {
         false
     }
 
-    /// One step, with at most one callback: for a new event, or else for the source in hand.
+    /// One step, with at most one callback: for a new event, or else for the current source.
     fn work<O: Observer>(&mut self, _: &mut Core<P, O>, _: Option<Event>) {}
 
     fn has_backlog(&self) -> bool {
@@ -67,7 +67,7 @@ pub trait Serve<P: Platform> {
         true
     }
 
-    /// Takes the pass's next source in hand, if there is one.
+    /// Makes the pass's next source current, if there is one.
     fn take_next(&mut self) -> bool {
         false
     }

@@ -20,7 +20,7 @@ pub enum Wait {
 /// The facts about a loop that its wait strategy can use to choose a [`Wait`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Outlook {
+pub struct LoopStatus {
     /// Whether tasks are queued, or I/O is left over from the last turn.
     pub has_work: bool,
     /// How many events the last poll found.
@@ -30,6 +30,6 @@ pub struct Outlook {
 }
 
 /// The user's choice of wait.
-pub(super) trait Strategy: FnMut(Outlook) -> Wait {}
-impl<F: FnMut(Outlook) -> Wait> Strategy for F {}
+pub(super) trait Strategy: FnMut(LoopStatus) -> Wait {}
+impl<F: FnMut(LoopStatus) -> Wait> Strategy for F {}
 erasable!(Strategy);

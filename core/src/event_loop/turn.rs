@@ -8,9 +8,9 @@ use core::time::Duration;
 
 use super::accounts::Debt;
 use super::config::{LoopConfig, TaskShare};
-use super::scheduler::{Job, Stage, WatchState};
+use super::scheduler::{Job, WatchPhase, WatchState};
 use super::service::{Core, Service};
-use super::strategy::{Outlook, Strategy, Wait};
+use super::strategy::{LoopStatus, Strategy, Wait};
 use super::timers::{Firing, Repeat};
 use crate::error::{ErrorKind, Result};
 use crate::guard::guard;
@@ -138,15 +138,15 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         }
     }
 
-    /// One step for the source in hand, or else for the next event. Returns false if there is none.
+    /// One step for the current source, or else for the next event. Returns false if there is none.
     #[inline(always)]
     fn step_io(&mut self) -> bool {
         // A source keeps its place, whatever the phase, until it is done or its budget is spent.
-        let in_hand = self.service.has_in_hand();
-        if !in_hand && self.turn.next_event >= self.turn.event_count {
+        let current = self.service.has_current();
+        if !current && self.turn.next_event >= self.turn.event_count {
             return false;
         }
-        let event = (!in_hand).then(|| self.take_event());
+        let event = (!current).then(|| self.take_event());
         if !event.is_some_and(|event| self.core.scheduler.notice_watch(event)) {
             self.service.work(&mut self.core, event);
         }
@@ -157,7 +157,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     /// many as its events. Returns false in any other phase.
     #[inline(always)]
     fn step_task(&mut self) -> bool {
-        if !S::HAS_RUNTIME || self.turn.phase != Phase::Tasks || self.service.has_in_hand() {
+        if !S::HAS_RUNTIME || self.turn.phase != Phase::Tasks || self.service.has_current() {
             return false;
         }
         self.turn.phase = self.run_task();
@@ -236,7 +236,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
 
     #[inline(always)]
     fn has_work(&self) -> bool {
-        self.has_tasks() || self.core.scheduler.has_errands() || self.service.has_backlog()
+        self.has_tasks() || self.core.scheduler.has_requests() || self.service.has_backlog()
     }
 
     #[inline]
@@ -268,12 +268,12 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         if self.strategy.is_none() {
             return Wait::Block;
         }
-        let outlook = Outlook {
+        let status = LoopStatus {
             has_work: self.has_work(),
             last_events: self.turn.event_count,
             next_timer: self.deadline().map(|deadline| deadline - self.core.now()),
         };
-        guard(|| self.strategy.as_mut().map_or(Wait::Block, |strategy| strategy(outlook)))
+        guard(|| self.strategy.as_mut().map_or(Wait::Block, |strategy| strategy(status)))
             .unwrap_or_else(|panic| {
                 self.core.report(Activity::Hook, panic);
                 Wait::Block
@@ -416,8 +416,8 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         let Some(watch) = job.0.watch() else { return };
         let WatchState { stage, timeout, .. } = *watch.state();
         let goes_on = match stage {
-            Stage::New => {
-                watch.state().stage = Stage::Active;
+            WatchPhase::New => {
+                watch.state().stage = WatchPhase::Active;
                 if timeout != Instant::END {
                     core.scheduler.timers.reset(key, timeout);
                 }
@@ -428,17 +428,17 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
                 }
                 added.is_ok()
             }
-            Stage::Active => {
+            WatchPhase::Active => {
                 core.scheduler.running_timer = Some(key);
                 let result = run(core, &mut self.service, Activity::Watch, job);
                 core.scheduler.running_timer = None;
                 result != Err(ErrorKind::Panicked) && core.scheduler.timers.contains(key)
             }
-            Stage::Cancelled => false,
+            WatchPhase::Cancelled => false,
         };
         if !goes_on {
             // A descriptor that was refused may be registered for another watch.
-            let registered = job.0.watch().filter(|_| stage != Stage::New);
+            let registered = job.0.watch().filter(|_| stage != WatchPhase::New);
             _ = registered.map(|watch| watch.control(core.selector.poller.fd(), None));
             core.scheduler.change_timer(key, None);
         }

@@ -14,7 +14,7 @@ use core::marker::PhantomData;
 use super::accounts::Duty;
 use super::job::TaskResult;
 use super::remote::STOPPED;
-use super::scheduler::{Context, Job, Run, Stage, WatchState, Watching};
+use super::scheduler::{Context, Job, Run, WatchPhase, WatchState, Watching};
 use super::timers::{Repeat, TimerId, Timing};
 use crate::error::{ErrorKind, Result};
 use crate::io::WATCH_TOKENS;
@@ -184,7 +184,8 @@ impl Context<'_> {
             Ok(key) => key,
             Err(error) => return Err(Rejected::new(source, error)),
         };
-        let state = WatchState { stage: Stage::New, interest, readiness: 0, timeout: Instant::END };
+        let state =
+            WatchState { stage: WatchPhase::New, interest, readiness: 0, timeout: Instant::END };
         let watched = Watched { state, source, descriptor, callback, platform: PhantomData::<P> };
         let timing = Timing { deadline: Instant::ZERO, repeat: Repeat::Never };
         let debt = remote.accounts.owe(remote.accounts.current(), Duty::Work);

@@ -34,6 +34,13 @@ impl PoolConfig {
     }
 
     /// Sets the bytes of each thread's stack. The default is 2 MiB.
+    ///
+    /// ```
+    /// use bareloop::file::{Pool, PoolConfig};
+    ///
+    /// let small = Pool::new(PoolConfig::new().threads(1).stack_size(64 * 1024))?;
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub const fn stack_size(self, bytes: usize) -> Self {
         Self { stack_size: bytes, ..self }
     }

@@ -8,7 +8,7 @@
 use super::backoff::Backoff;
 use super::kind::Direction;
 use super::socket::Socket;
-use super::status::Setback;
+use super::status::FailureClass;
 use super::table::LISTENER_TOKENS;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{FixedVec, Memory, size_of_array};
@@ -166,11 +166,11 @@ impl<P: Platform> Acceptor<P> {
         let place = &mut self.listeners[position];
         let Some(Listening { socket, left, .. }) = place else { return Ok((None, false)) };
         let accepted = socket.accept();
-        let setback =
+        let class =
             accepted.as_ref().err().map(|it| socket.status.note_failure(Direction::Read, *it));
         let is_empty = accepted.as_ref().is_err_and(|errno| errno.kind == ErrorKind::WouldBlock);
         *left -= u32::from(self.is_closing);
-        if self.is_closing && (is_empty || *left == 0 || setback == Some(Setback::Fatal)) {
+        if self.is_closing && (is_empty || *left == 0 || class == Some(FailureClass::Fatal)) {
             Self::close_one(selector, place);
         }
         let errno = match accepted {
@@ -183,7 +183,7 @@ impl<P: Platform> Acceptor<P> {
         if is_empty {
             self.backoff.note_accept(false);
             return Ok((None, false));
-        } else if setback == Some(Setback::Passing) {
+        } else if class == Some(FailureClass::Passing) {
             return Ok((None, true));
         }
         // Even a fatal error only pauses a listener, as there is no caller to give it to.

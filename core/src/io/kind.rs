@@ -1,7 +1,7 @@
 //! What sort of thing a descriptor is, which decides the calls that suit it.
 
 use crate::net::{Datagram, Listener, Pipe, Stream};
-use crate::sys::{Descriptor, Interest, Nature, Platform};
+use crate::sys::{Descriptor, FdType, Interest, Platform};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -104,15 +104,15 @@ impl<P: Platform> IntoParts<P> for Datagram<P> {
 impl<P: Platform> IntoParts<P> for Pipe<P> {
     fn into_parts(self) -> (P::Fd, Kind) {
         let fd = self.into_fd();
-        let kind = match fd.nature() {
-            Nature::Tcp => Kind::Tcp,
-            Nature::UnixStream => Kind::Unix,
-            Nature::Polled(Interest::READ) => Kind::PipeReader,
-            Nature::Polled(Interest::WRITE) => Kind::PipeWriter,
-            Nature::Polled(_) => Kind::Pipe,
-            Nature::Unpolled(Interest::READ) => Kind::FileReader,
-            Nature::Unpolled(Interest::WRITE) => Kind::FileWriter,
-            Nature::Unpolled(_) => Kind::File,
+        let kind = match fd.fd_type() {
+            FdType::Tcp => Kind::Tcp,
+            FdType::UnixStream => Kind::Unix,
+            FdType::Polled(Interest::READ) => Kind::PipeReader,
+            FdType::Polled(Interest::WRITE) => Kind::PipeWriter,
+            FdType::Polled(_) => Kind::Pipe,
+            FdType::Unpolled(Interest::READ) => Kind::FileReader,
+            FdType::Unpolled(Interest::WRITE) => Kind::FileWriter,
+            FdType::Unpolled(_) => Kind::File,
         };
         (fd, kind)
     }

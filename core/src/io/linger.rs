@@ -8,7 +8,7 @@
 use core::time::Duration;
 
 use super::kind::Direction;
-use super::status::{Setback, Status};
+use super::status::{FailureClass, Status};
 use crate::selector::{Selector, WakerKind};
 use crate::sys::{Descriptor, Event, MAX_EVENTS, Platform, Timeout};
 
@@ -46,7 +46,9 @@ impl Status {
                 None => break,
                 Some(Ok(0)) => return true,
                 Some(Ok(_)) => {}
-                Some(Err(errno)) if self.note_failure(Direction::Read, errno) == Setback::Fatal => {
+                Some(Err(errno))
+                    if self.note_failure(Direction::Read, errno) == FailureClass::Fatal =>
+                {
                     return true;
                 }
                 Some(Err(_)) => {}

@@ -29,7 +29,7 @@ impl Direction {
 
 /// What a failed call means.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Setback {
+pub(crate) enum FailureClass {
     /// Make the call again when the direction is ready, which it may still be.
     Passing,
     /// The direction is starved. The caller must tell its table, which plans the retry.
@@ -158,7 +158,7 @@ impl Status {
 
     /// Notes a failed call, and says what it means.
     #[inline(never)]
-    pub(crate) fn note_failure(&mut self, direction: Direction, errno: Errno) -> Setback {
+    pub(crate) fn note_failure(&mut self, direction: Direction, errno: Errno) -> FailureClass {
         use ErrorKind::*;
         let has_events = self.kind.is_polled() || !self.kind.is_open_for(direction);
         match (errno.kind, self.kind.is_listener()) {
@@ -167,15 +167,15 @@ impl Status {
             (WouldBlock, _) if has_events => self.set_ready(direction, false),
             // On a listener, the last two are a client that left before it was accepted.
             (Interrupted, _) | (ConnectionAborted | ConnectionReset, true) => {}
-            (InvalidInput | Unsupported, true) => return Setback::Fatal,
+            (InvalidInput | Unsupported, true) => return FailureClass::Fatal,
             // Any other error of an accept belongs to the machine, as at the descriptor limit.
             (OutOfMemory | WouldBlock, _) | (_, true) => {
                 self.bits |= STARVED << direction.shift();
-                return Setback::Shortage;
+                return FailureClass::Shortage;
             }
-            _ => return Setback::Fatal,
+            _ => return FailureClass::Fatal,
         }
-        Setback::Passing
+        FailureClass::Passing
     }
 
     pub(crate) fn is_starved(self) -> bool {

@@ -8,7 +8,7 @@ use core::fmt;
 use core::time::Duration;
 
 use super::kind::Direction;
-use super::status::{Setback, Status};
+use super::status::{FailureClass, Status};
 use crate::error::{Error, ErrorKind, Result};
 use crate::guard::guard;
 use crate::sys::{AnyFd, Errno, MAX_SLICES, Outcome};
@@ -139,8 +139,8 @@ impl Wire<'_> {
         };
         self.refusals[direction as usize] = outcome.err();
         outcome.map_err(|errno| match self.status.note_failure(direction, errno) {
-            Setback::Fatal => errno.during("connection"),
-            Setback::Passing | Setback::Shortage => WAIT,
+            FailureClass::Fatal => errno.during("connection"),
+            FailureClass::Passing | FailureClass::Shortage => WAIT,
         })
     }
 
@@ -175,7 +175,7 @@ pub(crate) enum Phase {
 }
 
 /// A transport, with what the loop knows of it. Its calls fail as those on a socket do.
-pub(crate) struct Passage<T: ?Sized> {
+pub(crate) struct TransportState<T: ?Sized> {
     pub(crate) phase: Phase,
     /// It keeps output that the kernel has yet to take.
     pub(crate) has_output: bool,
@@ -192,7 +192,7 @@ pub(crate) struct Passage<T: ?Sized> {
     pub(crate) transport: T,
 }
 
-impl<T> Passage<T> {
+impl<T> TransportState<T> {
     pub(crate) fn new(transport: T, phase: Phase) -> Self {
         Self {
             phase,
@@ -207,7 +207,7 @@ impl<T> Passage<T> {
     }
 }
 
-impl<T: Transport + ?Sized> Passage<T> {
+impl<T: Transport + ?Sized> TransportState<T> {
     const FAILED: Errno = Errno::new(ErrorKind::InvalidData);
 
     /// Goes on with the handshake. When it is over, the last of its output may have yet to be sent.

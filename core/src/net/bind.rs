@@ -3,7 +3,7 @@
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use super::options::SocketOptions;
-use crate::address::{Address, Addresses, Host, ToAddress};
+use crate::address::{Address, Addresses, HostSpec, ToAddress};
 use crate::error::{ErrorKind, Result};
 use crate::sys::{Descriptor, During, Platform, SocketKind};
 
@@ -56,23 +56,23 @@ pub(super) fn refuse_overlap<P: Platform>(
 /// server would otherwise start on the same name.
 fn bind_host<P: Platform>(
     platform: &P,
-    host: Host<'_>,
+    host: HostSpec<'_>,
     options: SocketOptions,
     kind: SocketKind,
 ) -> Result<P::Fd> {
     let addresses = match host {
-        Host::This(port) => Addresses::of([
+        HostSpec::This(port) => Addresses::of([
             SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)),
             SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)),
         ]),
         // Every client can reach an IPv4 address, which makes it the better one to be alone on.
-        Host::Name(name, port) => platform.resolve(name, port)?.ipv4_first(),
-        Host::List(list) => Addresses::of(list.iter().copied()),
+        HostSpec::Name(name, port) => platform.resolve(name, port)?.ipv4_first(),
+        HostSpec::List(list) => Addresses::of(list.iter().copied()),
     };
     let mut failure = Addresses::NONE_GIVEN;
     for address in addresses.as_slice() {
         let bound = options.open(platform, &Address::Ip(*address), kind).and_then(|fd| {
-            if matches!(host, Host::This(_)) && address.is_ipv6() {
+            if matches!(host, HostSpec::This(_)) && address.is_ipv6() {
                 fd.allow_ipv4().during("set a socket option")?;
             }
             fd.bind(&Address::Ip(*address)).during("bind").map(|()| fd)

@@ -5,7 +5,7 @@
 use core::net::{Ipv4Addr, SocketAddr, SocketAddrV6};
 use core::str::FromStr;
 
-use crate::address::{Address, Host, ToAddress, UnixPath};
+use crate::address::{Address, HostSpec, ToAddress, UnixPath};
 use crate::error::{Error, Result};
 use crate::sys::{Descriptor, During, Native, SocketKind, System};
 
@@ -40,7 +40,7 @@ fn is_name(host: &str) -> bool {
         Some(digits) => digits.bytes().all(|byte| byte.is_ascii_hexdigit()),
         None => label.bytes().all(|byte| byte.is_ascii_digit()),
     };
-    host.len() < Host::MAX_NAME_LEN
+    host.len() < HostSpec::MAX_NAME_LEN
         && host.split('.').all(is_label)
         && !host.rsplit('.').next().is_some_and(is_number)
 }
@@ -73,10 +73,10 @@ fn unix_path(text: &str) -> Option<Result<UnixPath>> {
     path.or_else(|| Some(UnixPath::new_abstract(text.strip_prefix("unix-abstract:")?.as_bytes())))
 }
 
-fn host(host: &str, port: u16) -> Option<Host<'_>> {
+fn host(host: &str, port: u16) -> Option<HostSpec<'_>> {
     match host {
-        "" => Some(Host::This(port)),
-        name => is_name(name).then_some(Host::Name(name, port)),
+        "" => Some(HostSpec::This(port)),
+        name => is_name(name).then_some(HostSpec::Name(name, port)),
     }
 }
 
@@ -96,7 +96,7 @@ impl ToAddress for (&str, u16) {
         numeric(self.0, self.1).map(Address::Ip)
     }
 
-    fn host(&self) -> Option<Host<'_>> {
+    fn host(&self) -> Option<HostSpec<'_>> {
         host(self.0, self.1)
     }
 }
@@ -106,7 +106,7 @@ impl ToAddress for str {
         self.parse()
     }
 
-    fn host(&self) -> Option<Host<'_>> {
+    fn host(&self) -> Option<HostSpec<'_>> {
         split(self).filter(|_| unix_path(self).is_none()).and_then(|(name, port)| host(name, port))
     }
 }
@@ -117,7 +117,7 @@ impl ToAddress for alloc::string::String {
         self.parse()
     }
 
-    fn host(&self) -> Option<Host<'_>> {
+    fn host(&self) -> Option<HostSpec<'_>> {
         self.as_str().host()
     }
 }

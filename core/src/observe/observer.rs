@@ -77,6 +77,14 @@ pub struct Counters {
 
 impl Counters {
     /// How often work has begun to wait for this.
+    ///
+    /// ```
+    /// use bareloop::{Counters, Shortage};
+    ///
+    /// fn needs_more_memory(counters: &Counters) -> bool {
+    ///     counters.waits_for(Shortage::OutputPool) > 1000 || counters.cuts_for(Shortage::OutputPool) > 0
+    /// }
+    /// ```
     pub const fn waits_for(&self, shortage: Shortage) -> u64 {
         self.shortages[shortage as usize].0
     }

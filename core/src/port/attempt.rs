@@ -14,7 +14,7 @@
 use core::task::Poll;
 
 use crate::error::Result;
-use crate::io::{Direction, Setback, Status};
+use crate::io::{Direction, FailureClass, Status};
 use crate::memory::Inline;
 use crate::queue::Key;
 use crate::sync::{OPERATION_SIZE, Pooled};
@@ -43,9 +43,9 @@ impl<P: Platform> Attempt<P> {
             let outcome = call(&self.fd);
             match outcome.as_ref().map_err(|errno| self.status.note_failure(self.direction, *errno))
             {
-                Err(Setback::Passing) => {}
+                Err(FailureClass::Passing) => {}
                 // A port has no error hook, so an accept's handler is told of the shortage.
-                Err(Setback::Shortage) if !self.status.kind.is_listener() => {}
+                Err(FailureClass::Shortage) if !self.status.kind.is_listener() => {}
                 _ => return Poll::Ready(outcome),
             }
         }
@@ -76,7 +76,7 @@ unsafe impl<P: Platform, V: Perform<P> + 'static> crate::memory::Erase<V> for dy
 pub(super) type Erased<P> = Inline<dyn Perform<P>, OPERATION_SIZE>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Stage {
+pub(super) enum OperationPhase {
     Empty,
     Attempting,
     Waiting,
@@ -84,8 +84,8 @@ pub(super) enum Stage {
 }
 
 /// A socket has one of these for each direction.
-pub(super) struct Place<P: Platform> {
-    pub(super) stage: Stage,
+pub(super) struct OperationSlot<P: Platform> {
+    pub(super) stage: OperationPhase,
     pub(super) operation: Option<Erased<P>>,
     /// Tells this operation from every other of the port. Later ones have higher numbers.
     pub(super) serial: u64,
@@ -93,7 +93,7 @@ pub(super) struct Place<P: Platform> {
     pub(super) is_overdue: bool,
 }
 
-impl<P: Platform> Place<P> {
+impl<P: Platform> OperationSlot<P> {
     pub(super) const EMPTY: Self =
-        Self { stage: Stage::Empty, operation: None, serial: 0, is_overdue: false };
+        Self { stage: OperationPhase::Empty, operation: None, serial: 0, is_overdue: false };
 }

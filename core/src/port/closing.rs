@@ -5,8 +5,8 @@
 
 use core::task::{Poll, ready};
 
-use super::attempt::{Attempt, Perform, Stage};
-use super::shared::{Operations, Owner, PortCore, Standing, State, TOKEN};
+use super::attempt::{Attempt, OperationPhase, Perform};
+use super::shared::{Operations, Owner, PortCore, SocketState, State, TOKEN};
 use super::socket::CLOSED;
 use crate::error::{ErrorKind, Result};
 use crate::io::linger::{LOOK, Linger, owed, wait_out};
@@ -74,7 +74,9 @@ impl<P: Platform> State<P> {
     fn note_pending(&mut self, index: u32) {
         let stage = self.place(index, Direction::Write).stage;
         let io::Entry { socket, owner } = &mut self.table[index];
-        if matches!(stage, Stage::Waiting | Stage::Attempting) || owner.refusals > 0 {
+        if matches!(stage, OperationPhase::Waiting | OperationPhase::Attempting)
+            || owner.refusals > 0
+        {
             socket.status.output.note(Output::Torn);
         }
     }
@@ -89,10 +91,10 @@ impl<P: Platform> State<P> {
 
     fn linger(&mut self, key: Key) -> Option<(Attempt<P>, u64)> {
         let owner = &mut self.table[key.index].owner;
-        let has_no_read = owner.places[Direction::Read as usize].stage == Stage::Empty;
-        (has_no_read && matches!(owner.standing, Standing::Ended | Standing::Lingering))
+        let has_no_read = owner.places[Direction::Read as usize].stage == OperationPhase::Empty;
+        (has_no_read && matches!(owner.state, SocketState::Ended | SocketState::Lingering))
             .then_some(())?;
-        if core::mem::replace(&mut owner.standing, Standing::Lingering) == Standing::Ended {
+        if core::mem::replace(&mut owner.state, SocketState::Lingering) == SocketState::Ended {
             self.lingerers.links.reach(key.index);
             self.lingerers.list.push_back(&mut self.lingerers.links, key.index);
         }
@@ -104,7 +106,7 @@ impl<P: Platform> State<P> {
         let index = match last {
             None => self.lingerers.list.front()?,
             Some(last) => {
-                self.table.get_mut(last).filter(|it| it.owner.standing == Standing::Lingering)?;
+                self.table.get_mut(last).filter(|it| it.owner.state == SocketState::Lingering)?;
                 self.lingerers.list.after(&self.lingerers.links, last.index, |links| links)?
             }
         };
@@ -129,8 +131,8 @@ impl<P: Platform> PortCore<P> {
     pub(super) fn drain(&self, key: Key) {
         self.with(|state| {
             let io::Entry { socket, owner } = &mut state.table[key.index];
-            if socket.fd.is_some() && owner.standing == Standing::Open {
-                owner.standing = Standing::Draining(MAX_BACKLOG);
+            if socket.fd.is_some() && owner.state == SocketState::Open {
+                owner.state = SocketState::Draining(MAX_BACKLOG);
                 socket.status.set_ready(Direction::Read, true);
                 state.review(key.index);
             }
@@ -146,11 +148,11 @@ impl<P: Platform> PortCore<P> {
         let ending = self.with(|state| {
             let io::Entry { socket, owner } = state.table.get_mut(key)?;
             let (reason, is_stream) = (reason(owner), socket.status.kind.is_stream());
-            let has_ended = matches!(owner.standing, Standing::Ended | Standing::Lingering);
+            let has_ended = matches!(owner.state, SocketState::Ended | SocketState::Lingering);
             (socket.fd.is_some() && (!has_ended || reason == Reason::Aborted)).then_some(())?;
             let clean = state.conclude(key.index, reason).filter(|_| is_stream);
             if clean.is_some() {
-                state.table[key.index].owner.standing = Standing::Ended;
+                state.table[key.index].owner.state = SocketState::Ended;
                 state.fail_both(key.index, CLOSED);
             }
             Some(clean)
@@ -172,7 +174,7 @@ impl<P: Platform> PortCore<P> {
             let io::Entry { socket, owner } = state.table.get_mut(key)?;
             let closed =
                 (io::Socket { fd: socket.fd.take(), status: socket.status }, owner.is_registered);
-            if core::mem::replace(&mut owner.standing, Standing::Open) == Standing::Lingering {
+            if core::mem::replace(&mut owner.state, SocketState::Open) == SocketState::Lingering {
                 state.lingerers.list.remove(&mut state.lingerers.links, key.index);
             }
             state.fail_both(key.index, CLOSED);
@@ -228,7 +230,9 @@ impl<P: Platform> PortCore<P> {
             self.close_as(key, |Operations { places: [read, write], .. }| {
                 let is_alone = read.operation.as_ref().is_some_and(|it| !it.shares_socket());
                 match (read.stage, write.stage) {
-                    (Stage::Waiting, Stage::Empty) if is_alone => Reason::Unneeded,
+                    (OperationPhase::Waiting, OperationPhase::Empty) if is_alone => {
+                        Reason::Unneeded
+                    }
                     _ => Reason::Cut,
                 }
             })
@@ -248,9 +252,9 @@ impl<P: Platform> Drop for Owner<P> {
         let (port, key) = (&self.port, self.key);
         port.close(key, Reason::Unneeded);
         let lingers = port.with(|state| {
-            let Operations { places, is_queued, standing, .. } = &state.table[key.index].owner;
-            debug_assert!(places.iter().all(|place| place.stage == Stage::Empty));
-            if *standing == Standing::Ended {
+            let Operations { places, is_queued, state: own, .. } = &state.table[key.index].owner;
+            debug_assert!(places.iter().all(|place| place.stage == OperationPhase::Empty));
+            if *own == SocketState::Ended {
                 return true;
             } else if *is_queued {
                 state.queue.remove(state.table.nodes(), key.index);

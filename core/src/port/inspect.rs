@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::attempt::{Place, Stage};
+use super::attempt::{OperationPhase, OperationSlot};
 use super::shared::TOKEN;
 use super::worker::Worker;
 use crate::sys::Platform;
@@ -28,10 +28,10 @@ impl<P: Platform> Worker<P> {
             let open = state
                 .table
                 .values()
-                .filter(|it| it.owner.standing == super::shared::Standing::Open);
+                .filter(|it| it.owner.state == super::shared::SocketState::Open);
             open.filter_map(|entry| {
                 let is_awaited =
-                    entry.owner.places.iter().any(|place| place.stage == Stage::Waiting);
+                    entry.owner.places.iter().any(|place| place.stage == OperationPhase::Waiting);
                 Some((P::number(P::borrow(entry.socket.fd.as_deref()?)), is_awaited))
             })
             .collect()
@@ -47,7 +47,7 @@ impl<P: Platform> Worker<P> {
             last = state.table.next_occupied(last + 1)?;
             Some(core::mem::replace(
                 &mut state.table[last].owner.places,
-                [Place::EMPTY, Place::EMPTY],
+                [OperationSlot::EMPTY, OperationSlot::EMPTY],
             ))
         }) {
             drop(places);

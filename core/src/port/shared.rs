@@ -2,7 +2,7 @@
 //!
 //! Invariant: a socket with an operation that can go on is in the queue, or with a thread.
 
-use super::attempt::{Place, Stage};
+use super::attempt::{OperationPhase, OperationSlot};
 use crate::error::Result;
 use crate::io::{self, Direction, Kind};
 use crate::memory::{FixedVec, Inline, Memory, Shared, size_of_array, total};
@@ -24,7 +24,7 @@ pub(super) struct Token<P: Platform> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum SocketState {
     Open,
     /// A listener that closes when its backlog is empty, or after so many more attempts.
     Draining(u32),
@@ -34,7 +34,7 @@ pub(super) enum Standing {
     Lingering,
 }
 
-impl Standing {
+impl SocketState {
     /// Counts an attempt to accept, and returns whether the listener has drained.
     pub(super) fn note_accept(&mut self, found_none: bool) -> bool {
         let Self::Draining(left) = self else { return false };
@@ -50,21 +50,21 @@ pub(super) struct Lingerers {
 }
 
 pub(super) struct Operations<P: Platform> {
-    pub(super) places: [Place<P>; 2],
+    pub(super) places: [OperationSlot<P>; 2],
     /// A socket is registered when an operation first has to wait.
     pub(super) is_registered: bool,
     pub(super) is_queued: bool,
-    pub(super) standing: Standing,
+    pub(super) state: SocketState,
     /// How many writes it has refused, whose buffers have not been taken back.
     pub(super) refusals: u32,
 }
 
 impl<P: Platform> Operations<P> {
     pub(super) const NONE: Self = Self {
-        places: [Place::EMPTY, Place::EMPTY],
+        places: [OperationSlot::EMPTY, OperationSlot::EMPTY],
         is_registered: false,
         is_queued: false,
-        standing: Standing::Open,
+        state: SocketState::Open,
         refusals: 0,
     };
 }
@@ -126,8 +126,10 @@ impl<P: Platform> State<P> {
         let io::Entry { socket, owner } = &self.table[index];
         let place = |direction: &Direction| &owner.places[*direction as usize];
         let can_go_on = |direction: &Direction| match place(direction).stage {
-            Stage::Waiting => place(direction).is_overdue || socket.status.is_ready(*direction),
-            stage => matches!(stage, Stage::Done(_)),
+            OperationPhase::Waiting => {
+                place(direction).is_overdue || socket.status.is_ready(*direction)
+            }
+            stage => matches!(stage, OperationPhase::Done(_)),
         };
         Direction::BOTH
             .into_iter()

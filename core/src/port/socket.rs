@@ -2,8 +2,8 @@
 
 use core::task::Poll;
 
-use super::attempt::{Attempt, BUDGET, Erased, Place, Stage};
-use super::shared::{Operations, Owner, PortCore, Standing, State};
+use super::attempt::{Attempt, BUDGET, Erased, OperationPhase, OperationSlot};
+use super::shared::{Operations, Owner, PortCore, SocketState, State};
 use crate::error::{Error, ErrorKind, Result};
 use crate::guard::guard;
 use crate::io::{self, Direction, Kind, Output, Reason};
@@ -16,12 +16,12 @@ use crate::time::Instant;
 pub(super) const CLOSED: Error = Error::new(ErrorKind::Closed, "the socket is closed");
 const TIMED_OUT: Error = Error::new(ErrorKind::TimedOut, "the operation timed out");
 
-/// Where a thread keeps the operation that it has in hand. An operation is some hundred bytes, so
+/// Where a thread keeps the operation that it is running. An operation is some hundred bytes, so
 /// functions borrow this instead of moving it.
 type Hand<P> = Option<Erased<P>>;
 
 impl<P: Platform> State<P> {
-    pub(super) fn place(&mut self, index: u32, direction: Direction) -> &mut Place<P> {
+    pub(super) fn place(&mut self, index: u32, direction: Direction) -> &mut OperationSlot<P> {
         &mut self.table[index].owner.places[direction as usize]
     }
 
@@ -43,16 +43,16 @@ impl<P: Platform> State<P> {
             self.table.await_room(key.index);
         }
         self.attempting += 1;
-        self.place(key.index, direction).stage = Stage::Attempting;
+        self.place(key.index, direction).stage = OperationPhase::Attempting;
         let status = self.table[key.index].socket.status.lend(direction);
         Some(Attempt { key, direction, fd, status, budget: BUDGET })
     }
 
     /// Ends an operation that is waiting, and returns whether there was one.
     fn end(&mut self, index: u32, direction: Direction, result: Result<()>) -> bool {
-        let is_waiting = self.place(index, direction).stage == Stage::Waiting;
+        let is_waiting = self.place(index, direction).stage == OperationPhase::Waiting;
         if is_waiting {
-            self.place(index, direction).stage = Stage::Done(result);
+            self.place(index, direction).stage = OperationPhase::Done(result);
             self.wheel.cancel(index * 2 + direction as u32);
         }
         is_waiting
@@ -72,8 +72,8 @@ impl<P: Platform> State<P> {
         hand: &mut Hand<P>,
     ) -> Option<Result<()>> {
         let place = self.place(index, direction);
-        let Stage::Done(result) = place.stage else { return None };
-        (place.stage, place.serial, place.is_overdue) = (Stage::Empty, 0, false);
+        let OperationPhase::Done(result) = place.stage else { return None };
+        (place.stage, place.serial, place.is_overdue) = (OperationPhase::Empty, 0, false);
         if hand.is_none() {
             *hand = place.operation.take();
         }
@@ -83,7 +83,7 @@ impl<P: Platform> State<P> {
     /// The descriptor of a socket that its owner has not closed.
     fn descriptor(&self, index: u32) -> Result<&Pooled<P::Fd>> {
         let io::Entry { socket, owner } = &self.table[index];
-        let is_open = matches!(owner.standing, Standing::Open | Standing::Draining(_));
+        let is_open = matches!(owner.state, SocketState::Open | SocketState::Draining(_));
         socket.fd.as_ref().filter(|_| is_open).ok_or(CLOSED)
     }
 }
@@ -126,7 +126,7 @@ impl<P: Platform> PortCore<P> {
         self.with(|state| {
             state.descriptor(key.index)?;
             let io::Entry { socket, owner } = &mut state.table[key.index];
-            if owner.places[direction as usize].stage != Stage::Empty {
+            if owner.places[direction as usize].stage != OperationPhase::Empty {
                 return Err(Error::new(
                     ErrorKind::AlreadyExists,
                     "an operation of this kind is pending",
@@ -163,13 +163,13 @@ impl<P: Platform> PortCore<P> {
                 state.table.backoff.note_accept(true);
             }
             let io::Entry { socket, owner } = &mut state.table[index];
-            let is_closed = socket.fd.is_none() || owner.standing == Standing::Ended;
+            let is_closed = socket.fd.is_none() || owner.state == SocketState::Ended;
             let is_drained = owner
-                .standing
+                .state
                 .note_accept(polled.is_pending() && socket.status.awaits_event(direction));
             let place = state.place(index, direction);
-            debug_assert_eq!(place.stage, Stage::Attempting);
-            place.stage = Stage::Waiting;
+            debug_assert_eq!(place.stage, OperationPhase::Attempting);
+            place.stage = OperationPhase::Waiting;
             let mut registration = None;
             match polled {
                 Poll::Ready(result) => _ = state.end(index, direction, result),
@@ -268,7 +268,7 @@ impl<P: Platform> PortCore<P> {
                 state.table.get_mut(key).map(|entry| &entry.owner.places[direction as usize]);
             match place.filter(|place| place.serial == serial).map(|place| place.stage) {
                 // Only the outcome of its syscall can say whether it is too late.
-                Some(Stage::Attempting) => None,
+                Some(OperationPhase::Attempting) => None,
                 None => Some((false, None)),
                 Some(_) => {
                     let was_waiting = state.end(key.index, direction, Err(CANCELLED));

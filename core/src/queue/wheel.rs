@@ -18,7 +18,7 @@ const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
 const BUCKETS: usize = ((LEVELS - 1) << DIGIT_BITS) + (1 << (u64::BITS % DIGIT_BITS));
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Place {
+enum Position {
     #[default]
     Nowhere,
     Bucket(u16),
@@ -30,7 +30,7 @@ enum Place {
 struct Entry {
     links: Links,
     deadline: u64,
-    place: Place,
+    place: Position,
 }
 
 impl Linked for Entry {
@@ -87,7 +87,7 @@ impl Wheel {
     pub(crate) fn arm(&mut self, index: u32, deadline: Instant) {
         let entry = self.entries.reach(index);
         entry.deadline = deadline.as_nanos();
-        if entry.place != Place::Nowhere {
+        if entry.place != Position::Nowhere {
             self.cancel(index);
         }
         self.place(index);
@@ -97,9 +97,9 @@ impl Wheel {
     pub(crate) fn cancel(&mut self, index: u32) {
         let Some(entry) = self.entries.get_mut(index as usize) else { return };
         match core::mem::take(&mut entry.place) {
-            Place::Nowhere => {}
-            Place::Due => self.due.remove(&mut self.entries, index),
-            Place::Bucket(number) => {
+            Position::Nowhere => {}
+            Position::Due => self.due.remove(&mut self.entries, index),
+            Position::Bucket(number) => {
                 let timers = &mut self.buckets[usize::from(number)].timers;
                 timers.remove(&mut self.entries, index);
                 if timers.is_empty() {
@@ -112,7 +112,7 @@ impl Wheel {
     /// The deadline of a timer that is waiting or due.
     pub(crate) fn deadline(&self, index: u32) -> Option<Instant> {
         let entry =
-            self.entries.get(index as usize).filter(|entry| entry.place != Place::Nowhere)?;
+            self.entries.get(index as usize).filter(|entry| entry.place != Position::Nowhere)?;
         Some(Instant::from_nanos(entry.deadline))
     }
 
@@ -143,7 +143,7 @@ impl Wheel {
             while let Some(index) = timers.pop_front(&mut self.entries) {
                 let entry = &mut self.entries[index as usize];
                 if entry.deadline <= self.time {
-                    entry.place = Place::Due;
+                    entry.place = Position::Due;
                     self.due.push_back(&mut self.entries, index);
                 } else {
                     self.place(index);
@@ -161,7 +161,7 @@ impl Wheel {
     pub(crate) fn pop_due(&mut self) -> Option<(u32, Instant)> {
         let index = self.due.pop_front(&mut self.entries)?;
         let entry = &mut self.entries[index as usize];
-        entry.place = Place::Nowhere;
+        entry.place = Position::Nowhere;
         Some((index, Instant::from_nanos(entry.deadline)))
     }
 
@@ -170,7 +170,7 @@ impl Wheel {
         let entry = &mut self.entries[index as usize];
         let deadline = entry.deadline.max(self.time);
         let number = bucket_for(deadline, self.time);
-        entry.place = Place::Bucket(number as u16);
+        entry.place = Position::Bucket(number as u16);
         let bucket = self.buckets.reach(number as u32);
         if bucket.timers.is_empty() {
             bucket.earliest = deadline;
@@ -218,7 +218,7 @@ mod tests {
                 for index in members {
                     let entry = &self.entries[index as usize];
                     let deadline = entry.deadline.max(self.time);
-                    assert_eq!(entry.place, Place::Bucket(number as u16));
+                    assert_eq!(entry.place, Position::Bucket(number as u16));
                     assert_eq!(bucket_for(deadline, self.time), number);
                     assert!((self.time..=deadline).contains(&self.buckets[number].earliest));
                 }

@@ -48,6 +48,11 @@ impl RecordingConfig {
 
     /// How many events each thread's ring holds, as a power of two from 4 to 2²⁴. It is emptied every
     /// 50 ms. The default is 262,144, which takes 2 MiB.
+    ///
+    /// ```
+    /// // A busy loop needs a larger ring, or it drops events between two writes of the file.
+    /// let config = bareloop::record::RecordingConfig::new().ring_events(1 << 20);
+    /// ```
     pub const fn ring_events(self, events: u32) -> Self {
         Self { ring_events: events, ..self }
     }

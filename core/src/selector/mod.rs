@@ -54,6 +54,22 @@ impl Selector {
 
 impl<P: Platform> Selector<P> {
     /// Works like [`Selector::new`], with a choice of platform and waker.
+    ///
+    /// ```
+    /// # #[cfg(feature = "sim")] {
+    /// use bareloop::sim::{SimConfig, Simulated};
+    /// use bareloop::{Listener, Pipe, Selector, Server, Signal, Signals, SocketOptions, Splicer, WakerKind};
+    ///
+    /// // Each `_with` constructor takes the platform, so that the same code runs in the simulator.
+    /// let kernel = Simulated::new(SimConfig::new());
+    /// let selector = Selector::new_with(kernel.clone(), WakerKind::Pipe)?;
+    /// let (pipes, splicer) = (Pipe::pair_with(&kernel)?, Splicer::new_with(&kernel)?);
+    /// let signals = Signals::new_with(&kernel, &[Signal::Terminate])?;
+    /// let listener = Listener::bind_with(&kernel, "127.0.0.1:0", SocketOptions::new())?;
+    /// let server = Server::from_listener_with(&kernel, listener);
+    /// # }
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub fn new_with(platform: P, waker: WakerKind) -> Result<Self> {
         let poller = P::Poller::open(&platform).during("open a selector")?;
         let waker = Waker::open(&platform, &poller, waker).during("open a waker")?;

@@ -216,7 +216,7 @@ impl<P: Platform> Serve<P> for Boss<P> {
         lend_intake(self)
     }
 
-    fn has_in_hand(&self) -> bool {
+    fn has_current(&self) -> bool {
         self.acceptor.has_current()
     }
 

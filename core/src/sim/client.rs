@@ -109,6 +109,15 @@ impl Client {
 
     /// Returns the time from the start of each `send` to the end of the `expect` or `receive` that
     /// followed it.
+    ///
+    /// ```
+    /// use bareloop::sim::{ClientId, Simulation};
+    ///
+    /// fn was_served_promptly(sim: &Simulation, id: ClientId) -> bool {
+    ///     let is_prompt = sim[id].latencies().iter().all(|time| time.as_millis() < 100);
+    ///     is_prompt && sim[id].is_finished() && !sim[id].was_cut_off()
+    /// }
+    /// ```
     pub fn latencies(&self) -> &[Duration] {
         &self.latencies
     }

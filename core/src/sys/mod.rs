@@ -18,11 +18,11 @@ mod dialect;
 #[cfg(any(target_os = "linux", target_os = "android", feature = "sim"))]
 mod epoll;
 mod errno;
+mod fd_type;
 mod interop;
 #[cfg(any(target_os = "freebsd", target_vendor = "apple", feature = "sim"))]
 mod kqueue;
 mod mark;
-mod nature;
 mod process;
 mod readiness;
 #[cfg(feature = "sim")]
@@ -41,9 +41,9 @@ use core::fmt;
 
 pub use errno::Errno;
 pub(crate) use errno::{During, Outcome};
+pub use fd_type::FdType;
 pub(crate) use interop::{AnyFd, OnPlatform, Widest, impl_source, on_any_platform};
 pub use mark::Mark;
-pub use nature::Nature;
 pub use process::{Exit, Signal};
 pub(crate) use readiness::{Batch, Change, MAX_EVENTS, Timeout, WAKE_TOKEN, Watch};
 pub use readiness::{Event, Interest, Trigger};
@@ -152,7 +152,7 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     #[cfg_attr(feature = "sim", track_caller)]
     fn write(&self, bytes: &[u8]) -> Outcome<usize>;
     /// This takes several syscalls.
-    fn nature(&self) -> Nature;
+    fn fd_type(&self) -> FdType;
     /// Makes it blocking again, if it came from elsewhere that way. It is about to be given up.
     fn restore_mode(&self) {}
 

@@ -152,6 +152,13 @@ impl Event {
     }
 
     /// Returns whether a read would give bytes, the end of input or an error, without blocking.
+    ///
+    /// ```
+    /// /// A read tells what has happened, whichever of these it is.
+    /// fn should_read(event: bareloop::Event, interest: bareloop::Interest) -> bool {
+    ///     interest.has_read() && (event.is_readable() || event.is_read_closed() || event.is_hang_up())
+    /// }
+    /// ```
     #[inline]
     pub const fn is_readable(&self) -> bool {
         self.bits & !Self::WRITABLE != 0

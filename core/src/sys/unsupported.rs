@@ -42,7 +42,7 @@ impl Descriptor for Never {
     fn duplicate(&self) -> Outcome<Self> { match *self {} }
     fn read(&self, _: &mut [u8]) -> Outcome<usize> { match *self {} }
     fn write(&self, _: &[u8]) -> Outcome<usize> { match *self {} }
-    fn nature(&self) -> super::Nature { match *self {} }
+    fn fd_type(&self) -> super::FdType { match *self {} }
     fn read_at(&self, _: &mut [u8], _: u64) -> Outcome<usize> { match *self {} }
     fn read_cached_at(&self, _: &mut [u8], _: u64) -> Outcome<usize> { match *self {} }
     fn load(&self, _: u64, _: usize) -> Outcome<usize> { match *self {} }

@@ -18,7 +18,7 @@ use crate::net::{SocketOptions, Stream};
 use crate::sys::{During, Errno, Platform};
 use crate::time::Instant;
 
-enum Stage<A, P: Platform> {
+enum ConnectPhase<A, P: Platform> {
     New(A, SocketOptions),
     /// The socket is the dial's stand-in, and the sleep ends when its next attempt is due.
     Dialing(Socket<P>, Dial<P>, Option<Sleep>),
@@ -45,10 +45,10 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
         address: impl ToAddress,
         options: SocketOptions,
     ) -> impl Future<Output = Result<AsyncStream<P>>> {
-        let mut stage = Stage::New(address, options);
+        let mut stage = ConnectPhase::New(address, options);
         core::future::poll_fn(move |context| {
             let outcome = ready!(self.poll_connect(context, &mut stage));
-            stage = Stage::Over;
+            stage = ConnectPhase::Over;
             Poll::Ready(outcome.map(AsyncStream))
         })
     }
@@ -56,19 +56,19 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     fn poll_connect<A: ToAddress>(
         &self,
         context: &mut Context<'_>,
-        stage: &mut Stage<A, P>,
+        stage: &mut ConnectPhase<A, P>,
     ) -> Poll<Result<Socket<P>>> {
-        if let Stage::New(address, options) = stage {
+        if let ConnectPhase::New(address, options) = stage {
             *stage = self.start_connect(address, *options)?;
         }
         match stage {
-            Stage::Dialing(stand_in, dial, sleep) => {
+            ConnectPhase::Dialing(stand_in, dial, sleep) => {
                 let winner = ready!(self.poll_dial(context, stand_in, dial, sleep))?;
                 // The winner may need the stand-in's slot.
-                *stage = Stage::Over;
+                *stage = ConnectPhase::Over;
                 Poll::Ready(Socket::new(&self.reactor, winner, Origin::Outbound))
             }
-            Stage::Connecting(socket) => {
+            ConnectPhase::Connecting(socket) => {
                 let polled =
                     socket.poll_call::<WRITE, SOLE, _>(context, None, "connect", |socket| {
                         check_connection(&socket.fd, socket.status.kind)
@@ -84,17 +84,17 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
         &self,
         address: &A,
         options: SocketOptions,
-    ) -> Result<Stage<A, P>> {
+    ) -> Result<ConnectPhase<A, P>> {
         let reactor = &self.reactor;
         let Some(host) = address.host() else {
             let stream = Stream::connect_with(&reactor.platform, address, options)?;
             return Socket::new(reactor, io::Socket::adopt(stream), Origin::Outbound)
-                .map(Stage::Connecting);
+                .map(ConnectPhase::Connecting);
         };
         let (dial, stand_in) = reactor.dials.start(&reactor.platform, host, options)?;
         let stand_in =
             Socket::new(reactor, io::Socket::new(stand_in, Kind::StandIn), Origin::Outbound)?;
-        Ok(Stage::Dialing(stand_in, dial, None))
+        Ok(ConnectPhase::Dialing(stand_in, dial, None))
     }
 
     fn poll_dial(

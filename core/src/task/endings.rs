@@ -13,7 +13,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use super::reactor::Reactor;
-use super::users::{Entry, Fate, Holdings, Origin, Sockets, Users};
+use super::users::{Entry, Holdings, Origin, SocketPhase, Sockets, Users};
 use crate::error::Result;
 use crate::event_loop::STOPPED;
 use crate::io::linger::{LOOK, Linger, owed};
@@ -52,7 +52,7 @@ impl<P: Platform> Reactor<P> {
             drop(sockets);
             return self.close(key, reason);
         }
-        sockets.file(key.index, NIL, Fate::Lingering(Linger::default()));
+        sockets.file(key.index, NIL, SocketPhase::Lingering(Linger::default()));
         self.arm(&mut sockets, key.index, LOOK);
     }
 
@@ -64,7 +64,7 @@ impl<P: Platform> Reactor<P> {
     /// Ends the output of a stream that was dropped.
     pub(super) fn decide(&self, index: u32, reason: Reason) {
         let mut sockets = self.sockets.borrow_mut();
-        sockets.file(index, NIL, Fate::Open);
+        sockets.file(index, NIL, SocketPhase::Open);
         sockets.wheel.cancel(index);
         let (key, handles) = (sockets.table.key(index), sockets.table[index].owner.handles);
         drop(sockets);
@@ -115,7 +115,7 @@ impl<P: Platform> Reactor<P> {
             let mut sockets = self.sockets.borrow_mut();
             if let Some(time) = self.patience(&sockets, index).filter(|_| cut == 0) {
                 let user = sockets.table[index].owner.user;
-                sockets.file(index, user, Fate::Undecided);
+                sockets.file(index, user, SocketPhase::Undecided);
                 self.arm(&mut sockets, index, time);
                 continue;
             }
@@ -164,7 +164,7 @@ impl<P: Platform> Reactor<P> {
         }
         while let Some(index) = self.first_of(task, |own| own.used) {
             let sockets = &mut *self.sockets.borrow_mut();
-            sockets.file(index, NIL, sockets.table[index].owner.fate);
+            sockets.file(index, NIL, sockets.table[index].owner.phase);
         }
         self.sockets.borrow_mut().forget_task(task, has_failed);
         if self.executor.is_draining() {
@@ -211,7 +211,7 @@ impl<P: Platform> Reactor<P> {
         let mut sockets = self.sockets.borrow_mut();
         let entry = &mut sockets.table[index];
         let io::Socket { fd, status } = &mut entry.socket;
-        if matches!(entry.owner.fate, Fate::Lingering(_)) && status.discard_input(fd) {
+        if matches!(entry.owner.phase, SocketPhase::Lingering(_)) && status.discard_input(fd) {
             let key = sockets.table.key(index);
             drop(sockets);
             self.close(key, Reason::Unneeded);
@@ -245,12 +245,12 @@ impl<P: Platform> Reactor<P> {
             let (key, entry) = (sockets.table.key(index), &mut sockets.table[index]);
             let is_reset = is_reset::<P>(entry);
             let io::Socket { fd, status } = &mut entry.socket;
-            match &mut entry.owner.fate {
-                Fate::Undecided => {
+            match &mut entry.owner.phase {
+                SocketPhase::Undecided => {
                     drop(sockets);
                     self.decide(index, Reason::Unneeded);
                 }
-                Fate::Lingering(linger) => {
+                SocketPhase::Lingering(linger) => {
                     if !status.discard_all_input(fd) && linger.goes_on(fd) {
                         sockets.wheel.arm(index, now + LOOK);
                         continue;
@@ -272,6 +272,6 @@ impl<P: Platform> Reactor<P> {
 }
 
 fn is_reset<P: Platform>(io::Entry { socket, owner }: &Entry<P>) -> bool {
-    let is_open = socket.status.output != Output::Ended && owner.fate.is_in_use();
+    let is_open = socket.status.output != Output::Ended && owner.phase.is_in_use();
     is_open && socket.status.is_hung_up() && socket.status.kind == Kind::Tcp
 }

@@ -18,7 +18,7 @@ use super::failure::is_result;
 use super::sleeps::Sleeps;
 use super::storage::{Pinned, Storage};
 use super::trail::Trail;
-use super::wakers::{Errand, Signals, with_waker};
+use super::wakers::{Signals, WaitReason, with_waker};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Handle, STOPPED};
 use crate::guard::guard;
@@ -233,11 +233,11 @@ impl Executor {
 
     /// Forgets what each task was waiting for, and notes those that wait for another task.
     pub(super) fn begin_survey(&self) {
-        self.for_each_live(|signal| self.signals.forget_errand(signal));
+        self.for_each_live(|signal| self.signals.forget_reason(signal));
         self.tasks.with(|tasks| {
             let joiners =
                 tasks.values().filter_map(|task| self.signals.find(task.joiner.as_ref()?));
-            joiners.for_each(|signal| self.signals.note_errand(signal, Errand::Idle));
+            joiners.for_each(|signal| self.signals.note_reason(signal, WaitReason::Idle));
         });
     }
 
@@ -245,7 +245,8 @@ impl Executor {
     pub(super) fn has_outstanding_work(&self) -> bool {
         let mut is_busy = false;
         self.for_each_live(|signal| {
-            is_busy |= self.signals.errand(signal) != Errand::Idle || self.signals.is_queued(signal)
+            is_busy |=
+                self.signals.reason(signal) != WaitReason::Idle || self.signals.is_queued(signal)
         });
         is_busy
     }

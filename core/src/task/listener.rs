@@ -3,7 +3,7 @@
 use core::future::poll_fn;
 use core::task::{Context, Poll, ready};
 
-use super::operation::{CLOSED, Place, READ, SHARED, Socket};
+use super::operation::{CLOSED, READ, SHARED, Socket, WaiterKey};
 use super::runtime::Runtime;
 use super::sockets::AsyncStream;
 use super::users::Origin;
@@ -72,7 +72,7 @@ impl<P: Platform> AsyncListener<P> {
 fn poll_accept<P: Platform>(
     listener: &Socket<P>,
     context: &mut Context<'_>,
-    mut place: Option<&mut Place>,
+    mut place: Option<&mut WaiterKey>,
 ) -> Poll<Result<AsyncStream<P>>> {
     let reactor = &listener.reactor;
     reactor.move_on();

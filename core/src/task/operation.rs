@@ -1,20 +1,20 @@
 //! A handle to a socket in the reactor's table, and the one way in which its calls wait.
 //!
 //! A stream's calls borrow it exclusively, so a new waiter replaces the last. Other sockets are
-//! *shared*: the first waiter in a direction takes the socket's own place, and the rest its crowd.
+//! *shared*: the first waiter in a direction takes the socket's own place, and the rest its wait list.
 
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 
 use super::reactor::Reactor;
 use super::sleeps::Cause;
-use super::users::{Fate, Origin};
-use super::wakers::Errand;
+use super::users::{Origin, SocketPhase};
+use super::wakers::WaitReason;
 use crate::address::Address;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::STOPPED;
 use crate::guard::is_unwinding;
-use crate::io::{self, Direction, Output, Reason, Setback};
+use crate::io::{self, Direction, FailureClass, Output, Reason};
 use crate::memory::Shared;
 use crate::observe::Activity;
 use crate::queue::{Key, NIL};
@@ -33,11 +33,11 @@ pub(super) const NO_BUFFER: Errno = Errno { kind: ErrorKind::OutOfMemory, code: 
 pub(super) const NO_BUFFERS: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX };
 const NO_PLACE: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX - 1 };
 
-/// Where a future waits: nowhere, in its socket's own place, or under this key in the crowd.
+/// Where a future waits: nowhere, in its socket's own place, or under this key in the wait list.
 #[derive(Clone, Copy)]
-pub(super) struct Place(Key);
+pub(super) struct WaiterKey(Key);
 
-impl Place {
+impl WaiterKey {
     const NOWHERE: Self = Self(Key::NONE);
     const FIRST: Self = Self(Key { index: NIL - 1, generation: 0 });
 
@@ -120,7 +120,7 @@ impl<P: Platform> Socket<P> {
 
     #[inline]
     pub(super) fn waiter<const DIRECTION: usize>(&self) -> Waiter<'_, P, DIRECTION> {
-        Waiter { socket: self, place: Place::NOWHERE }
+        Waiter { socket: self, place: WaiterKey::NOWHERE }
     }
 
     /// Makes `call` if the socket is ready in `DIRECTION`, and again for as long as that is worth
@@ -129,7 +129,7 @@ impl<P: Platform> Socket<P> {
     pub(super) fn poll_call<const DIRECTION: usize, const IS_SHARED: bool, T>(
         &self,
         context: &mut Context<'_>,
-        mut place: Option<&mut Place>,
+        mut place: Option<&mut WaiterKey>,
         name: &'static str,
         mut call: impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
     ) -> Poll<Result<T>> {
@@ -149,7 +149,7 @@ impl<P: Platform> Socket<P> {
     fn retry<const DIRECTION: usize, const IS_SHARED: bool, T>(
         &self,
         context: &mut Context<'_>,
-        mut place: Option<&mut Place>,
+        mut place: Option<&mut WaiterKey>,
         name: &'static str,
         mut call: impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
         mut errno: Errno,
@@ -169,7 +169,7 @@ impl<P: Platform> Socket<P> {
     fn attempt<const DIRECTION: usize, const IS_SHARED: bool, T>(
         &self,
         context: &mut Context<'_>,
-        place: Option<&mut Place>,
+        place: Option<&mut WaiterKey>,
         call: &mut impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
     ) -> Poll<Outcome<T>> {
         let (reactor, direction) = (&*self.reactor, Direction::BOTH[DIRECTION]);
@@ -182,8 +182,8 @@ impl<P: Platform> Socket<P> {
             if DIRECTION == WRITE { entry.owner.user != task } else { entry.owner.user == NIL };
         if is_new_user && (!IS_SHARED || entry.socket.status.kind.is_stream()) {
             core::hint::cold_path();
-            let fate = entry.owner.fate;
-            sockets.file(self.key.index, task, fate);
+            let phase = entry.owner.phase;
+            sockets.file(self.key.index, task, phase);
             entry = &mut sockets.table[self.key.index];
         }
         let io::Entry { socket, owner } = entry;
@@ -205,7 +205,7 @@ impl<P: Platform> Socket<P> {
             Some(signal) if !is_ready && !IS_SHARED => {
                 (owner.signals[DIRECTION], owner.is_claimed[DIRECTION]) = (signal, place.is_some());
                 match place {
-                    Some(place) => place.0.index = Place::FIRST.0.index,
+                    Some(place) => place.0.index = WaiterKey::FIRST.0.index,
                     None => reactor.executor.signals.note_polling(signal),
                 }
             }
@@ -235,23 +235,23 @@ impl<P: Platform> Socket<P> {
         let mut sockets = self.reactor.sockets.borrow_mut();
         let status = &mut sockets.table[self.key.index].socket.status;
         let activity = if status.kind.is_listener() { Activity::Accept } else { Activity::Task };
-        let setback = status.note_failure(direction, errno);
-        if setback == Setback::Fatal && status.kind.is_stream() && errno != NO_BUFFERS {
+        let class = status.note_failure(direction, errno);
+        if class == FailureClass::Fatal && status.kind.is_stream() && errno != NO_BUFFERS {
             status.output.note(Output::Failed);
         }
         // A retry would keep a shutdown from ever finding its loop quiet.
         let awaits_close = errno.kind == ErrorKind::Full
             && (sockets.table.is_full() || self.reactor.executor.is_draining());
-        if setback == Setback::Shortage && (awaits_close || errno == NO_BUFFER) {
+        if class == FailureClass::Shortage && (awaits_close || errno == NO_BUFFER) {
             sockets.table.await_room(self.key.index);
-        } else if setback == Setback::Shortage {
+        } else if class == FailureClass::Shortage {
             sockets.table.starve(self.key.index, self.reactor.platform.now());
             drop(sockets);
             if !matches!(errno.kind, ErrorKind::Full | ErrorKind::WouldBlock) {
                 self.reactor.report_shortage(activity, errno.during(name));
             }
         }
-        setback != Setback::Fatal
+        class != FailureClass::Fatal
     }
 
     #[cold]
@@ -275,11 +275,11 @@ impl<P: Platform> Socket<P> {
         direction: Direction,
         is_shared: bool,
         waker: &Waker,
-        mut place: Option<&mut Place>,
+        mut place: Option<&mut WaiterKey>,
     ) -> Outcome<()> {
         let (executor, side) = (&self.reactor.executor, direction as usize);
         if let Some(place) = &mut place {
-            self.leave(side, core::mem::replace(place, Place::NOWHERE));
+            self.leave(side, core::mem::replace(place, WaiterKey::NOWHERE));
         }
         let signal = executor.signals.find(waker);
         if let (Some(signal), None) = (signal, &place) {
@@ -298,45 +298,47 @@ impl<P: Platform> Socket<P> {
             if signal.is_none() {
                 core::mem::swap(&mut owner.wakers[side], &mut spare);
             }
-            place.into_iter().for_each(|place| *place = Place::FIRST);
+            place.into_iter().for_each(|place| *place = WaiterKey::FIRST);
             return Ok(());
         }
         let cause = if place.is_some() { Cause::Call(direction) } else { Cause::Poll(direction) };
         let has_place = executor.sleeps.with(|sleeps| {
             let is_same = |(other, _, its): (&Waker, _, _)| its == cause && other.will_wake(waker);
-            if place.is_none() && sleeps.members(owner.crowd).any(is_same) {
+            if place.is_none() && sleeps.members(owner.wait_list).any(is_same) {
                 return true;
             } else if signal.is_some() && sleeps.table.len() >= sleeps.table.capacity() / 2 {
                 // The rest is for sleeps and for other wakers, which have nowhere else to go.
                 return false;
             }
             let Some(key) = sleeps.insert(cause, &mut spare) else { return false };
-            owner.crowd.push_back(sleeps.table.nodes(), key.index);
-            place.into_iter().for_each(|place| *place = Place(key));
+            owner.wait_list.push_back(sleeps.table.nodes(), key.index);
+            place.into_iter().for_each(|place| *place = WaiterKey(key));
             true
         });
         if !has_place {
             let is_work = direction == Direction::Write || owner.origin == Origin::Outbound;
-            let (signal, errand) =
-                (signal.ok_or(NO_PLACE)?, if is_work { Errand::Work } else { Errand::Idle });
+            let (signal, reason) = (
+                signal.ok_or(NO_PLACE)?,
+                if is_work { WaitReason::Work } else { WaitReason::Idle },
+            );
             executor.signals.note_polling(signal);
-            sockets.join_overflow(self.key.index, signal, errand);
+            sockets.join_overflow(self.key.index, signal, reason);
         }
         Ok(())
     }
 
     /// Gives up the place of a future that is cancelled, has ended, or is about to wait afresh.
     #[inline(never)]
-    fn leave(&self, side: usize, place: Place) {
+    fn leave(&self, side: usize, place: WaiterKey) {
         let mut sockets = self.reactor.sockets.borrow_mut();
         let Some(io::Entry { owner, .. }) = sockets.table.get_mut(self.key) else { return };
-        let _waker = if place.is(Place::FIRST) {
+        let _waker = if place.is(WaiterKey::FIRST) {
             (owner.is_claimed[side], owner.signals[side]) = (false, NIL);
             owner.wakers[side].take()
-        } else if place.is(Place::NOWHERE) {
+        } else if place.is(WaiterKey::NOWHERE) {
             None
         } else {
-            self.reactor.executor.sleeps.with(|sleeps| sleeps.leave(&mut owner.crowd, place.0))
+            self.reactor.executor.sleeps.with(|sleeps| sleeps.leave(&mut owner.wait_list, place.0))
         };
         drop(sockets);
     }
@@ -344,9 +346,9 @@ impl<P: Platform> Socket<P> {
     /// See [`PollWrite::set_unfinished`](super::PollWrite::set_unfinished).
     pub(super) fn set_unfinished(&self, is_unfinished: bool) {
         let sockets = &mut *self.reactor.sockets.borrow_mut();
-        if sockets.table.get_mut(self.key).is_some_and(|entry| entry.owner.fate.is_in_use()) {
-            let fate = if is_unfinished { Fate::Unfinished } else { Fate::Open };
-            sockets.file(self.key.index, self.reactor.executor.trail.task(), fate);
+        if sockets.table.get_mut(self.key).is_some_and(|entry| entry.owner.phase.is_in_use()) {
+            let phase = if is_unfinished { SocketPhase::Unfinished } else { SocketPhase::Open };
+            sockets.file(self.key.index, self.reactor.executor.trail.task(), phase);
         }
     }
 
@@ -354,7 +356,7 @@ impl<P: Platform> Socket<P> {
     pub(super) fn note_drop(&self) {
         if let Some(io::Entry { socket, owner }) =
             self.reactor.sockets.borrow_mut().table.get_mut(self.key)
-            && (is_unwinding() || owner.fate == Fate::Unfinished)
+            && (is_unwinding() || owner.phase == SocketPhase::Unfinished)
         {
             socket.status.output.note(Output::Failed);
         }
@@ -365,8 +367,8 @@ impl<P: Platform> Socket<P> {
         self.note_drop();
         let (mut sockets, trail) =
             (self.reactor.sockets.borrow_mut(), &self.reactor.executor.trail);
-        if sockets.table.get_mut(self.key).is_some_and(|entry| entry.owner.fate.is_in_use()) {
-            sockets.file(self.key.index, trail.task(), Fate::Dropped);
+        if sockets.table.get_mut(self.key).is_some_and(|entry| entry.owner.phase.is_in_use()) {
+            sockets.file(self.key.index, trail.task(), SocketPhase::Dropped);
             drop(sockets);
             trail.count_drop();
             if !self.reactor.executor.is_polling() {
@@ -406,11 +408,11 @@ impl<P: Platform> Drop for Socket<P> {
 /// A future's place at its socket, which it gives up when it is dropped.
 pub(super) struct Waiter<'a, P: Platform, const DIRECTION: usize> {
     socket: &'a Socket<P>,
-    place: Place,
+    place: WaiterKey,
 }
 
 impl<'a, P: Platform, const DIRECTION: usize> Waiter<'a, P, DIRECTION> {
-    pub(super) fn parts(&mut self) -> (&'a Socket<P>, Option<&mut Place>) {
+    pub(super) fn parts(&mut self) -> (&'a Socket<P>, Option<&mut WaiterKey>) {
         (self.socket, Some(&mut self.place))
     }
 }
@@ -418,7 +420,7 @@ impl<'a, P: Platform, const DIRECTION: usize> Waiter<'a, P, DIRECTION> {
 impl<P: Platform, const DIRECTION: usize> Drop for Waiter<'_, P, DIRECTION> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !self.place.is(Place::NOWHERE) {
+        if !self.place.is(WaiterKey::NOWHERE) {
             core::hint::cold_path();
             self.socket.leave(DIRECTION, self.place);
         }
@@ -480,7 +482,7 @@ impl<P: Platform> Socket<P> {
     pub(super) fn poll_transfer<const DIRECTION: usize, const IS_SHARED: bool, T: Default>(
         &self,
         context: &mut Context<'_>,
-        place: Option<&mut Place>,
+        place: Option<&mut WaiterKey>,
         is_empty: bool,
         call: impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
     ) -> Poll<Result<T>> {

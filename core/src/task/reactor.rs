@@ -9,7 +9,7 @@ use core::task::Waker;
 use super::buffers::Buffers;
 use super::config::RuntimeConfig;
 use super::executor::Executor;
-use super::users::{Fate, Origin, Sockets, Users};
+use super::users::{Origin, SocketPhase, Sockets, Users};
 use crate::dial::Dials;
 use crate::error::{Error, Result};
 use crate::event_loop::STOPPED;
@@ -110,16 +110,16 @@ impl<P: Platform> Reactor<P> {
         let io::Entry { socket, owner } = table.get_mut(key).ok_or(STOPPED)?;
         socket.status.set_ready(direction, false);
         owner.origin = if is_work { Origin::Outbound } else { Origin::Adopted };
-        let has_crowd = |one| {
+        let has_wait_list = |one| {
             self.executor
                 .sleeps
-                .with(|sleeps| sleeps.members(owner.crowd).any(|wait| wait.1 == one))
+                .with(|sleeps| sleeps.members(owner.wait_list).any(|wait| wait.1 == one))
         };
         let [read, write] = Direction::BOTH.map(|one| {
             one == direction
                 || owner.is_claimed[one as usize]
                 || owner.has_overflow
-                || has_crowd(one)
+                || has_wait_list(one)
         });
         let watch =
             Watch { interest: Interest::new(read, write), ..table.watch(key.index, Trigger::Edge) };
@@ -154,22 +154,23 @@ impl<P: Platform> Reactor<P> {
         let io::Entry { socket, owner } = &mut sockets.table[index];
         let is_ready = |direction| socket.status.is_ready(direction);
         owner.wake_own(is_ready, |signal| self.executor.signals.wake(signal));
-        let (wakers, crowd) = (owner.take_wakers(is_ready), owner.crowd);
+        let (wakers, wait_list) = (owner.take_wakers(is_ready), owner.wait_list);
         let key = sockets.table.key(index);
         drop(sockets);
-        wake(wakers).and(if crowd.is_empty() { Ok(()) } else { self.wake_crowd(key) })
+        wake(wakers).and(if wait_list.is_empty() { Ok(()) } else { self.wake_wait_list(key) })
     }
 
-    /// Wakes one at a time, since a waker may do anything to the socket or its crowd.
+    /// Wakes one at a time, since a waker may do anything to the socket or its wait list.
     #[cold]
-    fn wake_crowd(&self, key: Key) -> Result<()> {
+    fn wake_wait_list(&self, key: Key) -> Result<()> {
         let sleeps = &self.executor.sleeps;
-        let crowd = self.sockets.borrow_mut().table.get_mut(key).map(|entry| entry.owner.crowd);
-        let count = sleeps.with(|sleeps| sleeps.members(crowd.unwrap_or_default()).count());
+        let wait_list =
+            self.sockets.borrow_mut().table.get_mut(key).map(|entry| entry.owner.wait_list);
+        let count = sleeps.with(|sleeps| sleeps.members(wait_list.unwrap_or_default()).count());
         let next = || {
             let table = &mut self.sockets.borrow_mut().table;
             let io::Entry { socket, owner } = table.get_mut(key)?;
-            sleeps.with(|all| all.rotate(&mut owner.crowd, |one| socket.status.is_ready(one)))
+            sleeps.with(|all| all.rotate(&mut owner.wait_list, |one| socket.status.is_ready(one)))
         };
         let mut outcome = Ok(());
         (0..count).for_each(|_| outcome = outcome.and(wake([next(), None])));
@@ -219,15 +220,15 @@ impl<P: Platform> Reactor<P> {
         _ = P::Poller::control(&self.poller, P::borrow(&socket.fd), Change::Remove);
         let wake_own = |signal| self.executor.signals.wake(signal);
         owner.wake_own(|_| true, wake_own);
-        let (wakers, mut crowd) = (owner.take_wakers(|_| true), owner.crowd);
+        let (wakers, mut wait_list) = (owner.take_wakers(|_| true), owner.wait_list);
         sockets.wake_overflow(key.index, wake_own);
-        sockets.file(key.index, NIL, Fate::Open);
+        sockets.file(key.index, NIL, SocketPhase::Open);
         sockets.wheel.cancel(key.index);
         sockets.table.remove(key);
         drop(sockets);
         _ = wake(wakers);
-        while !crowd.is_empty() {
-            _ = wake([self.executor.sleeps.with(|all| all.rotate(&mut crowd, |_| true)), None]);
+        while !wait_list.is_empty() {
+            _ = wake([self.executor.sleeps.with(|all| all.rotate(&mut wait_list, |_| true)), None]);
         }
         self.feed_starved();
     }

@@ -12,7 +12,7 @@ use crate::queue::NIL;
 
 /// There is one for each signal.
 #[derive(Default)]
-struct Place {
+struct Link {
     future: Option<Pinned>,
     next: u32,
     is_queued: bool,
@@ -32,7 +32,7 @@ impl Line {
 
     /// Adds the places from `other.head` to `other.tail`, whose link is `NIL`.
     #[inline(always)]
-    fn append(&mut self, places: &mut [Place], other: Self) {
+    fn append(&mut self, places: &mut [Link], other: Self) {
         match self.head {
             NIL => self.head = other.head,
             _ => places[self.tail as usize].next = other.head,
@@ -42,7 +42,7 @@ impl Line {
 }
 
 pub(super) struct RunQueue {
-    places: FixedVec<Place>,
+    places: FixedVec<Link>,
     woken: Line,
     /// Tasks that woke themselves. They wait for the next turn, so that I/O comes first.
     yielded: Line,
@@ -51,7 +51,7 @@ pub(super) struct RunQueue {
 
 impl RunQueue {
     pub(super) const fn memory_size(signals: u32) -> usize {
-        size_of_array::<Place>(signals as usize)
+        size_of_array::<Link>(signals as usize)
     }
 
     pub(super) fn new(memory: &mut Memory, signals: u32) -> Self {

@@ -77,6 +77,17 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
 opaque_debug!([P: Platform, const SIZE: usize] Runtime<P, SIZE>);
 
 /// Lets the loop do its I/O, timers and other tasks. This task goes on in the next turn.
+///
+/// ```
+/// bareloop::task::block_on(async |runtime| {
+///     let other = runtime.spawn(async {})?;
+///     while !other.is_finished() {
+///         bareloop::task::yield_now().await;
+///     }
+///     Ok(())
+/// })?;
+/// # Ok::<(), bareloop::Error>(())
+/// ```
 pub async fn yield_now() {
     let mut has_yielded = false;
     core::future::poll_fn(|context| {

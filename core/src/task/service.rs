@@ -66,8 +66,8 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
     }
 
     #[inline]
-    fn has_in_hand(&self) -> bool {
-        self.inner.has_in_hand()
+    fn has_current(&self) -> bool {
+        self.inner.has_current()
     }
 
     #[inline]

@@ -2,8 +2,8 @@
 
 use super::reactor::Reactor;
 use super::sleeps::Cause;
-use super::users::{Entry, Fate, Origin, Sockets};
-use super::wakers::Errand;
+use super::users::{Entry, Origin, SocketPhase, Sockets};
+use super::wakers::WaitReason;
 use crate::event_loop::Drain;
 use crate::io::linger::{owed, wait_out};
 use crate::io::{self, Direction, Output, Reason};
@@ -33,7 +33,10 @@ impl<P: Platform> Drain for Reactor<P> {
                     || owner.wakers[side].is_some()
                     || self.executor.signals.is_polling(owner.signals[side])
             };
-            (P::number(P::borrow(&socket.fd)), (0..2).any(has_waiter) || !owner.crowd.is_empty())
+            (
+                P::number(P::borrow(&socket.fd)),
+                (0..2).any(has_waiter) || !owner.wait_list.is_empty(),
+            )
         };
         self.sockets.borrow().table.values().map(describe).collect()
     }
@@ -63,8 +66,9 @@ impl<P: Platform> Reactor<P> {
             return;
         }
         let read = Direction::Read as usize;
-        let has_waiter =
-            owner.signals[read] != NIL || owner.wakers[read].is_some() || !owner.crowd.is_empty();
+        let has_waiter = owner.signals[read] != NIL
+            || owner.wakers[read].is_some()
+            || !owner.wait_list.is_empty();
         let is_empty = socket.status.awaits_event(Direction::Read);
         let lacks_room = socket.status.is_starved();
         socket.status.set_ready(Direction::Read, true);
@@ -96,26 +100,29 @@ impl<P: Platform> Reactor<P> {
             let note = |signal, direction, is_future: bool| {
                 let is_work = direction == Direction::Write || owner.origin == Origin::Outbound;
                 if is_future || signals.is_polling(signal) {
-                    signals.note_errand(signal, if is_work { Errand::Work } else { Errand::Idle });
+                    signals.note_reason(
+                        signal,
+                        if is_work { WaitReason::Work } else { WaitReason::Idle },
+                    );
                 }
             };
             for one in Direction::BOTH {
                 note(owner.signals[one as usize], one, owner.is_claimed[one as usize]);
             }
             self.executor.sleeps.with(|sleeps| {
-                for (waker, one, cause) in sleeps.members(owner.crowd) {
+                for (waker, one, cause) in sleeps.members(owner.wait_list) {
                     note(signals.find(waker).unwrap_or(NIL), one, cause == Cause::Call(one));
                 }
             });
         }
         for (signal, task) in (0..).zip(&*sockets.tasks) {
-            if let Some(errand) = task.overflow.filter(|_| signals.is_polling(signal)) {
-                signals.note_errand(signal, errand);
+            if let Some(reason) = task.overflow.filter(|_| signals.is_polling(signal)) {
+                signals.note_reason(signal, reason);
             }
         }
         self.executor.sleeps.with(|sleeps| {
             let sleepers = sleeps.sleepers(sockets.horizon).filter_map(|it| signals.find(it));
-            sleepers.for_each(|signal| signals.note_errand(signal, Errand::Work));
+            sleepers.for_each(|signal| signals.note_reason(signal, WaitReason::Work));
         });
         is_any_unfinished || self.executor.has_outstanding_work()
     }
@@ -125,7 +132,7 @@ impl<P: Platform> Reactor<P> {
         let (signals, reader) = (&self.executor.signals, owner.signals[Direction::Read as usize]);
         (owner.is_claimed[Direction::Read as usize] || signals.is_polling(reader))
             && socket.status.awaits_event(Direction::Read)
-            && signals.errand(reader) != Errand::Work
+            && signals.reason(reader) != WaitReason::Work
             && !is_unfinished::<P>(entry)
             && owner.handles == 1
             && owner.origin != Origin::Outbound
@@ -142,7 +149,8 @@ impl<P: Platform> Reactor<P> {
         self.for_each(|key| {
             let mut sockets = self.sockets.borrow_mut();
             let entry = &mut sockets.table[key.index];
-            let is_let_go = entry.owner.fate == Fate::Undecided && !self.has_own_task(&entry.owner);
+            let is_let_go =
+                entry.owner.phase == SocketPhase::Undecided && !self.has_own_task(&entry.owner);
             let is_idle = !is_busy || is_let_go || self.awaits_request(entry);
             let reason = if is_idle { Reason::Unneeded } else { Reason::Cut };
             let io::Socket { fd, status } = &mut entry.socket;
@@ -168,5 +176,5 @@ impl<P: Platform> Reactor<P> {
 }
 
 fn is_unfinished<P: Platform>(entry: &Entry<P>) -> bool {
-    entry.owner.fate == Fate::Unfinished && entry.socket.status.output != Output::Ended
+    entry.owner.phase == SocketPhase::Unfinished && entry.socket.status.output != Output::Ended
 }

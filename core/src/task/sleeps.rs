@@ -1,7 +1,7 @@
-//! The table of a runtime's waits: for a time, for a shutdown, or in a crowd at one socket.
+//! The table of a runtime's waits: for a time, for a shutdown, or in a wait list at one socket.
 //!
-//! A socket has room for one waiter in each direction. Any others are its crowd, a list through
-//! this table. Invariant: a wait in a crowd leaves the table when it is woken, and any other stays,
+//! A socket has room for one waiter in each direction. Any others are its wait list, a list through
+//! this table. Invariant: a wait in a wait list leaves the table when it is woken, and any other stays,
 //! without its waker, until its future takes it out.
 
 use core::task::Waker;
@@ -20,7 +20,7 @@ pub(super) enum Cause {
     /// The time that a future has been given.
     Limit,
     Shutdown,
-    /// A future waits in a socket's crowd, and leaves it if it is cancelled.
+    /// A future waits in a socket's wait list, and leaves it if it is cancelled.
     Call(Direction),
     /// A poll method's caller waits there. Nothing says when it has lost interest.
     Poll(Direction),
@@ -99,32 +99,35 @@ impl Sleeps {
             .filter_map(|index| self.table[index].waker.as_ref())
     }
 
-    /// Who waits in a crowd, and for which direction.
-    pub(super) fn members(&self, crowd: List) -> impl Iterator<Item = (&Waker, Direction, Cause)> {
-        self.table.walk(crowd).filter_map(|index| {
+    /// Who waits in a wait list, and for which direction.
+    pub(super) fn members(
+        &self,
+        wait_list: List,
+    ) -> impl Iterator<Item = (&Waker, Direction, Cause)> {
+        self.table.walk(wait_list).filter_map(|index| {
             let wait = &self.table[index];
             Some((wait.waker.as_ref()?, wait.direction()?, wait.cause))
         })
     }
 
-    /// Takes a wait out of its crowd, unless it has been woken already.
-    pub(super) fn leave(&mut self, crowd: &mut List, key: Key) -> Option<Waker> {
+    /// Takes a wait out of its wait list, unless it has been woken already.
+    pub(super) fn leave(&mut self, wait_list: &mut List, key: Key) -> Option<Waker> {
         self.table.get_mut(key)?;
-        crowd.remove(self.table.nodes(), key.index);
+        wait_list.remove(self.table.nodes(), key.index);
         self.table.remove(key)?.waker
     }
 
-    /// Takes out the first of a crowd if its direction is ready, or else sends it to the back.
+    /// Takes out the first of a wait list if its direction is ready, or else sends it to the back.
     pub(super) fn rotate(
         &mut self,
-        crowd: &mut List,
+        wait_list: &mut List,
         is_ready: impl Fn(Direction) -> bool,
     ) -> Option<Waker> {
-        let index = crowd.pop_front(self.table.nodes())?;
+        let index = wait_list.pop_front(self.table.nodes())?;
         if self.table[index].direction().is_some_and(is_ready) {
             return self.table.remove(self.table.key(index))?.waker;
         }
-        crowd.push_back(self.table.nodes(), index);
+        wait_list.push_back(self.table.nodes(), index);
         None
     }
 }

@@ -34,20 +34,20 @@ unsafe impl Blank for Block {
     }
 }
 
-enum Stage<F: Future> {
+enum TaskState<F: Future> {
     Running(F),
     Finished(F::Output),
     Taken,
 }
 
-/// A [`Stage`] of any future. No method moves a future that is running.
+/// A [`TaskState`] of any future. No method moves a future that is running.
 trait Advance {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()>;
     fn take_output(self: Pin<&mut Self>, place: &mut dyn Any);
     fn error(&self, has_failed_in_time: bool) -> Option<Error>;
 }
 
-impl<F: Future<Output: 'static>> Advance for Stage<F> {
+impl<F: Future<Output: 'static>> Advance for TaskState<F> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         // SAFETY: the future is pinned along with its stage, which `set` replaces in place.
         let Self::Running(future) = (unsafe { self.as_mut().get_unchecked_mut() }) else {
@@ -135,22 +135,25 @@ impl Pinned {
                 size_of::<F>() <= SIZE && size_of::<F::Output>() <= SIZE,
                 "this future, or its output, is larger than `RuntimeConfig::future_size`"
             );
-            assert!(align_of::<Stage<F>>() <= ALIGNMENT, "a future may be aligned to 16 at most");
+            assert!(
+                align_of::<TaskState<F>>() <= ALIGNMENT,
+                "a future may be aligned to 16 at most"
+            );
             // A free cell holds a link, so even a future of no size needs a block.
-            let needed = size_of::<Stage<F>>().saturating_sub(1) / ALIGNMENT + 1;
+            let needed = size_of::<TaskState<F>>().saturating_sub(1) / ALIGNMENT + 1;
             let class = Class::fitting(needed, Storage::slab_blocks(SIZE));
             (class, Storage::slab_blocks(SIZE) / class.cells() as usize)
         };
         assert!(storage.slab_blocks == Storage::slab_blocks(SIZE));
-        assert!(size_of::<Stage<F>>() <= cell_blocks * ALIGNMENT);
+        assert!(size_of::<TaskState<F>>() <= cell_blocks * ALIGNMENT);
         // SAFETY: this reads only a free cell, under the lock, and `drop` has written its link.
         let link_in = |cell| unsafe { storage.locate(cell, cell_blocks).cast::<u16>().read() };
         let Some(cell) = storage.classes.with(|classes| classes.take(class, link_in)) else {
             return Err(future);
         };
-        let stage = storage.locate(cell, cell_blocks).cast::<Stage<F>>();
+        let stage = storage.locate(cell, cell_blocks).cast::<TaskState<F>>();
         // SAFETY: the cell was just taken, allows writes, and its size and alignment suffice.
-        unsafe { stage.write(Stage::Running(future)) };
+        unsafe { stage.write(TaskState::Running(future)) };
         Ok(Self { stage, storage: storage.clone(), cell })
     }
 

@@ -16,7 +16,7 @@ use super::runtime::Runtime;
 use super::sockets::AsyncStream;
 use crate::address::Address;
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::{Direction, Output, Passage, Phase, Reason, Transport, Under, is_delay};
+use crate::io::{Direction, Output, Phase, Reason, Transport, TransportState, Under, is_delay};
 use crate::net::SocketOptions;
 use crate::opaque::opaque_debug;
 use crate::sys::{AnyFd, Native, Outcome, Platform};
@@ -32,8 +32,8 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
         transport: T,
     ) -> impl Future<Output = Result<TransportStream<T, P>>> + use<T, P, SIZE> {
         let (runtime, limit) = (self.clone(), transport.handshake_timeout());
-        let passage = RefCell::new(Passage::new(transport, Phase::Handshake));
-        let stream = TransportStream { stream, passage, awaits_flush: Cell::new(false) };
+        let state = RefCell::new(TransportState::new(transport, Phase::Handshake));
+        let stream = TransportStream { stream, state, awaits_flush: Cell::new(false) };
         async move {
             runtime.timeout(limit, stream.handshake()).await??;
             Ok(stream)
@@ -51,7 +51,7 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
 /// mark, the peer is told of truncation. [`Self::shutdown_output`] does wait.
 pub struct TransportStream<T: Transport, P: Platform = Native> {
     stream: AsyncStream<P>,
-    passage: RefCell<Passage<T>>,
+    state: RefCell<TransportState<T>>,
     /// A poll method's write was taken in full, so the output is whole once the transport is flushed.
     awaits_flush: Cell<bool>,
 }
@@ -65,11 +65,11 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
     pub(super) fn attempt<R>(
         &self,
         name: &'static str,
-        call: impl FnOnce(&mut Passage<T>, Under<'_>) -> Outcome<R>,
+        call: impl FnOnce(&mut TransportState<T>, Under<'_>) -> Outcome<R>,
     ) -> Result<Option<R>> {
-        let mut passage = self.passage.borrow_mut();
+        let mut state = self.state.borrow_mut();
         let outcome = self.socket().with(|socket| {
-            let outcome = call(&mut passage, (AnyFd::of::<P>(&socket.fd), &mut socket.status));
+            let outcome = call(&mut state, (AnyFd::of::<P>(&socket.fd), &mut socket.status));
             if outcome.as_ref().is_err_and(|errno| !is_delay(*errno)) {
                 socket.status.output.note(Output::Failed);
             }
@@ -78,7 +78,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
         match outcome {
             Ok(value) => Ok(Some(value)),
             Err(errno) if is_delay(errno) => Ok(None),
-            Err(errno) => Err(passage.error.unwrap_or(errno.during(name))),
+            Err(errno) => Err(state.error.unwrap_or(errno.during(name))),
         }
     }
 
@@ -94,7 +94,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
     /// Whether the transport may hold input, which needs no event.
     fn has_input_at_hand(&self) -> Result<bool> {
         let is_ready = self.socket().with(|socket| socket.status.is_ready(Direction::Read))?;
-        Ok(self.passage.borrow().has_input && !is_ready)
+        Ok(self.state.borrow().has_input && !is_ready)
     }
 
     /// Waits until a read is worth trying, as [`AsyncStream::readable`] does.
@@ -118,8 +118,8 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
     async fn handshake(&self) -> Result<()> {
         self.socket().with(|socket| socket.status.note_transport())?;
         self.note(Output::Torn)?;
-        while self.attempt("handshake", Passage::handshake)?.is_none() {
-            let Passage { has_output, has_input, .. } = *self.passage.borrow();
+        while self.attempt("handshake", TransportState::handshake)?.is_none() {
+            let TransportState { has_output, has_input, .. } = *self.state.borrow();
             match (has_output, has_input) {
                 (true, true) => self.ready::<WRITE>().await?,
                 (true, false) => self.ready_either_way().await?,
@@ -160,7 +160,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
     }
 
     async fn flush(&self) -> Result<()> {
-        if self.passage.borrow().is_behind() {
+        if self.state.borrow().is_behind() {
             self.send(&[]).await?;
         }
         Ok(())
@@ -178,12 +178,12 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
 
     fn check_output(&self) -> Result<()> {
         let ended = Error::new(ErrorKind::Closed, "the stream's output has ended");
-        if self.passage.borrow().phase == Phase::Finished { Err(ended) } else { Ok(()) }
+        if self.state.borrow().phase == Phase::Finished { Err(ended) } else { Ok(()) }
     }
 
     /// To be called when the transport may have sent the last of a poll method's write.
     fn note_flush(&self) -> Result<()> {
-        let is_whole = !self.passage.borrow().has_output && self.awaits_flush.take();
+        let is_whole = !self.state.borrow().has_output && self.awaits_flush.take();
         if is_whole { self.note(Output::Whole) } else { Ok(()) }
     }
 
@@ -230,7 +230,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
     /// # Panics
     /// A call on this stream panics while you hold the borrow.
     pub fn transport(&self) -> Ref<'_, T> {
-        Ref::map(self.passage.borrow(), |passage| &passage.transport)
+        Ref::map(self.state.borrow(), |state| &state.transport)
     }
 
     /// Applies socket options, as [`AsyncStream::set_options`] does.
@@ -289,7 +289,7 @@ impl<T: Transport, P: Platform> PollWrite for TransportStream<T, P> {
             self.note(Output::Torn)?;
             let sent = self.attempt("write", |own, under| own.send(under, gathered.slices()))?;
             // `Pending` would let the caller offer other bytes, so those that were taken count now.
-            if let taken @ 1.. = sent.unwrap_or_else(|| self.passage.get_mut().count_taken()) {
+            if let taken @ 1.. = sent.unwrap_or_else(|| self.state.get_mut().count_taken()) {
                 self.awaits_flush.set(taken == gathered.offered);
                 return Poll::Ready(self.note_flush().map(|()| taken));
             }
@@ -297,7 +297,7 @@ impl<T: Transport, P: Platform> PollWrite for TransportStream<T, P> {
     }
 
     fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
-        while self.passage.get_mut().is_behind() {
+        while self.state.get_mut().is_behind() {
             ready!(self.poll_ready::<WRITE>(context))?;
             self.attempt("write", |own, under| own.send(under, &[]))?;
         }
@@ -327,7 +327,7 @@ impl<T: Transport, P: Platform> Drop for TransportStream<T, P> {
     fn drop(&mut self) {
         _ = self.note_flush();
         self.socket().note_drop();
-        if self.passage.get_mut().phase < Phase::Open {
+        if self.state.get_mut().phase < Phase::Open {
             // A handshake that was never polled has yet to say that it is unfinished.
             _ = self.note(Output::Torn);
         } else if self.would_end_cleanly(Reason::Unneeded) {

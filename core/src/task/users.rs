@@ -1,11 +1,11 @@
 //! Who uses each of a runtime's sockets, and which sockets each task has used.
 //!
-//! Invariant: a socket's `user` and `fate` say which list it is on, and only [`Sockets::file`]
+//! Invariant: a socket's `user` and `phase` say which list it is on, and only [`Sockets::file`]
 //! changes them.
 
 use core::task::Waker;
 
-use super::wakers::Errand;
+use super::wakers::WaitReason;
 use crate::error::Error;
 use crate::io::linger::Linger;
 use crate::io::{self, Direction, MAX_BACKLOG, TASK_TOKENS};
@@ -16,7 +16,7 @@ use crate::sys::Platform;
 use crate::time::Instant;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum SocketPhase {
     Open,
     /// Its owner has said that the peer is owed more output.
     Unfinished,
@@ -28,7 +28,7 @@ pub(super) enum Fate {
     Lingering(Linger),
 }
 
-impl Fate {
+impl SocketPhase {
     pub(super) fn is_in_use(self) -> bool {
         matches!(self, Self::Open | Self::Unfinished)
     }
@@ -51,13 +51,13 @@ pub(super) struct Users {
     /// Any other waker.
     pub(super) wakers: [Option<Waker>; 2],
     /// The other waiters of a shared socket, in the table of [sleeps](super::sleeps).
-    pub(super) crowd: List,
+    pub(super) wait_list: List,
     /// Some of its waiters are on [`Sockets::overflow`].
     pub(super) has_overflow: bool,
     /// How many streams, halves or clones there are.
     pub(super) handles: u32,
     pub(super) origin: Origin,
-    pub(super) fate: Fate,
+    pub(super) phase: SocketPhase,
     /// Its reset has been reported, and its task has been given time to act on that.
     pub(super) has_had_time: bool,
     /// The task that last wrote to it, or else first read from it, until that task ends. Or `NIL`.
@@ -76,11 +76,11 @@ impl Users {
             is_claimed: [false; 2],
             signals: [NIL; 2],
             wakers: [None, None],
-            crowd: List::default(),
+            wait_list: List::default(),
             has_overflow: false,
             handles: 1,
             origin,
-            fate: Fate::Open,
+            phase: SocketPhase::Open,
             has_had_time: false,
             user: NIL,
             splitter: NIL,
@@ -102,7 +102,7 @@ impl Users {
                 wake(core::mem::replace(signal, NIL));
             }
         }
-        self.wakers.iter().any(Option::is_some) || !self.crowd.is_empty() || self.has_overflow
+        self.wakers.iter().any(Option::is_some) || !self.wait_list.is_empty() || self.has_overflow
     }
 
     pub(super) fn take_wakers(
@@ -120,7 +120,7 @@ pub(super) type Entry<P> = io::Entry<<P as crate::sys::System>::Fd, Users>;
 pub(super) struct Holdings {
     links: Links,
     /// What it waits for, if it is on [`Sockets::overflow`].
-    pub(super) overflow: Option<Errand>,
+    pub(super) overflow: Option<WaitReason>,
     /// It waits for a client, so the streams that it drops are those of clients that it has served.
     pub(super) is_accepting: bool,
     /// The stream that it was spawned for, if it has split that.
@@ -142,10 +142,10 @@ pub(super) struct Sockets<P: Platform> {
     /// Oldest first, like the other lists.
     pub(super) dropped: List,
     pub(super) lingering: List,
-    /// The tasks that wait on a shared socket, and have no place in its crowd. An event on any such
+    /// The tasks that wait on a shared socket, and have no place in its wait list. An event on any such
     /// socket wakes them all.
     pub(super) overflow: List,
-    /// A timer for each stream, whose meaning depends on its fate.
+    /// A timer for each stream, whose meaning depends on its phase.
     pub(super) wheel: Wheel,
     /// How many more clients a shutdown accepts.
     pub(super) accepts_left: u32,
@@ -183,20 +183,22 @@ impl<P: Platform> Sockets<P> {
         }
     }
 
-    /// Gives a socket its user and its fate, and moves it to the list for those.
+    /// Gives a socket its user and its phase, and moves it to the list for those.
     #[inline(never)]
-    pub(super) fn file(&mut self, index: u32, user: u32, fate: Fate) {
+    pub(super) fn file(&mut self, index: u32, user: u32, phase: SocketPhase) {
         let owner = &mut self.table[index].owner;
-        let old =
-            (core::mem::replace(&mut owner.user, user), core::mem::replace(&mut owner.fate, fate));
+        let old = (
+            core::mem::replace(&mut owner.user, user),
+            core::mem::replace(&mut owner.phase, phase),
+        );
         owner.last_write = owner.last_write.filter(|_| old.0 == user);
-        for (is_new, (user, fate)) in [(false, old), (true, (user, fate))] {
-            let list = match fate {
-                Fate::Dropped => &mut self.dropped,
-                Fate::Lingering(_) => &mut self.lingering,
+        for (is_new, (user, phase)) in [(false, old), (true, (user, phase))] {
+            let list = match phase {
+                SocketPhase::Dropped => &mut self.dropped,
+                SocketPhase::Lingering(_) => &mut self.lingering,
                 _ if user == NIL => continue,
-                Fate::Undecided => &mut self.tasks.reach(user).undecided,
-                Fate::Open | Fate::Unfinished => &mut self.tasks.reach(user).used,
+                SocketPhase::Undecided => &mut self.tasks.reach(user).undecided,
+                SocketPhase::Open | SocketPhase::Unfinished => &mut self.tasks.reach(user).used,
             };
             match is_new {
                 true => list.push_back(self.table.nodes(), index),
@@ -215,11 +217,11 @@ impl<P: Platform> Sockets<P> {
     }
 
     /// Has `task` woken by the next event on this socket, or on any other with too many waiters.
-    pub(super) fn join_overflow(&mut self, index: u32, task: u32, errand: Errand) {
+    pub(super) fn join_overflow(&mut self, index: u32, task: u32, reason: WaitReason) {
         self.table[index].owner.has_overflow = true;
         let place = &mut self.tasks.reach(task).overflow;
         let earlier = *place;
-        *place = earlier.max(Some(errand));
+        *place = earlier.max(Some(reason));
         if earlier.is_none() {
             self.overflow.push_back(&mut self.tasks, task);
         }

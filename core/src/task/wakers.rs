@@ -22,7 +22,7 @@ use crate::sync::Inbox;
 
 /// What a shutdown has found a task to be waiting for. Of several, the later variant counts.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub(super) enum Errand {
+pub(super) enum WaitReason {
     /// Something that the runtime cannot see, such as a pool job.
     Unknown,
     /// A peer's next request, or the end of another task.
@@ -49,7 +49,7 @@ struct Signal {
     queued: AtomicBool,
     aborted: AtomicBool,
     /// Only the loop's thread uses these two.
-    errand: AtomicU8,
+    reason: AtomicU8,
     /// In the task's last poll, a poll method was pending. Its earlier waits may have been given up.
     is_polling: core::sync::atomic::AtomicBool,
     next: AtomicU32,
@@ -66,7 +66,7 @@ unsafe impl Blank for Signal {
             record: Record::default(),
             queued,
             aborted,
-            errand: AtomicU8::new(0),
+            reason: AtomicU8::new(0),
             is_polling: false.into(),
             next: AtomicU32::new(0),
             home: AtomicPtr::default(),
@@ -156,18 +156,18 @@ impl Signals {
         self.all.get(index as usize).is_some_and(|signal| signal.is_polling.load(Relaxed))
     }
 
-    pub(super) fn forget_errand(&self, index: u32) {
-        self.all[index as usize].errand.store(Errand::Unknown as u8, Relaxed);
+    pub(super) fn forget_reason(&self, index: u32) {
+        self.all[index as usize].reason.store(WaitReason::Unknown as u8, Relaxed);
     }
 
     /// Does nothing for an index that names no signal.
-    pub(super) fn note_errand(&self, index: u32, errand: Errand) {
-        self.all.get(index as usize).map(|signal| signal.errand.fetch_max(errand as u8, Relaxed));
+    pub(super) fn note_reason(&self, index: u32, reason: WaitReason) {
+        self.all.get(index as usize).map(|signal| signal.reason.fetch_max(reason as u8, Relaxed));
     }
 
-    pub(super) fn errand(&self, index: u32) -> Errand {
-        let errand = self.all.get(index as usize).map_or(0, |signal| signal.errand.load(Relaxed));
-        [Errand::Unknown, Errand::Idle, Errand::Work][usize::from(errand)]
+    pub(super) fn reason(&self, index: u32) -> WaitReason {
+        let reason = self.all.get(index as usize).map_or(0, |signal| signal.reason.load(Relaxed));
+        [WaitReason::Unknown, WaitReason::Idle, WaitReason::Work][usize::from(reason)]
     }
 
     /// The signal that `waker` stands for, if it is one of these.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bareloop::ChannelConfig;
 use bareloop_examples::cache::{Cache, handler};
-use bareloop_examples::{Options, Size, run, serve_until_signal, start};
+use bareloop_examples::{Options, Size, run, serve};
 
 const HELP: &str =
     "A cache for Redis clients: PING, GET, SET with EX, DEL, INCR, SUBSCRIBE and PUBLISH.
@@ -24,6 +24,6 @@ fn main() -> ExitCode {
         })?;
         let cache = Arc::new(Cache::new(capacity, options.threads));
         let factory = move || handler(cache.clone());
-        serve_until_signal(start(&options, ChannelConfig::new(), factory)?)
+        serve(&options, ChannelConfig::new(), factory)
     })
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bareloop::pipeline::{Inbound, Lines, Next, Notice, Pipeline, WriteTimeout};
 use bareloop::{ChannelConfig, ChannelGroup, Result};
-use bareloop_examples::{Options, run, serve_until_signal, start};
+use bareloop_examples::{Options, run, serve};
 
 const HELP: &str = "Sends each line, of up to 4096 bytes, to all the other members.
 A member who takes nothing for 30 s, or falls 32 MiB behind the others, is dropped.
@@ -36,12 +36,12 @@ fn main() -> ExitCode {
     run("chat", || {
         let options = Options::parse_with_threads(HELP, |flag| Err(flag.unknown()))?;
         let room = ChannelGroup::new(options.threads)?;
-        serve_until_signal(start(&options, ChannelConfig::new(), move || {
+        serve(&options, ChannelConfig::new(), move || {
             let stalled = WriteTimeout::new(Duration::from_secs(30));
             Pipeline::new()
                 .inbound(stalled)
                 .decode(Lines::<4096>::new())
                 .inbound(Member(room.clone()))
-        })?)
+        })
     })
 }

@@ -21,10 +21,6 @@ async fn echo(mut stream: AsyncStream) -> Result<()> {
 fn main() -> ExitCode {
     run("echo-async", || {
         let options = Options::parse_with_threads(HELP, |flag| Err(flag.unknown()))?;
-        let server = server(&options)?;
-        Ok(match options.recording()? {
-            Some(recording) => server.record(&recording).run_async(RuntimeConfig::new(), |_| echo),
-            None => server.run_async(RuntimeConfig::new(), |_| echo),
-        }?)
+        Ok(server(&options)?.run_async(RuntimeConfig::new(), |_| echo)?)
     })
 }

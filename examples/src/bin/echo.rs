@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use bareloop::{Channel, ChannelConfig, Handler, Milestone, Result, Trigger};
-use bareloop_examples::{Echo, Options, run, serve_until_signal, start};
+use bareloop_examples::{Echo, Options, run, serve};
 
 const HELP: &str = "Sends back whatever it receives.
 
@@ -42,9 +42,9 @@ fn main() -> ExitCode {
             }
             Ok(())
         })?;
-        serve_until_signal(match once {
-            true => start(&options, config, || EchoOnce)?,
-            false => start(&options, config, || Echo)?,
-        })
+        match once {
+            true => serve(&options, config, || EchoOnce),
+            false => serve(&options, config, || Echo),
+        }
     })
 }

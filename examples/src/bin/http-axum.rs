@@ -44,10 +44,6 @@ fn main() -> ExitCode {
                 (Http::new(&runtime), TowerToHyperService::new(app(runtime.remote())));
             async move |stream| http.serve(stream, &app).await
         };
-        let server = server(&options)?;
-        Ok(match options.recording()? {
-            Some(recording) => server.record(&recording).run_async(RuntimeConfig::new(), factory),
-            None => server.run_async(RuntimeConfig::new(), factory),
-        }?)
+        Ok(server(&options)?.run_async(RuntimeConfig::new(), factory)?)
     })
 }

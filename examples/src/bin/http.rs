@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use bareloop::ChannelConfig;
 use bareloop_examples::http::{self, Settings};
-use bareloop_examples::{Options, run, serve_until_signal, start};
+use bareloop_examples::{Options, run, serve};
 
 const HELP: &str = "Serves a short text at / over HTTP/1.1. A request's head may be 8 KiB.
 
@@ -15,6 +15,6 @@ fn main() -> ExitCode {
         let (help, mut settings) = (format!("{HELP}\n{}", http::FLAGS), Settings::default());
         let options = Options::parse_with_threads(&help, |flag| settings.take(flag))?;
         let service = settings.open(&options)?;
-        serve_until_signal(start(&options, ChannelConfig::new(), move || service.handler())?)
+        serve(&options, ChannelConfig::new(), move || service.handler())
     })
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bareloop::ChannelConfig;
 use bareloop_examples::http::{self, Settings};
-use bareloop_examples::{Failure, Options, run, serve_until_signal, start};
+use bareloop_examples::{Failure, Options, run, serve};
 use bareloop_interop::tls;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
         let tls_config = Arc::new(tls_config(&certificate, &key)?);
         let service = settings.open(&options)?;
         let factory = move || tls::server(tls_config.clone(), service.handler());
-        serve_until_signal(start(&options, ChannelConfig::new(), factory)?)
+        serve(&options, ChannelConfig::new(), factory)
     })
 }
 

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use bareloop::{
     Channel, ChannelConfig, ChannelId, Child, Exit, Handler, Milestone, Pipe, Result, Signal,
 };
-use bareloop_examples::{Options, run, serve_until_signal, start};
+use bareloop_examples::{Options, run, serve};
 
 const HELP: &str = "Runs a command for each connection, with that as its standard input and output.
 A client is reset if its command is killed, and all of a command is killed if its client is cut.
@@ -118,10 +118,6 @@ fn main() -> ExitCode {
         })?;
         let command = &*command.ok_or("--run COMMAND is required; try --help")?.leak();
         let config = ChannelConfig::new().spare_channels(options.max_connections.saturating_mul(2));
-        serve_until_signal(start(&options, config, move || Relay {
-            command,
-            input: None,
-            child: None,
-        })?)
+        serve(&options, config, move || Relay { command, input: None, child: None })
     })
 }

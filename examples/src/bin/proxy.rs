@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use bareloop::{Address, ChannelConfig, Result, Splicer};
 use bareloop_examples::proxy::{DRAIN_TIMEOUT, Relay, SPLICERS};
-use bareloop_examples::{Options, run, serve_until_signal, start};
+use bareloop_examples::{Options, run, serve};
 
 const HELP: &str = "Relays each connection to another address.
 
@@ -30,6 +30,6 @@ fn main() -> ExitCode {
         let config = ChannelConfig::new()
             .spare_channels(options.max_connections.saturating_mul(2))
             .stall_timeout(DRAIN_TIMEOUT);
-        serve_until_signal(start(&options, config, move || Relay { to })?)
+        serve(&options, config, move || Relay { to })
     })
 }

@@ -1,6 +1,6 @@
 //! The three things that hyper asks of a runtime.
 
-use std::io::{IoSlice, Result};
+use std::io::Result;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -49,32 +49,10 @@ impl<T: PollRead> rt::Read for Io<T> {
 }
 
 impl<T: PollWrite> rt::Write for Io<T> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<Result<usize>> {
-        self.0.poll_write(context, bytes).map_err(Into::into)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<Result<usize>> {
-        self.0.poll_write_vectored(context, slices).map_err(Into::into)
-    }
+    crate::writes::write_methods!(poll_shutdown);
 
     fn is_write_vectored(&self) -> bool {
         true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.0.poll_flush(context).map_err(Into::into)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.0.poll_shutdown(context).map_err(Into::into)
     }
 }
 

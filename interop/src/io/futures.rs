@@ -1,6 +1,6 @@
 //! The traits of `futures-io`.
 
-use std::io::{IoSlice, Result};
+use std::io::Result;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -20,27 +20,5 @@ impl<T: PollRead> AsyncRead for Io<T> {
 }
 
 impl<T: PollWrite> AsyncWrite for Io<T> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<Result<usize>> {
-        self.0.poll_write(context, bytes).map_err(Into::into)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<Result<usize>> {
-        self.0.poll_write_vectored(context, slices).map_err(Into::into)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.0.poll_flush(context).map_err(Into::into)
-    }
-
-    fn poll_close(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.0.poll_shutdown(context).map_err(Into::into)
-    }
+    crate::writes::write_methods!(poll_close);
 }

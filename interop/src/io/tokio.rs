@@ -1,6 +1,6 @@
 //! tokio's I/O traits, which need none of its runtime.
 
-use std::io::{IoSlice, Result};
+use std::io::Result;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -28,31 +28,9 @@ impl<T: PollRead> AsyncRead for Io<T> {
 }
 
 impl<T: PollWrite> AsyncWrite for Io<T> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<Result<usize>> {
-        self.0.poll_write(context, bytes).map_err(Into::into)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<Result<usize>> {
-        self.0.poll_write_vectored(context, slices).map_err(Into::into)
-    }
+    crate::writes::write_methods!(poll_shutdown);
 
     fn is_write_vectored(&self) -> bool {
         true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.0.poll_flush(context).map_err(Into::into)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.0.poll_shutdown(context).map_err(Into::into)
     }
 }

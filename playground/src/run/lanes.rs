@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Run;
 use super::calls::{Call, wait_name};
 use super::moments::Cause;
-use super::requests::Fate;
+use super::requests::Outcome;
 use super::sorting::sorted;
 use crate::scenario::Machine;
 use crate::units::ticks;
@@ -247,11 +247,11 @@ fn clients(run: &Run) -> Vec<Lane> {
     let mut lanes: Vec<_> = (0..run.clients.len() as u32).map(|client| lane(client, "")).collect();
     for request in sorted(&run.requests, |request| request.start.into()) {
         let (kind, label) = match request.fate {
-            Fate::Answered => (Kind::Answered, "answered"),
-            Fate::Lost => (Kind::Unanswered, "lost"),
-            Fate::LostCleanly => (Kind::Unanswered, "lost, with a clean end"),
-            Fate::InFlight => (Kind::Open, "in flight at the end"),
-            Fate::Stalled => (Kind::Unanswered, "stalled"),
+            Outcome::Answered => (Kind::Answered, "answered"),
+            Outcome::Lost => (Kind::Unanswered, "lost"),
+            Outcome::LostCleanly => (Kind::Unanswered, "lost, with a clean end"),
+            Outcome::InFlight => (Kind::Open, "in flight at the end"),
+            Outcome::Stalled => (Kind::Unanswered, "stalled"),
         };
         // A client's requests overlap only where the user has sent one.
         let has_room = |lane: &Lane| {

@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use super::Run;
 use super::delays::Delays;
-use super::requests::{Client, Fate};
-use crate::servers::application::{Ledger, Waited};
+use super::requests::{Client, Outcome};
+use crate::servers::application::{Tally, Waited};
 use crate::units::{grouped, time};
 
 /// The totals of one run. Setting the server up is not counted.
@@ -81,15 +81,15 @@ fn delays(waits: &[Waited], end: u64) -> Delays {
 }
 
 impl Metrics {
-    pub(super) fn of(run: &Run, ledger: &Ledger) -> Self {
-        let lengths = |fates: &[Fate]| -> Vec<u64> {
+    pub(super) fn of(run: &Run, ledger: &Tally) -> Self {
+        let lengths = |fates: &[Outcome]| -> Vec<u64> {
             let requests = run.requests.iter().filter(|request| fates.contains(&request.fate));
             requests.map(|request| (request.end - request.start).into()).collect()
         };
-        let count = |fates: &[Fate]| lengths(fates).len() as u64;
-        let lost = count(&[Fate::Lost, Fate::LostCleanly]);
-        let open = lengths(&[Fate::InFlight, Fate::Stalled]);
-        let latency = Delays::of(&lengths(&[Fate::Answered]), &open, lost);
+        let count = |fates: &[Outcome]| lengths(fates).len() as u64;
+        let lost = count(&[Outcome::Lost, Outcome::LostCleanly]);
+        let open = lengths(&[Outcome::InFlight, Outcome::Stalled]);
+        let latency = Delays::of(&lengths(&[Outcome::Answered]), &open, lost);
         let planned = |client: &Client| u64::from(client.scripted) + client.extra.len() as u64;
         let calls = || run.calls.iter().filter(|call| call.thread.is_some());
         let records = run.trace.records();
@@ -97,10 +97,10 @@ impl Metrics {
         let queued = run.history.queued_bytes.entries().iter().map(|entry| entry.1);
         Self {
             answered: latency.count,
-            in_flight: count(&[Fate::InFlight]),
-            stalled: count(&[Fate::Stalled]),
+            in_flight: count(&[Outcome::InFlight]),
+            stalled: count(&[Outcome::Stalled]),
             lost,
-            lost_cleanly: count(&[Fate::LostCleanly]),
+            lost_cleanly: count(&[Outcome::LostCleanly]),
             not_sent: run.clients.iter().map(planned).sum::<u64>() - run.requests.len() as u64,
             throughput: latency.count * 1_000_000_000 / u64::from(run.end),
             latency,

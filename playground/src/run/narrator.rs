@@ -7,7 +7,7 @@ use bareloop::{Activity, Budget, ErrorKind, Observation, Shortage, Trigger};
 use super::calls::{Call, wait_name};
 use super::history::Descriptor;
 use super::moments::Cause;
-use super::requests::Fate;
+use super::requests::Outcome;
 use super::state::trigger_name;
 use super::{Run, Wakeup};
 use crate::scenario::{Action, Intervention, Server, Wait};
@@ -370,7 +370,7 @@ impl Run {
     fn client_step(&self, at: u32, client: u32, step: &str, bytes: u64) -> String {
         let later = &self.requests[self.requests.partition_point(|request| request.end < at)..];
         let answered = later.iter().take_while(|request| request.end == at);
-        let mut own = answered.filter(|it| it.client == client && it.fate == Fate::Answered);
+        let mut own = answered.filter(|it| it.client == client && it.fate == Outcome::Answered);
         let is_clean = self.clients[client as usize].ended_cleanly;
         match (step, own.next()) {
             ("send", _) => format!("sends a request of {}", count(bytes, "byte")),

@@ -12,7 +12,7 @@ use super::sorting::sorted;
 use crate::units::ticks;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum Outcome {
     Answered,
     /// Its connection was reset or refused first.
     Lost,
@@ -29,7 +29,7 @@ pub(super) struct Request {
     pub(super) client: u32,
     pub(super) start: u32,
     pub(super) end: u32,
-    pub(super) fate: Fate,
+    pub(super) fate: Outcome,
 }
 
 /// What the trace does not say of a client.
@@ -82,13 +82,13 @@ pub(super) fn collect(run: &Run) -> Vec<Request> {
                 let place = open.unsent.iter().position(|start| *start == began);
                 open.sent.extend(place.map(|place| open.unsent.remove(place)));
             }
-            "receive" => requests.extend(open.sent.pop_front().map(ended(Fate::Answered))),
+            "receive" => requests.extend(open.sent.pop_front().map(ended(Outcome::Answered))),
             "cut_off" | "reset" | "close" => {
                 // A connection that is refused costs the request that it was for.
                 let is_refused = !open.is_connected && step == "cut_off" && facts.scripted > 0;
                 open.unsent.extend(is_refused.then_some(began));
                 let is_clean = step != "reset" && facts.ended_cleanly;
-                let fate = if is_clean { Fate::LostCleanly } else { Fate::Lost };
+                let fate = if is_clean { Outcome::LostCleanly } else { Outcome::Lost };
                 requests.extend(open.take().map(ended(fate)));
             }
             _ => {}
@@ -96,9 +96,9 @@ pub(super) fn collect(run: &Run) -> Vec<Request> {
     }
     for (client, open) in (0..).zip(&mut all) {
         let (fate, end) = match open.cut_at {
-            Some(at) => (Fate::Lost, at),
-            None if run.ends_stuck(client) => (Fate::Stalled, run.end),
-            None => (Fate::InFlight, run.end),
+            Some(at) => (Outcome::Lost, at),
+            None if run.ends_stuck(client) => (Outcome::Stalled, run.end),
+            None => (Outcome::InFlight, run.end),
         };
         requests.extend(open.take().map(|start| Request {
             client,

@@ -37,7 +37,7 @@ pub struct Waited {
 
 /// What the trace does not say.
 #[derive(Default)]
-pub struct Ledger {
+pub struct Tally {
     pub tasks: Vec<Waited>,
     pub tasks_refused: u64,
     pub timer_runs: Vec<Waited>,
@@ -51,7 +51,7 @@ pub struct Application {
     start: Instant,
     groups: Vec<Clients>,
     file: Option<RegularFile>,
-    ledger: Mutex<Ledger>,
+    ledger: Mutex<Tally>,
 }
 
 pub fn encode(group: usize, bytes: u32, is_last: bool) -> Vec<u8> {
@@ -110,7 +110,7 @@ impl Application {
         if request.reads_file { self.read_file() } else { Ok(()) }
     }
 
-    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+    pub fn ledger(&self) -> MutexGuard<'_, Tally> {
         self.ledger.lock().expect("a panic ends the run")
     }
 }

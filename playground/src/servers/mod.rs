@@ -11,6 +11,7 @@ mod loops;
 mod order;
 mod peer;
 mod port;
+mod replies;
 mod selector;
 mod spin;
 pub mod tasks;

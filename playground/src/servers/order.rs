@@ -7,7 +7,7 @@ use bareloop::sim::Simulated;
 use bareloop::{Channel, Result};
 
 use super::application::{Application, Request};
-use super::handler::reply;
+use super::replies::reply;
 use crate::units::micros;
 
 #[derive(Clone, Copy)]

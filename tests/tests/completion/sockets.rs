@@ -1,5 +1,5 @@
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 
 use bareloop_tests::client::{connect, expect};
 
@@ -10,9 +10,8 @@ pub fn port(threads: u32) -> Port {
 }
 
 pub fn pair(port: &Port) -> (PortStream, TcpStream) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let far = connect(listener.local_addr().unwrap());
-    (port.adopt(listener.accept().unwrap().0.try_into().unwrap()).unwrap(), far)
+    let (near, far) = bareloop_tests::client::pair();
+    (port.adopt(near).unwrap(), far)
 }
 
 #[test]

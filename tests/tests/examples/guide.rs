@@ -1,4 +1,4 @@
-//! `docs/guide.md`, held to the programs in `guide`.
+//! `docs/guide.md`, held to the programs in `examples/guide`.
 
 use std::path::{Path, PathBuf};
 

@@ -2,4 +2,5 @@
 //! but must do no harm.
 
 mod compile_time;
+mod mistakes;
 mod run_time;

@@ -140,7 +140,7 @@ impl Channel<'_> {
         } else {
             lend(&mut connection, Ok(()))
         };
-        let (handle, index) = (&connection.commons.ledger.handle, connection.index);
+        let (handle, index) = (&connection.shared.ledger.handle, connection.index);
         outcome.map_err(|it| it.leaving(Refusal::new(handle, handle.accounts().key(index), false)))
     }
 }
@@ -154,7 +154,7 @@ impl Connection<'_> {
     ) -> Result<(), Rejected<B>> {
         self.heed_news();
         let len = buffer.as_ref().len();
-        let can_copy = self.state.output.len() + len <= self.commons.config.max_output as usize;
+        let can_copy = self.state.output.len() + len <= self.shared.config.max_output as usize;
         let must_copy = self.is_datagram() || self.state.writes.are_closed();
         if must_copy
             || can_copy && self.has_its_share(0)
@@ -177,8 +177,8 @@ impl Connection<'_> {
     /// As `offer`, but a large part of the message that a group is delivering is lent and not copied.
     pub(in crate::channel) fn offer_or_share(&mut self, bytes: &[u8]) -> Result<()> {
         let is_worth_it =
-            bytes.len() > self.commons.chunks.chunk_size() && self.state.takes_output();
-        let message = self.commons.groups.delivering.as_ref().filter(|_| is_worth_it);
+            bytes.len() > self.shared.chunks.chunk_size() && self.state.takes_output();
+        let message = self.shared.groups.delivering.as_ref().filter(|_| is_worth_it);
         let part = message.and_then(|message| {
             let whole = (**message).as_ref().as_ptr_range();
             let start = bytes.as_ptr().addr().checked_sub(whole.start.addr())?;

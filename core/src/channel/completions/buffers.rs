@@ -1,7 +1,7 @@
 //! Sending output that has completions and lent buffers among its pooled bytes.
 
 use super::store::Payload;
-use crate::channel::connection::{Commons, Connection};
+use crate::channel::connection::{Connection, SharedState};
 use crate::channel::state::Flags;
 use crate::error::ErrorKind;
 use crate::guard::guard;
@@ -22,7 +22,7 @@ impl Connection<'_> {
 
     /// One vectored send of pooled bytes and buffers, in order, as far as the first file.
     fn transmit_with_buffers(&self) -> Outcome<usize> {
-        let Commons { completions, chunks, .. } = &*self.commons;
+        let SharedState { completions, chunks, .. } = &*self.shared;
         let (mut slices, mut count) = ([&[][..]; MAX_SLICES], 0);
         let (mut pooled, mut piece, mut owed) = (chunks.slices(&self.state.output), &[][..], 0);
         let waiting = completions
@@ -76,7 +76,7 @@ impl Connection<'_> {
 
     /// Takes `sent` bytes off the output, and makes the completions that they pass due.
     fn pass_completions(&mut self, mut sent: usize) {
-        let Commons { completions, chunks, .. } = &mut *self.commons;
+        let SharedState { completions, chunks, .. } = &mut *self.shared;
         let lists = &mut completions.lists[self.index as usize];
         if sent > 0 {
             self.state.flags.insert(Flags::PROGRESSED);

@@ -15,7 +15,7 @@ impl Connection<'_> {
     /// Whether a file waits in its output. A file holds a descriptor and a completion, however short
     /// its range is, so the handler is to write no more meanwhile.
     pub(in crate::channel) fn has_file(&self) -> bool {
-        let completions = &self.commons.completions;
+        let completions = &self.shared.completions;
         self.has_completions()
             && (completions.table.walk(completions.lists[self.index as usize].output))
                 .any(|index| matches!(completions.table[index].payload, Payload::File { .. }))
@@ -24,7 +24,7 @@ impl Connection<'_> {
     /// The place of the completion that no byte comes before, if that is a file.
     #[inline(always)]
     pub(in crate::channel) fn leading_file(&self) -> Option<u32> {
-        let completions = (self.has_completions()).then_some(&self.commons.completions)?;
+        let completions = (self.has_completions()).then_some(&self.shared.completions)?;
         let index = completions.lists.get(self.index as usize)?.output.front()?;
         let completion = &completions.table[index];
         (completion.after == 0 && matches!(completion.payload, Payload::File { .. }))
@@ -34,7 +34,7 @@ impl Connection<'_> {
     /// One send from the [leading file](Self::leading_file).
     pub(super) fn transmit_file(&mut self, index: u32) -> Outcome<usize> {
         let Payload::File { channel, is_loading, excerpt } =
-            &self.commons.completions.table[index].payload
+            &self.shared.completions.table[index].payload
         else {
             unreachable!()
         };
@@ -51,7 +51,7 @@ impl Connection<'_> {
         if let Some(sent) = moved? {
             return Ok(sent);
         }
-        match excerpt.start_load(&self.commons.ledger.handle, *channel) {
+        match excerpt.start_load(&self.shared.ledger.handle, *channel) {
             Ok(()) => self.set_loading(index, true),
             Err(error) => excerpt.note_load(Err(error))?,
         }
@@ -59,7 +59,7 @@ impl Connection<'_> {
     }
 
     pub(super) fn set_loading(&mut self, index: u32, on: bool) {
-        if let Payload::File { is_loading, .. } = &mut self.commons.completions.table[index].payload
+        if let Payload::File { is_loading, .. } = &mut self.shared.completions.table[index].payload
         {
             *is_loading = on;
         }

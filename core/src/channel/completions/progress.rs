@@ -21,13 +21,13 @@ impl Connection<'_> {
     /// than `least`, and a table that is small is not divided.
     pub(super) fn has_its_share(&self, least: u32) -> bool {
         let (Completions { table, lists }, capacity) =
-            (&self.commons.completions, self.commons.config.marks());
+            (&self.shared.completions, self.shared.config.marks());
         let count = lists.get(self.index as usize).map_or(0, |lists| lists.count);
         capacity >= 64 && count >= least && count + capacity / 4 >= capacity - table.len()
     }
 
     pub(super) fn check_room_for_completion(&self) -> Result<()> {
-        let text = match self.commons.completions.table.is_full() {
+        let text = match self.shared.completions.table.is_full() {
             _ if self.state.life == Life::Sealed => return Err(CLOSED),
             true => "too many completions and buffers wait: max_marks",
             false if self.has_its_share(4) => {
@@ -35,12 +35,12 @@ impl Connection<'_> {
             }
             false => return Ok(()),
         };
-        Err(Error::full(text, self.commons.config.marks()))
+        Err(Error::full(text, self.shared.config.marks()))
     }
 
     /// Its output, less the buffer or file that is being sent, since one may have any length.
     pub(in crate::channel) fn backlog(&self) -> usize {
-        let Completions { table, lists } = &self.commons.completions;
+        let Completions { table, lists } = &self.shared.completions;
         let unsent = |index: u32| table[index].payload.unsent();
         let first = || table.walk(lists[self.index as usize].output).find_map(unsent);
         self.state.queued() - (self.state.lent > 0).then(first).flatten().unwrap_or(0)
@@ -49,7 +49,7 @@ impl Connection<'_> {
     /// There must be room for it.
     pub(super) fn add_completion(&mut self, payload: Payload) {
         let (flags, failure) = (self.state.flags, self.failure());
-        let completions = &mut self.commons.completions;
+        let completions = &mut self.shared.completions;
         let lists = completions.lists.reach(self.index);
         lists.count += 1;
         let is_lost = flags.any(Flags::DROPPED_WRITE)
@@ -87,7 +87,7 @@ impl Connection<'_> {
     }
 
     pub(super) fn sync_completion_flags(&mut self) {
-        let lists = self.commons.completions.lists.reach(self.index);
+        let lists = self.shared.completions.lists.reach(self.index);
         debug_assert!(lists.covered as usize <= self.state.output.len());
         self.state.flags.set(Flags::HAS_COMPLETIONS, !lists.output.is_empty());
         self.state.flags.set(Flags::COMPLETION_DUE, !lists.due.is_empty());
@@ -96,7 +96,7 @@ impl Connection<'_> {
     /// Makes the completions in the output due, since that is being discarded.
     pub(in crate::channel) fn fail_output_completions(&mut self) {
         let failure = Err(self.failure());
-        let Completions { table, lists } = &mut self.commons.completions;
+        let Completions { table, lists } = &mut self.shared.completions;
         let lists = &mut lists[self.index as usize];
         while let Some(index) = lists.output.pop_front(table.nodes()) {
             table[index].outcome = failure;
@@ -108,11 +108,11 @@ impl Connection<'_> {
 
     /// Makes the completions that wait for `reached` due. `Closed` ends every other wait too.
     pub(in crate::channel) fn reach(&mut self, reached: Milestone) {
-        if self.commons.completions.table.len() == 0 {
+        if self.shared.completions.table.len() == 0 {
             return;
         }
         let (has_failed, failure) = (self.state.has_failed(), Err(self.failure()));
-        let Completions { table, lists } = &mut self.commons.completions;
+        let Completions { table, lists } = &mut self.shared.completions;
         let lists = lists.reach(self.index);
         let mut parked = core::mem::take(&mut lists.parked);
         while let Some(index) = parked.pop_front(table.nodes()) {
@@ -130,7 +130,7 @@ impl Connection<'_> {
 pub(in crate::channel) fn complete_next(context: &mut Context<'_>, index: u32) -> Result<()> {
     let Some(mut channel) = Channel::listed(context, index) else { return Ok(()) };
     let mut connection = channel.connection();
-    let Completions { table, lists } = &mut connection.commons.completions;
+    let Completions { table, lists } = &mut connection.shared.completions;
     let due = lists[index as usize].due.pop_front(table.nodes());
     lists[index as usize].count -= u32::from(due.is_some());
     let completion = due.and_then(|due| table.remove(table.key(due)));
@@ -155,7 +155,7 @@ pub(in crate::channel) fn complete_next(context: &mut Context<'_>, index: u32) -
 pub(super) fn free_abandoned(context: &mut Context<'_>, key: Key) {
     let Some(mut channel) = context.channel_by_key(key) else { return };
     let mut connection = channel.connection();
-    let Completions { table, lists } = &mut connection.commons.completions;
+    let Completions { table, lists } = &mut connection.shared.completions;
     let lists = lists.reach(key.index);
     for list in [&mut lists.parked, &mut lists.output] {
         // The bytes before a completion that goes are counted by the next.

@@ -118,7 +118,7 @@ impl Connection<'_> {
         self.status.end_starvation();
         self.status.set_ready(Direction::Write, true);
         self.state.flags.insert(Flags::PROGRESSED);
-        if let Payload::File { excerpt, .. } = &self.commons.completions.table[index].payload
+        if let Payload::File { excerpt, .. } = &self.shared.completions.table[index].payload
             && let Err(errno) = excerpt.note_load(result)
         {
             self.fail(errno);

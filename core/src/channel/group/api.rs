@@ -1,7 +1,7 @@
 //! What users do with a group.
 
 use super::mail::{Letter, Message};
-use super::roster::{Branch, Branches, Roster, Standing};
+use super::roster::{Branch, Branches, Pace, Roster};
 use super::tables::{FEED, IS_PROMPT};
 use crate::channel::api::Channel;
 use crate::channel::handle::ChannelHandle;
@@ -198,12 +198,12 @@ impl Channel<'_> {
         message: B,
     ) -> Result<usize, Rejected<B>> {
         let (id, connection) = (self.id(), self.connection());
-        let standing = connection
+        let pace = connection
             .membership(&group.0)
-            .map(|member| connection.commons.groups.members[member].standing);
+            .map(|member| connection.shared.groups.members[member].pace);
         let members = group.write_except(Some(id), message)?;
-        self.heed(group, standing == Some(Standing::Prompt));
-        Ok(members - usize::from(standing.is_some()))
+        self.heed(group, pace == Some(Pace::Prompt));
+        Ok(members - usize::from(pace.is_some()))
     }
 
     fn heed(&mut self, group: &ChannelGroup, is_prompt: bool) {

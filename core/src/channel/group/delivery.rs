@@ -12,7 +12,7 @@ use crate::queue::NIL;
 /// Delivers the letters that have come to the loop so far. Returns the first error of any handler.
 pub(in crate::channel) fn deliver_mail(context: &mut Context<'_>) -> Result<()> {
     let Some(mut any) = Channel::listed(context, NIL) else { return Ok(()) };
-    let ledger = any.host.commons().ledger.clone();
+    let ledger = any.host.shared().ledger.clone();
     let last = ledger.mailbox.serial();
     let letters = core::iter::from_fn(|| ledger.mailbox.take(last));
     letters.map(|letter| any.deliver_to_all(letter)).fold(Ok(()), Result::and)
@@ -22,7 +22,7 @@ pub(in crate::channel) fn deliver_mail(context: &mut Context<'_>) -> Result<()> 
 pub(in crate::channel) fn deliver_waiting(context: &mut Context<'_>, index: u32) -> Result<()> {
     let Some(mut channel) = Channel::listed(context, index) else { return Ok(()) };
     while channel.is_ready_for_message() {
-        let groups = &mut channel.host.commons().groups;
+        let groups = &mut channel.host.shared().groups;
         let waiting = |member: &u32| groups.members[*member].cursor != NIL;
         let serial = |member: &u32| groups.waiting[groups.members[*member].cursor].letter.serial;
         let Some(member) = groups.memberships(index).filter(waiting).min_by_key(serial) else {
@@ -45,12 +45,12 @@ impl Channel<'_> {
 
     /// This channel only stands for its loop, and is pointed at each member in turn.
     fn deliver_to_all(&mut self, letter: Letter) -> Result<()> {
-        let groups = &mut self.host.commons().groups;
+        let groups = &mut self.host.shared().groups;
         let Some(feed) = groups.feeds.get_mut(letter.feed) else { return Ok(()) };
         feed.change(|branch| branch.in_transit -= letter.postage());
         groups.next_member = feed.members.front();
         let (mut stored, mut outcome) = (None, Ok(()));
-        while let groups = &mut self.host.commons().groups
+        while let groups = &mut self.host.shared().groups
             && let Some(member) = groups.next_member
         {
             groups.next_member =
@@ -66,7 +66,7 @@ impl Channel<'_> {
                 self.queue(member, &letter, &mut stored);
             }
         }
-        while let groups = &self.host.commons().groups
+        while let groups = &self.host.shared().groups
             && let Some((member, channel)) =
                 groups.furthest_behind().map(|it| (it, groups.members[it].channel))
         {
@@ -79,8 +79,7 @@ impl Channel<'_> {
     /// Has a member wait for a letter, which the first to do so has `stored`.
     fn queue(&mut self, member: u32, letter: &Letter, stored: &mut Option<crate::queue::Key>) {
         let mut connection = self.connection();
-        let (most, groups) =
-            (connection.commons.config.far_behind(), &mut connection.commons.groups);
+        let (most, groups) = (connection.shared.config.far_behind(), &mut connection.shared.groups);
         // An earlier member may have left, and so have freed it.
         let index = match stored.filter(|key| groups.waiting.get_mut(*key).is_some()) {
             Some(key) => key.index,
@@ -93,8 +92,8 @@ impl Channel<'_> {
         *cursor = if *cursor == NIL { index } else { *cursor };
         connection.state.has_messages = true;
         while connection.state.policy == LagPolicy::Skip
-            && connection.commons.groups.lag(member) > most
-            && connection.commons.groups.members[member].cursor != index
+            && connection.shared.groups.lag(member) > most
+            && connection.shared.groups.members[member].cursor != index
         {
             connection.pay(member);
         }
@@ -113,13 +112,13 @@ impl Channel<'_> {
             connection.close();
             return Ok(());
         };
-        let commons = self.host.commons();
-        commons.pressure.is_metered = true;
-        commons.groups.delivering =
-            (letter.len > commons.chunks.chunk_size()).then(|| message.share());
+        let shared = self.host.shared();
+        shared.pressure.is_metered = true;
+        shared.groups.delivering =
+            (letter.len > shared.chunks.chunk_size()).then(|| message.share());
         let outcome = self.write_message((**message).as_ref());
         let mut connection = self.connection();
-        (connection.commons.pressure.is_metered, connection.commons.groups.delivering) =
+        (connection.shared.pressure.is_metered, connection.shared.groups.delivering) =
             (false, None);
         outcome.inspect_err(|_| connection.cut_short())
     }

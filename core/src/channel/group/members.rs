@@ -1,8 +1,8 @@
 //! Joining and leaving a group, and what becomes of a member that is behind.
 
-use super::roster::{Branch, Roster, Standing};
+use super::roster::{Branch, Pace, Roster};
 use super::tables::{Feed, Member};
-use crate::channel::connection::{Commons, Connection};
+use crate::channel::connection::{Connection, SharedState};
 use crate::channel::phases::Life;
 use crate::channel::pressure::state::{Hold, LagPolicy};
 use crate::channel::state::Flags;
@@ -12,7 +12,7 @@ use crate::queue::{List, NIL};
 
 impl Connection<'_> {
     pub(super) fn membership(&self, roster: &Roster) -> Option<u32> {
-        let groups = &self.commons.groups;
+        let groups = &self.shared.groups;
         let is_its = |member: &u32| {
             groups.feeds[groups.members[*member].feed].roster.as_raw() == roster.as_raw()
         };
@@ -24,7 +24,7 @@ impl Connection<'_> {
         if self.membership(roster).is_some() {
             return Ok(false);
         }
-        let Commons { groups, ledger, .. } = &mut *self.commons;
+        let SharedState { groups, ledger, .. } = &mut *self.shared;
         if groups.members.is_full() {
             return Err(Error::full(
                 "too many channels are in groups: max_memberships",
@@ -67,19 +67,13 @@ impl Connection<'_> {
             });
             let feed = branch.feed.index;
             all.change(place, |branch| {
-                branch.iter_mut().for_each(|it| it.members[Standing::Prompt as usize] += 1)
+                branch.iter_mut().for_each(|it| it.members[Pace::Prompt as usize] += 1)
             });
             Ok((feed, ledger.mailbox.serial()))
         })?;
         let next = *groups.firsts.reach(self.index);
-        let member = Member {
-            channel: self.index,
-            feed,
-            next,
-            cursor: NIL,
-            since,
-            standing: Standing::Prompt,
-        };
+        let member =
+            Member { channel: self.index, feed, next, cursor: NIL, since, pace: Pace::Prompt };
         let Ok(key) = groups.members.insert(member) else { unreachable!() };
         groups.feeds[feed].members.push_back(groups.members.nodes(), key.index);
         groups.firsts[self.index as usize] = Some(key.index);
@@ -88,8 +82,8 @@ impl Connection<'_> {
 
     pub(super) fn leave(&mut self, member: u32) {
         self.pass_over(member);
-        let groups = &mut self.commons.groups;
-        let Member { feed, next, standing, .. } = groups.members[member];
+        let groups = &mut self.shared.groups;
+        let Member { feed, next, pace, .. } = groups.members[member];
         let before =
             groups.memberships(self.index).find(|it| groups.members[*it].next == Some(member));
         *before
@@ -100,22 +94,22 @@ impl Connection<'_> {
         }
         groups.feeds[feed].members.remove(groups.members.nodes(), member);
         groups.members.remove(groups.members.key(member));
-        groups.feeds[feed].change(|branch| branch.members[standing as usize] -= 1);
+        groups.feeds[feed].change(|branch| branch.members[pace as usize] -= 1);
         if groups.feeds[feed].members.is_empty() {
             groups.feeds.remove(groups.feeds.key(feed));
         }
     }
 
     pub(in crate::channel) fn leave_groups(&mut self) {
-        while let Some(member) = { self.commons.groups.memberships(self.index).next() } {
+        while let Some(member) = { self.shared.groups.memberships(self.index).next() } {
             self.leave(member);
         }
     }
 
     /// Gives up every message that a member waits for.
     fn pass_over(&mut self, member: u32) {
-        while self.commons.groups.members[member].cursor != NIL {
-            self.commons.groups.advance(member);
+        while self.shared.groups.members[member].cursor != NIL {
+            self.shared.groups.advance(member);
         }
     }
 
@@ -129,7 +123,7 @@ impl Connection<'_> {
 
     /// Has a member that is too far behind skip a message if it has chosen that, and cuts it if not.
     pub(super) fn pay(&mut self, member: u32) {
-        let groups = &mut self.commons.groups;
+        let groups = &mut self.shared.groups;
         let is_message = groups.waiting[groups.members[member].cursor].letter.message.is_some();
         if self.state.policy == LagPolicy::Skip && is_message {
             groups.advance(member);
@@ -145,31 +139,31 @@ impl Connection<'_> {
         if !self.state.takes_output() {
             self.pass_over(member);
         }
-        let is_behind = self.commons.groups.lag(member) > self.commons.config.far_behind();
-        let standing = match self.state.policy {
-            LagPolicy::Wait if is_behind => Standing::Insisting,
-            LagPolicy::Reset if is_behind && self.state.hold != Hold::Stalled => Standing::Behind,
-            _ => Standing::Prompt,
+        let is_behind = self.shared.groups.lag(member) > self.shared.config.far_behind();
+        let pace = match self.state.policy {
+            LagPolicy::Wait if is_behind => Pace::Insisting,
+            LagPolicy::Reset if is_behind && self.state.hold != Hold::Stalled => Pace::Behind,
+            _ => Pace::Prompt,
         };
-        if standing != Standing::Prompt {
-            self.hold_up(if standing == Standing::Insisting { Hold::Work } else { Hold::Writers });
+        if pace != Pace::Prompt {
+            self.hold_up(if pace == Pace::Insisting { Hold::Work } else { Hold::Writers });
         }
-        let groups = &mut self.commons.groups;
-        let old = core::mem::replace(&mut groups.members[member].standing, standing);
-        if old != standing {
+        let groups = &mut self.shared.groups;
+        let old = core::mem::replace(&mut groups.members[member].pace, pace);
+        if old != pace {
             groups.feeds[groups.members[member].feed].change(|Branch { members, .. }| {
                 members[old as usize] -= 1;
-                members[standing as usize] += 1;
+                members[pace as usize] += 1;
             });
         }
     }
 
     pub(in crate::channel) fn review_memberships(&mut self) {
-        let mut next = self.commons.groups.memberships(self.index).next();
+        let mut next = self.shared.groups.memberships(self.index).next();
         self.state.has_messages = false;
         while let Some(member) = next {
             self.review(member);
-            let member = &self.commons.groups.members[member];
+            let member = &self.shared.groups.members[member];
             (next, self.state.has_messages) =
                 (member.next, self.state.has_messages || member.cursor != NIL);
         }

@@ -8,7 +8,7 @@ use crate::sync::Lock;
 
 /// What a member means for a sender.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum Pace {
     /// The sender need not wait, whoever else is behind.
     Prompt,
     /// It waits, if all members are like this.
@@ -21,7 +21,7 @@ pub(super) enum Standing {
 pub(super) struct Branch {
     pub(super) ledger: Shared<Ledger>,
     pub(super) feed: Key,
-    /// How many have each standing.
+    /// How many have each pace.
     pub(super) members: [u32; 3],
     /// The postage of the letters that it has yet to deliver.
     pub(super) in_transit: usize,
@@ -38,8 +38,8 @@ impl Branches {
         self.0.iter_mut().flatten()
     }
 
-    pub(super) fn count(&mut self, standing: Standing) -> usize {
-        self.each().map(|branch| branch.members[standing as usize] as usize).sum()
+    pub(super) fn count(&mut self, pace: Pace) -> usize {
+        self.each().map(|branch| branch.members[pace as usize] as usize).sum()
     }
 
     /// Whether a sender may go on. With `is_prompt`, it is itself a prompt member that it does not write to.
@@ -47,9 +47,8 @@ impl Branches {
         self.each().all(|branch| {
             branch.in_transit == 0
                 || branch.in_transit < WINDOW && !branch.ledger.mailbox.is_crowded()
-        }) && self.count(Standing::Insisting) == 0
-            && (self.count(Standing::Prompt) > usize::from(is_prompt)
-                || self.count(Standing::Behind) == 0)
+        }) && self.count(Pace::Insisting) == 0
+            && (self.count(Pace::Prompt) > usize::from(is_prompt) || self.count(Pace::Behind) == 0)
     }
 
     /// Changes a branch, or takes it out, and has senders look again if that may have made room.

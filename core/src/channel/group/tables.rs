@@ -4,7 +4,7 @@
 //! messages are freed from the front.
 
 use super::mail::{Letter, Message};
-use super::roster::{Branch, Roster, Standing};
+use super::roster::{Branch, Pace, Roster};
 use crate::channel::config::ChannelConfig;
 use crate::guard::guard;
 use crate::memory::{FixedVec, Inline, Memory, size_of_array, total};
@@ -45,7 +45,7 @@ pub(super) struct Member {
     pub(super) cursor: u32,
     /// The serial of the last letter before it joined.
     pub(super) since: u64,
-    pub(super) standing: Standing,
+    pub(super) pace: Pace,
 }
 
 pub(super) struct Waiting {

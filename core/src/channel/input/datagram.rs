@@ -20,12 +20,12 @@ impl Connection<'_> {
 
     pub(super) fn receive_datagram(&mut self, buffer: &mut [u8]) -> Outcome<usize> {
         let (len, sender) = self.fd.receive_from(buffer)?;
-        self.commons.sender = Some((self.index, sender));
+        self.shared.sender = Some((self.index, sender));
         Ok(len)
     }
 
     pub(in crate::channel) fn send_datagram(&mut self, bytes: &[u8]) -> Result<()> {
-        let sender = self.commons.sender.filter(|sender| sender.0 == self.index);
+        let sender = self.shared.sender.filter(|sender| sender.0 == self.index);
         // BSD refuses an address on a connected socket, whose only sender is its peer anyway.
         let sent = match sender.filter(|_| !self.state.flags.any(Flags::HAS_PEER)) {
             Some((_, sender)) => self.fd.send_to(bytes, &sender),
@@ -45,7 +45,7 @@ impl Channel<'_> {
     /// Returns who sent the datagram that [`Handler::read`](crate::Handler::read) is handling.
     /// Returns `None` outside that call, and on a channel that is not a datagram socket.
     pub fn sender(&self) -> Option<Address> {
-        let (index, sender) = self.host.peek(self.index).commons.sender?;
+        let (index, sender) = self.host.peek(self.index).shared.sender?;
         (index == self.index).then_some(sender)
     }
 

@@ -16,7 +16,7 @@ use crate::channel::state::{Attention, Flags};
 use crate::channel::table::Table;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::Core;
-use crate::io::{Direction, Entry, Kind, Setback};
+use crate::io::{Direction, Entry, FailureClass, Kind};
 use crate::observe::{Activity, Observer, Shortage};
 use crate::queue::{Key, NIL};
 use crate::sys::{Descriptor, Errno, Event, Outcome, Platform};
@@ -85,8 +85,8 @@ impl<P: Platform> Table<P> {
         if writability.is_writable() || sink == index && writability == Writability::BehindForOthers
         {
             // It was admitted, so the pool's headroom has a chunk for it.
-            let room = room(connection.state, connection.commons, false)
-                .max(connection.commons.config.stage_size().max(1));
+            let room = room(connection.state, connection.shared, false)
+                .max(connection.shared.config.stage_size().max(1));
             return Some(Reading { room, may_stage });
         }
         self.sockets[index].owner.flags.set(Flags::HELD, sink != index);
@@ -107,7 +107,7 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
     };
     let (descriptor, mut delivery) = (host.observed::<O>(index), Delivery::default());
     let (has_spare_chunk, may_keep) = (
-        host.commons.chunks.has_shared_room(),
+        host.shared.chunks.has_shared_room(),
         if H::MAX_KEPT == 0 || host.sockets[index].socket.status.kind == Kind::Datagram {
             0
         } else {
@@ -187,7 +187,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         let key @ Key { index, .. } = Key::from_bits(event.token());
         let table = &mut self.table;
         let has_kept = H::MAX_KEPT > 0 && self.partial_input.len(index) > 0;
-        let is_plain = event.is_plain_input() && !has_kept && table.commons.admits_everybody();
+        let is_plain = event.is_plain_input() && !has_kept && table.shared.admits_everybody();
         let entry = if is_plain { table.sockets.get_mut(key) } else { None };
         let Some(Entry { socket, owner: state }) =
             entry.filter(|entry| entry.owner.attention == Attention::Routine)
@@ -195,7 +195,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             self.notice(event);
             return None;
         };
-        let room = table.commons.chunks.room(&ByteQueue::EMPTY);
+        let room = table.shared.chunks.room(&ByteQueue::EMPTY);
         let limit = Self::fresh_limit(&self.partial_input, room).min(self.read_buffer.len());
         let outcome = socket.fd.receive(&mut self.read_buffer[..limit]);
         state.probation = state.probation.saturating_sub(1);
@@ -207,7 +207,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         cold_path();
         socket.status.set_ready(Direction::Read, true);
         state.attention = Attention::Listed;
-        self.take_in_hand(index);
+        self.make_current(index);
         if let Ok(len @ 1..) = outcome {
             return Some(Fresh { index, len });
         }
@@ -216,16 +216,16 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         None
     }
 
-    /// Delivers fresh input, and ends the step. A routine channel is not in hand, and is taken in
-    /// hand only if the callback or the send changes something about it.
+    /// Delivers fresh input, and ends the step. A routine channel is not current, and is made
+    /// current only if the callback or the send changes something about it.
     #[inline(always)]
     pub(in crate::channel) fn answer<O: Observer>(&mut self, core: &mut Core<P, O>, fresh: Fresh) {
         let index = fresh.index;
-        if !self.deliver_fresh::<O, true>(core, fresh) && self.in_hand == NIL {
+        if !self.deliver_fresh::<O, true>(core, fresh) && self.current == NIL {
             self.table.sockets[index].owner.attention = Attention::Listed;
-            self.take_in_hand(index);
+            self.make_current(index);
         }
-        if self.in_hand != NIL {
+        if self.current != NIL {
             self.end_step(core, index);
         }
     }
@@ -351,7 +351,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         if can_grow.is_some() {
             if self.partial_input.has_waiters || !self.partial_input.has_free_shared() {
                 (connection.state.wait, self.partial_input.has_waiters) = (Wait::InputBuffer, true);
-                connection.commons.pressure.new_wait = Some(Shortage::InputBuffers);
+                connection.shared.pressure.new_wait = Some(Shortage::InputBuffers);
                 return Ok(Delivery::default());
             }
             self.partial_input.change_buffer(index);
@@ -408,7 +408,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             let is_broken =
                 connection.state.failure.is_some() && errno.kind == ErrorKind::WouldBlock;
             if !is_broken
-                && connection.status.note_failure(Direction::Read, errno) != Setback::Fatal
+                && connection.status.note_failure(Direction::Read, errno) != FailureClass::Fatal
             {
                 return;
             }
@@ -437,10 +437,10 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
                 deliver(core, channel, (&mut [], lender), &self.read_buffer[..len]).error
             }
             Err(errno) => (connection.status.note_failure(Direction::Read, errno)
-                == Setback::Fatal)
+                == FailureClass::Fatal)
                 .then(|| errno.during("receive a datagram")),
         };
-        self.table.commons.sender = None;
+        self.table.shared.sender = None;
         if let Some(error) = error {
             self.callback_failed(core, index, Activity::Read, error);
         }

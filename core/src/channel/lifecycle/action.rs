@@ -112,7 +112,7 @@ impl Connection<'_> {
         let is_plain =
             self.status.kind.is_stream() && self.state.partner == NIL && !self.has_transport();
         let is_whole = self.status.output == Output::Whole;
-        let has_stage = self.commons.config.stage_size() > 0;
+        let has_stage = self.shared.config.stage_size() > 0;
         is_plain && is_whole && has_stage && self.state.takes_output() && !self.state.has_output()
     }
 

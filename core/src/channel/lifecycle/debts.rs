@@ -3,7 +3,7 @@
 
 use core::time::Duration;
 
-use crate::channel::connection::{Commons, Connection, timer};
+use crate::channel::connection::{Connection, SharedState, timer};
 use crate::channel::phases::{Timer, Writes};
 use crate::channel::table::Table;
 use crate::event_loop::{Accounts, Balance, Debt, Duty, Handle};
@@ -55,7 +55,7 @@ impl Drop for Refusal {
     }
 }
 
-impl Commons {
+impl SharedState {
     #[inline]
     pub(in crate::channel) fn accounts(&self) -> &Accounts {
         self.ledger.handle.accounts()
@@ -64,7 +64,7 @@ impl Commons {
 
 impl<P: Platform> Table<P> {
     pub(in crate::channel) fn take_news(&mut self) {
-        while let Some(index) = self.commons.accounts().next_news() {
+        while let Some(index) = self.shared.accounts().next_news() {
             if self.sockets.at(index).is_some() {
                 let now = self.platform.now();
                 self.connection(index).judge_account(now);
@@ -74,7 +74,7 @@ impl<P: Platform> Table<P> {
     }
 
     pub(in crate::channel) fn end_grace(&mut self, now: Instant) {
-        if self.commons.grace_ends.take_if(|at| *at <= now).is_some() {
+        if self.shared.grace_ends.take_if(|at| *at <= now).is_some() {
             self.list_where(&mut |mut connection| connection.judge_account(now));
         }
     }
@@ -82,18 +82,18 @@ impl<P: Platform> Table<P> {
 
 impl Connection<'_> {
     pub(in crate::channel) fn balance(&self) -> Balance {
-        self.commons.accounts().balance(self.index, false)
+        self.shared.accounts().balance(self.index, false)
     }
 
     /// Returns whether a part of its reply is lost.
     fn judge_account(&mut self, now: Instant) -> bool {
         let grace_ends =
-            self.commons.accounts().doubted_since(self.index).map(|since| since + GRACE);
+            self.shared.accounts().doubted_since(self.index).map(|since| since + GRACE);
         let is_lost = self.balance().is_lost || grace_ends.is_some_and(|at| at <= now);
         if is_lost {
             self.cut_short();
         } else {
-            self.commons.grace_ends = Instant::earliest(self.commons.grace_ends, grace_ends);
+            self.shared.grace_ends = Instant::earliest(self.shared.grace_ends, grace_ends);
         }
         is_lost
     }
@@ -101,7 +101,7 @@ impl Connection<'_> {
     /// To be called before a write, which must not follow a hole that the loop has yet to hear of.
     #[inline]
     pub(in crate::channel) fn heed_news(&mut self) {
-        if self.commons.accounts().has_news() && self.balance().is_lost {
+        if self.shared.accounts().has_news() && self.balance().is_lost {
             self.cut_short();
         }
     }
@@ -122,15 +122,15 @@ impl Connection<'_> {
     /// A timer may just as well be an idle timeout or a heartbeat. So timers are waited for only
     /// while the channel has not been silent for its `linger`.
     pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
-        let balance = self.commons.accounts().balance(self.index, true);
-        let horizon = self.state.last_progress + self.commons.config.linger;
+        let balance = self.shared.accounts().balance(self.index, true);
+        let horizon = self.state.last_progress + self.shared.config.linger;
         let is_timed = |by| {
-            let deadline = self.commons.wheel.deadline(timer(self.index));
+            let deadline = self.shared.wheel.deadline(timer(self.index));
             matches!(self.state.timer, Timer::Handlers | Timer::Both)
                 || deadline.is_some_and(|due| due <= by)
         };
         if [Duty::Work, Duty::Refusal, Duty::Doubt].into_iter().any(|duty| balance.has(duty))
-            || self.commons.ledger.posted(self.index) > 0
+            || self.shared.ledger.posted(self.index) > 0
             || balance.has(Duty::Timer) && now() < horizon
         {
             return true;
@@ -139,7 +139,7 @@ impl Connection<'_> {
         }
         // Peers that have left must not keep new ones out, for as long as an idle timeout runs.
         let can_wait =
-            !self.commons.is_crowded || self.state.has_output() || is_timed(now() + BRIEFLY);
+            !self.shared.is_crowded || self.state.has_output() || is_timed(now() + BRIEFLY);
         if !can_wait {
             self.status.output.note(Output::Torn);
         }

@@ -18,7 +18,7 @@ impl<P: Platform> Table<P> {
             Progress::Waiting(next) if self.platform.now() < deadline => {
                 self.sockets[index].socket.status.set_ready(Direction::Write, false);
                 let next = next.map_or(deadline, |next| next.min(deadline));
-                return self.commons.wheel.arm(watchdog(index), next);
+                return self.shared.wheel.arm(watchdog(index), next);
             }
             Progress::Waiting(_) => Err(Errno::new(ErrorKind::TimedOut)),
             Progress::Ended(ending) => ending,
@@ -28,7 +28,7 @@ impl<P: Platform> Table<P> {
             self.sockets.replace(index, winner);
             self.dials.remove(index);
             // The deadline covers a transport's handshake too.
-            self.commons.wheel.arm(watchdog(index), deadline);
+            self.shared.wheel.arm(watchdog(index), deadline);
             self.register(selector, index)
         });
         if let Err(errno) = registered {

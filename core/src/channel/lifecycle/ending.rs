@@ -21,7 +21,7 @@ impl Connection<'_> {
                 Life::Closing
             });
             self.cancel_timer();
-            self.commons.wheel.cancel(stage_timer(self.index));
+            self.shared.wheel.cancel(stage_timer(self.index));
             self.state.timer.advance(TimerEvent::Over);
         }
     }
@@ -104,13 +104,13 @@ impl Connection<'_> {
     pub(in crate::channel) fn has_outstanding_work(&self, horizon: Instant) -> bool {
         let (state, flags) = (&*self.state, self.state.flags);
         let is_timed =
-            self.commons.wheel.deadline(timer(self.index)).is_some_and(|due| due <= horizon);
+            self.shared.wheel.deadline(timer(self.index)).is_some_and(|due| due <= horizon);
         // Input that has ended, or that waits to be offered again, has yet to be answered.
         let owes_reply = state.input.has_ended()
             || flags.any(Flags::NEW | Flags::REPLAY | Flags::WAITS_FOR_POOL);
         let may_write = state.may_produce()
             || !self.balance().is_clear()
-            || self.commons.ledger.posted(self.index) > 0;
+            || self.shared.ledger.posted(self.index) > 0;
         // A relay cannot tell a pause in a reply from its end.
         let is_relay = state.partner != NIL;
         state.has_output()
@@ -126,7 +126,7 @@ impl Connection<'_> {
         if self.state.life.is_over() {
             return;
         }
-        let is_busy = self.commons.is_draining && self.state.flags.any(Flags::ACTIVE);
+        let is_busy = self.shared.is_draining && self.state.flags.any(Flags::ACTIVE);
         let reason = match self.flush() && self.state.failure.is_none() {
             true if self.state.writes.are_closed() => Reason::Asked,
             true if may_be_idle && !is_busy && !self.has_outstanding_work(Instant::END) => {
@@ -153,7 +153,7 @@ impl Connection<'_> {
             self.weigh_foreign_output();
             if self.is_congested() {
                 self.note_congestion();
-            } else if self.state.queued() <= self.commons.config.low_watermark as usize
+            } else if self.state.queued() <= self.shared.config.low_watermark as usize
                 && !self.has_file()
             {
                 self.state.set_writability(Writability::Writable);
@@ -179,7 +179,7 @@ impl Connection<'_> {
         if life == Life::Closing {
             self.state.life.advance(Life::Lingering);
             (self.state.wait, self.state.awaited) = (Wait::Nothing, Linger::default().0);
-            self.commons.wheel.arm(timer(self.index), now() + self.commons.config.linger);
+            self.shared.wheel.arm(timer(self.index), now() + self.shared.config.linger);
         }
     }
 
@@ -191,6 +191,6 @@ impl Connection<'_> {
         }
         self.state.timer.advance(TimerEvent::Over);
         self.state.awaited = linger.0;
-        self.commons.wheel.arm(timer(self.index), now + LOOK);
+        self.shared.wheel.arm(timer(self.index), now + LOOK);
     }
 }

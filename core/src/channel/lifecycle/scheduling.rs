@@ -1,7 +1,7 @@
-//! The end of a channel's step: whether it stays in hand, waits for the next turn, or rests.
+//! The end of a channel's step: whether it stays current, waits for the next turn, or rests.
 
 use crate::channel::channels::Channels;
-use crate::channel::connection::Host;
+use crate::channel::connection::AnyTable;
 use crate::channel::handler::Handler;
 use crate::channel::pressure::state::Hold;
 use crate::channel::state::{Attention, Flags};
@@ -15,7 +15,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     /// Sends what the step has written, and decides where the channel goes.
     #[inline(never)]
     pub(in crate::channel) fn end_step<O: Observer>(&mut self, core: &mut Core<P, O>, index: u32) {
-        debug_assert_eq!(self.in_hand, index);
+        debug_assert_eq!(self.current, index);
         let mut connection = self.table.connection(index);
         debug_assert_eq!(connection.state.attention, Attention::Listed);
         let file = connection.leading_file();
@@ -48,7 +48,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             return;
         }
         self.update_interest(core, index);
-        self.in_hand = NIL;
+        self.current = NIL;
         let mut connection = self.table.connection(index);
         let is_admitted = connection.is_admitted();
         connection.state.flags.remove(Flags::READ_FIRST);
@@ -56,7 +56,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         if !is_admitted && !is_deferred && connection.next_action(true).is_some() {
             connection.wait_for_pool();
         }
-        if let Some(shortage) = connection.commons.pressure.new_wait.take() {
+        if let Some(shortage) = connection.shared.pressure.new_wait.take() {
             core.observer.observe(Observation::Waited(shortage));
         }
         if is_deferred {
@@ -72,8 +72,8 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     /// Starts and ends the waits that follow from what a step has queued, sent or kept.
     fn share_room(&mut self, index: u32) {
         let (key, queued) = (self.table.sockets.key(index), self.table.connection(index).backlog());
-        self.table.commons.ledger.publish(key, queued);
-        (&mut self.table as &mut dyn Host).judge_writes(Some(index));
+        self.table.shared.ledger.publish(key, queued);
+        (&mut self.table as &mut dyn AnyTable).judge_writes(Some(index));
         if self.table.sockets[index].owner.hold != Hold::Nothing {
             self.table.release_writers(index);
         }

@@ -24,7 +24,7 @@ impl Connection<'_> {
 impl<P: Platform> Table<P> {
     /// Drains the listeners, and has every handler, present or future, told of the shutdown.
     fn begin_draining(&mut self) {
-        (self.acceptor.is_closing, self.commons.is_draining) = (true, true);
+        (self.acceptor.is_closing, self.shared.is_draining) = (true, true);
         self.list_where(&mut |mut connection| {
             connection.note_shutdown();
             true
@@ -42,7 +42,7 @@ impl OnPlatform for Look<'_, '_> {
         let Self(context, horizon) = self;
         let jobs = context.scheduler.awaited_jobs();
         let table = context.table::<P>().ok()?;
-        if !table.commons.is_draining {
+        if !table.shared.is_draining {
             table.begin_draining();
         }
         let (may_be_idle, mut are_all_closing) =

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use crate::address::{Address, Host, ToAddress};
+use crate::address::{Address, HostSpec, ToAddress};
 use crate::channel::api::Channel;
 use crate::channel::connection::watchdog;
 use crate::channel::phases::Life;
@@ -26,7 +26,7 @@ impl<P: Platform> Adoptable<P> for Pipe<P> {}
 #[derive(Clone, Copy)]
 enum Target<'a> {
     One(&'a Address),
-    Several(Host<'a>),
+    Several(HostSpec<'a>),
 }
 
 /// A connect, which gives the index of its channel.
@@ -60,7 +60,7 @@ impl<P: Platform> Table<P> {
             }
         };
         let (index, deadline) = (self.insert(socket, Origin::Own), self.platform.now() + timeout);
-        self.commons.wheel.arm(watchdog(index), deadline);
+        self.shared.wheel.arm(watchdog(index), deadline);
         let connection = self.connection(index);
         connection.state.life = Life::Connecting;
         // A dial makes its first attempt without waiting for an event.

@@ -3,7 +3,7 @@
 use super::action::Action;
 use crate::channel::channels::Channels;
 use crate::channel::completions::{Milestone, complete_next};
-use crate::channel::connection::{Host, watchdog};
+use crate::channel::connection::{AnyTable, watchdog};
 use crate::channel::group::deliver_waiting;
 use crate::channel::handler::Handler;
 use crate::channel::input::read::Fresh;
@@ -29,7 +29,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
     ) -> Option<Fresh> {
         let is_dialing = self.table.dials.get(index).is_some();
         // Tasks and timers cannot be made to wait.
-        (&mut self.table as &mut dyn Host).judge_writes(None);
+        (&mut self.table as &mut dyn AnyTable).judge_writes(None);
         let mut connection = self.table.connection(index);
         connection.note_congestion();
         let is_admitted = connection.is_admitted();
@@ -183,7 +183,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
         let mut connection = self.table.connection(index);
         let life = &mut connection.state.life;
         life.advance(if life.is_open() { Life::Open } else { Life::Closing });
-        connection.commons.wheel.cancel(watchdog(index));
+        connection.shared.wheel.cancel(watchdog(index));
         connection.reach(Milestone::Connected);
         self.open(core, index);
     }
@@ -191,7 +191,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
     fn open<O: Observer>(&mut self, core: &mut Core<P, O>, index: u32) {
         let connection = self.table.connection(index);
         if connection.status.kind.is_stream() {
-            limit_buffers(&*connection.fd, connection.commons.config.socket_buffers);
+            limit_buffers(&*connection.fd, connection.shared.config.socket_buffers);
         }
         if connection.state.life == Life::Open {
             self.tell(core, index, Activity::Open, &mut |handler, channel| handler.open(channel));
@@ -213,7 +213,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             self.share_input_buffers();
         }
         self.table.remove(&mut core.selector, index);
-        self.in_hand = NIL;
+        self.current = NIL;
         self.set_accepting(core, true);
         core.check(Activity::Closed, closed.and(guard(|| drop(handler))));
     }

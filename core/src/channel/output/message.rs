@@ -7,7 +7,7 @@ use core::cell::RefCell;
 
 use super::write::CLOSED;
 use crate::channel::api::Channel;
-use crate::channel::connection::Host;
+use crate::channel::connection::AnyTable;
 use crate::channel::handler::Handler;
 use crate::channel::phases::Life;
 use crate::channel::state::Flags;
@@ -58,7 +58,7 @@ fn call<H: Handler>(
     (mut service, scheduler, index): (Lent<'_>, &mut dyn Any, u32),
     message: &[u8],
 ) -> Result<()> {
-    match (handler, service.get::<dyn Host>(), scheduler.downcast_mut()) {
+    match (handler, service.get::<dyn AnyTable>(), scheduler.downcast_mut()) {
         (Some(Some(handler)), Some(host), Some(scheduler)) => {
             let mut channel = Channel { is_foreign: true, ..Channel::new(host, scheduler, index) };
             guard(|| handler.write_message(&mut channel, message)).flatten()

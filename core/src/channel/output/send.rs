@@ -1,26 +1,23 @@
 //! Handing queued output to the kernel, and knowing when there is too much of it.
 
-use crate::channel::connection::{Commons, Connection};
+use crate::channel::connection::{Connection, SharedState};
 use crate::channel::phases::Writability;
 use crate::channel::state::{Flags, State};
-use crate::io::{Direction, Setback};
+use crate::io::{Direction, FailureClass};
 use crate::sys::{Errno, MAX_SLICES, Outcome};
 
 /// How many bytes a write is sure to be able to queue. What others have written takes none of a handler's own.
 #[inline]
-pub(in crate::channel) fn room(state: &State, commons: &Commons, is_foreign: bool) -> usize {
+pub(in crate::channel) fn room(state: &State, shared: &SharedState, is_foreign: bool) -> usize {
     let used = if is_foreign { state.output.len() } else { state.own_output() };
-    commons
-        .chunks
-        .room(&state.output)
-        .min((commons.config.max_output as usize).saturating_sub(used))
+    shared.chunks.room(&state.output).min((shared.config.max_output as usize).saturating_sub(used))
 }
 
 impl Connection<'_> {
     /// Whether it is over its high watermark, or could not queue one more chunk.
     #[inline]
     pub(in crate::channel) fn is_congested(&self) -> bool {
-        let Commons { config, chunks, .. } = &*self.commons;
+        let SharedState { config, chunks, .. } = &*self.shared;
         self.state.queued() > config.high_watermark as usize
             || chunks.room(&self.state.output) < chunks.chunk_size()
     }
@@ -40,7 +37,7 @@ impl Connection<'_> {
         let (queued, state) = (self.state.queued(), &mut *self.state);
         if state.foreign > 0 {
             state.foreign = state.foreign.min(queued.min(u32::MAX as usize) as u32);
-            let Commons { config, chunks, .. } = &*self.commons;
+            let SharedState { config, chunks, .. } = &*self.shared;
             let most = if chunks.has_shared_room() { config.high_watermark as usize } else { 0 };
             let is_for_others = state.foreign > 0 && queued - state.foreign as usize <= most;
             if !state.writability.is_writable() {
@@ -65,7 +62,7 @@ impl Connection<'_> {
         if !bytes.is_empty() && !self.state.has_output() {
             self.state.flags.insert(Flags::PROGRESSED);
         }
-        self.commons.chunks.push(&mut self.state.output, bytes);
+        self.shared.chunks.push(&mut self.state.output, bytes);
     }
 
     pub(in crate::channel) fn can_send(&self) -> bool {
@@ -119,7 +116,7 @@ impl Connection<'_> {
     /// Returns how much of `extra` was sent.
     fn send_pooled(&mut self, extra: &[u8]) -> usize {
         let mut slices: [&[u8]; MAX_SLICES] = [&[]; MAX_SLICES];
-        let queued = self.commons.chunks.slices(&self.state.output);
+        let queued = self.shared.chunks.slices(&self.state.output);
         let all = queued.chain((!extra.is_empty()).then_some(extra));
         let count = slices.iter_mut().zip(all).map(|(place, slice)| *place = slice).count();
         let outcome = self.transmit(&slices[..count]);
@@ -141,20 +138,20 @@ impl Connection<'_> {
         let Ok(sent) = outcome.map_err(|errno| self.send_failed(errno)) else { return 0 };
         self.state.flags.insert(Flags::PROGRESSED);
         let queued = sent.min(self.state.output.len());
-        self.commons.chunks.consume(&mut self.state.output, queued);
+        self.shared.chunks.consume(&mut self.state.output, queued);
         sent - queued
     }
 
     #[cold]
     pub(in crate::channel) fn send_failed(&mut self, errno: Errno) {
-        if self.status.note_failure(Direction::Write, errno) == Setback::Fatal {
+        if self.status.note_failure(Direction::Write, errno) == FailureClass::Fatal {
             self.mark_broken(errno);
         }
     }
 
     pub(in crate::channel) fn discard_output(&mut self) {
         let len = self.state.output.len();
-        self.commons.chunks.consume(&mut self.state.output, len);
+        self.shared.chunks.consume(&mut self.state.output, len);
         self.state.flags.remove(Flags::TRANSPORT_HAS_OUTPUT);
         if self.has_completions() {
             self.fail_output_completions();

@@ -37,8 +37,8 @@ impl Connection<'_> {
     pub(in crate::channel) fn make_room(&mut self, len: usize, is_foreign: bool) -> bool {
         self.flush();
         let is_hopeless =
-            !self.state.takes_output() || len > self.commons.config.max_output as usize;
-        let fits = len <= room(self.state, self.commons, is_foreign) || self.is_datagram();
+            !self.state.takes_output() || len > self.shared.config.max_output as usize;
+        let fits = len <= room(self.state, self.shared, is_foreign) || self.is_datagram();
         if !fits && !is_hopeless {
             self.mark_unwritable();
         }
@@ -49,7 +49,7 @@ impl Connection<'_> {
     #[inline(never)]
     pub(in crate::channel) fn offer(&mut self, bytes: &[u8], is_foreign: bool) -> Result<()> {
         self.heed_news();
-        let (flags, config) = (self.state.flags, &self.commons.config);
+        let (flags, config) = (self.state.flags, &self.shared.config);
         let (limit, high, shared_chunks) =
             (config.max_output, config.high_watermark as usize, config.pool_chunks());
         if self.state.writes.are_closed() {
@@ -69,12 +69,12 @@ impl Connection<'_> {
         let mut rest = bytes;
         // Copying a large write would cost more than the send that gathering it might save. Only
         // the first goes directly, so that a loop on `is_writable` ends.
-        if bytes.len() > self.commons.chunks.chunk_size() && !flags.any(Flags::SENT_DIRECTLY) {
+        if bytes.len() > self.shared.chunks.chunk_size() && !flags.any(Flags::SENT_DIRECTLY) {
             self.state.flags.insert(Flags::SENT_DIRECTLY);
             rest = self.send_with(rest);
         }
         // What the pool has no room for, the kernel may still take.
-        while rest.len() > room(self.state, self.commons, true) && self.can_send() {
+        while rest.len() > room(self.state, self.shared, true) && self.can_send() {
             self.mark_unwritable();
             rest = self.send_with(rest);
         }
@@ -85,7 +85,7 @@ impl Connection<'_> {
             // As if the kernel had taken it a moment sooner. The error callback will follow.
             return Ok(());
         } else if is_within_limit
-            && rest.len() <= self.commons.chunks.utmost_room(&self.state.output)
+            && rest.len() <= self.shared.chunks.utmost_room(&self.state.output)
         {
             self.queue(rest);
             self.status.output.note(Output::Whole);

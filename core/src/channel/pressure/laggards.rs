@@ -5,7 +5,7 @@
 
 use super::state::{Hold, LagPolicy, Wait};
 use crate::channel::api::Channel;
-use crate::channel::connection::{Connection, Host, watchdog};
+use crate::channel::connection::{AnyTable, Connection, watchdog};
 use crate::channel::state::Flags;
 use crate::channel::table::Table;
 use crate::error::{Error, Result};
@@ -25,7 +25,7 @@ fn bits(awaited: u32) -> u32 {
 impl Connection<'_> {
     /// The backlog at which it has to pay. Laggards leave half of the pool to others.
     fn backlog_limit(&self) -> usize {
-        let (chunks, config) = (&self.commons.chunks, &self.commons.config);
+        let (chunks, config) = (&self.shared.chunks, &self.shared.config);
         if chunks.free < chunks.size / 2 { config.far_behind() } else { config.backlog() }
     }
 
@@ -37,18 +37,18 @@ impl Connection<'_> {
         write: impl FnOnce(&mut Self, Result<()>) -> Result<T, E>,
     ) -> Result<T, E> {
         let (queued, before, most) =
-            (self.state.queued(), self.backlog(), self.commons.config.max_output as usize);
+            (self.state.queued(), self.backlog(), self.shared.config.max_output as usize);
         let laggard =
-            self.commons.pressure.lags.get(self.index as usize).and_then(|lag| lag.laggard);
+            self.shared.pressure.lags.get(self.index as usize).and_then(|lag| lag.laggard);
         // One callback could otherwise take the whole pool.
         let is_refused = before > self.backlog_limit()
             && (can_retry || laggard.is_some_and(|(_, start)| before > start + most));
         let refusal = Error::full(
             "the peer is too far behind: max_backlog",
-            self.commons.config.backlog() as u32,
+            self.shared.config.backlog() as u32,
         );
         let written = write(self, if is_refused { Err(refusal) } else { Ok(()) })?;
-        let writer = self.commons.accounts().worker();
+        let writer = self.shared.accounts().worker();
         // What a channel has started is part of its own reply.
         if writer != self.index {
             let foreign = (self.state.foreign as usize).min(queued)
@@ -56,7 +56,7 @@ impl Connection<'_> {
             self.state.foreign = foreign.min(u32::MAX as usize) as u32;
         }
         let (is_behind, pressure) =
-            (self.state.queued() > self.commons.config.far_behind(), &mut self.commons.pressure);
+            (self.state.queued() > self.shared.config.far_behind(), &mut self.shared.pressure);
         pressure.have_tasks_borrowed |= self.state.output.holds_shared_chunks();
         if pressure.is_metered {
         } else if !is_behind {
@@ -74,30 +74,30 @@ impl Connection<'_> {
         if is_news {
             self.state.hold = hold;
             if !self.state.life.is_connecting() {
-                self.commons.wheel.cancel(watchdog(self.index));
+                self.shared.wheel.cancel(watchdog(self.index));
             }
         }
         is_news
     }
 
     pub(in crate::channel) fn skip_message(&mut self) {
-        self.commons.pressure.lags.reach(self.index).skipped += 1;
+        self.shared.pressure.lags.reach(self.index).skipped += 1;
         self.state.flags.insert(Flags::WRITABILITY_CHANGED);
     }
 
     /// Whether the next message that somebody writes to it is to be skipped.
     pub(in crate::channel) fn must_skip(&self) -> bool {
         self.state.policy == LagPolicy::Skip
-            && !self.commons.pressure.is_metered
-            && self.backlog() > self.commons.config.far_behind()
+            && !self.shared.pressure.is_metered
+            && self.backlog() > self.shared.config.far_behind()
     }
 }
 
-impl dyn Host + '_ {
+impl dyn AnyTable + '_ {
     /// Judges what has been written to other channels since this was last called. `writer` is the channel
     /// whose handler has done that, if any.
     pub(in crate::channel) fn judge_writes(&mut self, writer: Option<u32>) {
-        let pressure = &mut self.commons().pressure;
+        let pressure = &mut self.shared().pressure;
         let (mut next, is_any_prompt) = (
             core::mem::replace(&mut pressure.first_laggard, NIL),
             core::mem::take(&mut pressure.has_prompt_target),
@@ -109,7 +109,7 @@ impl dyn Host + '_ {
         // Any one of the first will do, but the writer must wait for the furthest behind that insists.
         let (mut any, mut insisting) = (None, None);
         while let Some((following, before)) =
-            self.commons().pressure.lags.get_mut(next as usize).and_then(|lag| lag.laggard.take())
+            self.shared().pressure.lags.get_mut(next as usize).and_then(|lag| lag.laggard.take())
         {
             let index = core::mem::replace(&mut next, following);
             // It is listed already, as whatever has been written to is.
@@ -167,7 +167,7 @@ impl Channel<'_> {
 
     /// Returns how many messages it has [skipped](LagPolicy::Skip) since this was last called.
     pub fn take_skipped(&mut self) -> u64 {
-        let lag = self.host.commons().pressure.lags.get_mut(self.index as usize);
+        let lag = self.host.shared().pressure.lags.get_mut(self.index as usize);
         lag.map_or(0, |lag| core::mem::take(&mut lag.skipped))
     }
 }

@@ -37,8 +37,8 @@ impl Connection<'_> {
     /// Zero for never.
     pub(super) fn stall_millis(&self) -> u32 {
         let own =
-            self.commons.pressure.lags.get(self.index as usize).and_then(|lag| lag.stall_millis);
-        own.unwrap_or(self.commons.config.stall_millis)
+            self.shared.pressure.lags.get(self.index as usize).and_then(|lag| lag.stall_millis);
+        own.unwrap_or(self.shared.config.stall_millis)
     }
 
     /// How long its peer may take nothing: by its write timeout, and because work waits for it.
@@ -56,11 +56,11 @@ impl Connection<'_> {
         }
         let watchdog = watchdog(self.index);
         match self.patience().into_iter().flatten().min().filter(|_| self.state.has_output()) {
-            None => self.commons.wheel.cancel(watchdog),
-            Some(patience) if self.commons.wheel.deadline(watchdog).is_none() => {
+            None => self.shared.wheel.cancel(watchdog),
+            Some(patience) if self.shared.wheel.deadline(watchdog).is_none() => {
                 let (next_look, verdict) =
                     (now() + patience / LOOKS, self.state.last_progress + patience);
-                self.commons.wheel.arm(
+                self.shared.wheel.arm(
                     watchdog,
                     if now() < verdict { verdict.min(next_look) } else { next_look },
                 );
@@ -104,7 +104,7 @@ impl Connection<'_> {
         if was != millis && self.state.has_output() && !self.state.life.is_connecting() {
             // The new time counts from now.
             self.state.flags.insert(Flags::PROGRESSED);
-            self.commons.wheel.cancel(watchdog(self.index));
+            self.shared.wheel.cancel(watchdog(self.index));
         }
     }
 }
@@ -120,8 +120,8 @@ impl Channel<'_> {
 
     /// Gives this channel a [stall timeout](crate::ChannelConfig::stall_timeout) of its own.
     pub fn set_stall_timeout(&mut self, time: Duration) {
-        let (Connection { commons, index, state, .. }, millis) = (self.connection(), millis(time));
-        let pressure = &mut commons.pressure;
+        let (Connection { shared, index, state, .. }, millis) = (self.connection(), millis(time));
+        let pressure = &mut shared.pressure;
         pressure.lags.reach(index).stall_millis = Some(millis);
         // Zero means never, and so has to count as the largest.
         let least =
@@ -130,7 +130,7 @@ impl Channel<'_> {
             pressure.look_at = Instant::ZERO;
         }
         if !state.life.is_connecting() {
-            commons.wheel.cancel(watchdog(index));
+            shared.wheel.cancel(watchdog(index));
         }
     }
 }

@@ -51,9 +51,9 @@ impl Connection<'_> {
 
 impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     fn shortage(&self) -> Option<Shortage> {
-        let commons = &self.table.commons;
-        if commons.pressure.waiting_ranks != 0 && !self.table.can_readmit()
-            || commons.pressure.has_waiting_task && !commons.admits_tasks()
+        let shared = &self.table.shared;
+        if shared.pressure.waiting_ranks != 0 && !self.table.can_readmit()
+            || shared.pressure.has_waiting_task && !shared.admits_tasks()
         {
             return Some(Shortage::OutputPool);
         }
@@ -62,14 +62,14 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
 
     #[inline]
     pub(in crate::channel) fn relief_at(&self) -> Option<Instant> {
-        self.shortage().map(|_| self.table.commons.pressure.look_at)
+        self.shortage().map(|_| self.table.shared.pressure.look_at)
     }
 
     /// Cuts the stalled peer that holds the most of what is short, if it is time to look for one.
     pub(in crate::channel) fn relieve(&mut self, now: Instant) {
-        let is_due = self.table.commons.pressure.look_at <= now;
+        let is_due = self.table.shared.pressure.look_at <= now;
         let Some(shortage) = self.shortage().filter(|_| is_due) else { return };
-        let patience = Duration::from_millis(self.table.commons.pressure.least_stall_millis.into());
+        let patience = Duration::from_millis(self.table.shared.pressure.least_stall_millis.into());
         let (mut largest, partial_input) = ((0, 0), &self.partial_input);
         self.table.list_where(&mut |mut connection| {
             let state = &*connection.state;
@@ -95,7 +95,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             held > 0
         });
         if largest.0 == 0 || patience.is_zero() {
-            self.table.commons.pressure.look_at =
+            self.table.shared.pressure.look_at =
                 if patience.is_zero() { Instant::END } else { now + patience / LOOKS };
         } else if self.shortage() == Some(shortage) {
             // The probes may have ended the shortage by themselves.
@@ -105,24 +105,24 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
 
     /// Plans to give pages back, if the step of this channel has left many of them free.
     pub(in crate::channel) fn plan_release(&mut self, index: u32, now: impl Fn() -> Instant) {
-        let (commons, input) = (&mut self.table.commons, &self.partial_input);
-        commons.pressure.has_had_large_frame |= H::MAX_KEPT > 0 && input.len(index) > LARGE_FRAME;
-        let has_spare_frame = commons.pressure.has_had_large_frame
+        let (shared, input) = (&mut self.table.shared, &self.partial_input);
+        shared.pressure.has_had_large_frame |= H::MAX_KEPT > 0 && input.len(index) > LARGE_FRAME;
+        let has_spare_frame = shared.pressure.has_had_large_frame
             && input.buffers.iter().any(|it| it.spare_bytes() > LARGE_FRAME);
-        if (has_spare_frame || commons.chunks.buffers.spare_bytes() > SPARE_OUTPUT)
-            && commons.config.releases_pages
+        if (has_spare_frame || shared.chunks.buffers.spare_bytes() > SPARE_OUTPUT)
+            && shared.config.releases_pages
         {
-            commons.pressure.release_at.get_or_insert_with(|| now() + RELEASE_DELAY);
+            shared.pressure.release_at.get_or_insert_with(|| now() + RELEASE_DELAY);
         }
     }
 
     pub(in crate::channel) fn release_pages(&mut self, now: Instant) {
         let table = &mut self.table;
-        if table.commons.pressure.release_at.take_if(|at| *at <= now).is_some() {
+        if table.shared.pressure.release_at.take_if(|at| *at <= now).is_some() {
             let ([reserves, shared], pressure) =
-                (&mut self.partial_input.buffers, &mut table.commons.pressure);
+                (&mut self.partial_input.buffers, &mut table.shared.pressure);
             pressure.has_had_large_frame = false;
-            for buffers in [&mut table.commons.chunks.buffers, reserves, shared] {
+            for buffers in [&mut table.shared.chunks.buffers, reserves, shared] {
                 buffers.release(|bytes| table.platform.release_pages(bytes));
             }
         }

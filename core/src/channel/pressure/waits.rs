@@ -19,12 +19,12 @@ const RETRY_DELAY: Duration = Duration::from_millis(10);
 impl Connection<'_> {
     /// A writer waits for room on it. Returns whether the caller must list the channel.
     fn note_awaited(&mut self) -> bool {
-        self.state.queued() > self.commons.config.far_behind() && self.hold_up(Hold::Work)
+        self.state.queued() > self.shared.config.far_behind() && self.hold_up(Hold::Work)
     }
 
     pub(super) fn begin_wait(&mut self, wait: Wait) {
         self.state.wait = wait;
-        self.commons.pressure.new_wait = Some(Shortage::PeerOutput);
+        self.shared.pressure.new_wait = Some(Shortage::PeerOutput);
     }
 }
 
@@ -43,20 +43,19 @@ impl<P: Platform> Table<P> {
     }
 
     pub(in crate::channel) fn take_signals(&mut self) {
-        if self.commons.ledger.take_any_signal() {
+        if self.shared.ledger.take_any_signal() {
             let is_signalled = |connection: &Connection<'_>| {
-                connection.commons.ledger.take_signal(connection.index)
+                connection.shared.ledger.take_signal(connection.index)
             };
             self.end_waits(Wait::Signal, Wait::Over, &is_signalled);
             self.list_where(&mut |mut connection| {
-                connection.commons.ledger.take_awaited(connection.index)
-                    && connection.note_awaited()
+                connection.shared.ledger.take_awaited(connection.index) && connection.note_awaited()
             });
         }
     }
 
     pub(in crate::channel) fn retry_waits(&mut self, now: Instant) {
-        if self.commons.pressure.retry_at.take_if(|at| *at <= now).is_some() {
+        if self.shared.pressure.retry_at.take_if(|at| *at <= now).is_some() {
             self.end_waits(Wait::Retry, Wait::Over, &|_| true);
         }
     }
@@ -64,14 +63,14 @@ impl<P: Platform> Table<P> {
     /// Whether a wait for room on this channel or group is over.
     pub(in crate::channel) fn has_room(&mut self, key: Key) -> bool {
         if key.index >= MAX_SLOTS {
-            return self.commons.groups.has_room(key);
+            return self.shared.groups.has_room(key);
         } else if self.sockets.get_mut(key).is_none_or(|entry| !entry.owner.takes_output()) {
             return true;
         }
         let mut connection = self.connection(key.index);
         let (queued, far_behind) =
-            (connection.state.queued(), connection.commons.config.far_behind());
-        let has_room = queued + connection.commons.ledger.posted(key.index) <= far_behind;
+            (connection.state.queued(), connection.shared.config.far_behind());
+        let has_room = queued + connection.shared.ledger.posted(key.index) <= far_behind;
         if connection.note_awaited() {
             self.list(key.index);
         }
@@ -111,7 +110,7 @@ impl Channel<'_> {
             }
             Err(error) if error.kind() == ErrorKind::Full => {
                 connection.begin_wait(Wait::Retry);
-                connection.commons.pressure.retry_at.get_or_insert(retry_at);
+                connection.shared.pressure.retry_at.get_or_insert(retry_at);
             }
             Err(_) => connection.begin_wait(Wait::Over),
         }

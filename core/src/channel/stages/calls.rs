@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use crate::channel::api::Channel;
-use crate::channel::connection::{Glance, stage_timer};
+use crate::channel::connection::{ConnectionView, stage_timer};
 use crate::channel::phases::Timer;
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
@@ -60,12 +60,12 @@ impl Channel<'_> {
 
     /// Sets the stages' timer for `deadline`, unless it is set for sooner.
     pub(crate) fn set_timer_by(&mut self, deadline: Instant) {
-        let Glance { state, commons, .. } = self.host.peek(self.index);
+        let ConnectionView { state, shared, .. } = self.host.peek(self.index);
         let is_sooner =
-            commons.wheel.deadline(stage_timer(self.index)).is_none_or(|set| deadline < set);
+            shared.wheel.deadline(stage_timer(self.index)).is_none_or(|set| deadline < set);
         if is_sooner && state.life.is_open() && !state.timer.is_due() {
             let connection = self.connection();
-            connection.commons.wheel.arm(stage_timer(connection.index), deadline);
+            connection.shared.wheel.arm(stage_timer(connection.index), deadline);
         }
     }
 
@@ -97,7 +97,7 @@ impl Channel<'_> {
     }
 
     pub(crate) fn cancel_stage_timer(&mut self) {
-        self.host.commons().wheel.cancel(stage_timer(self.index));
+        self.host.shared().wheel.cancel(stage_timer(self.index));
     }
 
     /// Whether the running callback is for the time that was given to [`Self::set_timer`].

@@ -26,7 +26,7 @@ impl Connection<'_> {
     #[inline(never)]
     fn send_joined<const MAX: usize>(&mut self, queue: &ByteQueue) -> Result<()> {
         let (mut joined, mut len) = ([0; MAX], 0);
-        for slice in self.commons.chunks.slices(queue) {
+        for slice in self.shared.chunks.slices(queue) {
             joined[len..][..slice.len()].copy_from_slice(slice);
             len += slice.len();
         }
@@ -68,16 +68,16 @@ impl Channel<'_> {
 
     /// Adds a piece to a datagram. If there is no room for it, sending the datagram fails.
     fn gather(&mut self, datagram: &mut Gathered, piece: &[u8]) {
-        let commons = self.connection().commons;
+        let shared = self.connection().shared;
         let outcome = datagram.outcome.get_or_insert(Ok(()));
         if datagram.queue.len() + piece.len() > MAX_GATHERED {
             *outcome =
                 Err(Error::new(ErrorKind::InvalidInput, "a message is too long for a datagram"));
-        } else if piece.len() > commons.chunks.utmost_room(&datagram.queue) {
-            let limit = commons.config.pool_chunks();
+        } else if piece.len() > shared.chunks.utmost_room(&datagram.queue) {
+            let limit = shared.config.pool_chunks();
             *outcome = Err(Error::full("the output pool is used up: shared_chunks", limit));
         } else {
-            commons.chunks.push(&mut datagram.queue, piece);
+            shared.chunks.push(&mut datagram.queue, piece);
         }
     }
 
@@ -97,6 +97,6 @@ impl Channel<'_> {
     /// Frees a datagram's chunks.
     pub(crate) fn discard_gathered(&mut self, mut datagram: Gathered) {
         let len = datagram.queue.len();
-        self.connection().commons.chunks.consume(&mut datagram.queue, len);
+        self.connection().shared.chunks.consume(&mut datagram.queue, len);
     }
 }

@@ -43,7 +43,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             }
         } else {
             (connection.state.wait, input.has_waiters) = (Wait::InputBuffer, true);
-            connection.commons.pressure.new_wait = Some(Shortage::InputBuffers);
+            connection.shared.pressure.new_wait = Some(Shortage::InputBuffers);
             return Ok(Delivery::default());
         };
         let stage = if reading.may_stage { &mut *self.stage } else { &mut [] };

@@ -5,11 +5,11 @@
 use core::any::Any;
 use core::cell::RefCell;
 
-use crate::io::{Passage, Transport};
+use crate::io::{Transport, TransportState};
 use crate::memory::{FixedVec, Inline, Memory, erasable, size_of_array};
 
 /// A cell, since a send borrows the channel's output and its transport together.
-pub(in crate::channel) type Slot<T> = RefCell<Passage<T>>;
+pub(in crate::channel) type Slot<T> = RefCell<TransportState<T>>;
 pub(in crate::channel) type Slots<T> = FixedVec<Option<Slot<T>>>;
 
 pub(in crate::channel) trait Column: Any {

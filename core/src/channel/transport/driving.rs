@@ -12,7 +12,7 @@ use crate::channel::connection::{Connection, watchdog};
 use crate::channel::phases::Life;
 use crate::channel::state::{Flags, Origin};
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::{Direction, Kind, Passage, Phase, Reason, Transport, Under, is_delay};
+use crate::io::{Direction, Kind, Phase, Reason, Transport, TransportState, Under, is_delay};
 use crate::sys::{Errno, Outcome};
 use crate::time::{Instant, LATE};
 
@@ -24,22 +24,22 @@ impl Connection<'_> {
 
     /// Whether it is too new to know if it has a transport.
     pub(in crate::channel) fn may_get_transport(&self) -> bool {
-        self.state.flags.any(Flags::NEW) && self.commons.transports.is_some()
+        self.state.flags.any(Flags::NEW) && self.shared.transports.is_some()
     }
 
     #[inline(always)]
-    fn passage(&self) -> Option<RefMut<'_, Passage<dyn Transport>>> {
-        let transports = self.has_transport().then_some(&self.commons.transports)?.as_ref()?;
+    fn slot(&self) -> Option<RefMut<'_, TransportState<dyn Transport>>> {
+        let transports = self.has_transport().then_some(&self.shared.transports)?.as_ref()?;
         Some(transports.get(self.index)?.borrow_mut())
     }
 
     /// Makes a call that may change the socket's status.
     fn drive<R>(
         &mut self,
-        call: impl FnOnce(&mut Passage<dyn Transport>, Under<'_>) -> Outcome<R>,
+        call: impl FnOnce(&mut TransportState<dyn Transport>, Under<'_>) -> Outcome<R>,
     ) -> Outcome<R> {
         let mut status = *self.status;
-        let outcome = self.passage().map(|mut own| call(&mut own, (self.fd, &mut status)));
+        let outcome = self.slot().map(|mut own| call(&mut own, (self.fd, &mut status)));
         *self.status = status;
         self.heed_transport();
         outcome.unwrap_or(Err(Errno::new(ErrorKind::Closed)))
@@ -47,10 +47,10 @@ impl Connection<'_> {
 
     /// Notes whether its transport keeps output, and whether the kernel has taken some.
     pub(in crate::channel) fn heed_transport(&mut self) {
-        let Some(mut passage) = self.passage() else { return };
-        let keeps_output = passage.has_output && passage.phase >= Phase::Open;
-        let has_progressed = core::mem::take(&mut passage.has_progressed);
-        drop(passage);
+        let Some(mut slot) = self.slot() else { return };
+        let keeps_output = slot.has_output && slot.phase >= Phase::Open;
+        let has_progressed = core::mem::take(&mut slot.has_progressed);
+        drop(slot);
         // Only output that has waited shows the peer's progress. The rest is part of a reply.
         if has_progressed && self.state.has_output() || keeps_output && !self.state.has_output() {
             self.state.flags.insert(Flags::PROGRESSED);
@@ -60,33 +60,32 @@ impl Connection<'_> {
 
     /// How far its transport has come, if it has one.
     pub(in crate::channel) fn transport_phase(&self) -> Option<Phase> {
-        self.passage().map(|passage| passage.phase)
+        self.slot().map(|slot| slot.phase)
     }
 
     /// Whether its transport may have input though the socket has none. A closing channel discards
     /// what the socket gives, without troubling the transport.
     pub(in crate::channel) fn has_transport_input(&self) -> bool {
-        self.state.life == Life::Open && self.passage().is_some_and(|passage| passage.has_input)
+        self.state.life == Life::Open && self.slot().is_some_and(|slot| slot.has_input)
     }
 
     pub(in crate::channel) fn can_go_on_with_handshake(&self) -> bool {
-        self.passage().is_some_and(|passage| passage.can_go_on(*self.status))
+        self.slot().is_some_and(|slot| slot.can_go_on(*self.status))
     }
 
     /// Starts the handshake of a socket that is connected. A connect's deadline still holds.
     pub(in crate::channel) fn begin_handshake(&mut self, now: Instant) {
-        let Some(mut passage) = self.passage() else { return };
-        let (deadline, watchdog) =
-            (now + passage.transport.handshake_timeout(), watchdog(self.index));
-        passage.phase = Phase::Handshake;
-        drop(passage);
-        let wheel = &mut self.commons.wheel;
+        let Some(mut slot) = self.slot() else { return };
+        let (deadline, watchdog) = (now + slot.transport.handshake_timeout(), watchdog(self.index));
+        slot.phase = Phase::Handshake;
+        drop(slot);
+        let wheel = &mut self.shared.wheel;
         wheel.arm(watchdog, wheel.deadline(watchdog).map_or(deadline, |set| set.min(deadline)));
     }
 
     pub(in crate::channel) fn go_on_with_handshake(&mut self) {
-        match self.drive(Passage::handshake) {
-            Ok(()) => self.commons.wheel.cancel(watchdog(self.index)),
+        match self.drive(TransportState::handshake) {
+            Ok(()) => self.shared.wheel.cancel(watchdog(self.index)),
             Err(errno) if is_delay(errno) => {}
             Err(errno) => self.fail(errno),
         }
@@ -95,12 +94,12 @@ impl Connection<'_> {
     /// Ends a handshake whose deadline has passed. If the loop is late, the peer may have been
     /// waiting for it, and so gets that time back once.
     pub(in crate::channel) fn judge_handshake(&mut self, now: Instant, deadline: Instant) {
-        let Some(mut passage) = self.passage() else { return };
-        let grace = (now - deadline).min(passage.transport.handshake_timeout());
-        let has_grace = grace > LATE && !core::mem::replace(&mut passage.has_had_grace, true);
-        drop(passage);
+        let Some(mut slot) = self.slot() else { return };
+        let grace = (now - deadline).min(slot.transport.handshake_timeout());
+        let has_grace = grace > LATE && !core::mem::replace(&mut slot.has_had_grace, true);
+        drop(slot);
         match has_grace {
-            true => self.commons.wheel.arm(watchdog(self.index), now + grace),
+            true => self.shared.wheel.arm(watchdog(self.index), now + grace),
             false => self.fail(Errno::new(ErrorKind::TimedOut)),
         }
     }
@@ -109,13 +108,13 @@ impl Connection<'_> {
         &mut self,
         buffer: &mut [u8],
     ) -> Outcome<usize> {
-        self.drive(|passage, under| passage.receive(under, buffer))
+        self.drive(|slot, under| slot.receive(under, buffer))
     }
 
     /// The caller notes a failure in the status, and then [heeds](Self::heed_transport) the rest.
     pub(in crate::channel) fn send_through_transport(&self, slices: &[&[u8]]) -> Outcome<usize> {
-        let mut passage = self.passage().ok_or(Errno::new(ErrorKind::Closed))?;
-        passage.send((self.fd, &mut { *self.status }), slices)
+        let mut slot = self.slot().ok_or(Errno::new(ErrorKind::Closed))?;
+        slot.send((self.fd, &mut { *self.status }), slices)
     }
 
     /// Sends the transport's mark of a clean end, if an end for this reason would be clean. Returns
@@ -124,19 +123,19 @@ impl Connection<'_> {
         if self.transport_phase() != Some(Phase::Open) || !{ self.status.output }.conclude(reason) {
             return true;
         }
-        let outcome = self.drive(|passage, under| passage.finish(under, false));
+        let outcome = self.drive(|slot, under| slot.finish(under, false));
         outcome.map_err(|errno| self.send_failed(errno)).is_ok()
     }
 
     /// The error for the failure of a channel that has a transport.
     pub(in crate::channel) fn describe_transport_failure(&self, errno: Errno) -> Option<Error> {
-        let passage = self.passage()?;
-        passage.error.or((passage.phase == Phase::Handshake).then(|| errno.during("handshake")))
+        let slot = self.slot()?;
+        slot.error.or((slot.phase == Phase::Handshake).then(|| errno.during("handshake")))
     }
 
     /// Drops its transport, as its slot is about to be vacated.
     pub(in crate::channel) fn drop_transport(&mut self) {
-        if let (true, Some(transports)) = (self.has_transport(), &mut self.commons.transports) {
+        if let (true, Some(transports)) = (self.has_transport(), &mut self.shared.transports) {
             transports.clear(self.index);
         }
     }
@@ -147,13 +146,14 @@ impl Channel<'_> {
     pub(super) fn attach<T: Transport>(&mut self, transport: T) -> Result<()> {
         let (now, mut connection) = (self.now(), self.connection());
         let column =
-            connection.commons.transports.as_deref_mut().map(|column| column as &mut dyn Any);
+            connection.shared.transports.as_deref_mut().map(|column| column as &mut dyn Any);
         let slots = column.and_then(|column| column.downcast_mut::<Slots<T>>());
         let kind = connection.status.kind;
         let Some(slots) = slots.filter(|_| kind.is_stream() || kind == Kind::StandIn) else {
             return Err(Error::invalid("only a stream socket can have a transport"));
         };
-        *slots.reach(connection.index) = Some(Passage::new(transport, Phase::Waiting).into());
+        *slots.reach(connection.index) =
+            Some(TransportState::new(transport, Phase::Waiting).into());
         connection.status.note_transport();
         let life = &mut connection.state.life;
         if matches!(life, Life::Open | Life::Closing) {
@@ -172,8 +172,8 @@ impl Channel<'_> {
     /// Returns the channel's [transport](crate::transport), or `None` if it has none of type `T`. A
     /// handler uses this to learn what a TLS handshake has agreed.
     pub fn transport<T: Transport>(&mut self) -> Option<&T> {
-        let Connection { commons, index, .. } = self.connection();
-        let column: &mut dyn Any = commons.transports.as_deref_mut()?;
+        let Connection { shared, index, .. } = self.connection();
+        let column: &mut dyn Any = shared.transports.as_deref_mut()?;
         let slot = column.downcast_mut::<Slots<T>>()?.get_mut(index as usize)?.as_mut()?;
         Some(&slot.get_mut().transport)
     }

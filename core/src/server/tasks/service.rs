@@ -1,7 +1,7 @@
 //! The service of an async server's worker: it takes connections in, and starts a task for each.
 //!
 //! They come from its own listener, or from a boss. Invariant: a connection is accepted only while
-//! the worker has a seat for it, and leaves `arrivals` only when the runtime has room for it.
+//! the worker has a permit for it, and leaves `arrivals` only when the runtime has room for it.
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -20,16 +20,16 @@ use crate::task::{AsyncStream, Outcome, PollWrite, Runtime};
 use crate::time::Instant;
 
 #[derive(Default)]
-struct Seats {
+struct Permits {
     taken: Cell<u32>,
     /// Tells the boss, if there is one, that a connection has ended.
     departure: OnceCell<Inline<dyn Departure>>,
 }
 
 /// Counts a connection against `max_connections` until its task ends.
-struct Seat(Rc<Seats>);
+struct Permit(Rc<Permits>);
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.0.taken.update(|taken| taken - 1);
         self.0.departure.get().inspect(|departure| departure());
@@ -37,12 +37,12 @@ impl Drop for Seat {
 }
 
 /// A runtime and a handler, with their types erased.
-trait Host<P: Platform> {
+trait Spawn<P: Platform> {
     fn has_room(&self) -> bool;
-    fn start(&self, socket: Socket<P::Fd>, seat: Seat) -> Result<()>;
+    fn start(&self, socket: Socket<P::Fd>, permit: Permit) -> Result<()>;
 }
 
-impl<P: Platform, H, T: Outcome, const SIZE: usize> Host<P> for (Runtime<P, SIZE>, Rc<H>)
+impl<P: Platform, H, T: Outcome, const SIZE: usize> Spawn<P> for (Runtime<P, SIZE>, Rc<H>)
 where
     H: AsyncFn(AsyncStream<P>) -> T + 'static,
 {
@@ -50,12 +50,12 @@ where
         self.0.has_room()
     }
 
-    fn start(&self, socket: Socket<P::Fd>, seat: Seat) -> Result<()> {
+    fn start(&self, socket: Socket<P::Fd>, permit: Permit) -> Result<()> {
         let (mut stream, handler) = (self.0.adopt_accepted(socket)?, self.1.clone());
         // Another thread may take the last task first, and then this client has to be reset.
         stream.set_unfinished(true);
         self.0.spawn(async move {
-            let _held = &seat;
+            let _held = &permit;
             stream.set_unfinished(false);
             T::verdict(handler(stream).await.into_error())
         })?;
@@ -63,27 +63,27 @@ where
     }
 }
 
-pub(crate) struct Reception<P: Platform> {
+pub(crate) struct TaskSpawner<P: Platform> {
     pub(super) acceptor: Acceptor<P>,
-    /// What a boss has handed over. It sends no more than there are seats, so this never grows.
+    /// What a boss has handed over. It sends no more than there are permits, so this never grows.
     arrivals: VecDeque<Socket<P::Fd>>,
-    seats: Rc<Seats>,
-    max_seats: u32,
+    permits: Rc<Permits>,
+    max_permits: u32,
     /// The runtime is made after the loop, so this is set then.
-    host: Option<Box<dyn Host<P>>>,
+    spawn: Option<Box<dyn Spawn<P>>>,
     is_arrival_next: bool,
 }
 
-impl<P: Platform> Reception<P> {
+impl<P: Platform> TaskSpawner<P> {
     pub(super) const MEMORY_SIZE: usize = Acceptor::<P>::memory_size(1);
 
-    pub(super) fn new(memory: &mut Memory, max_seats: u32, has_boss: bool) -> Self {
+    pub(super) fn new(memory: &mut Memory, max_permits: u32, has_boss: bool) -> Self {
         Self {
             acceptor: Acceptor::new(memory, 1),
-            arrivals: VecDeque::with_capacity(if has_boss { max_seats as usize } else { 0 }),
-            seats: Rc::default(),
-            max_seats,
-            host: None,
+            arrivals: VecDeque::with_capacity(if has_boss { max_permits as usize } else { 0 }),
+            permits: Rc::default(),
+            max_permits,
+            spawn: None,
             is_arrival_next: false,
         }
     }
@@ -93,25 +93,25 @@ impl<P: Platform> Reception<P> {
         runtime: Runtime<P, SIZE>,
         handler: impl AsyncFn(AsyncStream<P>) -> T + 'static,
     ) {
-        self.host = Some(Box::new((runtime, Rc::new(handler))));
+        self.spawn = Some(Box::new((runtime, Rc::new(handler))));
     }
 
     fn can_start(&self) -> bool {
-        self.seats.taken.get() < self.max_seats
-            && self.host.as_ref().is_some_and(|it| it.has_room())
+        self.permits.taken.get() < self.max_permits
+            && self.spawn.as_ref().is_some_and(|it| it.has_room())
     }
 
     /// After an error that client is reset, and the listener lives.
     fn start(&mut self, socket: Option<Socket<P::Fd>>) -> Result<()> {
-        let (Some(host), Some(socket)) = (&self.host, socket) else { return Ok(()) };
-        self.seats.taken.update(|taken| taken + 1);
-        host.start(socket, Seat(self.seats.clone()))
+        let (Some(spawn), Some(socket)) = (&self.spawn, socket) else { return Ok(()) };
+        self.permits.taken.update(|taken| taken + 1);
+        spawn.start(socket, Permit(self.permits.clone()))
     }
 }
 
-impl<P: Platform> Intake<P> for Reception<P> {
+impl<P: Platform> Intake<P> for TaskSpawner<P> {
     fn arrive(&mut self, socket: Socket<P::Fd>, departure: Inline<dyn Departure>) {
-        self.seats.departure.get_or_init(|| departure);
+        self.permits.departure.get_or_init(|| departure);
         self.arrivals.push_back(socket);
     }
 
@@ -121,13 +121,13 @@ impl<P: Platform> Intake<P> for Reception<P> {
     }
 }
 
-impl<P: Platform> Serve<P> for Reception<P> {
+impl<P: Platform> Serve<P> for TaskSpawner<P> {
     fn lend(&mut self) -> Lent<'_> {
         lend_intake(self)
     }
 
     #[inline]
-    fn has_in_hand(&self) -> bool {
+    fn has_current(&self) -> bool {
         self.is_arrival_next || self.acceptor.has_current()
     }
 
@@ -165,7 +165,7 @@ impl<P: Platform> Serve<P> for Reception<P> {
     }
 
     fn stop<O: Observer>(&mut self, core: &mut Core<P, O>) {
-        self.host = None;
+        self.spawn = None;
         self.arrivals.clear();
         self.acceptor.close(&mut core.selector);
     }

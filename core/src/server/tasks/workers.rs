@@ -1,6 +1,6 @@
 //! The workers of a server that gives each connection an async task.
 
-use super::service::Reception;
+use super::service::TaskSpawner;
 use crate::channel::ChannelConfig;
 use crate::error::{Error, Result};
 use crate::event_loop::{Context, EventLoop};
@@ -13,6 +13,14 @@ use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig, Tasks};
 impl<P: Platform, O> Server<P, O> {
     /// Returns the bytes that an async server with these settings will reserve, as
     /// [`Self::memory_size`] does for one with handlers.
+    ///
+    /// ```
+    /// use bareloop::{Server, task::RuntimeConfig};
+    ///
+    /// let server = Server::bind("127.0.0.1:0")?.memory_budget(8 << 20);
+    /// assert!(server.memory_size_async(RuntimeConfig::new()) < 8 << 20);
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub fn memory_size_async<const SIZE: usize>(&self, config: RuntimeConfig<SIZE>) -> usize {
         let mut plan = self.plan.clone();
         let fitted = plan.fit_async(config).unwrap_or(config);
@@ -21,7 +29,7 @@ impl<P: Platform, O> Server<P, O> {
 }
 
 fn service_size<P: Platform, const SIZE: usize>(config: RuntimeConfig<SIZE>) -> usize {
-    config.for_own_memory().memory_size::<P>().saturating_add(Reception::<P>::MEMORY_SIZE)
+    config.for_own_memory().memory_size::<P>().saturating_add(TaskSpawner::<P>::MEMORY_SIZE)
 }
 
 impl<P: Platform> Plan<P> {
@@ -52,7 +60,7 @@ where
     F: Fn(Runtime<P, SIZE>) -> H,
     H: AsyncFn(AsyncStream<P>) -> T + 'static,
 {
-    type Service = Tasks<Reception<P>, P>;
+    type Service = Tasks<TaskSpawner<P>, P>;
 
     fn build<O: Observer>(
         &self,
@@ -61,15 +69,16 @@ where
         listener: Option<Listener<P>>,
     ) -> Result<EventLoop<Self::Service, P, O>> {
         let builder = plan.builder(observer).config(plan.worker_loop(plan.each));
-        let mut event_loop = builder.build_with(Reception::<P>::MEMORY_SIZE, |memory, _, _| {
-            Reception::new(memory, plan.each.max_connections, listener.is_none())
-        })?;
+        let mut event_loop = builder
+            .build_with(TaskSpawner::<P>::MEMORY_SIZE, |memory, _, _| {
+                TaskSpawner::new(memory, plan.each.max_connections, listener.is_none())
+            })?;
         listener.map(|listener| event_loop.service.acceptor.add(listener)).transpose()?;
         let (event_loop, runtime) = event_loop.with_runtime(self.0)?;
         let (mut event_loop, handler) = (plan.equip(event_loop)?, self.1(runtime.clone()));
         let Context { service, .. } = event_loop.context();
-        let reception = service.value.downcast_mut::<Reception<P>>();
-        reception.expect("a runtime lends the service that it wraps").open(runtime, handler);
+        let spawner = service.value.downcast_mut::<TaskSpawner<P>>();
+        spawner.expect("a runtime lends the service that it wraps").open(runtime, handler);
         Ok(event_loop)
     }
 }

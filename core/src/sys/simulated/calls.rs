@@ -15,7 +15,7 @@ use crate::address::{Address, Addresses, UnixPath};
 use crate::error::{ErrorKind, Result};
 use crate::sys::dialect::Dialect;
 use crate::sys::{
-    Access, Credentials, DatagramOption, Descriptor, Errno, Exit, Interest, NO_SUCH_HOST, Nature,
+    Access, Credentials, DatagramOption, Descriptor, Errno, Exit, FdType, Interest, NO_SUCH_HOST,
     Outcome, Setting, Signal, SocketKind, System,
 };
 use crate::time::Instant;
@@ -62,7 +62,7 @@ impl Kernel {
 
 impl Simulated {
     fn dialect(&self) -> Dialect {
-        self.backend.habits().dialect
+        self.backend.quirks().dialect
     }
 
     /// Makes a call. `value` is what the trace shows of a success.
@@ -320,16 +320,16 @@ impl Descriptor for Fd {
         self.transfer("write", |kernel, id| kernel.write_pipe(id, bytes))
     }
 
-    fn nature(&self) -> Nature {
-        let nature = self.command("fstat", |kernel, id| {
+    fn fd_type(&self) -> FdType {
+        let fd_type = self.command("fstat", |kernel, id| {
             Ok(match kernel.peek(id) {
-                Object::PipeReader(_) => Nature::Polled(Interest::READ),
-                Object::PipeWriter { .. } => Nature::Polled(Interest::WRITE),
-                Object::File(_) => Nature::Unpolled(Interest::READ),
-                _ => Nature::Polled(Interest::BOTH),
+                Object::PipeReader(_) => FdType::Polled(Interest::READ),
+                Object::PipeWriter { .. } => FdType::Polled(Interest::WRITE),
+                Object::File(_) => FdType::Unpolled(Interest::READ),
+                _ => FdType::Polled(Interest::BOTH),
             })
         });
-        nature.unwrap_or(Nature::Polled(Interest::BOTH))
+        fd_type.unwrap_or(FdType::Polled(Interest::BOTH))
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> Outcome<usize> {

@@ -129,6 +129,15 @@ impl SimConfig {
     }
 
     /// Sets how long a thread keeps its core while another waits for one. The default is 3 ms.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// // A slow device, with few descriptors.
+    /// let micros = Duration::from_micros;
+    /// let cpu = bareloop::sim::SimConfig::new().cores(1).time_slice(micros(10_000)).switch_time(micros(40));
+    /// let device = cpu.syscall_time(micros(8)).callback_time(micros(2)).disk_time(micros(900)).descriptor_limit(64);
+    /// ```
     pub fn time_slice(self, time: Duration) -> Self {
         Self { time_slice: time, ..self }
     }

@@ -55,7 +55,7 @@ impl Kernel {
             keep_alive: 0,
             reuse_address: false,
             reuse_port: false,
-            serves_ipv4: self.habits().ipv6_serves_ipv4,
+            serves_ipv4: self.quirks().ipv6_serves_ipv4,
         }
     }
 
@@ -84,14 +84,14 @@ impl Kernel {
     }
 
     pub(super) fn set_option(&mut self, id: Id, setting: Setting) -> Outcome<()> {
-        let habits = self.habits();
-        if !habits.answers_when_ended && self.stream(id).is_ok_and(|it| it.has_ended_both_ways()) {
+        let quirks = self.quirks();
+        if !quirks.answers_when_ended && self.stream(id).is_ok_and(|it| it.has_ended_both_ways()) {
             return Err(INVALID);
         }
         let socket = self.socket(id)?;
         match setting {
             Setting::SendBuffer(size) | Setting::ReceiveBuffer(size)
-                if size > habits.largest_buffer =>
+                if size > quirks.largest_buffer =>
             {
                 return Err(Errno::new(ErrorKind::OutOfMemory));
             }
@@ -154,7 +154,7 @@ impl Kernel {
             ip.set_port(self.free_port(own.host, is_datagram)?);
         }
         let (may_overlap, port) =
-            (self.habits().binds_overlap && own.reuse_address, port_of(&own.local));
+            (self.quirks().binds_overlap && own.reuse_address, port_of(&own.local));
         let clashes = |(_, other): (Id, &Socket)| {
             (reaches(&own.local, other) || reaches(&other.local, &own))
                 && !(own.reuse_port && other.reuse_port)
@@ -220,7 +220,7 @@ impl Kernel {
     }
 
     pub(super) fn listen(&mut self, id: Id, backlog: u32) -> Outcome<()> {
-        let backlog = if backlog == 0 { self.habits().backlog_of_zero } else { backlog as usize };
+        let backlog = if backlog == 0 { self.quirks().backlog_of_zero } else { backlog as usize };
         match self.object(id) {
             &mut Object::Unconnected(socket) => {
                 *self.object(id) =
@@ -234,14 +234,14 @@ impl Kernel {
 
     /// Takes the next client for `process`.
     pub(super) fn accept(&mut self, id: Id, process: Process) -> Outcome<Id> {
-        let (habits, vacancy) = (self.habits(), self.vacancy(process));
-        if habits.keeps_client_at_limit {
+        let (quirks, vacancy) = (self.quirks(), self.vacancy(process));
+        if quirks.keeps_client_at_limit {
             vacancy?;
         }
         let Object::Listening(listening) = self.object(id) else { return Err(INVALID) };
         let client = listening.queue.pop_front().ok_or(WOULD_BLOCK)?;
         let stream = self.stream(client)?;
-        let is_aborted = !habits.accepts_after_reset && stream.error.is_some() && !stream.is_unix();
+        let is_aborted = !quirks.accepts_after_reset && stream.error.is_some() && !stream.is_unix();
         let refusal = vacancy.err().or(is_aborted.then_some(ABORTED));
         refusal.map_or(Ok(client), Err).inspect_err(|_| self.close_stream(client))
     }
@@ -280,7 +280,7 @@ impl Kernel {
             .listener_for(socket.host, target, 0)
             .ok_or_else(|| self.nobody_at(socket.host, path))?;
         if self.is_backlog_full(listener) {
-            return Err(Errno::new(self.habits().full_unix_backlog));
+            return Err(Errno::new(self.quirks().full_unix_backlog));
         }
         *self.object(id) = Object::Stream(Stream::connecting(socket, *target));
         self.admit(id, listener);
@@ -344,15 +344,15 @@ impl Kernel {
 
     /// Makes the server's end of a connection, and queues it to be accepted.
     pub(super) fn admit(&mut self, client: Id, listener: Id) -> Id {
-        let (accepted, habits) = (self.create(Object::Gone), self.habits());
+        let (accepted, quirks) = (self.create(Object::Gone), self.quirks());
         let near = self.stream(client).expect("the client is connecting");
         near.peer = Some(accepted);
         let (local, remote) = (near.remote, near.socket.local);
         if let Object::Listening(listening) = self.object(listener) {
             listening.queue.push_back(accepted);
             let mut socket = Socket { local, ..listening.socket };
-            socket.reset_on_close &= habits.passes_on_zero_linger;
-            if socket.keep_alive > 0 && !habits.passes_on_keep_alive_time {
+            socket.reset_on_close &= quirks.passes_on_zero_linger;
+            if socket.keep_alive > 0 && !quirks.passes_on_keep_alive_time {
                 socket.keep_alive = 2 * 60 * 60;
             }
             *self.object(accepted) = Object::Stream(Stream::accepted(socket, remote, client));

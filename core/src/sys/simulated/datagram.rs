@@ -19,7 +19,7 @@ const FRAGMENT: usize = 1472;
 
 impl Kernel {
     pub(super) fn new_datagram(&self, mut socket: Socket) -> Object {
-        if let Some(sizes) = self.habits().datagram_buffers {
+        if let Some(sizes) = self.quirks().datagram_buffers {
             (socket.send_buffer, socket.receive_buffer) = sizes;
         }
         Object::Datagram(Datagram::new(socket))
@@ -37,10 +37,10 @@ impl Kernel {
         bytes: &[u8],
         target: Option<&Address>,
     ) -> Outcome<usize> {
-        let (habits, datagram) = (self.habits(), self.datagram(id)?);
-        let most = habits.datagram_buffers.map_or(MAX_LEN, |_| datagram.socket.send_buffer);
+        let (quirks, datagram) = (self.quirks(), self.datagram(id)?);
+        let most = quirks.datagram_buffers.map_or(MAX_LEN, |_| datagram.socket.send_buffer);
         let has_two_targets = target.is_some() && datagram.peer.is_some();
-        if bytes.len() > most.min(MAX_LEN) || has_two_targets && !habits.sends_to_when_connected {
+        if bytes.len() > most.min(MAX_LEN) || has_two_targets && !quirks.sends_to_when_connected {
             return Err(INVALID);
         }
         let target =
@@ -121,7 +121,7 @@ impl Kernel {
 
     pub(super) fn deliver_packet(&mut self, id: Id, packet: Packet) {
         // Linux takes a datagram of any size while there is any room.
-        let needed = self.habits().datagram_buffers.map_or(0, |_| packet.bytes.len());
+        let needed = self.quirks().datagram_buffers.map_or(0, |_| packet.bytes.len());
         let Object::Datagram(datagram) = self.object(id) else { return };
         if datagram.used + needed < datagram.socket.receive_buffer
             && datagram.peer.is_none_or(|peer| peer == packet.from)

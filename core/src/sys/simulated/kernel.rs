@@ -15,10 +15,10 @@ use core::time::Duration;
 use super::agenda::Agenda;
 use super::config::SimConfig;
 use super::faults::{Fault, FaultKind, KINDS};
-use super::habits::Habits;
 use super::ids::{Due, Host, Id, Process};
 use super::link::Wire;
 use super::objects::{Arrival, Object, Watch};
+use super::quirks::Quirks;
 use super::random::Random;
 use crate::error::ErrorKind;
 use crate::sys::{Errno, Outcome};
@@ -296,8 +296,8 @@ impl Kernel {
         (0..self.slots.len()).map(Id)
     }
 
-    pub(super) fn habits(&self) -> &'static Habits {
-        self.config.backend.habits()
+    pub(super) fn quirks(&self) -> &'static Quirks {
+        self.config.backend.quirks()
     }
 
     pub(super) fn create(&mut self, object: Object) -> Id {

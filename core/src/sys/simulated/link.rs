@@ -97,6 +97,10 @@ impl Link {
     }
 
     /// Sets the share of datagrams that arrive twice. Panics as [`Self::loss`] does.
+    ///
+    /// ```
+    /// let unruly = bareloop::sim::Link::WIFI.duplication(0.05).reordering(0.2);
+    /// ```
     pub const fn duplication(self, share: f64) -> Self {
         Self { duplication: millionths(share), ..self }
     }

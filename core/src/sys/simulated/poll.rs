@@ -108,7 +108,7 @@ impl Kernel {
             Scope::Whole => watch.flags & !WRITE_CLOSED | TROUBLE,
             // FreeBSD attaches a filter that never fires to a FIFO that is open only for writing.
             Scope::Read
-                if !self.habits().watches_broken_pipe
+                if !self.quirks().watches_broken_pipe
                     && matches!(self.peek(key.object), Object::PipeWriter { .. }) =>
             {
                 return 0;
@@ -244,7 +244,7 @@ impl Kernel {
             let has_room = reported.len() < capacity;
             let Some(key) = self.poller(id)?.queue.pop_front_if(|_| has_room) else { break };
             let Some(watch) = self.watch(id, key) else { continue };
-            let is_trusted = !self.habits().rechecks_one_shot
+            let is_trusted = !self.quirks().rechecks_one_shot
                 && watch.armed
                 && watch.flags as u16 & kqueue::ONE_SHOT != 0;
             let bits = self.reportable(watch) | if is_trusted { Event::READABLE } else { 0 };

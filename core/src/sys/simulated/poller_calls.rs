@@ -82,7 +82,7 @@ impl Fd {
             return kernel.remove_watch(id, key).then_some(()).ok_or(NOT_FOUND);
         }
         let is_refused = scope == Scope::Write
-            && !kernel.habits().watches_broken_pipe
+            && !kernel.quirks().watches_broken_pipe
             && kernel.is_broken_pipe(object);
         // A filter that is there already keeps the flags that it was first added with.
         let flags = match kernel.watch(id, key) {

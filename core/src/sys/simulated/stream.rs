@@ -1,4 +1,4 @@
-//! Connected streams, with each kernel's [rules](super::habits) for ends and errors.
+//! Connected streams, with each kernel's [rules](super::quirks) for ends and errors.
 //!
 //! ```text
 //! write ─► outbox ── as far as the peer's buffer has room ─► in flight ─► peer's inbox ─► read
@@ -7,12 +7,12 @@
 //! Invariant: segments arrive in the order in which they were sent, and none is lost. Between two hosts,
 //! [`tcp`](super::tcp) sees to that.
 
-use super::habits::Habits;
 use super::ids::Id;
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
 use super::objects::{Arrival, Object, Output, Phase, Segment, Stream};
 use super::pipe::{copy_range, drain_into};
 use super::poll::Cause;
+use super::quirks::Quirks;
 use crate::address::Address;
 use crate::error::ErrorKind;
 use crate::sys::{Errno, Outcome};
@@ -20,8 +20,8 @@ use crate::sys::{Errno, Outcome};
 const NOT_CONNECTED: Errno = Errno::new(ErrorKind::NotConnected);
 
 impl Stream {
-    fn is_connected(&self, habits: &Habits) -> bool {
-        self.phase == Phase::Open || self.is_unix() && habits.remembers_unix_peer
+    fn is_connected(&self, quirks: &Quirks) -> bool {
+        self.phase == Phase::Open || self.is_unix() && quirks.remembers_unix_peer
     }
 
     /// What has been received can still be read.
@@ -46,15 +46,15 @@ impl Kernel {
     }
 
     pub(super) fn stream_peer(&mut self, id: Id) -> Outcome<Address> {
-        let (habits, stream) = (self.habits(), self.stream(id)?);
-        if !habits.answers_when_ended && stream.has_ended_both_ways() {
+        let (quirks, stream) = (self.quirks(), self.stream(id)?);
+        if !quirks.answers_when_ended && stream.has_ended_both_ways() {
             return Err(INVALID);
         }
-        stream.is_connected(habits).then_some(stream.remote).ok_or(NOT_CONNECTED)
+        stream.is_connected(quirks).then_some(stream.remote).ok_or(NOT_CONNECTED)
     }
 
     pub(super) fn receive(&mut self, id: Id, buffer: &mut [u8]) -> Outcome<usize> {
-        let (habits, stream) = (self.habits(), self.stream(id)?);
+        let (quirks, stream) = (self.quirks(), self.stream(id)?);
         if !stream.inbox.is_empty() {
             let len = drain_into(&mut stream.inbox, buffer);
             if stream.tcp.is_some() {
@@ -65,7 +65,7 @@ impl Kernel {
                 self.pump(peer);
             }
             Ok(len)
-        } else if stream.got_fin && habits.end_hides_reset {
+        } else if stream.got_fin && quirks.end_hides_reset {
             Ok(0)
         } else if let Some(kind) = stream.error.take() {
             Err(Errno::new(kind))
@@ -78,13 +78,13 @@ impl Kernel {
 
     /// Takes up to `most` bytes from `slices`.
     pub(super) fn send(&mut self, id: Id, slices: &[&[u8]], most: usize) -> Outcome<usize> {
-        let (habits, stream) = (self.habits(), self.stream(id)?);
+        let (quirks, stream) = (self.quirks(), self.stream(id)?);
         if stream.output != Output::Open {
-            let takes_error = habits.write_takes_error && !stream.is_unix();
+            let takes_error = quirks.write_takes_error && !stream.is_unix();
             let pending = stream.error.take_if(|_| takes_error);
             return Err(Errno::new(pending.unwrap_or(ErrorKind::BrokenPipe)));
         } else if stream.phase == Phase::Connecting {
-            return Err(Errno::new(habits.early_write));
+            return Err(Errno::new(quirks.early_write));
         } else if most > 0 && stream.room() == 0 {
             return Err(WOULD_BLOCK);
         }
@@ -103,10 +103,10 @@ impl Kernel {
     }
 
     pub(super) fn shutdown(&mut self, id: Id) -> Outcome<()> {
-        let (habits, stream) = (self.habits(), self.stream(id)?);
-        let is_allowed = habits.shuts_down_twice || stream.output == Output::Open;
+        let (quirks, stream) = (self.quirks(), self.stream(id)?);
+        let is_allowed = quirks.shuts_down_twice || stream.output == Output::Open;
         let outcome =
-            (stream.is_connected(habits) && is_allowed).then_some(()).ok_or(NOT_CONNECTED);
+            (stream.is_connected(quirks) && is_allowed).then_some(()).ok_or(NOT_CONNECTED);
         if stream.phase == Phase::Open && stream.output == Output::Open {
             stream.output = Output::Ending;
             self.pump(id);
@@ -190,7 +190,7 @@ impl Kernel {
     }
 
     pub(super) fn deliver_segment(&mut self, id: Id, segment: Segment) {
-        let habits = self.habits();
+        let quirks = self.quirks();
         let Ok(stream) = self.stream(id) else { return };
         if stream.phase == Phase::Over {
             return;
@@ -225,7 +225,7 @@ impl Kernel {
                 Cause::Change
             }
             Segment::Reset => {
-                stream.fail(Some(if stream.got_fin && habits.end_hides_reset {
+                stream.fail(Some(if stream.got_fin && quirks.end_hides_reset {
                     ErrorKind::BrokenPipe
                 } else {
                     ErrorKind::ConnectionReset
@@ -251,7 +251,7 @@ impl Kernel {
     }
 
     pub(super) fn close_stream(&mut self, id: Id) {
-        let habits = self.habits();
+        let quirks = self.quirks();
         let Ok(stream) = self.stream(id) else { return };
         stream.orphan = true;
         let unread = !core::mem::take(&mut stream.inbox).is_empty();
@@ -262,8 +262,8 @@ impl Kernel {
             *self.object(id) = Object::Gone;
         } else if stream.is_unix() {
             self.pump(id);
-            self.transmit(id, Segment::Gone { unread: unread && habits.unread_input_resets_unix });
-        } else if unread && habits.unread_input_resets_tcp
+            self.transmit(id, Segment::Gone { unread: unread && quirks.unread_input_resets_unix });
+        } else if unread && quirks.unread_input_resets_tcp
             || stream.socket.reset_on_close
             || stream.phase == Phase::Connecting
         {

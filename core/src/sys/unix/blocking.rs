@@ -23,14 +23,14 @@ struct Noted {
     process: i32,
 }
 
-struct Ledger {
+struct Modes {
     noted: [Option<Noted>; MAX_NOTED],
     /// No place from here on has ever been used.
     reach: usize,
     groups: u32,
 }
 
-impl Ledger {
+impl Modes {
     const EMPTY: Self = Self { noted: [None; _], reach: 0, groups: 0 };
 
     fn used(&mut self) -> &mut [Option<Noted>] {
@@ -42,8 +42,8 @@ impl Ledger {
         return action(&mut { Self::EMPTY });
         #[cfg(not(all(test, loom)))]
         {
-            static LEDGER: crate::sync::Lock<Ledger> = crate::sync::Lock::fixed(Ledger::EMPTY);
-            LEDGER.with(action)
+            static MODES: crate::sync::Lock<Modes> = crate::sync::Lock::fixed(Modes::EMPTY);
+            MODES.with(action)
         }
     }
 }
@@ -58,21 +58,21 @@ pub(super) fn suspend(fd: &OwnedFd) -> Result<()> {
     #[cfg(feature = "std")]
     at_exit::arrange();
     let stat = fs::fstat(fd)?;
-    Ledger::with(|ledger| {
+    Modes::with(|modes| {
         let flags = fs::fcntl_getfl(fd)?;
         let file = (stat.st_dev as u64, stat.st_ino as u64, flags & OFlags::RWMODE);
         let group = if flags.contains(OFlags::NONBLOCK) {
             // Either its owner made it so, or this table did for another descriptor.
-            ledger.used().iter().flatten().find(|other| other.file == file).map(|other| other.group)
+            modes.used().iter().flatten().find(|other| other.file == file).map(|other| other.group)
         } else {
             ioctl_fionbio(fd, true)?;
-            ledger.groups = ledger.groups.wrapping_add(1);
-            Some(ledger.groups)
+            modes.groups = modes.groups.wrapping_add(1);
+            Some(modes.groups)
         };
-        if let Some((group, index)) = group.zip(ledger.noted.iter().position(Option::is_none)) {
+        if let Some((group, index)) = group.zip(modes.noted.iter().position(Option::is_none)) {
             let (number, process) = (fd.as_raw_fd(), this_process());
-            ledger.noted[index] = Some(Noted { number, file, group, process });
-            ledger.reach = ledger.reach.max(index + 1);
+            modes.noted[index] = Some(Noted { number, file, group, process });
+            modes.reach = modes.reach.max(index + 1);
         }
         Ok(())
     })
@@ -80,10 +80,10 @@ pub(super) fn suspend(fd: &OwnedFd) -> Result<()> {
 
 /// To be called before `fd` is closed or given away.
 pub(super) fn release(fd: &OwnedFd) {
-    Ledger::with(|ledger| {
+    Modes::with(|modes| {
         let is_it = |noted: &mut Noted| noted.number == fd.as_raw_fd();
-        if let Some(own) = ledger.used().iter_mut().find_map(|place| place.take_if(is_it))
-            && ledger.used().iter().flatten().all(|other| other.group != own.group)
+        if let Some(own) = modes.used().iter_mut().find_map(|place| place.take_if(is_it))
+            && modes.used().iter().flatten().all(|other| other.group != own.group)
             && own.process == this_process()
         {
             _ = ioctl_fionbio(fd, false);
@@ -107,8 +107,8 @@ mod at_exit {
     }
 
     extern "C" fn release_all() {
-        Ledger::with(|ledger| {
-            for noted in ledger.used().iter().flatten().filter(|it| it.process == this_process()) {
+        Modes::with(|modes| {
+            for noted in modes.used().iter().flatten().filter(|it| it.process == this_process()) {
                 // SAFETY: the module's invariant, and a release would have to wait for the lock.
                 let fd = unsafe { rustix::fd::BorrowedFd::borrow_raw(noted.number) };
                 _ = ioctl_fionbio(fd, false);

@@ -15,7 +15,7 @@ use super::socket_file;
 use crate::address::{Address, UnixPath};
 use crate::error::ErrorKind;
 use crate::sys::{
-    Credentials, DatagramOption, Descriptor, Errno, MAX_SLICES, Mark, Nature, Outcome, Setting, tap,
+    Credentials, DatagramOption, Descriptor, Errno, FdType, MAX_SLICES, Mark, Outcome, Setting, tap,
 };
 
 fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
@@ -119,7 +119,7 @@ impl Descriptor for OwnedFd {
     #[inline]
     fn read(&self, buffer: &mut [u8]) -> Outcome<usize> {
         match io::read(self, buffer) {
-            Err(raw) if super::nature::is_hang_up(self, raw) => Ok(0),
+            Err(raw) if super::fd_type::is_hang_up(self, raw) => Ok(0),
             outcome => Ok(outcome?),
         }
     }
@@ -127,13 +127,13 @@ impl Descriptor for OwnedFd {
     #[inline]
     fn write(&self, bytes: &[u8]) -> Outcome<usize> {
         match io::write(self, bytes) {
-            Err(raw) if super::nature::is_hang_up(self, raw) => Err(Raw::PIPE.into()),
+            Err(raw) if super::fd_type::is_hang_up(self, raw) => Err(Raw::PIPE.into()),
             outcome => Ok(outcome?),
         }
     }
 
-    fn nature(&self) -> Nature {
-        super::nature::of(self)
+    fn fd_type(&self) -> FdType {
+        super::fd_type::of(self)
     }
 
     fn restore_mode(&self) {

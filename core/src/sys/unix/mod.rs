@@ -8,11 +8,11 @@ mod address;
 mod blocking;
 mod child;
 mod descriptor;
+mod fd_type;
 #[cfg(feature = "std")]
 mod inherited;
 mod memory;
 mod multicast;
-mod nature;
 #[cfg(feature = "std")]
 mod signals;
 mod socket_file;

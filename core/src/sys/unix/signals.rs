@@ -43,7 +43,7 @@ struct Route {
 }
 
 /// What only ordinary code touches.
-struct Ledger {
+struct Routes {
     writers: [Option<OwnedFd>; MAX_ROUTES],
     /// What each signal did before its first route.
     earlier: [Action; Signal::CATCHABLE.len()],
@@ -53,8 +53,8 @@ static ROUTES: [Route; MAX_ROUTES] = [const {
     Route { signals: AtomicU8::new(0), writer: AtomicI32::new(0), process: AtomicU32::new(0) }
 }; _];
 static HANDLERS_RUNNING: AtomicU32 = AtomicU32::new(0);
-static LEDGER: Mutex<Ledger> =
-    Mutex::new(Ledger { writers: [const { None }; _], earlier: [Action([0; _]); _] });
+static WRITERS: Mutex<Routes> =
+    Mutex::new(Routes { writers: [const { None }; _], earlier: [Action([0; _]); _] });
 
 /// It takes no lock, and makes only calls that are async-signal-safe.
 extern "C" fn handle(number: c_int) {
@@ -99,10 +99,10 @@ fn exclusive_to(own: usize, signals: u8) -> impl Iterator<Item = Signal> {
 }
 
 pub(super) fn route(signals: u8, writer: OwnedFd) -> Result<u32> {
-    let mut ledger = LEDGER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut routes = WRITERS.lock().unwrap_or_else(PoisonError::into_inner);
     let full = Error::full("too many `Signals` are open: the limit", MAX_ROUTES as u32);
-    let index = ledger.writers.iter().position(Option::is_none).ok_or(full)?;
-    ROUTES[index].writer.store(ledger.writers[index].insert(writer).as_raw_fd(), SeqCst);
+    let index = routes.writers.iter().position(Option::is_none).ok_or(full)?;
+    ROUTES[index].writer.store(routes.writers[index].insert(writer).as_raw_fd(), SeqCst);
     ROUTES[index].process.store(std::process::id(), SeqCst);
     ROUTES[index].signals.store(signals, SeqCst);
     for first in exclusive_to(index, signals) {
@@ -110,7 +110,7 @@ pub(super) fn route(signals: u8, writer: OwnedFd) -> Result<u32> {
         // SAFETY: the action has room for what is written, and `handle` is fit to be a handler.
         // Neither call can fail for a signal that can be caught.
         unsafe {
-            sigaction(number, core::ptr::null(), &mut ledger.earlier[first as usize]);
+            sigaction(number, core::ptr::null(), &mut routes.earlier[first as usize]);
             signal(number, handle);
         }
     }
@@ -118,10 +118,10 @@ pub(super) fn route(signals: u8, writer: OwnedFd) -> Result<u32> {
 }
 
 pub(super) fn unroute(index: u32) {
-    let (mut ledger, index) =
-        (LEDGER.lock().unwrap_or_else(PoisonError::into_inner), index as usize);
+    let (mut routes, index) =
+        (WRITERS.lock().unwrap_or_else(PoisonError::into_inner), index as usize);
     for last in exclusive_to(index, ROUTES[index].signals.load(SeqCst)) {
-        let earlier = &ledger.earlier[last as usize];
+        let earlier = &routes.earlier[last as usize];
         // SAFETY: this is the action that `route` was given by the same call.
         unsafe { sigaction(raw_signal(last).as_raw(), earlier, core::ptr::null_mut()) };
     }
@@ -129,5 +129,5 @@ pub(super) fn unroute(index: u32) {
     while HANDLERS_RUNNING.load(SeqCst) > 0 {
         std::thread::yield_now();
     }
-    ledger.writers[index] = None;
+    routes.writers[index] = None;
 }

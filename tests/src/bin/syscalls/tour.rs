@@ -1,7 +1,7 @@
 //! Uses each part of the library in turn, and marks in the trace where each begins and ends.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use bareloop::pipeline::{IdleTimeout, Inbound, Next, Pipeline};
 use bareloop::port::{Port, PortConfig};
 use bareloop::task::RuntimeConfig;
 use bareloop::*;
-use bareloop_tests::client::{PATIENCE, connect, echo_rounds};
+use bareloop_tests::client::{PATIENCE, connect, echo_rounds, pair};
 use rustix::process::{getpid, kill_process};
 
 /// A mark is a look at a path that starts like this, and ends with a row's name or with nothing.
@@ -50,13 +50,6 @@ fn serve<H: Handler>(
     let mut event_loop = EventLoop::builder().serve(ChannelConfig::new(), handler)?;
     start(&mut event_loop.context())?.when(Milestone::Closed, |own, _| own.context().stop())?;
     event_loop.run()
-}
-
-/// A connection, whose far end is std's.
-fn pair() -> (Stream, TcpStream) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let far = connect(listener.local_addr().unwrap());
-    (listener.accept().unwrap().0.try_into().unwrap(), far)
 }
 
 fn closed_at_once(mut channel: Channel<'_>) -> Result<Channel<'_>> {

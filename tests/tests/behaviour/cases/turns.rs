@@ -32,8 +32,8 @@ fn the_strategy_chooses_each_turns_wait() {
     let (mut rig, outlooks) = (Rig::new(LoopConfig::new()), Log::new());
     let (seen, mut choices) =
         (outlooks.share(), [Wait::BusyWait, Wait::Continue, Wait::Block].into_iter());
-    rig.event_loop.set_wait_strategy(move |outlook| {
-        seen.push((outlook.has_work, outlook.next_timer.is_some()));
+    rig.event_loop.set_wait_strategy(move |status| {
+        seen.push((status.has_work, status.next_timer.is_some()));
         choices.next().unwrap()
     });
     rig.event_loop.turn().unwrap();

@@ -6,7 +6,7 @@ use super::config::Backend;
 use crate::error::ErrorKind;
 use crate::sys::dialect::Dialect;
 
-pub(super) struct Habits {
+pub(super) struct Quirks {
     pub(super) dialect: Dialect,
 
     /// A write to a failed stream reports the error, and clears it (`sosend`).
@@ -57,7 +57,7 @@ pub(super) struct Habits {
     pub(super) watches_broken_pipe: bool,
 }
 
-const LINUX: Habits = Habits {
+const LINUX: Quirks = Quirks {
     dialect: Dialect::Linux,
     write_takes_error: true,
     end_hides_reset: true,
@@ -83,7 +83,7 @@ const LINUX: Habits = Habits {
 };
 
 /// What FreeBSD and macOS have in common.
-const BSD: Habits = Habits {
+const BSD: Quirks = Quirks {
     write_takes_error: false,
     end_hides_reset: false,
     unread_input_resets_unix: false,
@@ -96,7 +96,7 @@ const BSD: Habits = Habits {
     ..LINUX
 };
 
-const FREEBSD: Habits = Habits {
+const FREEBSD: Quirks = Quirks {
     dialect: Dialect::FreeBsd,
     unread_input_resets_tcp: false,
     accepts_after_reset: false,
@@ -108,7 +108,7 @@ const FREEBSD: Habits = Habits {
     ..BSD
 };
 
-const DARWIN: Habits = Habits {
+const DARWIN: Quirks = Quirks {
     dialect: Dialect::Darwin,
     shuts_down_twice: false,
     answers_when_ended: false,
@@ -121,7 +121,7 @@ const DARWIN: Habits = Habits {
 };
 
 impl Backend {
-    pub(super) const fn habits(self) -> &'static Habits {
+    pub(super) const fn quirks(self) -> &'static Quirks {
         match self {
             Self::Epoll => &LINUX,
             Self::Kqueue => &FREEBSD,

@@ -7,32 +7,32 @@ use rustix::net::{self, AddressFamily, SocketType, sockopt};
 
 use super::os;
 use crate::error::ErrorKind;
-use crate::sys::{Change, Interest, Native, Nature, Poller, Trigger, Watch};
+use crate::sys::{Change, FdType, Interest, Native, Poller, Trigger, Watch};
 
 const IS_EPOLL: bool = cfg!(any(target_os = "linux", target_os = "android"));
 
 /// What cannot be found out is taken to be possible, so that a later call gives the real error.
-pub(super) fn of(fd: &OwnedFd) -> Nature {
+pub(super) fn of(fd: &OwnedFd) -> FdType {
     let mode = fs::fcntl_getfl(fd).map_or(OFlags::RDWR, |flags| flags & OFlags::RWMODE);
     let access = Interest::new(mode != OFlags::WRONLY, mode != OFlags::RDONLY);
     match fs::fstat(fd).map(|stat| FileType::from_raw_mode(stat.st_mode)) {
         Ok(FileType::Socket) if sockopt::socket_type(fd) == Ok(SocketType::STREAM) => {
             match net::getsockname(fd).map(|address| address.address_family()) {
-                Ok(AddressFamily::INET | AddressFamily::INET6) => Nature::Tcp,
-                _ => Nature::UnixStream,
+                Ok(AddressFamily::INET | AddressFamily::INET6) => FdType::Tcp,
+                _ => FdType::UnixStream,
             }
         }
-        Ok(FileType::CharacterDevice) if is_refused_by_pollers(fd) => Nature::Unpolled(access),
-        Ok(FileType::Fifo) if has_no_end_event(fd) => Nature::Unpolled(access),
+        Ok(FileType::CharacterDevice) if is_refused_by_pollers(fd) => FdType::Unpolled(access),
+        Ok(FileType::Fifo) if has_no_end_event(fd) => FdType::Unpolled(access),
         // epoll takes the few regular files that have events, such as a message queue, and refuses
         // the rest. kqueue takes them all, and then never reports a file's end.
         Ok(FileType::RegularFile) if IS_EPOLL && !is_refused_by_pollers(fd) => {
-            Nature::Polled(access)
+            FdType::Polled(access)
         }
         Ok(FileType::RegularFile | FileType::Directory | FileType::BlockDevice) => {
-            Nature::Unpolled(access)
+            FdType::Unpolled(access)
         }
-        _ => Nature::Polled(access),
+        _ => FdType::Polled(access),
     }
 }
 

@@ -4,7 +4,7 @@ use super::readiness::Interest;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(not(unix), allow(dead_code))]
-pub enum Nature {
+pub enum FdType {
     Tcp,
     UnixStream,
     /// A pipe's end, a terminal or a device, with the directions that it is open for.
