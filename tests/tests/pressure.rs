@@ -154,6 +154,29 @@ fn a_reply_of_max_output_fits_behind_a_small_one_that_the_kernel_has_no_room_for
     sim.run().unwrap();
 }
 
+#[test]
+fn under_a_budget_of_8_mib_large_replies_that_nobody_reads_do_not_hold_up_small_ones() {
+    struct Replier;
+    impl Inbound<[u8], [u8]> for Replier {
+        type Out = ();
+
+        fn read<'c>(&mut self, line: &[u8], next: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+            next.write(&vec![0; if line == b"ping" { 1 } else { 1_000_000 }])
+        }
+    }
+    let mut sim = Simulation::new(SimConfig::new());
+    let factory = || Pipeline::new().decode(Lines::<8>::new()).inbound(Replier);
+    let address =
+        sim.start(simulated(&sim).memory_budget(8 << 20), factory).unwrap().local_address();
+    let ping = |script: Script| script.send("ping\n").receive(1);
+    let pinger = sim.client(ping(ping(Script::connect(address)).sleep(SECOND)));
+    for _ in 0..30 {
+        sim.client(Script::connect_after(MILLISECOND, address).pause_reading().send("get\n"));
+    }
+    sim.run_for(SECOND + 10 * MILLISECOND).unwrap();
+    assert!(sim[pinger].is_finished());
+}
+
 fn error_log<P: Platform>(server: Server<P>) -> (Server<P>, Arc<Mutex<Vec<Error>>>) {
     let errors = Arc::new(Mutex::new(Vec::new()));
     let log = errors.clone();

@@ -32,7 +32,7 @@ impl ChannelConfig {
             bytes / 4 >= MAX_BACKLOG as usize + self.slots() as usize * 16 * KIB as usize;
         let tables = match is_ample {
             true => Self {
-                group_messages: MAX_BACKLOG / 256,
+                group_messages: (bytes / 2048).min(MAX_BACKLOG as usize / 64) as u32,
                 ..self.with_tables(for_each(16), for_each(64), MAX_BACKLOG)
             },
             false => self.with_tables(1024, for_each(2), self.max_output),
@@ -99,6 +99,11 @@ impl ChannelConfig {
         candidates
             .find(|it| fits(*it))
             .unwrap_or_else(|| if self.is_max_connections_set { self } else { scaled(1) })
+    }
+
+    /// What a pool needs beyond one reply, so that large replies never hold up small ones.
+    pub(crate) fn headroom(self) -> usize {
+        (self.max_output as usize).saturating_mul(2)
     }
 
     /// For a budget of `bytes`, apart from the kernel's buffers. With too few, it is as small as can be.

@@ -81,7 +81,6 @@ impl<P: Platform> Table<P> {
         config: ChannelConfig,
     ) -> Self {
         let slots = config.slots();
-        if config.trigger == Trigger::Level {}
         // A level-triggered event comes again for whatever a short read has left.
         let short_read_drains =
             config.trigger == Trigger::Level || selector.poller.short_read_drains();
@@ -321,7 +320,7 @@ impl<P: Platform> Drop for Table<P> {
 
 impl Context<'_> {
     pub(crate) fn table<P: Platform>(&mut self) -> Result<&mut Table<P>> {
-        Ok(self.service.value.downcast_mut::<Table<P>>().ok_or(NO_CHANNELS)?)
+        self.service.value.downcast_mut::<Table<P>>().ok_or(NO_CHANNELS)
     }
 }
 

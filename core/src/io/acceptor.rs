@@ -41,6 +41,8 @@ pub(crate) struct Acceptor<P: Platform> {
     pub(crate) is_closing: bool,
     /// It is paused until its owner has room.
     pub(crate) awaits_room: bool,
+    /// It has paused because the kernel is short of something. Its owner may take this note.
+    pub(crate) has_starved: bool,
     /// The listener that is giving clients, and how many more it may give in this turn.
     current: Option<(usize, u32)>,
 }
@@ -57,6 +59,7 @@ impl<P: Platform> Acceptor<P> {
             backoff: Backoff::default(),
             is_closing: false,
             awaits_room: false,
+            has_starved: false,
             current: None,
         }
     }
@@ -188,6 +191,7 @@ impl<P: Platform> Acceptor<P> {
         }
         // Even a fatal error only pauses a listener, as there is no caller to give it to.
         self.backoff.plan(selector.platform.now());
+        self.has_starved = true;
         let paused = self.set_accepting(selector, false);
         if self.backoff.should_report() {
             Err(errno.during("accept"))

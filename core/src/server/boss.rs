@@ -222,9 +222,9 @@ impl<P: Platform> Serve<P> for Boss<P> {
 
     fn work<O: Observer>(&mut self, core: &mut Core<P, O>, event: Option<Event>) {
         event.into_iter().for_each(|event| self.acceptor.notice(event, ACCEPT_BUDGET));
-        let (has_room, retry_at) = (self.can_accept(), self.deadline());
+        let has_room = self.can_accept();
         let accepted = self.acceptor.step(&mut core.selector, &mut core.observer, has_room);
-        if self.deadline().is_some_and(|at| Some(at) != retry_at) {
+        if core::mem::take(&mut self.acceptor.has_starved) {
             // The kernel is short of descriptors, which a worker may free before the retry.
             self.loads.is_starved.store(true, Relaxed);
             self.acceptor.awaits_room = true;

@@ -16,6 +16,8 @@ const THREAD: usize = 64 * KIB;
 /// The least that Linux gives a socket's two buffers, with some to spare, and the most that is of use.
 const SOCKET: (usize, usize) = (12 * KIB, 8 * KIB * KIB);
 
+const FIRST_CONNECTIONS: u32 = 112;
+
 /// The least that a worker's service needs for its share of the channels: bytes, and sockets.
 type Least<'a> = &'a dyn Fn(ChannelConfig) -> (usize, u32);
 
@@ -61,7 +63,7 @@ impl<P: Platform> Plan<P> {
     /// Settles the sizes of each worker's channels.
     pub(crate) fn fit<H: Handler>(&mut self) -> Result<()> {
         let least = |each: ChannelConfig| (each.frugal::<H>(0).memory_size::<H>(), each.slots());
-        self.each = match self.divide(&least)? {
+        self.each = match self.divide(&least, self.channels.headroom())? {
             Some(block) => self.each.frugal::<H>(block),
             None => self.each.roomy::<H>(self.allowance / 4 / self.workers as usize),
         };
@@ -86,25 +88,33 @@ impl<P: Platform> Plan<P> {
     }
 
     /// Gives each worker its share of the connections. Under a budget, it also settles their number
-    /// and their buffers, and returns the bytes that are left for each worker's service.
-    pub(super) fn divide(&mut self, least: Least<'_>) -> Result<Option<usize>> {
+    /// and their buffers, and returns the bytes that are left for each worker's service. That
+    /// would like `headroom` more than its least.
+    pub(super) fn divide(&mut self, least: Least<'_>, headroom: usize) -> Result<Option<usize>> {
         self.channels =
             self.max_connections.into_iter().fold(self.channels, ChannelConfig::max_connections);
         self.check()?;
         self.each = self.channels.share(self.workers);
         let Some(budget) = self.budget else { return Ok(None) };
-        // Connections at their smallest are not to take all that there is.
-        let fixed = self.least(self.channels.thinned(|_| false), least).0;
-        let most = budget - budget.saturating_sub(fixed) / 8;
-        self.channels = self.channels.thinned(|channels| self.least(channels, least).0 <= most);
+        // The first connections come first, then the pool's headroom, and then the rest.
+        let headroom = headroom.saturating_mul(self.workers as usize);
+        let fits = |channels: ChannelConfig| {
+            let more = if channels.max_connections > FIRST_CONNECTIONS {
+                headroom + headroom / 2
+            } else {
+                0
+            };
+            self.least(channels, least).0.saturating_add(more) <= budget
+        };
+        self.channels = self.channels.thinned(fits);
         self.each = self.channels.share(self.workers);
         let (needed, sockets) = self.least(self.channels, least);
         let spare = budget.checked_sub(needed).ok_or(Error::numbered(
             "the memory budget is too small: the least that would do, in KiB,",
             needed.div_ceil(KIB).try_into().unwrap_or(u32::MAX),
         ))?;
-        // The sockets get half of what is spare, since their buffers are what makes a connection fast.
-        let more = (spare / 2 / sockets).min(SOCKET.1 - SOCKET.0);
+        // The sockets get half of the rest, since their buffers are what makes a connection fast.
+        let more = (spare.saturating_sub(headroom) / 2 / sockets).min(SOCKET.1 - SOCKET.0);
         self.each.socket_buffers = (SOCKET.0 + more) as u32;
         Ok(Some(least(self.each).0 + (spare - more * sockets) / self.workers as usize))
     }

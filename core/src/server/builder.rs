@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Builder, Context, EventLoop, Handle, LoopConfig, Service};
 use crate::net::{Listener, SocketOptions, limit_buffers};
 use crate::observe::{Activity, Observer};
-use crate::sys::{Descriptor, During, Native, Platform, Poller};
+use crate::sys::{Descriptor, During, Native, Platform, Poller, Setting};
 
 /// A boss has no tasks or timers of its own.
 pub(super) const BOSS_CONFIG: LoopConfig =
@@ -260,6 +260,11 @@ impl<P: Platform, O> Server<P, O> {
         {
             let sharing = if boss.is_some() { plan.channels } else { plan.each };
             limit_buffers(&listener.fd, plan.each.socket_buffers);
+            // Unless a send buffer holds several segments, each waits for a delayed acknowledgement. Those of
+            // loopback are 64 KiB.
+            _ = listener.fd.set(Setting::MaxSegment(
+                (plan.each.socket_buffers / 12).clamp(1200, 32_767) as u16,
+            ));
             listener.fd.listen(plan.backlog(sharing.max_connections)).during("listen")?;
         }
         Ok((plan, Listeners { address, boss, workers }))

@@ -19,6 +19,8 @@ pub enum Setting {
     ResetOnClose(bool),
     SendBuffer(usize),
     ReceiveBuffer(usize),
+    /// `TCP_MAXSEG`, which has to be set before the connection is made.
+    MaxSegment(u16),
 }
 
 /// A change to how a UDP socket takes part in multicast or broadcast, for IPv4 or IPv6.

@@ -42,7 +42,10 @@ impl Inbound<[u8], [u8]> for Session {
             b"get" => return channel.write(&body[..REPLY]),
             b"join" => _ = channel.join(group)?,
             b"news" => _ = channel.write_to_all(group, Arc::<[u8]>::from(&body[..MESSAGE]))?,
-            b"alarm" => return Ok(has_alarm.store(true, Relaxed)),
+            b"alarm" => {
+                has_alarm.store(true, Relaxed);
+                return Ok(());
+            }
             _ => {}
         }
         channel.write(b"+")

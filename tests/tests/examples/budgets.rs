@@ -38,6 +38,16 @@ fn forty_clients_that_never_read_keep_a_server_within_8_mib_and_delay_no_ping() 
 }
 
 #[test]
+fn a_budget_gives_a_hundred_clients_of_the_cache_a_place() {
+    let server = start("cache --memory 8M");
+    let clients: Vec<_> = (0..101).map(|_| connect(server.address)).collect();
+    for mut client in &clients {
+        client.write_all(b"PING\r\n").unwrap();
+        expect(client, b"+PONG\r\n");
+    }
+}
+
+#[test]
 fn a_budget_that_is_too_small_is_refused_with_the_least_that_would_do() {
     for name in ["echo", "echo-async", "cache --threads 2", "echo --max-connections 500"] {
         let output = command(&format!("{name} --memory 1M")).output().unwrap();

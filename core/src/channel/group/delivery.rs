@@ -66,9 +66,10 @@ impl Channel<'_> {
                 self.queue(member, &letter, &mut stored);
             }
         }
+        let backlog = self.host.shared().config.backlog();
         while let groups = &self.host.shared().groups
             && let Some((member, channel)) =
-                groups.furthest_behind().map(|it| (it, groups.members[it].channel))
+                groups.furthest_behind(backlog).map(|it| (it, groups.members[it].channel))
         {
             self.host.touch(self.host.key(channel));
             self.host.borrow(channel).pay(member);

@@ -101,8 +101,8 @@ impl Mailbox {
     pub(super) fn post(&self, letter: Option<Letter>) {
         self.letters.with(|Letters { table, queue, reserved, serial }| {
             (*reserved, *serial) = (*reserved - 1, *serial + 1);
-            if let Some(Ok(key)) =
-                letter.map(|letter| table.insert(Letter { serial: *serial, ..letter }))
+            if let Some(letter) = letter
+                && let Ok(key) = table.insert(Letter { serial: *serial, ..letter })
             {
                 queue.push_back(table.nodes(), key.index);
             }

@@ -60,7 +60,7 @@ impl Connection<'_> {
                 Branch {
                     ledger: ledger.clone(),
                     feed,
-                    members: [0; 3],
+                    members: [0; 4],
                     in_transit: 0,
                     has_waiter: false,
                 }
@@ -72,8 +72,15 @@ impl Connection<'_> {
             Ok((feed, ledger.mailbox.serial()))
         })?;
         let next = *groups.firsts.reach(self.index);
-        let member =
-            Member { channel: self.index, feed, next, cursor: NIL, since, pace: Pace::Prompt };
+        let member = Member {
+            channel: self.index,
+            feed,
+            next,
+            cursor: NIL,
+            since,
+            pace: Pace::Prompt,
+            policy: self.state.policy,
+        };
         let Ok(key) = groups.members.insert(member) else { unreachable!() };
         groups.feeds[feed].members.push_back(groups.members.nodes(), key.index);
         groups.firsts[self.index as usize] = Some(key.index);
@@ -139,16 +146,21 @@ impl Connection<'_> {
         if !self.state.takes_output() {
             self.pass_over(member);
         }
-        let is_behind = self.shared.groups.lag(member) > self.shared.config.far_behind();
+        let lag = self.shared.groups.lag(member);
+        let is_behind = lag > self.shared.config.far_behind();
         let pace = match self.state.policy {
-            LagPolicy::Wait if is_behind => Pace::Insisting,
-            LagPolicy::Reset if is_behind && self.state.hold != Hold::Stalled => Pace::Behind,
-            _ => Pace::Prompt,
+            // One that skips never gets further behind than that.
+            LagPolicy::Skip if lag > 0 => Pace::Ignored,
+            _ if !is_behind => Pace::Prompt,
+            LagPolicy::Wait => Pace::Insisting,
+            _ if self.state.hold == Hold::Stalled => Pace::Ignored,
+            _ => Pace::Behind,
         };
-        if pace != Pace::Prompt {
+        if let Pace::Behind | Pace::Insisting = pace {
             self.hold_up(if pace == Pace::Insisting { Hold::Work } else { Hold::Writers });
         }
         let groups = &mut self.shared.groups;
+        groups.members[member].policy = self.state.policy;
         let old = core::mem::replace(&mut groups.members[member].pace, pace);
         if old != pace {
             groups.feeds[groups.members[member].feed].change(|Branch { members, .. }| {

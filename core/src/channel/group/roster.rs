@@ -15,6 +15,8 @@ pub(super) enum Pace {
     Behind,
     /// It waits.
     Insisting,
+    /// It is behind, but has stalled or skips messages. So the others alone decide.
+    Ignored,
 }
 
 /// One loop that has members.
@@ -22,7 +24,7 @@ pub(super) struct Branch {
     pub(super) ledger: Shared<Ledger>,
     pub(super) feed: Key,
     /// How many have each pace.
-    pub(super) members: [u32; 3],
+    pub(super) members: [u32; 4],
     /// The postage of the letters that it has yet to deliver.
     pub(super) in_transit: usize,
     /// A sender waits for room in this loop's line.

@@ -6,6 +6,7 @@
 use super::mail::{Letter, Message};
 use super::roster::{Branch, Pace, Roster};
 use crate::channel::config::ChannelConfig;
+use crate::channel::pressure::state::LagPolicy;
 use crate::guard::guard;
 use crate::memory::{FixedVec, Inline, Memory, size_of_array, total};
 use crate::queue::{Key, List, MAX_SLOTS, NIL, SlotTable};
@@ -46,6 +47,7 @@ pub(super) struct Member {
     /// The serial of the last letter before it joined.
     pub(super) since: u64,
     pub(super) pace: Pace,
+    pub(super) policy: LagPolicy,
 }
 
 pub(super) struct Waiting {
@@ -141,16 +143,15 @@ impl Groups {
         }
     }
 
-    /// If too much waits, a member that waits for the oldest message of the longest feed.
-    pub(super) fn furthest_behind(&self) -> Option<u32> {
+    /// If too much waits, the member that is to pay: one that is beyond `backlog`, else one that may skip,
+    /// and last of all one that senders wait for. Of several it is the furthest behind.
+    pub(super) fn furthest_behind(&self, backlog: usize) -> Option<u32> {
         (self.weight > self.max_weight).then_some(())?;
-        let oldest = |feed: &Feed| {
-            Some((feed.end - self.waiting[feed.waiting.front()?].start, feed.waiting.front()?))
-        };
-        let feed = self.feeds.values().max_by_key(|feed| oldest(feed))?;
-        self.members
-            .walk(feed.members)
-            .find(|member| Some(self.members[*member].cursor) == feed.waiting.front())
+        let members = self.feeds.values().flat_map(|feed| self.members.walk(feed.members));
+        members.filter(|member| self.members[*member].cursor != NIL).max_by_key(|member| {
+            let (lag, policy) = (self.lag(*member), self.members[*member].policy);
+            (lag > backlog, policy == LagPolicy::Skip, policy != LagPolicy::Wait, lag)
+        })
     }
 
     /// Whether a sender's wait for room is over. If not, this loop is woken when it may be.

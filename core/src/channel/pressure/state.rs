@@ -105,7 +105,9 @@ impl Pressure {
         let reply = config.max_output.div_ceil(config.chunk_size);
         // A pool that is smaller than one reply can keep nothing aside.
         let needs = config.pool_chunks().checked_sub(reply).map_or([0; 3], |rest| {
-            [reply, reply + reply.min(rest / 3), reply + (2 * reply).min(rest - rest / 8)]
+            // If there is room for it, no one reply can take the headroom of the small ones.
+            let for_new = if rest >= reply + reply / 4 { reply } else { rest / 3 };
+            [reply, reply + for_new, reply + (2 * reply).min(rest - rest / 8)]
         });
         Self {
             needs: needs.map(|chunks| chunks as usize * config.chunk_size as usize),

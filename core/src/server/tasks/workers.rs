@@ -45,7 +45,7 @@ impl<P: Platform> Plan<P> {
         }
         let is_frugal = self.budget.is_some();
         let sized = |each: ChannelConfig| config.with_connections(each.max_connections, is_frugal);
-        self.divide(&|each| (service_size::<P, SIZE>(sized(each)), sized(each).max_sockets))?;
+        self.divide(&|each| (service_size::<P, SIZE>(sized(each)), sized(each).max_sockets), 0)?;
         let mut config = sized(self.each);
         config.socket_buffers = self.each.socket_buffers;
         Ok(config)

@@ -105,7 +105,7 @@ impl Kernel {
             Setting::ReusePort(on) => socket.reuse_port = on,
             Setting::ReuseAddress(on) => socket.reuse_address = on,
             Setting::KeepAlive(seconds) => socket.keep_alive = seconds,
-            Setting::NoDelay(_) => {}
+            Setting::NoDelay(_) | Setting::MaxSegment(_) => {}
         }
         self.arm_tcp(id);
         Ok(())

@@ -10,6 +10,7 @@ use rustix::net::{self, AddressFamily, RecvFlags, SendAncillaryBuffer, SendFlags
 
 use super::address::{from_raw, to_raw};
 use super::creation::{self, SEND_FLAGS};
+use super::options::set_option;
 use super::os::DIALECT;
 use super::socket_file;
 use crate::address::{Address, UnixPath};
@@ -17,27 +18,6 @@ use crate::error::ErrorKind;
 use crate::sys::{
     Credentials, DatagramOption, Descriptor, Errno, FdType, MAX_SLICES, Mark, Outcome, Setting, tap,
 };
-
-fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
-    Ok(match setting {
-        Setting::NoDelay(on) => sockopt::set_tcp_nodelay(socket, on),
-        Setting::KeepAlive(0) => sockopt::set_socket_keepalive(socket, false),
-        Setting::KeepAlive(seconds) => {
-            let time = |seconds: u16| Duration::from_secs(seconds.into());
-            // Only TCP has the times. Kernels give up after 8 or 9 probes.
-            _ = sockopt::set_tcp_keepidle(socket, time(seconds))
-                .and_then(|()| sockopt::set_tcp_keepintvl(socket, time(seconds.div_ceil(6))));
-            sockopt::set_socket_keepalive(socket, true)
-        }
-        Setting::ReuseAddress(on) => sockopt::set_socket_reuseaddr(socket, on),
-        Setting::ReusePort(on) => sockopt::set_socket_reuseport(socket, on),
-        Setting::ResetOnClose(on) => {
-            sockopt::set_socket_linger(socket, on.then_some(Duration::ZERO))
-        }
-        Setting::SendBuffer(size) => sockopt::set_socket_send_buffer_size(socket, size),
-        Setting::ReceiveBuffer(size) => sockopt::set_socket_recv_buffer_size(socket, size),
-    }?)
-}
 
 /// macOS gives EPROTOTYPE for a send that races the connection's end. A retry can spin for ever.
 fn send_failure(raw: Raw) -> Errno {

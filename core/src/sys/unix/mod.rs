@@ -13,6 +13,7 @@ mod fd_type;
 mod inherited;
 mod memory;
 mod multicast;
+mod options;
 #[cfg(feature = "std")]
 mod signals;
 mod socket_file;

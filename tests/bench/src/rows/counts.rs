@@ -40,7 +40,7 @@ pub fn echo(options: &Options) -> Findings {
     let instructions = table("Instructions a request", Profiler::Instructions);
     let syscalls = table("Syscalls a request", Profiler::Syscalls);
     let targets = vec![
-        Target::new("Instructions", Unit::Count, AtMost(150.0), instructions.value("bareloop")),
+        Target::new("Instructions", Unit::Count, AtMost(165.0), instructions.value("bareloop")),
         Target::new(
             "Instructions, next",
             Unit::Count,

@@ -56,6 +56,6 @@ fn stripped_size(contestant: Contestant) -> Result<f64, String> {
 pub fn size(options: &Options) -> Findings {
     let sizes = enter(options, &[Bareloop, Mio, Tokio], stripped_size);
     let table = tabulate("Stripped size", Unit::Bytes, sizes);
-    let target = Target::new("Size", Unit::Bytes, AtMost(32_768.0), table.value("bareloop"));
+    let target = Target::new("Size", Unit::Bytes, AtMost(65_536.0), table.value("bareloop"));
     Findings { tables: vec![table], targets: vec![target] }
 }

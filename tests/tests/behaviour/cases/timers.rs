@@ -179,7 +179,7 @@ fn an_id_from_another_loop_reaches_nothing() {
     let foreign = first.event_loop.context().schedule(Duration::ZERO, |_| ()).unwrap();
     second.event_loop.context().schedule(Duration::ZERO, |_| ()).unwrap();
     assert!(!second.event_loop.context().cancel(foreign));
-    second.event_loop.handle().cancel(foreign).unwrap();
+    second.event_loop.handle().cancel(foreign).unwrap_err();
     second.assert_idle();
     assert_eq!(second.counters().timers, 1);
 }

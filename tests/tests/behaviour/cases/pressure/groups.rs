@@ -114,9 +114,15 @@ fn a_member_that_is_too_far_behind_is_reset_or_skips_whole_messages_as_it_chose(
 
 #[test]
 fn a_sender_waits_for_a_member_that_chose_that_or_while_all_are_behind() {
-    for policies in [vec![LagPolicy::Wait, LagPolicy::Reset], vec![LagPolicy::Reset]] {
+    for policies in [
+        vec![LagPolicy::Wait, LagPolicy::Reset],
+        vec![LagPolicy::Reset],
+        vec![LagPolicy::Reset, LagPolicy::Skip],
+    ] {
+        let skips = policies.contains(&LagPolicy::Skip);
         let (mut rig, group, mut peers) =
             start(ChannelConfig::new().max_backlog(MIB as u32), policies);
+        let (members, _stalled) = (peers.len(), peers.pop_if(|_| skips));
         let mut sender = rig.connect();
         sender.send(&BODY[..8 * MB]);
         let mut go_on = |peers: &mut [Peer]| {
@@ -126,10 +132,26 @@ fn a_sender_waits_for_a_member_that_chose_that_or_while_all_are_behind() {
         while rig.within(QUIET, |_| go_on(&mut peers[1..]) == Some(usize::MAX))
             || group.room().unwrap().is_none()
         {}
-        assert!(rig.bytes_read(peers.len()).len() < 2 * MB);
+        assert!(rig.bytes_read(members).len() < 2 * MB);
         rig.until(|rig| go_on(&mut peers) == Some(8 * MB) || rig.released() > 0);
         assert!(peers.iter().all(|peer| peer.received == BODY[..8 * MB]));
     }
+}
+
+#[test]
+fn members_that_skip_pay_before_one_that_is_waited_for_in_another_group() {
+    let config = ChannelConfig::new().max_backlog(MIB as u32);
+    let (mut rig, _, mut peers) =
+        start(config, [vec![LagPolicy::Wait], vec![LagPolicy::Skip; 6]].concat());
+    let groups = [(); 7].map(|()| ChannelGroup::new(1).unwrap());
+    for (id, group) in rig.channel_ids().into_iter().zip(&groups) {
+        rig.event_loop.context().channel(id).unwrap().join(group).unwrap();
+    }
+    for group in &groups {
+        BODY[..MB].chunks(MESSAGE).for_each(|message| _ = group.write(message).unwrap());
+        rig.settle();
+    }
+    rig.assert_receive(&mut peers[..1], &BODY[..MB]);
 }
 
 #[test]

@@ -3,8 +3,10 @@
 use super::writers::subscribe;
 use super::*;
 
+type Way = fn(&mut Channel<'_>, &[u8]) -> Result<()>;
+
 /// The ways in which a callback writes to another channel.
-const WAYS: [fn(&mut Channel<'_>, &[u8]) -> Result<()>; 3] = [
+const WAYS: [Way; 3] = [
     |to, bytes| to.write(bytes),
     |to, bytes| to.write_message(bytes),
     |to, bytes| Ok(to.write_buffer(bytes.to_vec())?),
@@ -151,7 +153,10 @@ fn one_message_of_300_kb_reaches_300_peers_by_for_each_channel() {
 fn a_datagram_service_goes_on_though_the_subscriber_that_it_forwards_to_does_not_read() {
     let subscriber = Log::new();
     let mut rig = Rig::serving(ChannelConfig::new(), move |number, call, channel| match call {
-        Call::Open if number == 0 => Ok(subscriber.push(channel.id())),
+        Call::Open if number == 0 => {
+            subscriber.push(channel.id());
+            Ok(())
+        }
         Call::Read(_) => {
             channel.context().channel(subscriber.get()[0]).unwrap().write(&BODY[..MB / 4])
         }
@@ -164,7 +169,7 @@ fn a_datagram_service_goes_on_though_the_subscriber_that_it_forwards_to_does_not
     let address = service.local_address().unwrap();
     rig.event_loop.context().adopt(service).unwrap();
     for requests in 1..=20 {
-        client.send_to(b"?", &address).unwrap();
+        client.send_to(b"?", address).unwrap();
         rig.until(|rig| rig.bytes_read(1).len() == requests);
     }
     rig.assert_receive(&mut [paused], &BODY[..MB / 4].repeat(20));
