@@ -64,7 +64,7 @@ impl UnixPath {
     ///
     /// ```
     /// let admin = bareloop::UnixPath::new_abstract(b"admin")?;
-    /// assert!(admin.is_abstract());
+    /// assert_ne!(admin, bareloop::UnixPath::new(b"admin")?);
     /// # Ok::<(), bareloop::Error>(())
     /// ```
     pub fn new_abstract(name: &[u8]) -> Result<Self> {

@@ -106,8 +106,8 @@ mod time;
 
 pub use address::{Address, ToAddress, UnixPath};
 pub use channel::{
-    Adoptable, Channel, ChannelConfig, ChannelGroup, ChannelHandle, ChannelId, Channels, Handler,
-    LagPolicy, Milestone, Splicer, listeners,
+    Adoptable, Channel, ChannelConfig, ChannelGroup, ChannelHandle, ChannelId, Channels, Factories,
+    Factory, Handler, LagPolicy, Milestone, ServiceList, Services, Splicer, listeners,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use event_loop::{

@@ -32,6 +32,8 @@ pub struct ChannelConfig {
     pub(super) is_max_connections_set: bool,
     pub(crate) spare_channels: u32,
     pub(super) max_listeners: u32,
+    /// How many services there are beside the main one. Each may need a listener or a channel.
+    pub(crate) services: u32,
     pub(super) max_dials: Option<u32>,
     /// Each of these five follows from the [memory](super::sizing) that there is, unless it is set.
     pub(super) max_marks: Option<u32>,
@@ -71,6 +73,7 @@ impl ChannelConfig {
             is_max_connections_set: false,
             spare_channels: 0,
             max_listeners: 4,
+            services: 0,
             max_dials: None,
             max_marks: None,
             max_memberships: None,
@@ -210,7 +213,11 @@ impl ChannelConfig {
     }
 
     pub(crate) const fn slots(&self) -> u32 {
-        self.max_connections.saturating_add(self.spare_channels)
+        self.max_connections.saturating_add(self.spare_channels).saturating_add(self.services)
+    }
+
+    pub(super) const fn listeners(&self) -> u32 {
+        self.max_listeners.saturating_add(self.services)
     }
 
     /// Sets how many connects to a name or to [several addresses](crate::ToAddress) can be under

@@ -53,6 +53,15 @@ pub trait Handler {
         Ok(())
     }
 
+    /// Takes the handler out of an `Option`, if this type has room for it.
+    #[doc(hidden)]
+    fn take_from(given: &mut dyn core::any::Any) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
+
     /// Called when the connection is ready, before any input. The default does nothing.
     fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         Ok(())

@@ -33,6 +33,7 @@ mod output;
 mod phases;
 mod pressure;
 mod service;
+mod services;
 mod sizing;
 mod splice;
 #[cfg(feature = "pipeline")]
@@ -55,6 +56,10 @@ pub use inspect::ChannelState;
 pub(crate) use inspect::channel_states;
 pub use lifecycle::Adoptable;
 pub use pressure::state::LagPolicy;
+#[cfg(any(feature = "std", feature = "sim"))]
+pub(crate) use services::Source;
+pub use services::{Factories, Factory, ServiceList, Services};
+pub(crate) use services::{MAX_SERVICES, Quotas};
 pub use splice::Splicer;
 #[cfg(feature = "pipeline")]
 pub(crate) use stages::{Division, Gathered, MAX_SEGMENTS, Segment, Store, header_size};

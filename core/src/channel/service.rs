@@ -6,7 +6,8 @@ use super::connection::AnyTable;
 use super::group::deliver_mail;
 use super::handler::Handler;
 use super::pressure::state::Pressure;
-use super::state::{Attention, Flags, Origin};
+use super::services::Factory;
+use super::state::{Attention, Flags};
 use crate::error::Result;
 use crate::event_loop::{Builder, Context, Core, EventLoop, Lent, Serve};
 use crate::io::LISTENER_TOKENS;
@@ -23,15 +24,9 @@ const LISTENERS: u32 = NIL - 2;
 impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     #[inline(never)]
     fn accept<O: Observer>(&mut self, core: &mut Core<P, O>) {
-        let table = &mut self.table;
-        let has_room =
-            !table.sockets.is_full() && table.accepted < table.shared.config.max_connections;
-        let accepted = table.acceptor.step(&mut core.selector, &mut core.observer, has_room);
-        core.check(
-            Activity::Accept,
-            accepted.map(|it| _ = it.map(|socket| table.insert(socket, Origin::Accepted))),
-        );
-        self.current = if table.acceptor.has_current() { LISTENERS } else { NIL };
+        let outcome = self.table.accept(&mut core.selector, &mut core.observer);
+        core.check(Activity::Accept, outcome);
+        self.current = if self.table.acceptor.has_current() { LISTENERS } else { NIL };
     }
 
     /// Makes the listeners' retry, if that is due.
@@ -61,7 +56,12 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     }
 }
 
-impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
+impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
+    /// When a service is next to connect to its upstream.
+    fn connect_at(&self) -> Option<Instant> {
+        self.factory.deadline().filter(|_| !self.table.acceptor.is_closing)
+    }
+
     /// Kept out of the turn, so that the path of a routine read is compiled with no other in view.
     #[inline(never)]
     fn work_on_current<O: Observer>(&mut self, core: &mut Core<P, O>) {
@@ -79,7 +79,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
     }
 }
 
-impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
+impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
     fn lend(&mut self) -> Lent<'_> {
         Lent { handlers: Some(&self.handlers), ..self.table.lend() }
     }
@@ -107,7 +107,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         let has_signal = table.shared.ledger.has_signal();
         let has_news = table.shared.accounts().has_news()
             || table.shared.ledger.has_mail()
-            || table.acceptor.has_backlog(|| false);
+            || table.acceptor.has_backlog(|_| false);
         has_news
             || !table.pending.is_empty()
             || !table.deferred.is_empty()
@@ -164,7 +164,10 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         let table = &mut self.table;
         let mail = core::mem::take(&mut table.is_mail_due).then_some(MAIL);
         let next = mail.or_else(|| table.running.pop_front(table.sockets.nodes())).or_else(|| {
-            table.acceptor.take_next(|| false, table.shared.config.turn_budget).then_some(LISTENERS)
+            table
+                .acceptor
+                .take_next(|_| false, table.shared.config.turn_budget)
+                .then_some(LISTENERS)
         });
         next.map(|index| self.make_current(index)).is_some()
     }
@@ -177,7 +180,10 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         let Pressure { retry_at, release_at, .. } = table.shared.pressure;
         let pressure = Instant::earliest(self.relief_at(), Instant::earliest(retry_at, release_at));
         let timer = Instant::earliest(table.shared.wheel.next_deadline(), table.shared.grace_ends);
-        Instant::earliest(timer, Instant::earliest(retry, pressure))
+        Instant::earliest(
+            Instant::earliest(timer, self.connect_at()),
+            Instant::earliest(retry, pressure),
+        )
     }
 
     fn expire<O: Observer>(&mut self, core: &mut Core<P, O>, now: Instant) {
@@ -187,6 +193,12 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Serve<P> for Channels<H, F, P> {
         self.table.retry_waits(now);
         self.table.end_grace(now);
         self.resume_accepting(core, now);
+        while self.connect_at().is_some_and(|at| at <= now) {
+            let context =
+                &mut Context { scheduler: &mut core.scheduler, service: self.table.lend() };
+            let outcome = self.factory.connect(context);
+            core.check(Activity::Open, outcome);
+        }
     }
 
     fn stop<O: Observer>(&mut self, core: &mut Core<P, O>) {
@@ -223,6 +235,14 @@ impl<P: Platform, O: Observer> Builder<P, O> {
         H: Handler,
         F: FnMut() -> H,
     {
+        self.serve_from(config, factory)
+    }
+
+    pub(super) fn serve_from<H: Handler, F: Factory<H>>(
+        self,
+        config: ChannelConfig,
+        factory: F,
+    ) -> Result<EventLoop<Channels<H, F, P>, P, O>> {
         config.check()?;
         let config = match &self.memory {
             Some(memory) => {
@@ -237,7 +257,7 @@ impl<P: Platform, O: Observer> Builder<P, O> {
     }
 }
 
-impl<H: Handler, F: FnMut() -> H, P: Platform, O: Observer> EventLoop<Channels<H, F, P>, P, O> {
+impl<H: Handler, F: Factory<H>, P: Platform, O: Observer> EventLoop<Channels<H, F, P>, P, O> {
     /// Accepts connections from `listener` until the loop stops.
     ///
     /// Accepting pauses while the connection table is full. At the descriptor limit it pauses
@@ -245,8 +265,12 @@ impl<H: Handler, F: FnMut() -> H, P: Platform, O: Observer> EventLoop<Channels<H
     ///
     /// Fails if the loop has `max_listeners` already, or has stopped.
     pub fn listen(&mut self, listener: Listener<P>) -> Result<()> {
+        self.listen_for(0, listener)
+    }
+
+    pub(super) fn listen_for(&mut self, service: u8, listener: Listener<P>) -> Result<()> {
         self.rouse();
-        self.service.table.listen(listener)?;
+        self.service.table.listen(service, listener)?;
         self.service.resume_accepting(&mut self.core, Instant::ZERO);
         Ok(())
     }

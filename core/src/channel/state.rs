@@ -144,6 +144,7 @@ pub(super) struct State {
     pub(super) attention: Attention,
     pub(super) flags: Flags,
     pub(super) origin: Origin,
+    pub(super) service: u8,
     /// The socket's first failure. It is reported after the input that the kernel still holds.
     pub(super) failure: Option<Errno>,
     pub(super) output: ByteQueue,
@@ -171,7 +172,7 @@ pub(super) struct State {
 }
 
 impl State {
-    pub(super) fn new(origin: Origin) -> Self {
+    pub(super) fn new(origin: Origin, service: u8) -> Self {
         Self {
             life: Life::Open,
             input: Input::Open,
@@ -182,6 +183,7 @@ impl State {
             attention: Attention::Resting,
             flags: Flags::NEW | Flags::ACTIVE,
             origin,
+            service,
             failure: None,
             output: ByteQueue::EMPTY,
             lent: 0,

@@ -16,6 +16,7 @@ use super::output::chunks::Chunks;
 use super::phases::TimerEvent;
 use super::pressure::ledger::Ledger;
 use super::pressure::state::{Hold, Pressure};
+use super::services::{MAX_SERVICES, Quotas};
 use super::state::{Attention, Flags, Origin, State};
 use crate::error::{Error, Result};
 use crate::event_loop::{Accounts, Context, Handle, Lent, STOPPED, View};
@@ -32,16 +33,19 @@ use crate::time::{Instant, LATE};
 pub(super) const NO_CHANNELS: Error =
     Error::invalid("this loop has no channels on that platform: build it with `serve`");
 
-/// Tells a boss that a connection that it handed over has ended.
-pub(crate) trait Departure: Fn() {}
-impl<F: Fn()> Departure for F {}
+/// Tells a boss that a connection that it handed over for this service has ended.
+pub(crate) trait Departure: Fn(u8) {}
+impl<F: Fn(u8)> Departure for F {}
 erasable!(Departure);
 
 pub(crate) struct Table<P: Platform> {
     pub(super) platform: P,
     pub(super) acceptor: Acceptor<P>,
     /// How many channels came from a listener, here or on a boss.
-    pub(super) accepted: u32,
+    accepted: u32,
+    /// The same for each service.
+    loads: [u32; MAX_SERVICES],
+    quotas: Quotas,
     pub(crate) departure: Option<Inline<dyn Departure>>,
     pub(super) sockets: io::Table<P::Fd, State>,
     pub(super) shared: SharedState,
@@ -61,7 +65,7 @@ impl<P: Platform> Table<P> {
     pub(super) const fn memory_size(config: &ChannelConfig) -> usize {
         let slots = config.slots();
         total![
-            Acceptor::<P>::memory_size(config.max_listeners),
+            Acceptor::<P>::memory_size(config.listeners()),
             io::Table::<P::Fd, State>::memory_size(slots),
             Wheel::memory_size(slots.saturating_mul(TIMERS)),
             Completions::memory_size(slots, config.marks()),
@@ -88,8 +92,10 @@ impl<P: Platform> Table<P> {
         handle.accounts().open(memory, slots, config.linger);
         Self {
             platform: selector.platform.clone(),
-            acceptor: Acceptor::new(memory, config.max_listeners),
+            acceptor: Acceptor::new(memory, config.listeners()),
             accepted: 0,
+            loads: [0; _],
+            quotas: Quotas::new(config.max_connections),
             departure: None,
             sockets: io::Table::new(memory, slots, short_read_drains),
             shared: SharedState {
@@ -132,15 +138,32 @@ impl<P: Platform> Table<P> {
         }
     }
 
-    pub(super) fn listen(&mut self, listener: Listener<P>) -> Result<()> {
-        if self.acceptor.is_closing { Err(STOPPED) } else { self.acceptor.add(listener) }
+    pub(super) fn listen(&mut self, service: u8, listener: Listener<P>) -> Result<()> {
+        if self.acceptor.is_closing {
+            return Err(STOPPED);
+        }
+        self.acceptor.add(service, listener).map(|()| self.quotas.add(service))
+    }
+
+    /// Accepts one client from the current listener, if its service has room.
+    pub(super) fn accept(
+        &mut self,
+        selector: &mut Selector<P>,
+        observer: &mut impl Observer,
+    ) -> Result<()> {
+        let Self { sockets, quotas, accepted, loads, .. } = self;
+        let has_room =
+            |service| !sockets.is_full() && quotas.has_room(service, *accepted, |it| loads[it]);
+        let client = self.acceptor.step(selector, observer, has_room)?;
+        _ = client.map(|(service, socket)| self.insert(socket, Origin::Accepted, service));
+        Ok(())
     }
 
     /// Takes in a socket, for which there must be [room](Self::check_room). It is registered, and
     /// gets its handler, when its turn comes.
-    pub(crate) fn insert(&mut self, socket: Socket<P::Fd>, origin: Origin) -> u32 {
-        self.set_accepted(self.accepted + u32::from(origin != Origin::Own));
-        let Ok(Key { index, .. }) = self.sockets.insert(socket, State::new(origin)) else {
+    pub(crate) fn insert(&mut self, socket: Socket<P::Fd>, origin: Origin, service: u8) -> u32 {
+        self.count_accepted(service, i32::from(origin != Origin::Own));
+        let Ok(Key { index, .. }) = self.sockets.insert(socket, State::new(origin, service)) else {
             unreachable!()
         };
         if self.shared.is_draining {
@@ -150,9 +173,11 @@ impl<P: Platform> Table<P> {
         index
     }
 
-    fn set_accepted(&mut self, count: u32) {
-        let most = self.shared.config.max_connections;
-        (self.accepted, self.shared.is_crowded) = (count, count > most - most / 4);
+    fn count_accepted(&mut self, service: u8, change: i32) {
+        for count in [&mut self.accepted, &mut self.loads[usize::from(service)]] {
+            *count = count.wrapping_add_signed(change);
+        }
+        self.shared.is_crowded = self.accepted > self.quotas.most - self.quotas.most / 4;
     }
 
     /// How a channel's descriptor is registered, if a poller will watch it at all.
@@ -182,13 +207,14 @@ impl<P: Platform> Table<P> {
         _ = [timer, watchdog, stage_timer].map(|place| self.shared.wheel.cancel(place(index)));
         self.dials.remove(index);
         selector.poller.forget(self.fd(index));
-        let (key, origin) = (self.sockets.key(index), self.sockets[index].owner.origin);
+        let State { origin, service, .. } = self.sockets[index].owner;
+        let key = self.sockets.key(index);
         self.sockets.remove(key);
         debug_assert!(self.sockets.len() > 0 || self.shared.chunks.free == self.shared.chunks.size);
-        self.set_accepted(self.accepted - u32::from(origin != Origin::Own));
+        self.count_accepted(service, -i32::from(origin != Origin::Own));
         self.shared.accounts().close(index);
         if let (Origin::HandedOver, Some(departure)) = (origin, &self.departure) {
-            departure();
+            departure(service);
         }
     }
 

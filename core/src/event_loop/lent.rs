@@ -23,6 +23,9 @@ pub(crate) trait Drain {
 pub(crate) trait Handlers {
     /// `target` is the service, the loop's scheduler and a channel's index.
     fn write_message(&self, target: (Lent<'_>, &mut dyn Any, u32), message: &[u8]) -> Result<()>;
+
+    /// Gives a channel the handler in this `Option`, and returns whether it could.
+    fn set(&self, index: u32, handler: &mut dyn Any) -> bool;
 }
 
 /// A service's state, in a form that names neither its layer nor its platform.

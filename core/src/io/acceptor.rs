@@ -1,7 +1,7 @@
 //! Listeners that accept for as long as their loop has room, with no call from the user.
 //!
 //! They are level-triggered, so a spent budget needs no record. Invariant: while the loop cannot
-//! take a connection, they are registered for nothing, and waiting clients do not wake it.
+//! take a listener's clients, it is registered for nothing, and they do not wake the loop.
 //!
 //! In a graceful shutdown the listeners *drain*: each is closed when its backlog is found empty.
 
@@ -15,7 +15,7 @@ use crate::memory::{FixedVec, Memory, size_of_array};
 use crate::net::Listener;
 use crate::observe::{Budget, Observation, Observer, Shortage};
 use crate::selector::Selector;
-use crate::sys::{Event, Interest, Platform, Poller, Trigger, Watch};
+use crate::sys::{Event, Interest, Platform, Poller, System, Trigger, Watch};
 use crate::time::Instant;
 
 /// How many clients a shutdown still accepts, for each listener: the default backlog, as Linux
@@ -24,11 +24,15 @@ pub(crate) const MAX_BACKLOG: u32 = 4097;
 
 struct Listening<P: Platform> {
     socket: Socket<P::Fd>,
+    service: u8,
     /// How many more clients it may give while it drains.
     left: u32,
     /// What the poller has been told, if anything.
     interest: Option<Interest>,
 }
+
+/// A connection, and the service that it is for.
+pub(crate) type Client<P> = (u8, Socket<<P as System>::Fd>);
 
 /// How many connections a boss or an async worker accepts in one turn.
 pub(crate) const ACCEPT_BUDGET: u32 = 16;
@@ -39,7 +43,7 @@ pub(crate) struct Acceptor<P: Platform> {
     pub(crate) backoff: Backoff,
     /// It takes no new listeners, and those that it has are draining or closed.
     pub(crate) is_closing: bool,
-    /// It is paused until its owner has room.
+    /// A listener is paused until its service has room.
     pub(crate) awaits_room: bool,
     /// It has paused because the kernel is short of something. Its owner may take this note.
     pub(crate) has_starved: bool,
@@ -65,7 +69,7 @@ impl<P: Platform> Acceptor<P> {
     }
 
     /// Takes a listener, and makes the retry that registers it due now.
-    pub(crate) fn add(&mut self, listener: Listener<P>) -> Result<()> {
+    pub(crate) fn add(&mut self, service: u8, listener: Listener<P>) -> Result<()> {
         debug_assert!(!self.is_closing);
         let (position, capacity) = (self.listeners.len() as u32, self.listeners.capacity() as u32);
         if position == capacity {
@@ -73,7 +77,7 @@ impl<P: Platform> Acceptor<P> {
         }
         let socket = Socket::adopt(listener);
         *self.listeners.reach(position) =
-            Some(Listening { socket, left: MAX_BACKLOG, interest: None });
+            Some(Listening { socket, service, left: MAX_BACKLOG, interest: None });
         self.backoff.retry_at = Some(Instant::ZERO);
         Ok(())
     }
@@ -115,13 +119,20 @@ impl<P: Platform> Acceptor<P> {
 
     /// Whether it has something to do that no event will ask for.
     #[inline]
-    pub(crate) fn has_backlog(&self, has_room: impl FnOnce() -> bool) -> bool {
-        self.awaits_room && has_room() || self.draining().is_some()
+    pub(crate) fn has_backlog(&self, has_room: impl Fn(u8) -> bool) -> bool {
+        self.may_resume(has_room) || self.draining().is_some()
+    }
+
+    #[inline]
+    fn may_resume(&self, has_room: impl Fn(u8) -> bool) -> bool {
+        let mut paused =
+            self.listeners.iter().flatten().filter(|it| it.interest != Some(Interest::READ));
+        self.awaits_room && paused.any(|it| has_room(it.service))
     }
 
     /// Turns to that, and returns whether there is any.
     #[inline]
-    pub(crate) fn take_next(&mut self, has_room: impl FnOnce() -> bool, budget: u32) -> bool {
+    pub(crate) fn take_next(&mut self, has_room: impl Fn(u8) -> bool, budget: u32) -> bool {
         self.current = self.has_backlog(has_room).then(|| (self.draining().unwrap_or(0), budget));
         self.has_current()
     }
@@ -131,20 +142,23 @@ impl<P: Platform> Acceptor<P> {
         self.current.is_some()
     }
 
-    /// Accepts one client from the current listener, or else pauses or resumes as `has_room` says. An error
-    /// is for the error hook.
+    /// Accepts one client from the current listener, or else pauses or resumes as `has_room` says of
+    /// each service. An error is for the error hook.
     pub(crate) fn step(
         &mut self,
         selector: &mut Selector<P>,
         observer: &mut impl Observer,
-        has_room: bool,
-    ) -> Result<Option<Socket<P::Fd>>> {
+        has_room: impl Fn(u8) -> bool,
+    ) -> Result<Option<Client<P>>> {
         let Some((position, budget)) = self.current.take() else { return Ok(None) };
-        if !has_room {
-            observer.observe(Observation::Waited(Shortage::Connections));
+        if self.may_resume(&has_room) {
+            return self.set_accepting(selector, true).map(|()| None);
         }
-        if core::mem::replace(&mut self.awaits_room, !has_room) || !has_room {
-            return self.set_accepting(selector, has_room).map(|()| None);
+        let Some(Listening { service, .. }) = self.listeners[position] else { return Ok(None) };
+        if !has_room(service) {
+            observer.observe(Observation::Waited(Shortage::Connections));
+            self.awaits_room = true;
+            return self.register(selector, Interest::NONE, Some(service)).map(|()| None);
         }
         let (socket, may_have_more) = self.accept(selector, position)?;
         match budget {
@@ -152,7 +166,7 @@ impl<P: Platform> Acceptor<P> {
             1 => observer.observe(Observation::BudgetSpent(Budget::Channel)),
             _ => self.current = Some((position, budget - 1)),
         }
-        Ok(socket)
+        Ok(socket.map(|socket| (service, socket)))
     }
 
     /// Resumes, if the retry after a shortage is due.
@@ -207,10 +221,22 @@ impl<P: Platform> Acceptor<P> {
         accepting: bool,
     ) -> Result<()> {
         self.awaits_room &= !accepting;
-        let (interest, mut outcome) = (Interest::new(accepting, false), Ok(()));
+        self.register(selector, Interest::new(accepting, false), None)
+    }
+
+    /// Changes the listeners of one service, or of all.
+    fn register(
+        &mut self,
+        selector: &mut Selector<P>,
+        interest: Interest,
+        only: Option<u8>,
+    ) -> Result<()> {
+        let is_due = |one: &&mut Listening<P>| {
+            one.interest != Some(interest) && only.is_none_or(|service| service == one.service)
+        };
+        let mut outcome = Ok(());
         for (token, listening) in (LISTENER_TOKENS..).zip(self.listeners.iter_mut()) {
-            let Some(listening) = listening.as_mut().filter(|one| one.interest != Some(interest))
-            else {
+            let Some(listening) = listening.as_mut().filter(is_due) else {
                 continue;
             };
             let watch = Watch { token: token.into(), interest, trigger: Trigger::Level };

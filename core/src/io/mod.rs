@@ -25,7 +25,7 @@ mod status;
 mod table;
 mod transport;
 
-pub(crate) use acceptor::{ACCEPT_BUDGET, Acceptor, MAX_BACKLOG};
+pub(crate) use acceptor::{ACCEPT_BUDGET, Acceptor, Client, MAX_BACKLOG};
 pub(crate) use ending::{ENDED_EARLY, Output, Reason, TORN};
 pub(crate) use kind::{Direction, IntoParts, Kind};
 pub(crate) use socket::{Socket, accept, check_connection, take_over};

@@ -68,6 +68,12 @@ impl<P: Platform> Listener<P> {
         Ok(Stream { fd, is_tcp: self.is_tcp })
     }
 
+    /// Another handle to the same socket, for another loop to accept from.
+    #[cfg(any(feature = "std", feature = "sim"))]
+    pub(crate) fn duplicate(&self) -> Result<Self> {
+        Ok(Self { fd: self.fd.duplicate().during("share a listener")?, ..*self })
+    }
+
     /// Returns the address that it listens on, with the port that the kernel chose.
     pub fn local_address(&self) -> Result<Address> {
         self.fd.local_address().during("get the local address")

@@ -8,10 +8,10 @@
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::channel::{Departure, Origin};
+use crate::channel::{Departure, MAX_SERVICES, Origin, Quotas};
 use crate::error::{Error, Result};
 use crate::event_loop::{Builder, Context, Core, EventLoop, Handle, Lent, STOPPED, Serve, View};
-use crate::io::{ACCEPT_BUDGET, Acceptor, Socket};
+use crate::io::{ACCEPT_BUDGET, Acceptor, Client, Socket};
 use crate::memory::atomics::{AtomicBool, AtomicU32};
 use crate::memory::{FixedVec, Inline, Memory, Shared, size_of_array, total};
 use crate::net::Listener;
@@ -41,19 +41,21 @@ pub enum Distribution {
 struct Loads {
     each: FixedVec<AtomicU32>,
     total: AtomicU32,
+    services: [AtomicU32; MAX_SERVICES],
     /// The boss has run out of descriptors, so the next release is to wake it.
     is_starved: AtomicBool,
     max_each: u32,
-    max_total: u32,
+    quotas: Quotas,
     boss: Handle,
 }
 
 impl Loads {
-    fn release(&self, worker: u32) {
+    fn release(&self, worker: u32, service: u8) {
+        self.services[usize::from(service)].fetch_sub(1, Relaxed);
         let was_full = self.each[worker as usize].fetch_sub(1, Relaxed) == self.max_each;
         // The wake gate orders these counts before the boss's next look.
         let was_starved = self.is_starved.swap(false, Relaxed);
-        if (self.total.fetch_sub(1, Relaxed) == self.max_total) | was_full | was_starved {
+        if (self.total.fetch_sub(1, Relaxed) >= self.quotas.unreserved()) | was_full | was_starved {
             self.boss.notify();
         }
     }
@@ -86,7 +88,7 @@ pub struct Boss<P: Platform = Native> {
     least_loaded: bool,
     next_worker: u32,
     /// A connection that no worker's queue had room for.
-    held: Option<Socket<P::Fd>>,
+    held: Option<Client<P>>,
 }
 
 impl<P: Platform> Boss<P> {
@@ -94,7 +96,7 @@ impl<P: Platform> Boss<P> {
     /// [`LoopConfig::memory_size`](crate::LoopConfig::memory_size).
     pub const fn memory_size(workers: usize) -> usize {
         total![
-            Acceptor::<P>::memory_size(1),
+            Acceptor::<P>::memory_size(MAX_SERVICES as u32),
             size_of_array::<Handle>(workers),
             size_of_array::<AtomicU32>(workers),
             Shared::<Loads>::MEMORY_SIZE,
@@ -105,7 +107,7 @@ impl<P: Platform> Boss<P> {
         memory: &mut Memory,
         boss: Handle,
         handles: &[Handle],
-        max_total: u32,
+        quotas: Quotas,
         least_loaded: bool,
     ) -> Self {
         let (count, mut workers) = (handles.len(), FixedVec::new(memory, handles.len()));
@@ -118,18 +120,20 @@ impl<P: Platform> Boss<P> {
             each,
             total: AtomicU32::new(0),
             is_starved: AtomicBool::new(false),
-            max_each: max_total.div_ceil(count as u32),
-            max_total,
+            max_each: quotas.most.div_ceil(count as u32),
+            services: Default::default(),
+            quotas,
             boss,
         };
-        let (acceptor, loads) = (Acceptor::new(memory, 1), Shared::new(memory, loads));
+        let (acceptor, loads) =
+            (Acceptor::new(memory, MAX_SERVICES as u32), Shared::new(memory, loads));
         Self { acceptor, workers, loads, least_loaded, next_worker: 0, held: None }
     }
 
     /// The workers that have room, starting with the one whose turn it is, and their loads.
     fn candidates(&self) -> impl Iterator<Item = (u32, u32)> {
         let (loads, count, first) = (&self.loads, self.workers.len() as u32, self.next_worker);
-        let has_room = loads.total.load(Relaxed) < loads.max_total;
+        let has_room = loads.total.load(Relaxed) < loads.quotas.most;
         (first..first + count).map(move |turn| turn % count).filter_map(move |worker| {
             let (load, handle) =
                 (loads.each[worker as usize].load(Relaxed), &self.workers[worker as usize]);
@@ -140,18 +144,22 @@ impl<P: Platform> Boss<P> {
 
     /// Gives a connection to the chosen worker, or to another if that one's queue refuses it. If
     /// none takes it, it is held, unless every worker has stopped.
-    fn hand_over(&mut self, mut stream: Socket<P::Fd>) -> Result<()> {
+    fn hand_over(&mut self, (service, mut stream): Client<P>) -> Result<()> {
         let chosen =
             self.candidates().min_by_key(|(_, load)| if self.least_loaded { *load } else { 0 });
         self.next_worker = chosen.map_or(0, |(worker, _)| worker);
         let (mut candidates, mut stopped) = (self.candidates(), 0);
         while let Some((worker, _)) = candidates.next() {
             let handle = &self.workers[worker as usize];
-            let counts = [&self.loads.each[worker as usize], &self.loads.total, handle.arrivals()];
+            let Loads { each, total, services, .. } = &*self.loads;
+            let counts =
+                [&each[worker as usize], total, &services[usize::from(service)], handle.arrivals()];
             _ = counts.map(|count| count.fetch_add(1, Relaxed));
-            let Err(rejected) =
-                handle.post_with(Key::NONE, (stream, self.loads.clone(), worker), receive::<P>)
-            else {
+            let Err(rejected) = handle.post_with(
+                Key::NONE,
+                (stream, self.loads.clone(), worker, service),
+                receive::<P>,
+            ) else {
                 drop(candidates);
                 self.next_worker = (worker + 1) % self.workers.len() as u32;
                 return Ok(());
@@ -161,20 +169,23 @@ impl<P: Platform> Boss<P> {
             stream = rejected.into_inner().0;
         }
         drop(candidates);
-        self.held = Some(stream).filter(|_| stopped < self.workers.len());
+        self.held = Some((service, stream)).filter(|_| stopped < self.workers.len());
         self.held.as_ref().map(drop).ok_or(STOPPED)
     }
 
-    fn can_accept(&self) -> bool {
-        self.held.is_none()
-            && !self.loads.is_starved.load(Relaxed)
-            && self.candidates().next().is_some()
+    /// Says whether a service can take a client. It borrows nothing but `loads`.
+    fn room<'a>(&self, loads: &'a Loads) -> impl Fn(u8) -> bool + use<'a, P> {
+        let is_open = self.held.is_none()
+            && !loads.is_starved.load(Relaxed)
+            && self.candidates().next().is_some();
+        let load = |service: usize| loads.services[service].load(Relaxed);
+        move |service| is_open && loads.quotas.has_room(service, loads.total.load(Relaxed), load)
     }
 
     /// Hands a connection over, and pauses until the next retry if it has to be held.
-    fn pass_on<O: Observer>(&mut self, core: &mut Core<P, O>, socket: Socket<P::Fd>) -> Result<()> {
+    fn pass_on<O: Observer>(&mut self, core: &mut Core<P, O>, client: Client<P>) -> Result<()> {
         // After an error that client is reset, and the listener lives.
-        self.hand_over(socket)?;
+        self.hand_over(client)?;
         if self.held.is_none() {
             return Ok(());
         }
@@ -193,7 +204,7 @@ impl<P: Platform> Intake<P> for Boss<P> {
 
 /// The worker's side of a hand-over.
 fn receive<P: Platform>(
-    (stream, loads, worker): (Socket<P::Fd>, Shared<Loads>, u32),
+    (stream, loads, worker, service): (Socket<P::Fd>, Shared<Loads>, u32, u8),
     context: &mut Context<'_>,
 ) -> Result<()> {
     let handle = &context.scheduler.handle;
@@ -201,13 +212,15 @@ fn receive<P: Platform>(
         loads.boss.notify();
     }
     if let Some(intake) = context.service.get::<dyn Intake<P>>() {
-        intake.arrive(stream, Inline::new(move || loads.release(worker)));
+        intake.arrive(stream, Inline::new(move |service| loads.release(worker, service)));
         return Ok(());
     }
     let table = context.table::<P>().and_then(|table| table.check_room().map(|()| table));
-    let table = table.inspect_err(|_| loads.release(worker))?;
-    table.departure.get_or_insert_with(|| Inline::new(move || loads.release(worker)));
-    table.insert(stream, Origin::HandedOver);
+    let table = table.inspect_err(|_| loads.release(worker, service))?;
+    table
+        .departure
+        .get_or_insert_with(|| Inline::new(move |service| loads.release(worker, service)));
+    table.insert(stream, Origin::HandedOver, service);
     Ok(())
 }
 
@@ -222,7 +235,7 @@ impl<P: Platform> Serve<P> for Boss<P> {
 
     fn work<O: Observer>(&mut self, core: &mut Core<P, O>, event: Option<Event>) {
         event.into_iter().for_each(|event| self.acceptor.notice(event, ACCEPT_BUDGET));
-        let has_room = self.can_accept();
+        let has_room = self.room(&self.loads);
         let accepted = self.acceptor.step(&mut core.selector, &mut core.observer, has_room);
         if core::mem::take(&mut self.acceptor.has_starved) {
             // The kernel is short of descriptors, which a worker may free before the retry.
@@ -235,12 +248,12 @@ impl<P: Platform> Serve<P> for Boss<P> {
     }
 
     fn has_backlog(&self) -> bool {
-        self.acceptor.has_backlog(|| self.can_accept())
+        self.acceptor.has_backlog(|service| self.room(&self.loads)(service))
     }
 
     fn take_next(&mut self) -> bool {
-        let has_room = self.can_accept();
-        self.acceptor.take_next(|| has_room, ACCEPT_BUDGET)
+        let has_room = self.room(&self.loads);
+        self.acceptor.take_next(has_room, ACCEPT_BUDGET)
     }
 
     fn deadline(&self) -> Option<Instant> {
@@ -286,6 +299,17 @@ impl<P: Platform, O: Observer> Builder<P, O> {
         max_connections: u32,
         distribution: Distribution,
     ) -> Result<EventLoop<Boss<P>, P, O>> {
+        self.boss_of(&mut [Some(listener)], workers, max_connections, distribution)
+    }
+
+    /// As [`Self::boss`], with the listener of each service that has one.
+    pub(super) fn boss_of(
+        self,
+        listeners: &mut [Option<Listener<P>>],
+        workers: &[Handle],
+        max_connections: u32,
+        distribution: Distribution,
+    ) -> Result<EventLoop<Boss<P>, P, O>> {
         if workers.is_empty() || max_connections == 0 || distribution == Distribution::ReusePort {
             return Err(Error::invalid(
                 "a boss needs workers, room for connections, and a distribution of its own",
@@ -295,11 +319,18 @@ impl<P: Platform, O: Observer> Builder<P, O> {
             return Err(NO_TASKS);
         }
         let least_loaded = distribution == Distribution::LeastLoaded;
-        let mut event_loop =
-            self.build_with(Boss::<P>::memory_size(workers.len()), |memory, _, handle| {
-                Boss::new(memory, handle.clone(), workers, max_connections, least_loaded)
+        let mut quotas = Quotas::new(max_connections);
+        (0..)
+            .zip(&*listeners)
+            .filter(|it| it.1.is_some())
+            .for_each(|(service, _)| quotas.add(service));
+        let mut event_loop = self
+            .build_with(Boss::<P>::memory_size(workers.len()), |memory, _, handle| {
+                Boss::new(memory, handle.clone(), workers, quotas, least_loaded)
             })?;
-        event_loop.service.acceptor.add(listener)?;
+        for (service, listener) in (0..).zip(listeners) {
+            listener.take().map(|it| event_loop.service.acceptor.add(service, it)).transpose()?;
+        }
         Ok(event_loop)
     }
 }

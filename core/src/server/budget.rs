@@ -19,7 +19,7 @@ const SOCKET: (usize, usize) = (12 * KIB, 8 * KIB * KIB);
 const FIRST_CONNECTIONS: u32 = 112;
 
 /// The least that a worker's service needs for its share of the channels: bytes, and sockets.
-type Least<'a> = &'a dyn Fn(ChannelConfig) -> (usize, u32);
+pub(super) type Least<'a> = &'a dyn Fn(ChannelConfig) -> (usize, u32);
 
 impl<P: Platform, O> Server<P, O> {
     /// Keeps the server within `bytes`. That covers its loops, the kernel's buffers for its streams,
@@ -62,9 +62,20 @@ impl<P: Platform> Plan<P> {
 
     /// Settles the sizes of each worker's channels.
     pub(crate) fn fit<H: Handler>(&mut self) -> Result<()> {
-        let least = |each: ChannelConfig| (each.frugal::<H>(0).memory_size::<H>(), each.slots());
+        self.fit_beside::<H>(&|_| (0, 0))
+    }
+
+    /// As [`Self::fit`], on workers that also have `other`.
+    pub(super) fn fit_beside<H: Handler>(&mut self, other: Least<'_>) -> Result<()> {
+        let least = |each: ChannelConfig| {
+            let (bytes, sockets) = other(each);
+            (
+                each.frugal::<H>(0).memory_size::<H>().saturating_add(bytes),
+                each.slots().saturating_add(sockets),
+            )
+        };
         self.each = match self.divide(&least, self.channels.headroom())? {
-            Some(block) => self.each.frugal::<H>(block),
+            Some(block) => self.each.frugal::<H>(block - other(self.each).0),
             None => self.each.roomy::<H>(self.allowance / 4 / self.workers as usize),
         };
         Ok(())
@@ -75,7 +86,7 @@ impl<P: Platform> Plan<P> {
         let (each, workers) = (channels.share(self.workers), self.workers as usize);
         let (service, sockets) = least(each);
         // One that waits to be accepted has only its receive buffer in use.
-        let waiting = self.backlog(each.max_connections) as usize / 2;
+        let waiting = self.backlog(each.max_connections) as usize * self.listeners / 2;
         let sockets = (sockets as usize).saturating_add(waiting).saturating_mul(workers);
         let program = PROGRAM + THREAD * (workers + usize::from(self.has_boss()));
         (

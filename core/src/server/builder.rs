@@ -11,7 +11,7 @@ use super::boss::{Boss, Distribution, NO_TASKS};
 use super::server_handle::ServerHandle;
 use super::signals::SignalledEnd;
 use crate::address::{Address, ToAddress};
-use crate::channel::{ChannelConfig, Channels, Handler};
+use crate::channel::{ChannelConfig, Channels, Handler, MAX_SERVICES, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Builder, Context, EventLoop, Handle, LoopConfig, Service};
 use crate::net::{Listener, SocketOptions, limit_buffers};
@@ -54,6 +54,9 @@ const MAX_WORKERS: u32 = 1024;
 #[must_use]
 pub struct Server<P: Platform = Native, O = ()> {
     pub(super) listener: Listener<P>,
+    /// Those of the other services, by their numbers.
+    pub(super) sources: [Option<Source<P>>; MAX_SERVICES],
+    pub(super) async_listener: Option<Listener<P>>,
     pub(crate) plan: Plan<P>,
     pub(crate) observers: Arc<dyn Fn(u32) -> O + Send + Sync>,
 }
@@ -74,6 +77,7 @@ pub(crate) struct Plan<P: Platform> {
     pub(super) each: ChannelConfig,
     pub(super) max_connections: Option<u32>,
     pub(super) budget: Option<usize>,
+    pub(super) listeners: usize,
     /// What the process may use. It is asked for once, so that every worker gets the same.
     pub(super) allowance: usize,
     on_error: Vec<Arc<dyn Fn(Activity, Error) + Send + Sync>>,
@@ -88,9 +92,26 @@ pub(crate) struct Plan<P: Platform> {
 /// The listeners of a server that is about to start.
 pub(crate) struct Listeners<P: Platform> {
     pub(crate) address: Address,
-    pub(crate) boss: Option<Listener<P>>,
+    /// One entry for each service.
+    pub(crate) boss: Option<Vec<Option<Listener<P>>>>,
     /// One entry for each worker.
-    pub(crate) workers: Vec<Option<Listener<P>>>,
+    pub(crate) workers: Vec<Sources<P>>,
+}
+
+/// What a worker opens.
+pub(crate) struct Sources<P: Platform> {
+    /// Each with its service.
+    pub(super) channels: Vec<(u8, Source<P>)>,
+    pub(super) tasks: Option<Listener<P>>,
+}
+
+/// The listener of a worker that has one service, unless that has a boss.
+pub(super) fn only_listener<P: Platform>(mut sources: Sources<P>) -> Option<Listener<P>> {
+    if let (_, Source::Listener(listener)) = sources.channels.pop()? {
+        Some(listener)
+    } else {
+        None
+    }
 }
 
 impl Server {
@@ -134,6 +155,7 @@ impl<P: Platform> Server<P> {
             each: ChannelConfig::new(),
             max_connections: None,
             budget: None,
+            listeners: 1,
             allowance: platform.memory_allowance(),
             on_error: Vec::new(),
             on_start: Vec::new(),
@@ -142,7 +164,13 @@ impl<P: Platform> Server<P> {
             grace: None,
             signalled_end: None,
         };
-        Self { listener, plan, observers: Arc::new(|_| ()) }
+        Self {
+            listener,
+            sources: [const { None }; _],
+            async_listener: None,
+            plan,
+            observers: Arc::new(|_| ()),
+        }
     }
 
     /// Gives each worker an observer. `make` is called on the worker's thread, with its number. A
@@ -151,11 +179,19 @@ impl<P: Platform> Server<P> {
         self,
         make: impl Fn(u32) -> T + Send + Sync + 'static,
     ) -> Server<P, T> {
-        Server { listener: self.listener, plan: self.plan, observers: Arc::new(make) }
+        self.observed_by(make)
     }
 }
 
 impl<P: Platform, O> Server<P, O> {
+    pub(super) fn observed_by<T>(
+        self,
+        make: impl Fn(u32) -> T + Send + Sync + 'static,
+    ) -> Server<P, T> {
+        let Self { listener, sources, async_listener, plan, .. } = self;
+        Server { listener, sources, async_listener, plan, observers: Arc::new(make) }
+    }
+
     /// Sets how many loops serve connections, from 1 to 1024. The default is 1.
     pub fn workers(mut self, workers: u32) -> Self {
         self.plan.workers = workers;
@@ -228,50 +264,78 @@ impl<P: Platform, O> Server<P, O> {
 
     /// The plan must have been fitted to its memory.
     pub(crate) fn into_listeners(self) -> Result<(Plan<P>, Listeners<P>)> {
-        let Self { listener, mut plan, .. } = self;
+        let Self { listener, mut sources, async_listener, mut plan, .. } = self;
         let end = plan.grace.map(|grace| SignalledEnd::new(&plan.platform, grace));
         plan.signalled_end = end.transpose()?.map(Arc::new);
-        let (address, each) = (listener.local_address()?, 0..plan.workers);
-        let (boss, workers): (_, Vec<_>) = if plan.has_boss() {
-            (Some(listener), each.map(|_| None).collect())
-        } else if plan.workers == 1 {
-            (None, alloc::vec![Some(listener)])
-        } else if listener.is_tcp && P::Poller::balances_listeners(&plan.platform) {
-            // Linux lets a listening socket start to share its port.
-            SocketOptions::new().reuse_port(true).apply(&listener.fd)?;
-            let another = |_| {
-                Listener::bind_with(&plan.platform, address, plan.options.reuse_port(true))
-                    .map(Some)
-            };
-            (
-                None,
-                core::iter::once(Ok(Some(listener)))
-                    .chain(each.skip(1).map(another))
-                    .collect::<Result<_>>()?,
-            )
-        } else {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                "only Linux divides connections by SO_REUSEPORT, and only for TCP",
-            ));
-        };
-        for listener in
-            boss.iter().chain(workers.iter().flatten()).filter(|_| plan.budget.is_some())
-        {
-            let sharing = if boss.is_some() { plan.channels } else { plan.each };
-            limit_buffers(&listener.fd, plan.each.socket_buffers);
-            // Unless a send buffer holds several segments, each waits for a delayed acknowledgement. Those of
-            // loopback are 64 KiB.
-            _ = listener.fd.set(Setting::MaxSegment(
-                (plan.each.socket_buffers / 12).clamp(1200, 32_767) as u16,
-            ));
-            listener.fd.listen(plan.backlog(sharing.max_connections)).during("listen")?;
+        let address = listener.local_address()?;
+        sources[0] = Some(Source::Listener(listener));
+        let mut boss: Option<Vec<_>> =
+            plan.has_boss().then(|| sources.iter().map(|_| None).collect());
+        let mut workers: Vec<_> = (0..plan.workers).map(|_| Vec::new()).collect();
+        for (service, source) in (0..).zip(sources).filter_map(|(at, it)| Some((at, it?))) {
+            match (source, &mut boss) {
+                (Source::Listener(listener), Some(boss)) => {
+                    boss[usize::from(service)] = Some(plan.limit(listener, plan.channels)?)
+                }
+                (Source::Listener(listener), None) => {
+                    for own in &mut workers[1..] {
+                        let twin =
+                            if service == 0 { plan.twin(&listener) } else { listener.duplicate() };
+                        own.push((service, Source::Listener(plan.limit(twin?, plan.each)?)));
+                    }
+                    workers[0].push((service, Source::Listener(plan.limit(listener, plan.each)?)));
+                }
+                (one, _) => {
+                    workers[usize::from(service) % plan.workers as usize].push((service, one))
+                }
+            }
         }
+        let complete = |channels| {
+            Ok(Sources {
+                channels,
+                tasks: async_listener.as_ref().map(Listener::duplicate).transpose()?,
+            })
+        };
+        let workers = workers.into_iter().map(complete).collect::<Result<_>>()?;
         Ok((plan, Listeners { address, boss, workers }))
     }
 }
 
 impl<P: Platform> Plan<P> {
+    /// Opens another listener on the same port, with which the kernel divides the clients.
+    fn twin(&self, listener: &Listener<P>) -> Result<Listener<P>> {
+        if !(listener.is_tcp && P::Poller::balances_listeners(&self.platform)) {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "only Linux divides connections by SO_REUSEPORT, and only for TCP",
+            ));
+        }
+        // Linux lets a listening socket start to share its port.
+        SocketOptions::new().reuse_port(true).apply(&listener.fd)?;
+        Listener::bind_with(
+            &self.platform,
+            listener.local_address()?,
+            self.options.reuse_port(true),
+        )
+    }
+
+    /// Keeps what the kernel holds for a listener within the budget, if there is one.
+    pub(super) fn limit(
+        &self,
+        listener: Listener<P>,
+        serving: ChannelConfig,
+    ) -> Result<Listener<P>> {
+        if self.budget.is_some() {
+            limit_buffers(&listener.fd, self.each.socket_buffers);
+            // Unless a send buffer holds several segments, each waits for a delayed acknowledgement. Those of
+            // loopback are 64 KiB.
+            let segment = (self.each.socket_buffers / 12).clamp(1200, 32_767);
+            _ = listener.fd.set(Setting::MaxSegment(segment as u16));
+            listener.fd.listen(self.backlog(serving.max_connections)).during("listen")?;
+        }
+        Ok(listener)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         if !(1..=MAX_WORKERS).contains(&self.workers) {
             return Err(Error::invalid("workers must be from 1 to 1024"));
@@ -283,7 +347,7 @@ impl<P: Platform> Plan<P> {
 
     /// The connections that wait to be accepted have buffers too, so a budget allows only so many.
     pub(super) fn backlog(&self, connections: u32) -> u32 {
-        self.options.backlog.unwrap_or(connections / 2 + 16)
+        self.options.backlog.unwrap_or(connections / 2 / self.listeners as u32 + 16)
     }
 
     pub(super) fn has_boss(&self) -> bool {
@@ -333,12 +397,12 @@ impl<P: Platform> Plan<P> {
     pub(crate) fn boss<O: Observer>(
         &self,
         observer: O,
-        listener: Listener<P>,
+        mut listeners: Vec<Option<Listener<P>>>,
         workers: &[Handle],
     ) -> Result<EventLoop<Boss<P>, P, O>> {
         let builder = self.builder(observer).config(BOSS_CONFIG);
-        Ok(self.with_hook(builder.boss(
-            listener,
+        Ok(self.with_hook(builder.boss_of(
+            &mut listeners,
             workers,
             self.channels.max_connections,
             self.distribution,
@@ -368,7 +432,7 @@ pub(crate) trait Workload<P: Platform> {
         &self,
         plan: &Plan<P>,
         observer: O,
-        listener: Option<Listener<P>>,
+        sources: Sources<P>,
     ) -> Result<EventLoop<Self::Service, P, O>>;
 }
 
@@ -382,12 +446,12 @@ impl<H: Handler, F: Fn() -> H + 'static, P: Platform> Workload<P> for Handlers<F
         &self,
         plan: &Plan<P>,
         observer: O,
-        listener: Option<Listener<P>>,
+        sources: Sources<P>,
     ) -> Result<EventLoop<Self::Service, P, O>> {
         let (builder, factory) =
             (plan.builder(observer).config(plan.worker_loop(plan.each)), self.0.clone());
         let mut event_loop = builder.serve(plan.each, Box::new(move || factory()) as _)?;
-        listener.map(|listener| event_loop.listen(listener)).transpose()?;
+        only_listener(sources).map(|listener| event_loop.listen(listener)).transpose()?;
         plan.equip(event_loop)
     }
 }

@@ -13,6 +13,8 @@ mod handle;
 mod recorded;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod server_handle;
+#[cfg(any(feature = "std", feature = "sim"))]
+mod services;
 mod shutdown;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod signals;
@@ -31,5 +33,6 @@ pub use {builder::Server, server_handle::ServerHandle};
 #[cfg(feature = "sim")]
 pub(crate) use {
     builder::{Handlers, Listeners, Workload},
+    services::Beside,
     tasks::workers::Functions,
 };

@@ -1,7 +1,6 @@
 //! A server whose threads are recorded. Its loops have a type of their own, so that other servers pay nothing.
 
 use std::format;
-use std::sync::Arc;
 
 use super::builder::{Plan, Server, Start};
 use crate::error::Result;
@@ -22,9 +21,9 @@ pub(super) fn with_observers<S: Start, O: Observer + 'static>(
     way: S,
 ) -> Result<S::Output> {
     let Some(recording) = server.plan.recording.clone() else { return way.start(server) };
-    let (name, Server { listener, plan, observers }) = (server.plan.name.clone(), server);
+    let (name, observers) = (server.plan.name.clone(), server.observers.clone());
     let both = move |number| (observers(number), recording.recorder(&format!("{name}-{number}")));
-    way.start(Server { listener, plan, observers: Arc::new(both) })
+    way.start(server.observed_by(both))
 }
 
 /// To be called on the boss's thread, as that starts.

@@ -9,7 +9,8 @@ use std::vec::Vec;
 use super::builder::{Handlers, Listeners, Plan, Server, Start, Workload};
 use super::recorded;
 use super::server_handle::ServerHandle;
-use crate::channel::Handler;
+use super::services::Beside;
+use crate::channel::{Handler, ServiceList, Services};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{EventLoop, Handle, Service};
 use crate::observe::Observer;
@@ -54,6 +55,26 @@ impl<O: Observer + 'static> Server<Native, O> {
         self.run_with(Handlers(factory.into()))
     }
 
+    /// Works like [`Self::serve`], with several [`Services`].
+    pub fn serve_all<L, T>(mut self, services: Services<L, Native, T>) -> Result<RunningServer>
+    where
+        L: ServiceList + Send + Sync + 'static,
+        T: Beside<Native> + Send + Sync + 'static,
+    {
+        let workload = self.fit_all(services)?;
+        self.serve_with(workload)
+    }
+
+    /// Works like [`Self::run`], with several [`Services`].
+    pub fn run_all<L, T>(mut self, services: Services<L, Native, T>) -> Result<()>
+    where
+        L: ServiceList + Send + Sync + 'static,
+        T: Beside<Native> + Send + Sync + 'static,
+    {
+        let workload = self.fit_all(services)?;
+        self.run_with(workload)
+    }
+
     pub(super) fn serve_with(self, workload: impl Sendable) -> Result<RunningServer> {
         recorded::with_observers(self, Serve(workload))
     }
@@ -86,7 +107,7 @@ impl<W: Sendable> Start for Run<W> {
     fn start<O: Observer + 'static>(self, server: Server<Native, O>) -> Result<()> {
         let observers = server.observers.clone();
         let (plan, mut listeners) = server.into_listeners()?;
-        let mut own = self.0.build(&plan, observers(0), listeners.workers[0].take())?;
+        let mut own = self.0.build(&plan, observers(0), listeners.workers.remove(0))?;
         let others = RunningServer::launch(
             &plan,
             listeners,
@@ -101,7 +122,7 @@ impl<W: Sendable> Start for Run<W> {
 }
 
 impl RunningServer {
-    /// Starts a thread for each loop. `first` is worker 0, if the caller has built that.
+    /// Starts a thread for each loop. `first` is worker 0, if the caller has built that and taken its sources.
     fn launch<O: Observer + 'static>(
         plan: &Plan<Native>,
         Listeners { address, boss, workers }: Listeners<Native>,
@@ -118,21 +139,21 @@ impl RunningServer {
             first.iter().filter(|_| result.is_err()).for_each(Handle::stop);
             _ = sender.send(result);
         };
-        for (number, listener) in (0..).zip(workers).skip(server.handle.workers.len()) {
+        for (number, sources) in (server.handle.workers.len() as u32..).zip(workers) {
             let name = format!("{}-{number}", plan.name);
             let (plan, observers, workload) = (plan.clone(), observers.clone(), workload.clone());
             let worker = server.start(name, ended.clone(), move || {
-                let mut worker = workload.build(&plan, observers(number), listener)?;
+                let mut worker = workload.build(&plan, observers(number), sources)?;
                 plan.set_up(number, &mut worker.context()).map(|()| worker)
             })?;
             server.handle.workers = server.handle.workers.iter().cloned().chain([worker]).collect();
         }
-        if let Some(listener) = boss {
+        if let Some(listeners) = boss {
             let (name, workers) = (format!("{}-boss", plan.name), server.handle.workers.clone());
             let plan = plan.clone();
             server.handle.boss = Some(server.start(name, ended, move || {
                 recorded::note_boss(&plan);
-                plan.boss((), listener, &workers)
+                plan.boss((), listeners, &workers)
             })?);
         }
         plan.note_start(&server.handle);

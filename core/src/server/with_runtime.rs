@@ -1,6 +1,6 @@
 //! The methods of a loop that has both channels and a runtime, neither of which knows the other.
 
-use crate::channel::{Channels, Handler};
+use crate::channel::{Channels, Factory, Handler};
 use crate::error::Result;
 use crate::event_loop::EventLoop;
 use crate::net::Listener;
@@ -11,7 +11,7 @@ use crate::task::Tasks;
 impl<H, F, P, O> EventLoop<Tasks<Channels<H, F, P>, P>, P, O>
 where
     H: Handler,
-    F: FnMut() -> H,
+    F: Factory<H>,
     P: Platform,
     O: Observer,
 {

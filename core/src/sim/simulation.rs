@@ -24,12 +24,12 @@ use super::snapshot::{Role, Snapshot, ThreadState};
 use super::trace::{Record, Trace, Tracer};
 use super::verdict::{Aim, Verdict};
 use crate::address::{Address, ToAddress};
-use crate::channel::{ChannelConfig, Handler};
+use crate::channel::{ChannelConfig, Handler, ServiceList, Services};
 use crate::error::Result;
 use crate::event_loop::{Builder, EventLoop, Handle, Service};
 use crate::net::{Listener, SocketOptions};
 use crate::observe::Observer;
-use crate::server::{Functions, Handlers, Listeners, Server, ServerHandle, Workload};
+use crate::server::{Beside, Functions, Handlers, Listeners, Server, ServerHandle, Workload};
 use crate::sys::simulated::{Fault, Host, Pause, Random, SimConfig, Simulated};
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig};
 use crate::time::Instant;
@@ -253,6 +253,16 @@ impl Simulation {
         self.start_with(server, Functions(config, factory))
     }
 
+    /// As [`Self::start`], for a server with several [`Services`], as `serve_all` does.
+    pub fn start_all(
+        &mut self,
+        mut server: Server<Simulated, impl Observer + 'static>,
+        services: Services<impl ServiceList + 'static, Simulated, impl Beside<Simulated>>,
+    ) -> Result<ServerHandle> {
+        let workload = server.fit_all(services)?;
+        self.start_with(server, workload)
+    }
+
     fn start_with<O: Observer + 'static>(
         &mut self,
         server: Server<Simulated, O>,
@@ -261,14 +271,14 @@ impl Simulation {
         let observers = server.observers.clone();
         let (plan, Listeners { address, boss, workers }) = server.into_listeners()?;
         let mut handles = Vec::new();
-        for (number, listener) in (0..).zip(workers) {
+        for (number, sources) in (0..).zip(workers) {
             let observer = (self.tracer(), observers(number));
-            let mut worker = workload.build(&plan, observer, listener)?;
+            let mut worker = workload.build(&plan, observer, sources)?;
             plan.set_up(number, &mut worker.context())?;
             handles.push(self.spawn_observed(&format!("{}-{number}", plan.name), worker));
             self.threads.last_mut().into_iter().for_each(|thread| thread.is_worker = true);
         }
-        let boss = boss.map(|listener| plan.boss(self.tracer(), listener, &handles)).transpose()?;
+        let boss = boss.map(|all| plan.boss(self.tracer(), all, &handles)).transpose()?;
         let boss = boss.map(|boss| self.spawn_loop(&format!("{}-boss", plan.name), boss));
         let server = ServerHandle { address, boss, workers: handles.into() };
         plan.note_start(&server);

@@ -12,6 +12,7 @@ use crate::channel::output::message::Others;
 use crate::channel::output::send::room;
 use crate::channel::phases::{Input, Writability};
 use crate::channel::pressure::state::Wait;
+use crate::channel::services::Factory;
 use crate::channel::state::{Attention, Flags};
 use crate::channel::table::Table;
 use crate::error::{Error, ErrorKind, Result};
@@ -175,7 +176,7 @@ impl<H, F, P: Platform> Channels<H, F, P> {
     }
 }
 
-impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
+impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
     /// Reads for an event on an idle channel, which is nearly every event and needs no
     /// deliberation. Any other event is left to `notice`.
     #[inline(always)]

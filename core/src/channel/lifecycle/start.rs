@@ -59,7 +59,8 @@ impl<P: Platform> Table<P> {
                 (Some(dial), Socket::new(stand_in, Kind::StandIn))
             }
         };
-        let (index, deadline) = (self.insert(socket, Origin::Own), self.platform.now() + timeout);
+        let (index, deadline) =
+            (self.insert(socket, Origin::Own, 0), self.platform.now() + timeout);
         self.shared.wheel.arm(watchdog(index), deadline);
         let connection = self.connection(index);
         connection.state.life = Life::Connecting;
@@ -72,7 +73,7 @@ impl<P: Platform> Table<P> {
 
 impl Context<'_> {
     /// Makes a channel of a stream, a datagram socket or a pipe. The loop's factory gives it a
-    /// handler within the turn.
+    /// handler within the turn, unless you [give it one](Channel::set_handler).
     ///
     /// `source` is handed back if the connection table is full, the loop has stopped, or the loop
     /// was built without channels.
@@ -84,7 +85,7 @@ impl Context<'_> {
         match table.and_then(|table| table.check_room().map(|()| table)) {
             Err(error) => Err(Rejected::new(source, error)),
             Ok(table) => {
-                let index = table.insert(Socket::adopt(source), Origin::Own);
+                let index = table.insert(Socket::adopt(source), Origin::Own, 0);
                 table.connection(index).prepare_for_datagrams();
                 Ok(Channel::new(table, self.scheduler, index))
             }
@@ -93,8 +94,8 @@ impl Context<'_> {
 
     /// Starts an outbound connection, and returns its channel. You can write to that at once.
     ///
-    /// The channel's handler comes from the loop's factory, so use [`Channel::set_tag`] to tell it
-    /// what the channel is for. It gets `open` once the connection is made. If connecting fails or
+    /// The channel's handler comes from the loop's factory, unless you [give it
+    /// one](Channel::set_handler). It gets `open` once the connection is made. If connecting fails or
     /// takes longer than `timeout`, it gets only `error` and `closed`.
     ///
     /// If `address` is [a name or a list](ToAddress), its addresses are tried in turn, 250 ms apart
@@ -127,6 +128,6 @@ impl Context<'_> {
     /// Starts to accept connections from `listener` on a loop that is already running. Fails as
     /// [`EventLoop::listen`](crate::EventLoop::listen) does.
     pub fn listen<P: Platform>(&mut self, listener: Listener<P>) -> Result<()> {
-        self.table()?.listen(listener)
+        self.table()?.listen(0, listener)
     }
 }

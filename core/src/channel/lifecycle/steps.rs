@@ -9,6 +9,7 @@ use crate::channel::handler::Handler;
 use crate::channel::input::read::Fresh;
 use crate::channel::phases::{Life, TimerEvent};
 use crate::channel::pressure::state::Wait;
+use crate::channel::services::Factory;
 use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind};
 use crate::event_loop::{Context, Core, Lent};
@@ -19,7 +20,7 @@ use crate::observe::{Activity, Observation, Observer};
 use crate::queue::NIL;
 use crate::sys::{During, Platform};
 
-impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
+impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
     /// Does the channel's next step. If that has read fresh input, the caller finishes it.
     #[inline(never)]
     pub(in crate::channel) fn act<O: Observer>(
@@ -149,9 +150,11 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
     fn register<O: Observer>(&mut self, core: &mut Core<P, O>, index: u32) {
         self.table.sockets[index].owner.flags.remove(Flags::NEW);
         let registered = self.table.register(&mut core.selector, index);
-        match registered.during("register a connection").and_then(|()| guard(&mut self.factory)) {
-            Ok(handler) => {
-                *self.handlers.get_mut().reach(index) = Some(handler);
+        let (service, place) =
+            (self.table.sockets[index].owner.service, self.handlers.get_mut().reach(index));
+        let make = || _ = place.get_or_insert_with(|| self.factory.make(service));
+        match registered.during("register a connection").and_then(|()| guard(make)) {
+            Ok(()) => {
                 if H::TRANSPORTS.is_some() {
                     self.prepare(core, index);
                 }
@@ -212,6 +215,7 @@ impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
             self.partial_input.retain(index, 0);
             self.share_input_buffers();
         }
+        self.factory.note_end(self.table.sockets[index].owner.service, || core.now());
         self.table.remove(&mut core.selector, index);
         self.current = NIL;
         self.set_accepting(core, true);

@@ -36,14 +36,23 @@ impl<'a, H> Others<'a, H> {
     }
 }
 
-impl<H: Handler> Handlers for Others<'_, H> {
-    fn write_message(&self, target: (Lent<'_>, &mut dyn Any, u32), message: &[u8]) -> Result<()> {
-        let ([before, after], index) = (&mut *self.0.borrow_mut(), target.2 as usize);
-        let handler = match index.checked_sub(before.len() + 1) {
+impl<H> Others<'_, H> {
+    fn with<R>(&self, index: u32, action: impl FnOnce(Option<&mut Option<H>>) -> R) -> R {
+        let ([before, after], index) = (&mut *self.0.borrow_mut(), index as usize);
+        action(match index.checked_sub(before.len() + 1) {
             Some(later) => after.get_mut(later),
             None => before.get_mut(index),
-        };
-        call(handler, target, message)
+        })
+    }
+}
+
+impl<H: Handler> Handlers for Others<'_, H> {
+    fn write_message(&self, target: (Lent<'_>, &mut dyn Any, u32), message: &[u8]) -> Result<()> {
+        self.with(target.2, |handler| call(handler, target, message))
+    }
+
+    fn set(&self, index: u32, handler: &mut dyn Any) -> bool {
+        self.with(index, |place| set(place, handler))
     }
 }
 
@@ -51,6 +60,14 @@ impl<H: Handler> Handlers for RefCell<FixedVec<Option<H>>> {
     fn write_message(&self, target: (Lent<'_>, &mut dyn Any, u32), message: &[u8]) -> Result<()> {
         call(self.borrow_mut().get_mut(target.2 as usize), target, message)
     }
+
+    fn set(&self, index: u32, handler: &mut dyn Any) -> bool {
+        set(self.borrow_mut().get_mut(index as usize), handler)
+    }
+}
+
+fn set<H: Handler>(place: Option<&mut Option<H>>, given: &mut dyn Any) -> bool {
+    place.zip(H::take_from(given)).map(|(place, handler)| *place = Some(handler)).is_some()
 }
 
 fn call<H: Handler>(

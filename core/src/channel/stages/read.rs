@@ -5,13 +5,14 @@ use crate::channel::handler::Handler;
 use crate::channel::input::partial_input::Lender;
 use crate::channel::input::read::{Delivery, Reading, deliver};
 use crate::channel::pressure::state::Wait;
+use crate::channel::services::Factory;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
 use crate::event_loop::Core;
 use crate::observe::{Observer, Shortage};
 use crate::sys::{Errno, Platform};
 
-impl<H: Handler, F: FnMut() -> H, P: Platform> Channels<H, F, P> {
+impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
     pub(in crate::channel) fn read_if_divided<O: Observer>(
         &mut self,
         core: &mut Core<P, O>,

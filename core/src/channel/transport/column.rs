@@ -2,9 +2,10 @@
 //!
 //! Invariant: a slot holds a transport exactly while its channel's status says that it has one.
 
-use core::any::Any;
+use core::any::{Any, TypeId};
 use core::cell::RefCell;
 
+use crate::channel::handler::Handler;
 use crate::io::{Transport, TransportState};
 use crate::memory::{FixedVec, Inline, Memory, erasable, size_of_array};
 
@@ -12,7 +13,9 @@ use crate::memory::{FixedVec, Inline, Memory, erasable, size_of_array};
 pub(in crate::channel) type Slot<T> = RefCell<TransportState<T>>;
 pub(in crate::channel) type Slots<T> = FixedVec<Option<Slot<T>>>;
 
-pub(in crate::channel) trait Column: Any {
+pub(in crate::channel) trait Column {
+    /// The [`Slots`] of this type, if it has any.
+    fn find(&mut self, slots: TypeId) -> Option<&mut dyn Any>;
     fn get(&self, index: u32) -> Option<&Slot<dyn Transport>>;
     fn clear(&mut self, index: u32);
 }
@@ -20,6 +23,10 @@ pub(in crate::channel) trait Column: Any {
 erasable!(Column);
 
 impl<T: Transport> Column for Slots<T> {
+    fn find(&mut self, slots: TypeId) -> Option<&mut dyn Any> {
+        (slots == TypeId::of::<Self>()).then_some(self)
+    }
+
     fn get(&self, index: u32) -> Option<&Slot<dyn Transport>> {
         Some(<[_]>::get(self, index as usize)?.as_ref()?)
     }
@@ -30,6 +37,27 @@ impl<T: Transport> Column for Slots<T> {
 }
 
 pub(in crate::channel) type Transports = Inline<dyn Column, 32>;
+
+/// The columns of two types of handler.
+struct Both(FixedVec<Transports>);
+
+impl Column for Both {
+    fn find(&mut self, slots: TypeId) -> Option<&mut dyn Any> {
+        self.0.iter_mut().find_map(|column| column.find(slots))
+    }
+
+    fn get(&self, index: u32) -> Option<&Slot<dyn Transport>> {
+        self.0.iter().find_map(|column| column.get(index))
+    }
+
+    fn clear(&mut self, index: u32) {
+        self.0.iter_mut().for_each(|column| column.clear(index));
+    }
+}
+
+pub(super) fn slots<T: Transport>(all: &mut Option<Transports>) -> Option<&mut Slots<T>> {
+    all.as_mut()?.find(TypeId::of::<Slots<T>>())?.downcast_mut()
+}
 
 /// What a type of handler needs for its transports. Nothing outside the crate can name this.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +73,24 @@ impl Needs {
             sizes: [size_of_array::<Option<Slot<T>>>(0), size_of_array::<Option<Slot<T>>>(1)],
             make: |memory, slots| Inline::new(Slots::<T>::new(memory, slots as usize)),
         }
+    }
+
+    pub(in crate::channel) const fn of_both<A: Handler, B: Handler>() -> Option<Self> {
+        let (a, b) = match (A::TRANSPORTS, B::TRANSPORTS) {
+            (Some(a), Some(b)) => (a.sizes, b.sizes),
+            (only, None) | (None, only) => return only,
+        };
+        let own = size_of_array::<Transports>(2);
+        Some(Self {
+            sizes: [a[0] + b[0] + own, a[1] + b[1] + own],
+            make: |memory, slots| {
+                let mut columns = FixedVec::new(memory, 2);
+                for needs in [A::TRANSPORTS, B::TRANSPORTS].into_iter().flatten() {
+                    columns.grow_to(columns.len() + 1, || needs.make(memory, slots));
+                }
+                Inline::new(Both(columns))
+            },
+        })
     }
 
     pub(in crate::channel) const fn memory_size(needs: Option<Self>, slots: u32) -> usize {

@@ -3,10 +3,9 @@
 //! Invariant: nothing is sent past a transport. A channel that may yet get one sends nothing, and
 //! one that has it counts as connecting until the handshake is over.
 
-use core::any::Any;
 use core::cell::RefMut;
 
-use super::column::Slots;
+use super::column::slots;
 use crate::channel::api::Channel;
 use crate::channel::connection::{Connection, watchdog};
 use crate::channel::phases::Life;
@@ -145,9 +144,7 @@ impl Channel<'_> {
     /// Puts a transport under a channel that has neither sent nor received anything.
     pub(super) fn attach<T: Transport>(&mut self, transport: T) -> Result<()> {
         let (now, mut connection) = (self.now(), self.connection());
-        let column =
-            connection.shared.transports.as_deref_mut().map(|column| column as &mut dyn Any);
-        let slots = column.and_then(|column| column.downcast_mut::<Slots<T>>());
+        let slots = slots::<T>(&mut connection.shared.transports);
         let kind = connection.status.kind;
         let Some(slots) = slots.filter(|_| kind.is_stream() || kind == Kind::StandIn) else {
             return Err(Error::invalid("only a stream socket can have a transport"));
@@ -173,8 +170,7 @@ impl Channel<'_> {
     /// handler uses this to learn what a TLS handshake has agreed.
     pub fn transport<T: Transport>(&mut self) -> Option<&T> {
         let Connection { shared, index, .. } = self.connection();
-        let column: &mut dyn Any = shared.transports.as_deref_mut()?;
-        let slot = column.downcast_mut::<Slots<T>>()?.get_mut(index as usize)?.as_mut()?;
+        let slot = slots::<T>(&mut shared.transports)?.get_mut(index as usize)?.as_mut()?;
         Some(&slot.get_mut().transport)
     }
 }

@@ -7,6 +7,7 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::rc::Rc;
 use core::cell::{Cell, OnceCell};
+use core::task::{Context, Poll, Waker};
 
 use crate::channel::Departure;
 use crate::error::Result;
@@ -19,21 +20,61 @@ use crate::sys::{Event, Platform};
 use crate::task::{AsyncStream, Outcome, PollWrite, Runtime};
 use crate::time::Instant;
 
-#[derive(Default)]
-struct Permits {
-    taken: Cell<u32>,
+pub(super) struct Permits {
+    left: Cell<u32>,
     /// Tells the boss, if there is one, that a connection has ended.
     departure: OnceCell<Inline<dyn Departure>>,
+    /// The task that accepts, if a task does and it waits for a permit.
+    waiter: Cell<Option<Waker>>,
+}
+
+impl Permits {
+    pub(super) fn new(count: u32) -> Self {
+        Self { left: count.into(), departure: OnceCell::new(), waiter: None.into() }
+    }
+
+    pub(super) fn poll_room(&self, context: &Context<'_>) -> Poll<()> {
+        if self.left.get() > 0 {
+            return Poll::Ready(());
+        }
+        self.waiter.set(Some(context.waker().clone()));
+        Poll::Pending
+    }
 }
 
 /// Counts a connection against `max_connections` until its task ends.
-struct Permit(Rc<Permits>);
+pub(super) struct Permit(Rc<Permits>);
+
+impl Permit {
+    pub(super) fn take(permits: &Rc<Permits>) -> Self {
+        permits.left.update(|left| left - 1);
+        Self(permits.clone())
+    }
+}
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.0.taken.update(|taken| taken - 1);
-        self.0.departure.get().inspect(|departure| departure());
+        self.0.left.update(|left| left + 1);
+        self.0.departure.get().inspect(|departure| departure(0));
+        self.0.waiter.take().into_iter().for_each(Waker::wake);
     }
+}
+
+/// Starts the task of one connection.
+pub(super) fn start<P: Platform, T: Outcome, const SIZE: usize>(
+    runtime: &Runtime<P, SIZE>,
+    handler: Rc<impl AsyncFn(AsyncStream<P>) -> T + 'static>,
+    mut stream: AsyncStream<P>,
+    permit: Permit,
+) -> Result<()> {
+    // Another thread may take the last task first, and then this client has to be reset.
+    stream.set_unfinished(true);
+    runtime.spawn(async move {
+        let _held = &permit;
+        stream.set_unfinished(false);
+        T::verdict(handler(stream).await.into_error())
+    })?;
+    Ok(())
 }
 
 /// A runtime and a handler, with their types erased.
@@ -51,15 +92,7 @@ where
     }
 
     fn start(&self, socket: Socket<P::Fd>, permit: Permit) -> Result<()> {
-        let (mut stream, handler) = (self.0.adopt_accepted(socket)?, self.1.clone());
-        // Another thread may take the last task first, and then this client has to be reset.
-        stream.set_unfinished(true);
-        self.0.spawn(async move {
-            let _held = &permit;
-            stream.set_unfinished(false);
-            T::verdict(handler(stream).await.into_error())
-        })?;
-        Ok(())
+        start(&self.0, self.1.clone(), self.0.adopt_accepted(socket)?, permit)
     }
 }
 
@@ -68,7 +101,6 @@ pub(crate) struct TaskSpawner<P: Platform> {
     /// What a boss has handed over. It sends no more than there are permits, so this never grows.
     arrivals: VecDeque<Socket<P::Fd>>,
     permits: Rc<Permits>,
-    max_permits: u32,
     /// The runtime is made after the loop, so this is set then.
     spawn: Option<Box<dyn Spawn<P>>>,
     is_arrival_next: bool,
@@ -81,8 +113,7 @@ impl<P: Platform> TaskSpawner<P> {
         Self {
             acceptor: Acceptor::new(memory, 1),
             arrivals: VecDeque::with_capacity(if has_boss { max_permits as usize } else { 0 }),
-            permits: Rc::default(),
-            max_permits,
+            permits: Rc::new(Permits::new(max_permits)),
             spawn: None,
             is_arrival_next: false,
         }
@@ -97,15 +128,13 @@ impl<P: Platform> TaskSpawner<P> {
     }
 
     fn can_start(&self) -> bool {
-        self.permits.taken.get() < self.max_permits
-            && self.spawn.as_ref().is_some_and(|it| it.has_room())
+        self.permits.left.get() > 0 && self.spawn.as_ref().is_some_and(|it| it.has_room())
     }
 
     /// After an error that client is reset, and the listener lives.
     fn start(&mut self, socket: Option<Socket<P::Fd>>) -> Result<()> {
         let (Some(spawn), Some(socket)) = (&self.spawn, socket) else { return Ok(()) };
-        self.permits.taken.update(|taken| taken + 1);
-        spawn.start(socket, Permit(self.permits.clone()))
+        spawn.start(socket, Permit::take(&self.permits))
     }
 }
 
@@ -137,14 +166,17 @@ impl<P: Platform> Serve<P> for TaskSpawner<P> {
         let has_room = self.can_start();
         let socket = match core::mem::take(&mut self.is_arrival_next) {
             true => Ok(self.arrivals.pop_front()),
-            false => self.acceptor.step(&mut core.selector, &mut core.observer, has_room),
+            false => self
+                .acceptor
+                .step(&mut core.selector, &mut core.observer, |_| has_room)
+                .map(|it| it.map(|(_, socket)| socket)),
         };
         core.check(Activity::Accept, socket.and_then(|socket| self.start(socket)));
     }
 
     fn has_backlog(&self) -> bool {
         !self.arrivals.is_empty() && self.can_start()
-            || self.acceptor.has_backlog(|| self.can_start())
+            || self.acceptor.has_backlog(|_| self.can_start())
     }
 
     fn take_next(&mut self) -> bool {
@@ -152,7 +184,7 @@ impl<P: Platform> Serve<P> for TaskSpawner<P> {
             return false;
         }
         self.is_arrival_next = !self.arrivals.is_empty();
-        self.is_arrival_next || self.acceptor.take_next(|| true, ACCEPT_BUDGET)
+        self.is_arrival_next || self.acceptor.take_next(|_| true, ACCEPT_BUDGET)
     }
 
     fn deadline(&self) -> Option<Instant> {

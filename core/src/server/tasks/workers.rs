@@ -4,9 +4,8 @@ use super::service::TaskSpawner;
 use crate::channel::ChannelConfig;
 use crate::error::{Error, Result};
 use crate::event_loop::{Context, EventLoop};
-use crate::net::Listener;
 use crate::observe::Observer;
-use crate::server::builder::{Plan, Server, Workload};
+use crate::server::builder::{Plan, Server, Sources, Workload, only_listener};
 use crate::sys::Platform;
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig, Tasks};
 
@@ -66,14 +65,15 @@ where
         &self,
         plan: &Plan<P>,
         observer: O,
-        listener: Option<Listener<P>>,
+        sources: Sources<P>,
     ) -> Result<EventLoop<Self::Service, P, O>> {
+        let listener = only_listener(sources);
         let builder = plan.builder(observer).config(plan.worker_loop(plan.each));
         let mut event_loop = builder
             .build_with(TaskSpawner::<P>::MEMORY_SIZE, |memory, _, _| {
                 TaskSpawner::new(memory, plan.each.max_connections, listener.is_none())
             })?;
-        listener.map(|listener| event_loop.service.acceptor.add(listener)).transpose()?;
+        listener.map(|listener| event_loop.service.acceptor.add(0, listener)).transpose()?;
         let (event_loop, runtime) = event_loop.with_runtime(self.0)?;
         let (mut event_loop, handler) = (plan.equip(event_loop)?, self.1(runtime.clone()));
         let Context { service, .. } = event_loop.context();

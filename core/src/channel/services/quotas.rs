@@ -1,0 +1,39 @@
+//! How the services that listen share `max_connections`.
+//!
+//! Each has a reserve that no other can take, and the rest goes to whoever comes first.
+
+pub(crate) const MAX_SERVICES: usize = 16;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Quotas {
+    pub(crate) most: u32,
+    /// A bit for each service that listens.
+    listening: u16,
+    reserve: u32,
+}
+
+impl Quotas {
+    pub(crate) fn new(most: u32) -> Self {
+        Self { most, listening: 0, reserve: 0 }
+    }
+
+    /// The reserves are a quarter of all, in equal parts.
+    pub(crate) fn add(&mut self, service: u8) {
+        self.listening |= 1 << service;
+        let (count, most) = (self.listening.count_ones(), self.most);
+        self.reserve = if count > 1 { (most / count).div_ceil(4) } else { 0 };
+    }
+
+    /// With fewer connections than this, every service has room.
+    pub(crate) fn unreserved(&self) -> u32 {
+        self.most - self.reserve * self.listening.count_ones()
+    }
+
+    /// Whether `service` may have one more, if there are `total` in all and `load` gives each one's.
+    pub(crate) fn has_room(&self, service: u8, total: u32, load: impl Fn(usize) -> u32) -> bool {
+        let others = self.listening & !(1 << service);
+        let others = (0..MAX_SERVICES).filter(|other| others >> other & 1 != 0);
+        let unused = others.map(|other| self.reserve.saturating_sub(load(other)));
+        total < self.unreserved() || total + unused.sum::<u32>() < self.most
+    }
+}

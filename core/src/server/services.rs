@@ -1,0 +1,86 @@
+//! The workers of a server that has several services.
+
+use alloc::sync::Arc;
+
+use super::builder::{Plan, Server, Sources, Workload};
+use crate::channel::{Channels, Factories, ServiceList, Services, Source};
+use crate::error::Result;
+use crate::event_loop::{EventLoop, Service};
+use crate::net::Listener;
+use crate::observe::Observer;
+use crate::sys::Platform;
+
+/// What a server's workers have beside their channels: nothing, or an async service.
+pub trait Beside<P: Platform> {
+    type Around<S: Service<P> + 'static>: Service<P> + 'static;
+
+    /// The bytes and the sockets that it needs on a worker of so many connections.
+    fn needs(&self, _: Limits) -> (usize, u32) {
+        (0, 0)
+    }
+
+    fn add_to<S: Service<P> + 'static, O: Observer>(
+        &self,
+        event_loop: EventLoop<S, P, O>,
+        limits: Limits,
+        listener: Option<Listener<P>>,
+    ) -> Result<EventLoop<Self::Around<S>, P, O>>;
+}
+
+/// What a worker has been granted.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "task"), expect(dead_code))]
+pub struct Limits {
+    pub(super) each: crate::channel::ChannelConfig,
+    pub(super) is_frugal: bool,
+}
+
+impl<P: Platform> Beside<P> for () {
+    type Around<S: Service<P> + 'static> = S;
+
+    fn add_to<S: Service<P> + 'static, O: Observer>(
+        &self,
+        event_loop: EventLoop<S, P, O>,
+        _: Limits,
+        _: Option<Listener<P>>,
+    ) -> Result<EventLoop<S, P, O>> {
+        Ok(event_loop)
+    }
+}
+
+pub(crate) struct Several<L, T>(Arc<L>, T);
+
+impl<P: Platform, O> Server<P, O> {
+    /// Takes the services' sockets, and settles the sizes of each worker.
+    pub(crate) fn fit_all<L: ServiceList, T: Beside<P>>(
+        &mut self,
+        services: Services<L, P, T>,
+    ) -> Result<Several<L, T>> {
+        let (Services { list, sources, tasks, async_listener }, plan) = (services, &mut self.plan);
+        let count = |is: fn(&&Source<P>) -> bool| sources.iter().flatten().filter(is).count();
+        plan.listeners +=
+            count(|it| matches!(it, Source::Listener(_))) + async_listener.iter().len();
+        plan.channels = plan.channels.for_services::<L>();
+        let is_frugal = plan.budget.is_some();
+        plan.fit_beside::<L::Handler>(&|each| tasks.needs(Limits { each, is_frugal }))?;
+        self.async_listener = async_listener.map(|it| plan.limit(it, plan.channels)).transpose()?;
+        self.sources = sources;
+        Ok(Several(list.into(), tasks))
+    }
+}
+
+impl<L: ServiceList + 'static, T: Beside<P>, P: Platform> Workload<P> for Several<L, T> {
+    type Service = T::Around<Channels<L::Handler, Factories<Arc<L>>, P>>;
+
+    fn build<O: Observer>(
+        &self,
+        plan: &Plan<P>,
+        observer: O,
+        sources: Sources<P>,
+    ) -> Result<EventLoop<Self::Service, P, O>> {
+        let builder = plan.builder(observer).config(plan.worker_loop(plan.each));
+        let event_loop = builder.serve_list(plan.each, self.0.clone(), sources.channels)?;
+        let limits = Limits { each: plan.each, is_frugal: plan.budget.is_some() };
+        plan.equip(self.1.add_to(event_loop, limits, sources.tasks)?)
+    }
+}

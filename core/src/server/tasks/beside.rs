@@ -1,0 +1,97 @@
+//! An async service beside a server's channels. Each worker accepts from its own handle to the listener.
+
+use alloc::rc::Rc;
+
+use super::service::{Permit, Permits, start};
+use crate::channel::Services;
+use crate::error::Result;
+use crate::event_loop::{EventLoop, STOPPED, Service};
+use crate::net::Listener;
+use crate::observe::Observer;
+use crate::server::services::{Beside, Limits};
+use crate::sys::Platform;
+use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig, Tasks};
+
+pub struct AsyncService<F, const SIZE: usize>(RuntimeConfig<SIZE>, F);
+
+impl<L, P: Platform> Services<L, P> {
+    /// Adds a service that gives each client of `listener` an async task, as a server's `serve_async`
+    /// does. There can be one such service, and only in a [`Server`](crate::Server).
+    ///
+    /// Its clients take nothing from the other services, since each worker's runtime has tasks and
+    /// sockets for `max_connections` of its own.
+    ///
+    /// ```
+    /// use bareloop::task::{AsyncStream, RuntimeConfig};
+    /// use bareloop::{Listener, Server, Services, pipeline::Pipeline};
+    ///
+    /// let greet = async |mut stream: AsyncStream| stream.write_all(b"hello").await;
+    /// let services = Services::new(Pipeline::new)
+    ///     .listen_async(Listener::bind("127.0.0.1:0")?, RuntimeConfig::new(), move |_| greet);
+    /// let server = Server::bind("127.0.0.1:0")?.serve_all(services)?;
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
+    pub fn listen_async<F, H, T: Outcome, const SIZE: usize>(
+        self,
+        listener: Listener<P>,
+        config: RuntimeConfig<SIZE>,
+        factory: F,
+    ) -> Services<L, P, AsyncService<F, SIZE>>
+    where
+        F: Fn(Runtime<P, SIZE>) -> H,
+        H: AsyncFn(AsyncStream<P>) -> T + 'static,
+    {
+        let Self { list, sources, .. } = self;
+        Services {
+            list,
+            sources,
+            tasks: AsyncService(config, factory),
+            async_listener: Some(listener),
+        }
+    }
+}
+
+impl<F, const SIZE: usize> AsyncService<F, SIZE> {
+    fn config(&self, Limits { each, is_frugal }: Limits) -> RuntimeConfig<SIZE> {
+        // The listener takes a socket and a task.
+        let mut config = self.0.with_connections(each.max_connections.saturating_add(1), is_frugal);
+        config.socket_buffers = each.socket_buffers;
+        config
+    }
+}
+
+impl<F, H, T: Outcome, P: Platform, const SIZE: usize> Beside<P> for AsyncService<F, SIZE>
+where
+    F: Fn(Runtime<P, SIZE>) -> H,
+    H: AsyncFn(AsyncStream<P>) -> T + 'static,
+{
+    type Around<S: Service<P> + 'static> = Tasks<S, P>;
+
+    fn needs(&self, limits: Limits) -> (usize, u32) {
+        let config = self.config(limits);
+        (config.for_own_memory().memory_size::<P>(), config.max_sockets)
+    }
+
+    fn add_to<S: Service<P> + 'static, O: Observer>(
+        &self,
+        event_loop: EventLoop<S, P, O>,
+        limits: Limits,
+        listener: Option<Listener<P>>,
+    ) -> Result<EventLoop<Tasks<S, P>, P, O>> {
+        let (event_loop, runtime) = event_loop.with_runtime(self.config(limits))?;
+        let mut listener = runtime.listen(listener.ok_or(STOPPED)?)?;
+        let (handler, own) = (Rc::new(self.1(runtime.clone())), runtime.clone());
+        let permits = Rc::new(Permits::new(limits.each.max_connections));
+        runtime.spawn(async move {
+            loop {
+                core::future::poll_fn(|context| permits.poll_room(context)).await;
+                match listener.accept().await {
+                    // If its task cannot start, that client is reset, and the listener lives.
+                    Ok(stream) => _ = start(&own, handler.clone(), stream, Permit::take(&permits)),
+                    Err(error) => return if error == STOPPED { Ok(()) } else { Err(error) },
+                }
+            }
+        })?;
+        Ok(event_loop)
+    }
+}
