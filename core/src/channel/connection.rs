@@ -9,7 +9,6 @@ use super::pressure::ledger::Ledger;
 use super::pressure::state::Pressure;
 use super::state::{Flags, State};
 use super::transport::column::Transports;
-use crate::address::Address;
 use crate::event_loop::Lent;
 use crate::io::{Direction, Kind, Status};
 use crate::memory::Shared;
@@ -35,8 +34,7 @@ pub(super) struct SharedState {
     pub(super) is_crowded: bool,
     /// When to look for a refusal that was dropped, and has not been followed by a wait for room.
     pub(super) grace_ends: Option<Instant>,
-    /// The channel whose datagram is being delivered, and that datagram's sender.
-    pub(super) sender: Option<(u32, Address)>,
+    pub(super) datagrams: crate::io::Datagrams,
 }
 
 /// One channel, with everything that acting on it needs.

@@ -21,7 +21,7 @@ use super::state::{Attention, Flags, Origin, State};
 use crate::error::{Error, Result};
 use crate::event_loop::{Accounts, Context, Handle, Lent, STOPPED, View};
 use crate::guard::is_unwinding;
-use crate::io::{self, Acceptor, Direction, Entry, Output, Phase, Socket};
+use crate::io::{self, Acceptor, Datagrams, Direction, Entry, Output, Phase, Socket};
 use crate::memory::{Inline, Memory, erasable, total};
 use crate::net::Listener;
 use crate::observe::Observer;
@@ -69,6 +69,7 @@ impl<P: Platform> Table<P> {
             io::Table::<P::Fd, State>::memory_size(slots),
             Wheel::memory_size(slots.saturating_mul(TIMERS)),
             Completions::memory_size(slots, config.marks()),
+            Datagrams::memory_size(config.datagram_batch),
             Ledger::memory_size(config),
             Groups::memory_size(config),
             Pressure::memory_size(slots),
@@ -116,7 +117,7 @@ impl<P: Platform> Table<P> {
                 is_draining: false,
                 is_crowded: false,
                 grace_ends: None,
-                sender: None,
+                datagrams: Datagrams::new(memory, config.datagram_batch, false),
             },
             dials: ChannelDials::new(memory, config.dials(), slots),
             pending: List::default(),
@@ -206,6 +207,7 @@ impl<P: Platform> Table<P> {
         }
         _ = [timer, watchdog, stage_timer].map(|place| self.shared.wheel.cancel(place(index)));
         self.dials.remove(index);
+        self.shared.datagrams.forget((index, &self.sockets[index].socket.fd));
         selector.poller.forget(self.fd(index));
         let State { origin, service, .. } = self.sockets[index].owner;
         let key = self.sockets.key(index);

@@ -68,7 +68,7 @@ convert!(
     |fd, is_tcp| Self { fd: probing(fd, is_tcp), is_tcp },
     [std::net::TcpStream, std::os::unix::net::UnixStream]
 );
-convert!(Datagram, |fd, _| Self { fd }, [std::net::UdpSocket, std::os::unix::net::UnixDatagram]);
+convert!(Datagram, |fd, _| Self::new(fd), [std::net::UdpSocket, std::os::unix::net::UnixDatagram]);
 convert!(Pipe, [std::io::PipeReader, std::io::PipeWriter]);
 
 impl TryFrom<OwnedFd> for Pipe {

@@ -1,13 +1,20 @@
 //! A datagram socket.
 
+use core::net::IpAddr;
+
 use super::SocketOptions;
 use super::bind::open_bound;
 use crate::address::{Address, ToAddress};
 use crate::error::Result;
-use crate::sys::{DatagramOption, Descriptor, During, Native, Platform, SocketKind, impl_source};
+use crate::sys::{
+    DatagramOption, Descriptor, During, Envelope, Native, Platform, SocketKind, impl_source,
+};
 
 /// A non-blocking UDP or Unix datagram socket. A call that would have to wait fails with
 /// `WouldBlock`.
+///
+/// On a wildcard address, what is sent to a peer leaves from the address that the peer last asked. With std,
+/// the process remembers that for 30 s, for about a thousand peers.
 ///
 /// Give it to [`Context::adopt`](crate::Context::adopt) to serve it with a handler, or wait for it
 /// yourself:
@@ -46,7 +53,12 @@ impl<P: Platform> Datagram<P> {
         address: impl ToAddress,
         options: SocketOptions,
     ) -> Result<Self> {
-        open_bound(platform, address, options, SocketKind::Datagram).map(|(fd, _)| Self { fd })
+        open_bound(platform, address, options, SocketKind::Datagram).map(|(fd, _)| Self::new(fd))
+    }
+
+    pub(crate) fn new(fd: P::Fd) -> Self {
+        fd.report_targets();
+        Self { fd }
     }
 
     /// Joins or leaves a multicast group, or changes how the socket sends multicast and broadcast.
@@ -75,7 +87,14 @@ impl<P: Platform> Datagram<P> {
 
     /// Sends one datagram to `address`. Fails with `WouldBlock` if the kernel has no room for it.
     pub fn send_to(&self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
-        self.fd.send_to(bytes, &address.to_address()?).map(drop).during("send a datagram")
+        let to = Envelope::to(bytes, Some(address.to_address()?), None);
+        self.fd.send_datagrams(bytes, &[to]).map(drop).during("send a datagram")
+    }
+
+    /// Works like [`Self::send_to`], from `local`, which is one of this host's addresses. It needs std.
+    pub fn send_from(&self, bytes: &[u8], local: IpAddr, address: impl ToAddress) -> Result<()> {
+        let to = Envelope::to(bytes, Some(address.to_address()?), Some(local));
+        self.fd.send_datagrams(bytes, &[to]).map(drop).during("send a datagram")
     }
 
     /// Receives one datagram, and returns its length and its sender. The datagram may be empty, and
@@ -83,7 +102,14 @@ impl<P: Platform> Datagram<P> {
     ///
     /// Fails with `WouldBlock` if none is waiting.
     pub fn receive_from(&self, buffer: &mut [u8]) -> Result<(usize, Address)> {
-        self.fd.receive_from(buffer).during("receive a datagram")
+        self.receive_at(buffer).map(|(len, sender, _)| (len, sender))
+    }
+
+    /// Works like [`Self::receive_from`]. On a socket with a wildcard address, it also returns which of this
+    /// host's addresses was asked. That needs std.
+    pub fn receive_at(&self, buffer: &mut [u8]) -> Result<(usize, Address, Option<IpAddr>)> {
+        let envelope = self.fd.receive_datagram(buffer).during("receive a datagram")?;
+        Ok((envelope.len, envelope.sender(), envelope.local))
     }
 
     /// Returns the address that it is bound to, with the port that the kernel chose.

@@ -47,7 +47,8 @@ pub use mark::Mark;
 pub use process::{Exit, Signal};
 pub(crate) use readiness::{Batch, Change, MAX_EVENTS, Timeout, WAKE_TOKEN, Watch};
 pub use readiness::{Event, Interest, Trigger};
-pub use sockets::{Credentials, DatagramOption, Setting, SocketKind};
+pub(crate) use sockets::MAX_DATAGRAMS;
+pub use sockets::{Credentials, DatagramOption, Envelope, Setting, SocketKind};
 #[cfg(all(unix, feature = "std"))]
 pub(crate) use unix::inherited_listeners;
 #[cfg(unix)]
@@ -211,8 +212,16 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     fn splice_into(&self, pipe: &dyn Any, len: usize) -> Outcome<usize>;
     /// Sends from a pipe, which keeps what is not sent. It is refused as `splice_into` is.
     fn splice_from(&self, pipe: &dyn Any, len: usize) -> Outcome<usize>;
-    fn receive_from(&self, buffer: &mut [u8]) -> Outcome<(usize, Address)>;
-    fn send_to(&self, bytes: &[u8], address: &Address) -> Outcome<usize>;
+    /// Has a new datagram socket that is bound to a wildcard say where each datagram arrives.
+    fn report_targets(&self) {}
+    /// Receives at least one datagram. `buffer` is divided equally among the envelopes.
+    fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize>;
+    /// Sends at least the first of the datagrams that lie end to end in `bytes`, and returns how many.
+    fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize>;
+    fn receive_datagram(&self, buffer: &mut [u8]) -> Outcome<Envelope> {
+        let mut one = [Envelope::default()];
+        self.receive_datagrams(buffer, &mut one).map(|_| one[0])
+    }
     #[cfg_attr(feature = "sim", track_caller)]
     fn shutdown_output(&self) -> Outcome<()>;
     fn local_address(&self) -> Outcome<Address>;

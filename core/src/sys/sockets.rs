@@ -2,6 +2,34 @@
 
 use core::net::IpAddr;
 
+use crate::address::Address;
+
+/// The most datagrams in one call.
+pub(crate) const MAX_DATAGRAMS: usize = 64;
+
+/// What goes with a datagram's bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Envelope {
+    pub len: usize,
+    /// `None` sends to the peer of a connected socket.
+    pub peer: Option<Address>,
+    /// Where it arrived at a socket that has a wildcard address, or where it is to leave from. With
+    /// `None`, it leaves from the address that the peer last asked.
+    pub local: Option<IpAddr>,
+    /// The user has chosen `local`, so no other address will do.
+    pub is_chosen: bool,
+}
+
+impl Envelope {
+    pub(crate) fn to(bytes: &[u8], peer: Option<Address>, chosen: Option<IpAddr>) -> Self {
+        Self { len: bytes.len(), peer, local: chosen, is_chosen: chosen.is_some() }
+    }
+
+    pub(crate) fn sender(&self) -> Address {
+        self.peer.unwrap_or(Address::Unix(crate::address::UnixPath::UNNAMED))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum SocketKind {
     Stream,

@@ -70,8 +70,8 @@ impl Descriptor for Never {
     fn send_file(&self, _: &dyn core::any::Any, _: u64, _: usize) -> Outcome<usize> { match *self {} }
     fn splice_into(&self, _: &dyn core::any::Any, _: usize) -> Outcome<usize> { match *self {} }
     fn splice_from(&self, _: &dyn core::any::Any, _: usize) -> Outcome<usize> { match *self {} }
-    fn receive_from(&self, _: &mut [u8]) -> Outcome<(usize, Address)> { match *self {} }
-    fn send_to(&self, _: &[u8], _: &Address) -> Outcome<usize> { match *self {} }
+    fn receive_datagrams(&self, _: &mut [u8], _: &mut [super::Envelope]) -> Outcome<usize> { match *self {} }
+    fn send_datagrams(&self, _: &[u8], _: &[super::Envelope]) -> Outcome<usize> { match *self {} }
     fn shutdown_output(&self) -> Outcome<()> { match *self {} }
     fn local_address(&self) -> Outcome<Address> { match *self {} }
     fn peer_address(&self) -> Outcome<Address> { match *self {} }

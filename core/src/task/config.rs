@@ -18,6 +18,8 @@ pub struct RuntimeConfig<const SIZE: usize = DEFAULT_SIZE> {
     are_defaults: (bool, bool),
     /// What a budget allows each stream's buffers. Zero leaves them to the kernel.
     pub(crate) socket_buffers: u32,
+    /// How many datagrams one call may receive. `None` leaves it to where the memory comes from.
+    pub(super) datagram_batch: Option<u32>,
     pub(super) max_sleeps: u32,
     /// `max_sleeps` is the default, which grows if the library allocates the memory.
     are_sleeps_elastic: bool,
@@ -36,6 +38,7 @@ impl RuntimeConfig {
             max_sockets: 1024,
             are_defaults: (true, true),
             socket_buffers: 0,
+            datagram_batch: None,
             max_sleeps: 1024,
             are_sleeps_elastic: true,
             max_buffers: None,
@@ -56,6 +59,7 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
             max_sockets: self.max_sockets,
             are_defaults: self.are_defaults,
             socket_buffers: self.socket_buffers,
+            datagram_batch: self.datagram_batch,
             max_sleeps: self.max_sleeps,
             are_sleeps_elastic: self.are_sleeps_elastic,
             max_buffers: self.max_buffers,
@@ -105,6 +109,10 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
         Self { max_dials: Some(dials), ..self }
     }
 
+    pub(super) const fn batch(&self) -> u32 {
+        if let Some(batch) = self.datagram_batch { batch } else { 0 }
+    }
+
     pub(super) const fn dials(&self) -> u32 {
         if let Some(dials) = self.max_dials { dials } else { self.max_sockets }
     }
@@ -123,13 +131,15 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
         let more = |set: u32, is_default| {
             connections.saturating_add(if is_frugal && is_default { connections } else { set })
         };
-        self.max_spawned(more(self.max_spawned, self.are_defaults.0))
+        Self { datagram_batch: is_frugal.then_some(0), ..self }
+            .max_spawned(more(self.max_spawned, self.are_defaults.0))
             .max_sockets(more(self.max_sockets, self.are_defaults.1))
     }
 
     /// These settings, for memory that the library allocates. What is never touched costs nothing.
     #[cfg(feature = "alloc")]
-    pub(crate) fn for_own_memory(self) -> Self {
+    pub(crate) fn for_own_memory(mut self) -> Self {
+        self.datagram_batch.get_or_insert(crate::io::ROOMY_BATCH);
         let roomy =
             self.max_spawned.saturating_mul(16).clamp(self.max_sleeps.min(MAX_SLOTS), MAX_SLOTS);
         if self.are_sleeps_elastic { self.max_sleeps(roomy) } else { self }

@@ -1,18 +1,22 @@
 //! Datagram sockets whose calls are futures.
 
+use core::net::IpAddr;
 use core::ops::Deref;
 use core::task::{Context, Poll};
 
 use super::operation::{READ, SHARED, Socket, WRITE};
 use super::poll::Gathered;
+use super::reactor::Reactor;
 use super::runtime::Runtime;
 use super::users::Origin;
 use crate::address::{Address, ToAddress};
 use crate::error::{Error, Result};
 use crate::io;
 use crate::net::Datagram;
+use crate::observe::Activity;
 use crate::opaque::opaque_debug;
-use crate::sys::{DatagramOption, Descriptor, During, Native, Platform};
+use crate::queue::NIL;
+use crate::sys::{DatagramOption, Descriptor, During, Envelope, Native, Outcome, Platform};
 
 const RECEIVE: &str = "receive a datagram";
 const SEND: &str = "send a datagram";
@@ -21,6 +25,23 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Takes over a datagram socket. Fails as [`Self::adopt`] does.
     pub fn adopt_datagram(&self, socket: Datagram<P>) -> Result<AsyncDatagram<P>> {
         Socket::new(&self.reactor, io::Socket::adopt(socket), Origin::Adopted).map(AsyncDatagram)
+    }
+}
+
+impl<P: Platform> Reactor<P> {
+    /// Sends the replies that wait. What the kernel has no room for, and any error, is left to the next retry.
+    pub(super) fn flush_datagrams(&self) {
+        let (mut datagrams, sockets) =
+            (self.datagrams.borrow_mut(), &mut *self.sockets.borrow_mut());
+        datagrams.end_request();
+        let flushed = datagrams
+            .waiting_socket()
+            .map(|index| datagrams.flush(&sockets.table[index].socket.fd));
+        let error = datagrams.take_error().err().map(|error| (Activity::Task, error));
+        if error.is_some() || flushed.is_some_and(|it| it.is_err()) {
+            sockets.error = sockets.error.or(error);
+            sockets.table.backoff.plan(self.platform.now());
+        }
     }
 }
 
@@ -41,19 +62,68 @@ impl<P: Platform> AsyncDatagram<P> {
         &self,
         buffer: &mut [u8],
     ) -> impl Future<Output = Result<(usize, Address)>> {
-        self.0.perform_shared::<READ, _>(|| RECEIVE, move |socket| socket.fd.receive_from(buffer))
+        self.0.perform_shared::<READ, _>(
+            || RECEIVE,
+            move |socket| self.take(socket, buffer).map(|it| (it.len, it.sender())),
+        )
+    }
+
+    /// Works like [`Self::receive_from`], with the address that was asked, as [`Datagram::receive_at`] does.
+    pub fn receive_at(
+        &self,
+        buffer: &mut [u8],
+    ) -> impl Future<Output = Result<(usize, Address, Option<IpAddr>)>> {
+        self.0.perform_shared::<READ, _>(
+            || RECEIVE,
+            move |socket| self.take(socket, buffer).map(|it| (it.len, it.sender(), it.local)),
+        )
+    }
+
+    fn take(&self, socket: &io::Socket<P::Fd>, buffer: &mut [u8]) -> Outcome<Envelope> {
+        let (mut datagrams, trail) =
+            (self.0.reactor.datagrams.borrow_mut(), &self.0.reactor.executor.trail);
+        let envelope = datagrams.receive((self.0.key.index, &socket.fd), buffer)?;
+        // Replies wait for the end of the poll, so outside one they cannot.
+        if trail.task() == NIL {
+            datagrams.end_request()
+        } else {
+            trail.note_news()
+        }
+        Ok(envelope)
+    }
+
+    fn give(&self, socket: &io::Socket<P::Fd>, bytes: &[u8], to: Envelope) -> Outcome<()> {
+        self.0.reactor.datagrams.borrow_mut().send((self.0.key.index, &socket.fd), bytes, to)
+    }
+
+    fn send_in(&self, bytes: &[u8], to: Envelope) -> impl Future<Output = Result<()>> {
+        self.0.perform_shared::<WRITE, _>(|| SEND, move |socket| self.give(socket, bytes, to))
     }
 
     /// Sends one datagram to the peer that [`Datagram::connect`] set, waiting for room if need be.
     pub fn send(&self, bytes: &[u8]) -> impl Future<Output = Result<()>> {
-        self.0.perform_shared::<WRITE, _>(|| SEND, move |socket| socket.fd.send(bytes).map(drop))
+        self.0.perform_shared::<WRITE, _>(
+            || SEND,
+            move |socket| self.give(socket, bytes, Envelope::to(bytes, None, None)),
+        )
     }
 
     /// Sends one datagram to `address`.
+    ///
+    /// Replies to the sender that a task has just heard from may wait until the task next waits, to share one
+    /// system call. If such a reply fails, the others are still sent, and the loop's error hook is told.
     pub async fn send_to(&self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
-        let address = address.to_address()?;
-        let send = |socket: &mut io::Socket<P::Fd>| socket.fd.send_to(bytes, &address).map(drop);
-        self.0.perform_shared::<WRITE, _>(|| SEND, send).await
+        self.send_in(bytes, Envelope::to(bytes, Some(address.to_address()?), None)).await
+    }
+
+    /// Works like [`Self::send_to`], from `local`, as [`Datagram::send_from`] does.
+    pub async fn send_from(
+        &self,
+        bytes: &[u8],
+        local: IpAddr,
+        address: impl ToAddress,
+    ) -> Result<()> {
+        self.send_in(bytes, Envelope::to(bytes, Some(address.to_address()?), Some(local))).await
     }
 
     /// Works like [`Self::receive_from`], by polling instead of with a future.
@@ -63,7 +133,7 @@ impl<P: Platform> AsyncDatagram<P> {
         buffer: &mut [u8],
     ) -> Poll<Result<(usize, Address)>> {
         self.0.poll_call::<READ, SHARED, _>(context, None, RECEIVE, |socket| {
-            socket.fd.receive_from(buffer)
+            self.take(socket, buffer).map(|it| (it.len, it.sender()))
         })
     }
 
@@ -99,7 +169,7 @@ impl<P: Platform> AsyncDatagram<P> {
         address: &Address,
     ) -> Poll<Result<()>> {
         self.0.poll_call::<WRITE, SHARED, _>(context, None, SEND, |socket| {
-            socket.fd.send_to(bytes, address).map(drop)
+            self.give(socket, bytes, Envelope::to(bytes, Some(*address), None))
         })
     }
 

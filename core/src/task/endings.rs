@@ -108,6 +108,7 @@ impl<P: Platform> Reactor<P> {
     #[inline(never)]
     pub(super) fn heed_trail(&self, task: u32) {
         let (mut cut, cancelled) = self.executor.trail.take_news();
+        self.flush_datagrams();
         if !cancelled.is_empty() {
             self.interrupt(task, |write| cancelled.contains(write));
         }

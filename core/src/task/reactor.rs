@@ -14,7 +14,7 @@ use crate::dial::Dials;
 use crate::error::{Error, Result};
 use crate::event_loop::STOPPED;
 use crate::guard::guard;
-use crate::io::{self, Direction, Kind, Reason, Socket, TASK_TOKENS};
+use crate::io::{self, Datagrams, Direction, Kind, Reason, Socket, TASK_TOKENS};
 use crate::memory::{Memory, Shared, total};
 use crate::net::limit_buffers;
 use crate::observe::Activity;
@@ -30,6 +30,7 @@ pub(super) struct Reactor<P: Platform> {
     pub(super) sockets: RefCell<Sockets<P>>,
     pub(super) buffers: Buffers,
     pub(super) dials: Dials<P>,
+    pub(super) datagrams: RefCell<Datagrams>,
     socket_buffers: u32,
 }
 
@@ -39,6 +40,7 @@ impl<P: Platform> Reactor<P> {
             Shared::<Self>::MEMORY_SIZE,
             Sockets::<P>::memory_size(config.max_sockets, config.max_spawned.saturating_add(1)),
             Dials::<P>::memory_size(config.dials()),
+            Datagrams::memory_size(config.batch()),
             Buffers::memory_size(config.buffers(), config.buffer_size),
         ]
     }
@@ -59,6 +61,7 @@ impl<P: Platform> Reactor<P> {
             sockets: RefCell::new(sockets),
             socket_buffers: config.socket_buffers,
             dials: Dials::new(memory, config.dials()),
+            datagrams: Datagrams::new(memory, config.batch(), true).into(),
             buffers: Buffers::new(memory, config.buffers(), config.buffer_size),
         };
         Ok(Shared::new(memory, reactor))
@@ -190,6 +193,7 @@ impl<P: Platform> Reactor<P> {
     /// Lets the starved try again if it is time, and returns what the error hook has yet to hear.
     pub(super) fn retry(&self, now: Instant) -> Option<(Activity, Error)> {
         self.sockets.borrow_mut().table.backoff.take_due(now).then_some(())?;
+        self.flush_datagrams();
         self.feed_starved();
         self.sockets.borrow_mut().error.take()
     }
@@ -216,6 +220,7 @@ impl<P: Platform> Reactor<P> {
         let mut sockets = self.sockets.borrow_mut();
         let Some(io::Entry { socket, owner }) = sockets.table.get_mut(key) else { return };
         socket.status.conclude(&socket.fd, reason);
+        self.datagrams.borrow_mut().forget((key.index, &socket.fd));
         // epoll would go on watching it through a duplicate.
         _ = P::Poller::control(&self.poller, P::borrow(&socket.fd), Change::Remove);
         let wake_own = |signal| self.executor.signals.wake(signal);

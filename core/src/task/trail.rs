@@ -111,6 +111,11 @@ impl Trail {
         self.has_news.load(Relaxed)
     }
 
+    /// The reactor has something to do when this poll ends.
+    pub(super) fn note_news(&self) {
+        self.has_news.store(true, Relaxed);
+    }
+
     fn take_cancelled(&self) -> Writes {
         let [after, count] = self.cancelled.each_ref().map(take);
         Writes { after, count }

@@ -1,5 +1,7 @@
 //! What is different on a datagram channel: each read has a sender, and a write is not queued.
 
+use core::net::IpAddr;
+
 use crate::address::{Address, ToAddress};
 use crate::channel::api::Channel;
 use crate::channel::connection::Connection;
@@ -7,7 +9,7 @@ use crate::channel::output::write::CLOSED;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
 use crate::io::Kind;
-use crate::sys::{During, Outcome};
+use crate::sys::{During, Envelope, Outcome};
 
 impl Connection<'_> {
     /// Sets up a new channel, if it is a datagram channel.
@@ -19,19 +21,29 @@ impl Connection<'_> {
     }
 
     pub(super) fn receive_datagram(&mut self, buffer: &mut [u8]) -> Outcome<usize> {
-        let (len, sender) = self.fd.receive_from(buffer)?;
-        self.shared.sender = Some((self.index, sender));
-        Ok(len)
+        self.shared.datagrams.receive((self.index, &*self.fd), buffer).map(|it| it.len)
     }
 
     pub(in crate::channel) fn send_datagram(&mut self, bytes: &[u8]) -> Result<()> {
-        let sender = self.shared.sender.filter(|sender| sender.0 == self.index);
         // BSD refuses an address on a connected socket, whose only sender is its peer anyway.
-        let sent = match sender.filter(|_| !self.state.flags.any(Flags::HAS_PEER)) {
-            Some((_, sender)) => self.fd.send_to(bytes, &sender),
-            None => self.fd.send(bytes),
-        };
-        sent.map(drop).during("send a datagram")
+        let request = self
+            .shared
+            .datagrams
+            .request(self.index)
+            .filter(|_| !self.state.flags.any(Flags::HAS_PEER));
+        self.send_in(bytes, Envelope::to(bytes, request.and_then(|it| it.peer), None))
+    }
+
+    fn send_in(&mut self, bytes: &[u8], envelope: Envelope) -> Result<()> {
+        if !self.is_datagram() {
+            return Err(Error::invalid("only a datagram channel can send to an address"));
+        } else if self.state.writes.are_closed() {
+            return Err(CLOSED);
+        }
+        self.shared
+            .datagrams
+            .send((self.index, &*self.fd), bytes, envelope)
+            .during("send a datagram")
     }
 }
 
@@ -45,19 +57,32 @@ impl Channel<'_> {
     /// Returns who sent the datagram that [`Handler::read`](crate::Handler::read) is handling.
     /// Returns `None` outside that call, and on a channel that is not a datagram socket.
     pub fn sender(&self) -> Option<Address> {
-        let (index, sender) = self.host.peek(self.index).shared.sender?;
-        (index == self.index).then_some(sender)
+        self.host.peek(self.index).shared.datagrams.request(self.index)?.peer
     }
 
-    /// Sends one datagram to `address` at once. Fails with `WouldBlock` if the kernel has no room
+    /// Returns which of this host's addresses that datagram was sent to, if the socket has a wildcard
+    /// address. Replies leave from it by themselves. This needs std.
+    pub fn asked_address(&self) -> Option<IpAddr> {
+        self.host.peek(self.index).shared.datagrams.request(self.index)?.local
+    }
+
+    /// Sends one datagram to `address`. Fails with `WouldBlock` if the kernel has no room
     /// for it, `InvalidInput` if this is not a datagram channel, and `Closed` after a close.
+    ///
+    /// Replies to the [sender](Self::sender) may wait until the channel's turn is over, to share one system
+    /// call. If such a reply fails, the others are still sent, and the loop's error hook is told.
     pub fn send_to(&mut self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
-        let connection = self.connection();
-        if !connection.is_datagram() {
-            return Err(Error::invalid("only a datagram channel can send to an address"));
-        } else if connection.state.writes.are_closed() {
-            return Err(CLOSED);
-        }
-        connection.fd.send_to(bytes, &address.to_address()?).map(drop).during("send a datagram")
+        self.connection().send_in(bytes, Envelope::to(bytes, Some(address.to_address()?), None))
+    }
+
+    /// Works like [`Self::send_to`], from `local`, which is one of this host's addresses. It needs std.
+    pub fn send_from(
+        &mut self,
+        bytes: &[u8],
+        local: IpAddr,
+        address: impl ToAddress,
+    ) -> Result<()> {
+        self.connection()
+            .send_in(bytes, Envelope::to(bytes, Some(address.to_address()?), Some(local)))
     }
 }

@@ -441,7 +441,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
                 == FailureClass::Fatal)
                 .then(|| errno.during("receive a datagram")),
         };
-        self.table.shared.sender = None;
+        self.table.shared.datagrams.end_request();
         if let Some(error) = error {
             self.callback_failed(core, index, Activity::Read, error);
         }

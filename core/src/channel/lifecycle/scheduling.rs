@@ -7,7 +7,7 @@ use crate::channel::pressure::state::Hold;
 use crate::channel::state::{Attention, Flags};
 use crate::event_loop::Core;
 use crate::io::Kind;
-use crate::observe::{Budget, Observation, Observer};
+use crate::observe::{Activity, Budget, Observation, Observer};
 use crate::queue::NIL;
 use crate::sys::{Change, Interest, Platform, Poller, Trigger, Watch};
 
@@ -48,6 +48,10 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             return;
         }
         self.update_interest(core, index);
+        if let Some(index) = self.table.shared.datagrams.waiting_socket() {
+            _ = self.table.shared.datagrams.flush(&self.table.sockets[index].socket.fd);
+        }
+        core.check(Activity::Read, self.table.shared.datagrams.take_error());
         self.current = NIL;
         let mut connection = self.table.connection(index);
         let is_admitted = connection.is_admitted();

@@ -217,6 +217,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
         }
         self.factory.note_end(self.table.sockets[index].owner.service, || core.now());
         self.table.remove(&mut core.selector, index);
+        core.check(Activity::Read, self.table.shared.datagrams.take_error());
         self.current = NIL;
         self.set_accepting(core, true);
         core.check(Activity::Closed, closed.and(guard(|| drop(handler))));

@@ -15,8 +15,8 @@ use crate::address::{Address, Addresses, UnixPath};
 use crate::error::{ErrorKind, Result};
 use crate::sys::dialect::Dialect;
 use crate::sys::{
-    Access, Credentials, DatagramOption, Descriptor, Errno, Exit, FdType, Interest, NO_SUCH_HOST,
-    Outcome, Setting, Signal, SocketKind, System,
+    Access, Credentials, DatagramOption, Descriptor, Envelope, Errno, Exit, FdType, Interest,
+    NO_SUCH_HOST, Outcome, Setting, Signal, SocketKind, System,
 };
 use crate::time::Instant;
 
@@ -195,7 +195,7 @@ impl Fd {
 
     fn send_on(&self, kernel: &mut Kernel, id: Id, slices: &[&[u8]]) -> Outcome<usize> {
         if let Object::Datagram(_) = kernel.peek(id) {
-            return kernel.send_packet(id, &slices.concat(), None);
+            return kernel.send_packet(id, &slices.concat(), &Default::default());
         }
         let mut most = slices.iter().map(|slice| slice.len()).sum::<usize>();
         if self.meets_faults() {
@@ -499,14 +499,20 @@ impl Descriptor for Fd {
         })
     }
 
-    fn receive_from(&self, buffer: &mut [u8]) -> Outcome<(usize, Address)> {
-        self.call("recvfrom", |kernel, id| kernel.receive_packet(id, buffer), |received| received.0)
+    fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize> {
+        let receive = |kernel: &mut Kernel, id| kernel.receive_packets(id, buffer, envelopes);
+        self.call("recvfrom", receive, |(_, bytes)| *bytes).map(|(count, _)| count)
     }
 
-    fn send_to(&self, bytes: &[u8], address: &Address) -> Outcome<usize> {
-        let sent =
-            self.transfer("sendto", |kernel, id| kernel.send_packet(id, bytes, Some(address)));
-        self.platform.dialect().sent_to(sent, self, bytes, address)
+    fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
+        let Envelope { len, peer, local, .. } = envelopes[0];
+        let bytes = &bytes[..len];
+        let sent = match (peer, local) {
+            (None, None) => self.send(bytes),
+            _ => self.transfer("sendto", |kernel, id| kernel.send_packet(id, bytes, &envelopes[0])),
+        };
+        peer.map_or(sent, |peer| self.platform.dialect().sent_to(sent, self, bytes, &peer))
+            .map(|_| 1)
     }
 
     fn shutdown_output(&self) -> Outcome<()> {

@@ -1,5 +1,6 @@
 //! Datagram sockets. Within a host, a datagram is dropped only when its receiver's buffer is full.
 
+use core::net::SocketAddr;
 use core::time::Duration;
 
 use super::faults::FaultKind;
@@ -10,7 +11,7 @@ use super::objects::{Arrival, Datagram, Object, Packet, Socket};
 use super::poll::Cause;
 use crate::address::Address;
 use crate::error::ErrorKind;
-use crate::sys::{Errno, Outcome};
+use crate::sys::{Envelope, Errno, Outcome};
 
 /// The most that UDP over IPv4 carries.
 const MAX_LEN: usize = 65_507;
@@ -35,7 +36,7 @@ impl Kernel {
         &mut self,
         id: Id,
         bytes: &[u8],
-        target: Option<&Address>,
+        &Envelope { peer: target, local, is_chosen, .. }: &Envelope,
     ) -> Outcome<usize> {
         let (quirks, datagram) = (self.quirks(), self.datagram(id)?);
         let most = quirks.datagram_buffers.map_or(MAX_LEN, |_| datagram.socket.send_buffer);
@@ -43,10 +44,19 @@ impl Kernel {
         if bytes.len() > most.min(MAX_LEN) || has_two_targets && !quirks.sends_to_when_connected {
             return Err(INVALID);
         }
-        let target =
-            target.copied().or(datagram.peer).ok_or(Errno::new(ErrorKind::NotConnected))?;
-        let (socket, is_connected) = (datagram.socket, datagram.peer == Some(target));
-        let packet = Packet { from: self.source(&socket, &target)?, bytes: bytes.to_vec() };
+        let target = target.or(datagram.peer).ok_or(Errno::new(ErrorKind::NotConnected))?;
+        let (mut socket, is_connected) = (datagram.socket, datagram.peer == Some(target));
+        let asked = datagram.askers.iter().find(|it| it.0 == target).map(|it| it.1);
+        if let (Some(source), Some(own)) = (local.or(asked), socket.local.ip()) {
+            let address = SocketAddr::new(source, own.port()).into();
+            if self.route(socket.host, &address) == Route::Local {
+                socket.local = address;
+            } else if is_chosen {
+                return Err(Errno::new(ErrorKind::AddressNotAvailable));
+            }
+        }
+        let to = target.ip().map(|it| it.ip().to_canonical());
+        let packet = Packet { from: self.source(&socket, &target)?, to, bytes: bytes.to_vec() };
         let arrives = self.now() + self.config.latency;
         if let Some(audience) = self.audience(id, &target)? {
             for receiver in audience {
@@ -139,16 +149,26 @@ impl Kernel {
         }
     }
 
-    pub(super) fn receive_packet(
+    /// Returns how many datagrams it has taken, and their bytes.
+    pub(super) fn receive_packets(
         &mut self,
         id: Id,
         buffer: &mut [u8],
-    ) -> Outcome<(usize, Address)> {
-        let datagram = self.datagram(id)?;
-        let Packet { from, bytes } = datagram.queue.pop_front().ok_or(WOULD_BLOCK)?;
-        datagram.used -= bytes.len() + Packet::OVERHEAD;
-        let len = bytes.len().min(buffer.len());
-        buffer[..len].copy_from_slice(&bytes[..len]);
-        Ok((len, from))
+        envelopes: &mut [Envelope],
+    ) -> Outcome<(usize, usize)> {
+        let (datagram, size) = (self.datagram(id)?, buffer.len() / envelopes.len());
+        let is_wildcard = datagram.socket.local.ip().is_some_and(|it| it.ip().is_unspecified());
+        let (count, mut total) = (datagram.queue.len().min(envelopes.len()), 0);
+        for (at, Packet { from, to, bytes }) in datagram.queue.drain(..count).enumerate() {
+            datagram.used -= bytes.len() + Packet::OVERHEAD;
+            let (len, local) =
+                (bytes.len().min(size), to.filter(|it| is_wildcard && !it.is_multicast()));
+            buffer[at * size..][..len].copy_from_slice(&bytes[..len]);
+            datagram.askers.retain(|it| it.0 != from);
+            datagram.askers.extend(local.map(|local| (from, local)));
+            envelopes[at] = Envelope { len, peer: Some(from), local, is_chosen: false };
+            total += len;
+        }
+        if count == 0 { Err(WOULD_BLOCK) } else { Ok((count, total)) }
     }
 }

@@ -16,7 +16,8 @@ use super::socket_file;
 use crate::address::{Address, UnixPath};
 use crate::error::ErrorKind;
 use crate::sys::{
-    Credentials, DatagramOption, Descriptor, Errno, FdType, MAX_SLICES, Mark, Outcome, Setting, tap,
+    Credentials, DatagramOption, Descriptor, Envelope, Errno, FdType, MAX_SLICES, Mark, Outcome,
+    Setting, tap,
 };
 
 /// macOS gives EPROTOTYPE for a send that races the connection's end. A retry can spin for ever.
@@ -273,18 +274,41 @@ impl Descriptor for OwnedFd {
         noted(self, Mark::Wrote, super::zero_copy::splice(pipe, self, len).map_err(Errno::from))
     }
 
-    fn receive_from(&self, buffer: &mut [u8]) -> Outcome<(usize, Address)> {
-        let (len, _, sender) = net::recvfrom(self, buffer, RecvFlags::empty())?;
-        // An empty datagram would read as the end of input.
-        if len > 0 {
-            self.mark(Mark::Read(Ok(len)));
-        }
-        Ok((len, from_raw(sender)))
+    fn report_targets(&self) {
+        super::messages::report_targets(self);
     }
 
-    fn send_to(&self, bytes: &[u8], address: &Address) -> Outcome<usize> {
-        let sent = net::sendto(self, bytes, SEND_FLAGS, &to_raw(address)?);
-        noted(self, Mark::Wrote, DIALECT.sent_to(sent.map_err(Errno::from), self, bytes, address))
+    fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize> {
+        let count = match super::messages::receive(self, buffer, envelopes) {
+            Err(Raw::PERM | Raw::NOSYS) => {
+                let size = buffer.len() / envelopes.len();
+                let (len, _, sender) =
+                    net::recvfrom(self, &mut buffer[..size], RecvFlags::empty())?;
+                envelopes[0] =
+                    Envelope { len, peer: Some(from_raw(sender)), ..Envelope::default() };
+                1
+            }
+            count => count?,
+        };
+        // An empty datagram would read as the end of input.
+        if let len @ 1.. = envelopes[..count].iter().map(|it| it.len).sum() {
+            self.mark(Mark::Read(Ok(len)));
+        }
+        Ok(count)
+    }
+
+    fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
+        let Envelope { len, peer, .. } = envelopes[0];
+        let sent = match (super::messages::send(self, bytes, envelopes), peer) {
+            (Some(sent), _) => sent.map_err(Errno::from),
+            (None, None) => return self.send(&bytes[..len]).map(|_| 1),
+            (None, Some(peer)) => {
+                let sent = net::sendto(self, &bytes[..len], SEND_FLAGS, &to_raw(&peer)?);
+                DIALECT.sent_to(sent.map_err(Errno::from), self, &bytes[..len], &peer).map(|_| 1)
+            }
+        };
+        let total = |count: usize| envelopes[..count].iter().map(|it| it.len).sum();
+        noted(self, Mark::Wrote, sent.map(total)).and(sent)
     }
 
     fn shutdown_output(&self) -> Outcome<()> {

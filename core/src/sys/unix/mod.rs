@@ -5,6 +5,8 @@
 mod os;
 
 mod address;
+#[cfg(feature = "std")]
+mod askers;
 mod blocking;
 mod child;
 mod descriptor;
@@ -12,6 +14,8 @@ mod fd_type;
 #[cfg(feature = "std")]
 mod inherited;
 mod memory;
+#[cfg_attr(not(feature = "std"), path = "no_messages.rs")]
+mod messages;
 mod multicast;
 mod options;
 #[cfg(feature = "std")]

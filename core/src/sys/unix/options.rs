@@ -34,7 +34,11 @@ pub(super) fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
 /// For an option that rustix has no call for.
 #[cfg(feature = "std")]
 #[expect(unsafe_code, reason = "a call of libc")]
-fn set_number(socket: &OwnedFd, (level, name): (i32, i32), value: i32) -> io::Result<()> {
+pub(super) fn set_number(
+    socket: &OwnedFd,
+    (level, name): (i32, i32),
+    value: i32,
+) -> io::Result<()> {
     use rustix::fd::AsRawFd;
 
     unsafe extern "C" {

@@ -1,0 +1,180 @@
+//! A loop's datagrams that have been received or written, and wait so that they can share a call.
+//!
+//! One UDP socket at a time has the use of the buffers, and any other makes a call for each datagram.
+//! Invariant: they change hands only while both are empty.
+
+use core::ops::Range;
+
+use crate::error::{ErrorKind, Result};
+use crate::memory::{FixedVec, Memory, size_of_array, total};
+use crate::queue::NIL;
+use crate::sys::{Descriptor, During, Envelope, Errno, MAX_DATAGRAMS, Outcome};
+
+/// How many datagrams one call receives, where address space costs nothing.
+pub(crate) const ROOMY_BATCH: u32 = 16;
+/// Room for any UDP datagram, and the size of the outbox.
+const LARGEST: usize = 64 * 1024;
+/// A reply that is longer may be too long for its link, which its writer is to hear at once.
+const LONGEST_WAITING: usize = 1472;
+
+pub(crate) struct Datagrams {
+    /// The index of the socket that has the buffers.
+    owner: u32,
+    inbox: FixedVec<u8>,
+    received: FixedVec<Envelope>,
+    unread: Range<usize>,
+    outbox: FixedVec<u8>,
+    written: FixedVec<Envelope>,
+    /// The envelopes that are yet to be sent, and their bytes.
+    unsent: (Range<usize>, Range<usize>),
+    /// The datagram that is being answered, with its socket.
+    request: Option<(u32, Envelope)>,
+    is_answered: bool,
+    /// A reply for which the kernel has no room is kept. Otherwise it fails.
+    keeps_replies: bool,
+    error: Option<Errno>,
+}
+
+const fn replies(batch: u32) -> (usize, usize) {
+    if batch == 0 { (0, 0) } else { (MAX_DATAGRAMS, LARGEST) }
+}
+
+impl Datagrams {
+    pub(crate) const fn memory_size(batch: u32) -> usize {
+        let ((count, bytes), batch) = (replies(batch), batch as usize);
+        total![
+            batch * LARGEST,
+            size_of_array::<Envelope>(batch),
+            bytes,
+            size_of_array::<Envelope>(count)
+        ]
+    }
+
+    pub(crate) fn new(memory: &mut Memory, batch: u32, keeps_replies: bool) -> Self {
+        Self {
+            owner: NIL,
+            inbox: FixedVec::blank(memory, batch as usize * LARGEST),
+            received: FixedVec::new(memory, batch as usize),
+            unread: 0..0,
+            outbox: FixedVec::blank(memory, replies(batch).1),
+            written: FixedVec::new(memory, replies(batch).0),
+            unsent: (0..0, 0..0),
+            request: None,
+            is_answered: false,
+            keeps_replies,
+            error: None,
+        }
+    }
+
+    /// Takes a socket's next datagram, which is being answered until [`Self::end_request`].
+    pub(crate) fn receive(
+        &mut self,
+        (index, fd): (u32, &dyn Descriptor),
+        buffer: &mut [u8],
+    ) -> Outcome<Envelope> {
+        let envelope = if index == self.owner {
+            if self.unread.is_empty() {
+                self.received.grow_to(self.received.capacity(), Envelope::default);
+                self.unread = 0..fd.receive_datagrams(&mut self.inbox, &mut self.received)?;
+            }
+            let at = self.unread.next().unwrap_or(0);
+            let len = self.received[at].len.min(buffer.len());
+            buffer[..len].copy_from_slice(&self.inbox[at * LARGEST..][..len]);
+            Envelope { len, ..self.received[at] }
+        } else {
+            let envelope = fd.receive_datagram(buffer)?;
+            let is_free =
+                !self.inbox.is_empty() && self.unread.is_empty() && self.waiting_socket().is_none();
+            if is_free && envelope.sender().ip().is_some() {
+                self.owner = index;
+            }
+            envelope
+        };
+        (self.request, self.is_answered) = (Some((index, envelope)), false);
+        Ok(envelope)
+    }
+
+    pub(crate) fn request(&self, index: u32) -> Option<Envelope> {
+        self.request.filter(|it| it.0 == index).map(|it| it.1)
+    }
+
+    pub(crate) fn end_request(&mut self) {
+        self.request = None;
+    }
+
+    /// Sends a datagram. A reply waits for a [flush](Self::flush), unless it seems to be alone.
+    pub(crate) fn send(
+        &mut self,
+        (index, fd): (u32, &dyn Descriptor),
+        bytes: &[u8],
+        mut to: Envelope,
+    ) -> Outcome<()> {
+        let request = self.request(index).filter(|request| request.peer == to.peer);
+        to.local = to.local.or(request.and_then(|it| it.local));
+        if index == self.owner {
+            let has_company = core::mem::replace(&mut self.is_answered, true)
+                || !self.unread.is_empty()
+                || !self.unsent.0.is_empty();
+            let may_wait =
+                has_company && request.is_some() && !to.is_chosen && to.len <= LONGEST_WAITING;
+            if !may_wait
+                || self.unsent.0.end == MAX_DATAGRAMS
+                || self.unsent.1.end + to.len > LARGEST
+            {
+                self.flush(fd)?;
+            }
+            if may_wait {
+                let (envelopes, span) = &mut self.unsent;
+                self.outbox[span.end..][..to.len].copy_from_slice(bytes);
+                *self.written.reach(envelopes.end as u32) = to;
+                (envelopes.end, span.end) = (envelopes.end + 1, span.end + to.len);
+                return Ok(());
+            }
+        }
+        fd.send_datagrams(bytes, &[to]).map(drop)
+    }
+
+    /// The socket whose replies are waiting.
+    #[inline]
+    pub(crate) fn waiting_socket(&self) -> Option<u32> {
+        (!self.unsent.0.is_empty()).then_some(self.owner)
+    }
+
+    /// Sends the replies that wait. One that fails is left out. This fails only if some are kept.
+    pub(crate) fn flush(&mut self, fd: &dyn Descriptor) -> Outcome<()> {
+        let (envelopes, span) = &mut self.unsent;
+        while let waiting @ [_, ..] = &self.written[envelopes.clone()] {
+            let count = match fd.send_datagrams(&self.outbox[span.clone()], waiting) {
+                Ok(count) => count,
+                Err(errno) if errno.kind == ErrorKind::Interrupted => 0,
+                Err(errno) if errno.kind == ErrorKind::WouldBlock && self.keeps_replies => {
+                    return Err(errno);
+                }
+                Err(errno) => {
+                    self.error = Some(errno);
+                    1
+                }
+            };
+            envelopes.start += count;
+            span.start += waiting[..count].iter().map(|it| it.len).sum::<usize>();
+        }
+        self.unsent = (0..0, 0..0);
+        Ok(())
+    }
+
+    /// Returns the last failure of a reply that had waited, once.
+    #[inline]
+    pub(crate) fn take_error(&mut self) -> Result<()> {
+        self.error.take().map_or(Ok(()), Err).during("send a datagram")
+    }
+
+    /// The socket is about to be closed.
+    #[inline]
+    pub(crate) fn forget(&mut self, (index, fd): (u32, &dyn Descriptor)) {
+        if index == self.owner {
+            self.error = self.flush(fd).err().or(self.error);
+            (self.owner, self.unread, self.unsent) = (NIL, 0..0, (0..0, 0..0));
+        }
+        self.request.take_if(|it| it.0 == index);
+    }
+}
