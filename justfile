@@ -67,7 +67,7 @@ targets:
 emulated *processors="aarch64 armv7 mipsel":
     tests/emulated.sh {{ processors }}
 
-# Run curl, wrk and openssl against http, https and the proxy, Redis's clients against the cache, and the guide's commands.
+# Run curl, wrk and openssl against http, https and the proxy, Redis's clients against the cache, Python's StatsD client and Prometheus parser against the gateway, and the guide's commands.
 clients:
     cargo test --workspace --test examples -- --ignored --nocapture
 

@@ -3,6 +3,7 @@
 pub mod cache;
 mod command_line;
 mod echo;
+pub mod gateway;
 pub mod http;
 mod lifetime;
 pub mod proxy;

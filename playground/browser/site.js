@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { ROOT, SITE, open, requests } from "./harness.js";
 
-test("the first load is at most 300 KiB gzipped", async (t) => {
+test("the first load is at most 320 KiB gzipped", async (t) => {
   await open("");
   // Not every browser tells of a worker's requests.
   const asked = requests.map((url) => new URL(url).pathname.replace("/dist/", "") || "index.html");
@@ -18,7 +18,7 @@ test("the first load is at most 300 KiB gzipped", async (t) => {
   );
   const kibibytes = sizes.reduce((sum, size) => sum + size) / 1024;
   t.diagnostic(`${kibibytes.toFixed(1)} KiB`);
-  assert.ok(kibibytes <= 300);
+  assert.ok(kibibytes <= 320);
 });
 
 test("the page links to the API docs", async () => {

@@ -13,12 +13,30 @@ use crate::error::{Error, Result};
 pub struct Lines<const MAX: usize> {
     /// So many bytes are known to hold no LF, which is what keeps decoding linear.
     searched: usize,
+    truncates: bool,
+    /// It is within the rest of a line that it has cut.
+    is_skipping: bool,
 }
 
 impl<const MAX: usize> Lines<MAX> {
     /// Makes a decoder that is at the start of a line.
     pub const fn new() -> Self {
-        Self { searched: 0 }
+        Self { searched: 0, truncates: false, is_skipping: false }
+    }
+
+    /// Makes a decoder that gives the first `MAX` bytes of a longer line, drops the rest, and goes on.
+    ///
+    /// ```
+    /// use bareloop::pipeline::{Decoded, Decoder, Lines};
+    ///
+    /// let mut lines = Lines::<4>::truncating();
+    /// assert!(matches!(lines.decode(b"too long\nok\n", false)?, Decoded::Frame(b"too ", 4)));
+    /// assert!(matches!(lines.decode(b"long\nok\n", false)?, Decoded::Skip(5)));
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
+    pub const fn truncating() -> Self {
+        const { assert!(MAX > 0, "a line cannot be cut to nothing") };
+        Self { truncates: true, ..Self::new() }
     }
 }
 
@@ -28,6 +46,11 @@ impl<const MAX: usize> Decoder for Lines<MAX> {
 
     #[inline]
     fn decode<'a>(&mut self, bytes: &'a [u8], at_end: bool) -> Result<Decoded<&'a [u8]>> {
+        if self.is_skipping && !bytes.is_empty() {
+            let newline = bytes.iter().position(|byte| *byte == b'\n');
+            self.is_skipping = newline.is_none() && !at_end;
+            return Ok(Decoded::Skip(newline.map_or(bytes.len(), |at| at + 1)));
+        }
         let window = &bytes[..bytes.len().min(Self::MAX_INPUT)];
         let from = core::mem::take(&mut self.searched).min(window.len());
         let newline =
@@ -40,6 +63,10 @@ impl<const MAX: usize> Decoder for Lines<MAX> {
             text.strip_suffix(b"\r").unwrap_or(text)
         };
         match newline {
+            _ if line.len() > MAX && self.truncates => {
+                self.is_skipping = true;
+                Ok(Decoded::Frame(&line[..MAX], MAX))
+            }
             _ if line.len() > MAX => {
                 Err(Error::too_long("a line is too long: the limit in bytes", MAX as u32))
             }

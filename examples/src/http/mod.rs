@@ -9,6 +9,7 @@ mod site;
 
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bareloop::Handler;
@@ -16,7 +17,7 @@ use bareloop::pipeline::{Pipeline, ReadTimeout, WriteTimeout};
 use files::Files;
 use request::Requests;
 use response::Responses;
-use site::Site;
+use site::{Content, Site};
 
 use crate::{Failure, Flag, Options};
 
@@ -67,11 +68,23 @@ pub struct Service {
 impl Service {
     /// The handler of one connection.
     pub fn handler(self) -> impl Handler {
-        Pipeline::new()
-            .inbound(WriteTimeout::new(Duration::from_secs(60)))
-            .decode(Requests::default())
-            .inbound(ReadTimeout::new(self.timeout))
-            .outbound(Responses)
-            .inbound(Site::new(self.files))
+        pipeline(self.files.map_or(Content::Greeting, Content::Files), self.timeout)
     }
+}
+
+/// Makes the text of the page at a path, if there is one.
+pub type Pages = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
+
+/// The handler of one connection to a site whose pages are made on request.
+pub fn pages(pages: Pages) -> impl Handler {
+    pipeline(Content::Pages(pages), Settings::default().timeout)
+}
+
+fn pipeline(content: Content, timeout: Duration) -> impl Handler {
+    Pipeline::new()
+        .inbound(WriteTimeout::new(Duration::from_secs(60)))
+        .decode(Requests::default())
+        .inbound(ReadTimeout::new(timeout))
+        .outbound(Responses)
+        .inbound(Site::new(content))
 }

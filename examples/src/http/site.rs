@@ -8,16 +8,22 @@ use super::files::Files;
 use super::request::{BAD_REQUEST, NOT_IMPLEMENTED, Part, TOO_LARGE};
 use super::response::{CLOSE, Reply, Response, TEXT};
 
+pub enum Content {
+    Greeting,
+    Files(&'static Files),
+    Pages(super::Pages),
+}
+
 pub struct Site {
-    files: Option<&'static Files>,
+    content: Content,
     /// The request whose body is arriving.
     unanswered: Option<Box<(String, String, Reply)>>,
     is_shutting_down: bool,
 }
 
 impl Site {
-    pub fn new(files: Option<&'static Files>) -> Self {
-        Self { files, unanswered: None, is_shutting_down: false }
+    pub fn new(content: Content) -> Self {
+        Self { content, unanswered: None, is_shutting_down: false }
     }
 
     fn answer<'c>(
@@ -26,10 +32,15 @@ impl Site {
         next: &mut impl Next<'c, (), Response<'static>>,
     ) -> Result<()> {
         reply.keep_alive &= !self.is_shutting_down;
-        let (status, extra, text) = match (method, self.files, path) {
-            ("GET" | "HEAD", Some(files), _) => return files.serve(next.channel(), path, reply),
-            ("GET" | "HEAD", None, "/") => ("200 OK", "", "Hello, World!\n"),
-            ("GET" | "HEAD", None, _) => ("404 Not Found", "", "Not found\n"),
+        let (is_get, mut page) = (matches!(method, "GET" | "HEAD"), None);
+        let found = match &self.content {
+            Content::Files(files) if is_get => return files.serve(next.channel(), path, reply),
+            Content::Pages(pages) if is_get => pages(path).map(|text| page.insert(text).as_str()),
+            _ => (path == "/").then_some("Hello, World!\n"),
+        };
+        let (status, extra, text) = match (is_get, found) {
+            (true, Some(text)) => ("200 OK", "", text),
+            (true, None) => ("404 Not Found", "", "Not found\n"),
             _ => ("405 Method Not Allowed", "Allow: GET, HEAD\r\n", "Method not allowed\n"),
         };
         let body = if reply.is_head { &[] } else { text.as_bytes() };

@@ -7,6 +7,7 @@ mod command_line;
 mod documented;
 mod echoes;
 mod files;
+mod gateway;
 mod guide;
 mod http;
 #[cfg(feature = "tls")]

@@ -2,6 +2,7 @@
 //! descriptors for them all. It shares no code with any contestant, and checks every reply.
 
 mod cache;
+mod datagrams;
 mod fan_out;
 mod files;
 mod http;
@@ -38,6 +39,8 @@ pub enum Load {
     Cache { verb: Verb, connections: usize, rounds: usize, depth: usize },
     /// Publishes `depth` messages at a time to a thousand subscribers. Each delivery counts as a request.
     FanOut { protocol: Protocol, rounds: usize, depth: usize, size: usize },
+    /// Has 64 UDP clients each ask for `replies` datagrams at a time. Each reply counts as a request.
+    Datagrams { rounds: usize, replies: u8, size: usize },
     /// Keeps a request for the [`file`] of `size` bytes in flight on each connection.
     Files { connections: usize, rounds: usize, size: usize },
     /// Keeps a request to an axum router in flight on each connection, which it opens if need be.
@@ -61,6 +64,9 @@ impl Load {
             Self::Http { connections, rounds, depth }
             | Self::Cache { connections, rounds, depth, .. } => connections * rounds * depth,
             Self::FanOut { rounds, depth, .. } => fan_out::SUBSCRIBERS * rounds * depth,
+            Self::Datagrams { rounds, replies, .. } => {
+                datagrams::CLIENTS * rounds * usize::from(replies)
+            }
             Self::Churn { batches } => batches * CONNECT_BATCH,
             Self::Paced { requests, .. } | Self::PacedRouter { requests, .. } => requests,
         }
@@ -95,6 +101,9 @@ impl Load {
             Self::Files { connections, rounds, size } => {
                 streams.resize_with(connections, || connect(address));
                 files::fetch(streams, rounds, size);
+            }
+            Self::Datagrams { rounds, replies, size } => {
+                datagrams::ask(address, rounds, replies, size)
             }
             Self::Churn { batches } => (0..batches).for_each(|_| drop(open(CONNECT_BATCH))),
             Self::Paced { requests, per_second } => {

@@ -53,6 +53,8 @@ pub static ROWS: &[Row] = &[
     row("cache-16", "Cache, 50 connections, 64 B values, pipelined 16 deep", serving::cache::<16>),
     row("fan-out-64", "One publisher, 1,000 subscribers, 64 B", serving::fan_out::<SMALL>),
     row("fan-out-16k", "One publisher, 1,000 subscribers, 16 KiB", serving::fan_out::<LARGE>),
+    row("udp-1", "UDP, 64 clients, a reply of 100 B to each request", serving::udp::<1, 100>),
+    row("udp-16", "UDP, 64 clients, 16 replies of 1,200 B to each request", serving::udp::<16, 1200>),
     row("task-local", "A task, from the loop", micro::local_task),
     row("task-remote", "A task, from another thread", micro::remote_task),
     row("timer", "Arm and cancel among 1,000,000 timers", micro::timer),

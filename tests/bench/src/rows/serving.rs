@@ -3,7 +3,7 @@
 use super::Findings;
 use crate::client::{Load, Protocol, SMALL, Verb};
 use crate::contestant::Contestant::{
-    Bareloop, Hyper, Jdk, Libuv, Mio, Mosquitto, Netty, Redis, Tokio,
+    Bareloop, BareloopAsync, Hyper, Jdk, Libuv, Mio, Mosquitto, Netty, Redis, Tokio,
 };
 use crate::contestant::{ECHOES, example_server};
 use crate::options::Options;
@@ -130,6 +130,19 @@ pub fn fan_out<const SIZE: usize>(options: &Options) -> Findings {
         })
     });
     Findings { targets: targets.collect(), tables: tables.into() }
+}
+
+pub fn udp<const REPLIES: u8, const SIZE: usize>(options: &Options) -> Findings {
+    let stations = enter(options, &[Bareloop, BareloopAsync, Tokio], |contestant| {
+        Station::start(&with(programs::rust("udp")?, &[contestant.name()]), Together, 0)
+    });
+    let load = Load::Datagrams { rounds: 64 / usize::from(REPLIES), replies: REPLIES, size: SIZE };
+    let [table] = interleave(options, ["CPU a reply"], stations, |one| [one.cost(load).cpu]);
+    let most = if REPLIES == 1 { 0.8 } else { 0.25 };
+    let target = |name| {
+        Target::ratio(&format!("{name}'s CPU ÷ tokio's"), AtMost(most), table.ratio(name, "tokio"))
+    };
+    Findings { targets: ["bareloop", "bareloop-async"].map(target).into(), tables: vec![table] }
 }
 
 /// Half of 256 connections, for each of the two clients of a wide placement.

@@ -1,0 +1,143 @@
+//! Five services around one table: StatsD over TCP and UDP, Prometheus, Graphite and an admin socket.
+
+mod totals;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use bareloop::pipeline::{Inbound, Lines, Next, Pipeline};
+use bareloop::{
+    Channel, Datagram, Error, Handler, Listener, Platform, Result, ServiceList, Services,
+};
+pub use totals::MAX_NAMES;
+use totals::{MAX_LINE, Totals};
+
+use crate::http;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+struct Table(Arc<Mutex<Totals>>);
+
+impl Table {
+    fn lock(&self) -> MutexGuard<'_, Totals> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct Statsd(Table);
+
+impl Inbound<[u8], [u8]> for Statsd {
+    type Out = ();
+
+    fn read<'c>(&mut self, line: &[u8], _: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+        self.0.lock().take(line);
+        Ok(())
+    }
+}
+
+struct Admin(Table);
+
+impl Inbound<[u8], [u8]> for Admin {
+    type Out = ();
+
+    fn read<'c>(&mut self, line: &[u8], next: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+        match line.trim_ascii() {
+            b"status" => next.write(self.0.lock().status().as_bytes()),
+            _ => next.write(b"the only command is status\n"),
+        }
+    }
+}
+
+struct Graphite {
+    table: Table,
+    /// How many lines had come in at the last report.
+    reported: u64,
+    is_ending: bool,
+}
+
+impl Handler for Graphite {
+    fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        self.table.lock().is_forwarding = true;
+        self.timer(channel)
+    }
+
+    fn read(&mut self, _: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        let totals = self.table.lock();
+        if self.is_ending && self.reported == totals.lines {
+            channel.close();
+            return Ok(());
+        }
+        channel.set_timer(if self.is_ending { crate::QUIET_PERIOD } else { INTERVAL });
+        // An upstream that is behind skips this report, and gets newer totals in the next.
+        let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        if channel.queued() == 0 && channel.try_write(totals.for_graphite(seconds).as_bytes())? {
+            self.reported = totals.lines;
+        }
+        Ok(())
+    }
+
+    fn end_of_input(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        channel.close();
+        Ok(())
+    }
+
+    /// It goes on until a quiet period has brought nothing new.
+    fn shutdown(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        self.is_ending = true;
+        channel.set_timer(crate::QUIET_PERIOD);
+        Ok(())
+    }
+
+    /// `status` tells of an upstream that is down.
+    fn error(&mut self, channel: &mut Channel<'_>, _: Error) -> Result<()> {
+        channel.abort();
+        Ok(())
+    }
+
+    fn closed(&mut self, _: &mut Channel<'_>) {
+        self.table.lock().is_forwarding = false;
+    }
+}
+
+/// What a gateway needs beside its server's own listener, which takes StatsD over TCP.
+pub struct Gateway<P: Platform> {
+    /// For StatsD over UDP.
+    pub datagrams: Datagram<P>,
+    /// For Prometheus.
+    pub metrics: Listener<P>,
+    /// For `status`.
+    pub admin: Listener<P>,
+    /// Graphite's address.
+    pub upstream: String,
+    /// At most [`MAX_NAMES`].
+    pub max_names: usize,
+}
+
+impl<P: Platform> Gateway<P> {
+    /// Gives its services, with an empty table.
+    pub fn services(self) -> Services<impl ServiceList + Send + Sync + 'static, P> {
+        let table = Table(Arc::new(Totals::new(self.max_names).into()));
+        let [input, scraped, asked, forwarded] = core::array::from_fn(|_| table.clone());
+        let statsd = move || {
+            Pipeline::new().decode(Lines::<MAX_LINE>::truncating()).inbound(Statsd(input.clone()))
+        };
+        let pages: http::Pages =
+            Arc::new(move |path| (path == "/metrics").then(|| scraped.lock().for_prometheus()));
+        Services::new(statsd.clone())
+            .datagram(self.datagrams, statsd)
+            .listen(self.metrics, move || http::pages(pages.clone()))
+            .listen(self.admin, move || {
+                Pipeline::new().decode(Lines::<80>::truncating()).inbound(Admin(asked.clone()))
+            })
+            .connect(self.upstream, move || Graphite {
+                table: forwarded.clone(),
+                reported: 0,
+                is_ending: false,
+            })
+    }
+}

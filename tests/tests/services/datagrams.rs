@@ -1,0 +1,165 @@
+//! UDP on the real kernel. Only Linux answers at every address of 127.0.0.0/8.
+#![cfg(target_os = "linux")]
+
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use bareloop::*;
+use bareloop_tests::client::*;
+
+/// Request `n` asks for replies of these lengths. They make runs that the kernel can cut, and break them.
+fn replies(request: &[u8]) -> Vec<Vec<u8>> {
+    let mut random = fastrand::Rng::with_seed(request[0].into());
+    let lengths = [0, 1, 100, 1200, 1200, 1200, 1200, 1472, 3000];
+    (0..random.usize(1..8))
+        .map(|at| pattern(at + request.len(), lengths[random.usize(..9)]))
+        .collect()
+}
+
+struct Replier;
+
+impl Handler for Replier {
+    fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+        replies(bytes).iter().try_for_each(|reply| channel.write(reply))
+    }
+}
+
+/// Answers from a timer, when the request has long been dealt with.
+struct Late;
+
+impl Handler for Late {
+    fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+        let (id, all) = (channel.id(), Box::new((channel.sender().unwrap(), replies(bytes))));
+        channel.context().schedule(Duration::from_millis(1), move |context| {
+            let mut channel = context.channel(id).unwrap();
+            all.1.iter().try_for_each(|reply| channel.send_to(reply, all.0))
+        })?;
+        Ok(())
+    }
+}
+
+fn serve<H: Handler + 'static>(socket: Datagram, factory: fn() -> H) -> RunningServer {
+    let services = Services::new(|| super::Named("")).datagram(socket, factory);
+    Server::bind("127.0.0.1:0").unwrap().serve_all(services).unwrap()
+}
+
+fn client() -> UdpSocket {
+    let client = UdpSocket::bind("127.0.0.1:0").unwrap();
+    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    client
+}
+
+/// Has 24 connected clients ask at several addresses. The first round waits before the server starts.
+fn check<T>(start: impl Fn(Datagram) -> T) {
+    for wildcard in ["0.0.0.0:0", ":0"] {
+        let socket = Datagram::bind(wildcard).unwrap();
+        let port = socket.local_address().unwrap().ip().unwrap().port();
+        let clients: Vec<_> = (0..24).map(|_| client()).collect();
+        (0..).zip(&clients).for_each(|(at, it)| {
+            it.connect(SocketAddr::from(([127, 0, 0, 1 + at % 3], port))).unwrap()
+        });
+        let (mut socket, mut _server) = (Some(socket), None);
+        for round in 0..10 {
+            let request = |at: u8| vec![round * 24 + at; if at % 11 == 1 { 20_000 } else { 1 }];
+            (0..).zip(&clients).for_each(|(at, it)| _ = it.send(&request(at)).unwrap());
+            socket.take().into_iter().for_each(|socket| _server = Some(start(socket)));
+            for (at, client) in (0..).zip(&clients) {
+                for reply in replies(&request(at)) {
+                    let mut buffer = [0; 16_384];
+                    let len = client.recv(&mut buffer).unwrap();
+                    assert!(buffer[..len] == reply, "{len} bytes for {}", reply.len());
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_channel_replies_in_order_from_the_address_that_was_asked() {
+    check(|socket| serve(socket, || Replier));
+    check(|socket| serve(socket, || Late));
+}
+
+#[test]
+fn a_task_replies_in_order_from_the_address_that_was_asked() {
+    check(|socket| {
+        std::thread::spawn(|| {
+            task::block_on(async |runtime| {
+                let (socket, mut buffer) = (runtime.adopt_datagram(socket)?, vec![0; 65_536]);
+                for _ in 0..240 {
+                    let (len, sender) = socket.receive_from(&mut buffer).await?;
+                    for reply in replies(&buffer[..len]) {
+                        socket.send_to(&reply, sender).await?;
+                    }
+                }
+                Ok(())
+            })
+        })
+    });
+}
+
+#[test]
+fn a_plain_socket_learns_the_address_and_can_choose_another() {
+    let (socket, client) = (Datagram::bind(":0").unwrap(), client());
+    let port = socket.local_address().unwrap().ip().unwrap().port();
+    let [asked, chosen, foreign] =
+        [[127, 0, 0, 2], [127, 0, 0, 3], [192, 0, 2, 1]].map(IpAddr::from);
+    client.send_to(b"?", (asked, port)).unwrap();
+    let (_, sender, local) = socket.receive_at(&mut [0]).unwrap();
+    assert_eq!(local, Some(asked));
+    socket.send_to(b"a", sender).unwrap();
+    assert!(socket.send_from(b"b", foreign, sender).is_err());
+    socket.send_from(b"c", chosen, sender).unwrap();
+    assert_eq!([(); 2].map(|()| client.recv_from(&mut [0]).unwrap().1.ip()), [asked, chosen]);
+}
+
+#[test]
+fn a_reply_that_fails_takes_no_other_with_it() {
+    struct Thrice;
+    impl Handler for Thrice {
+        fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            channel.write(b"a").and(channel.write(b"b"))?;
+            assert!(channel.write(&[0; 70_000]).is_err());
+            assert!(channel.send_to(b"?", "127.255.255.255:9").is_err());
+            channel.write(b"c").and(channel.write(b"d"))
+        }
+    }
+    let (socket, client) = (Datagram::bind("127.0.0.1:0").unwrap(), client());
+    (0..20).for_each(|_| {
+        _ = client.send_to(b"?", socket.local_address().unwrap().ip().unwrap()).unwrap()
+    });
+    let _server = serve(socket, || Thrice);
+    for expected in b"abcd".repeat(20) {
+        let mut buffer = [0; 2];
+        assert_eq!((client.recv(&mut buffer).unwrap(), buffer[0]), (1, expected));
+    }
+}
+
+#[test]
+fn a_sandbox_that_refuses_the_batching_calls_costs_no_datagram() {
+    let (started, server) = mpsc::channel();
+    let (socket, client) = (Datagram::bind("127.0.0.1:0").unwrap(), client());
+    (0..8).for_each(|at| {
+        _ = client.send_to(&[at], socket.local_address().unwrap().ip().unwrap()).unwrap()
+    });
+    std::thread::spawn(move || {
+        use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+        let calls = [libc::SYS_recvmmsg, libc::SYS_sendmmsg].map(|call| (call as _, vec![])).into();
+        let (refusal, processor) =
+            (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into());
+        if let Ok(processor) = processor {
+            let filter =
+                SeccompFilter::new(calls, SeccompAction::Allow, refusal, processor).unwrap();
+            seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
+        }
+        started.send(serve(socket, || Replier)).unwrap();
+    });
+    let _server = server.recv().unwrap();
+    for reply in (0..8).flat_map(|at| replies(&[at])) {
+        let mut buffer = [0; 4096];
+        let len = client.recv(&mut buffer).unwrap();
+        assert!(buffer[..len] == reply);
+    }
+}

@@ -1,0 +1,16 @@
+//! Several services in one server, and UDP on a host with several addresses.
+
+mod datagrams;
+mod several;
+mod simulated;
+
+use bareloop::{Channel, Handler, Result};
+
+/// Answers every read with its name.
+struct Named(&'static str);
+
+impl Handler for Named {
+    fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+        channel.write(self.0.as_bytes())
+    }
+}
