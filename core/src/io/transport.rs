@@ -7,6 +7,7 @@ use core::any::Any;
 use core::fmt;
 use core::time::Duration;
 
+use super::ending::{Output, Reason};
 use super::kind::Direction;
 use super::status::{FailureClass, Status};
 use crate::error::{Error, ErrorKind, Result};
@@ -20,7 +21,7 @@ use crate::sys::{AnyFd, Errno, MAX_SLICES, Outcome};
 ///
 /// No method may block. When the [`Wire`] fails with `WouldBlock`, return that error, and the
 /// method is called again when the socket is ready. Any other error ends the connection with a
-/// reset.
+/// reset, unless the transport [has an alert](Self::has_alert) for its peer.
 ///
 /// ```
 /// use bareloop::Result;
@@ -76,6 +77,13 @@ pub trait Transport: Any {
     /// Prepares the mark of a clean end, such as TLS's `close_notify`, for [`flush`](Self::flush)
     /// to send. It is never called for a stream that is cut.
     fn finish(&mut self) {}
+
+    /// Whether it has failed, and has made a last message that tells the peer why, such as a fatal
+    /// alert of TLS. A reset could destroy that, so the loop flushes it, ends the socket's output,
+    /// and discards the input. Return true only if the peer cannot take this for a clean end.
+    fn has_alert(&self) -> bool {
+        false
+    }
 }
 
 /// The socket under a [`Transport`], lent to it for one call.
@@ -275,6 +283,36 @@ impl<T: Transport + ?Sized> TransportState<T> {
             Ok(())
         });
         told.and(flushed)
+    }
+
+    /// Whether it has failed with an alert, which [`Self::deliver_alert`] is to see to the peer.
+    pub(crate) fn has_alert(&self) -> bool {
+        self.error.is_some() && self.phase != Phase::Finished && self.transport.has_alert()
+    }
+
+    /// Sends what is left of the output up to the alert, and then the socket's end. Meanwhile it
+    /// discards input, since the peer may read only when it has finished writing. Returns whether the
+    /// input has ended, and how the sending went.
+    pub(crate) fn deliver_alert(&mut self, (fd, status): Under<'_>) -> (bool, Outcome<()>) {
+        let has_ended = status.discard_input(&*fd);
+        if has_ended {
+            status.set_ready(Direction::Read, false);
+        }
+        self.has_input = false;
+        if status.output == Output::Ended {
+            return (has_ended, Ok(()));
+        }
+        let mut wire = Wire { fd, status, refusals: [None; 2], has_sent: false, holds_back: false };
+        let flushed = guard(|| self.transport.flush(&mut wire)).flatten();
+        let flushed = flushed.map_err(|error| self.explain(error, &wire, Direction::Write));
+        self.has_output = flushed.is_err();
+        let ended = flushed.and_then(|()| {
+            // The alert tells the peer that the stream is cut, whatever became of the owner's writes.
+            status.output = Output::Whole;
+            status.conclude(&*fd, Reason::Asked);
+            fd.shutdown_output()
+        });
+        (has_ended, ended)
     }
 
     /// Makes a call and then a flush, and returns how each went.

@@ -25,7 +25,8 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Puts `transport` under `stream`, and waits for its handshake.
     ///
     /// Fails with the transport's error, or with `TimedOut` after its
-    /// [timeout](Transport::handshake_timeout). A failure resets the peer, and so does cancelling.
+    /// [timeout](Transport::handshake_timeout). Cancelling resets the peer. So does a failure, unless
+    /// the transport [has an alert](Transport::has_alert) for it.
     pub fn handshake<T: Transport>(
         &self,
         stream: AsyncStream<P>,
@@ -69,7 +70,15 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
     ) -> Result<Option<R>> {
         let mut state = self.state.borrow_mut();
         let outcome = self.socket().with(|socket| {
-            let outcome = call(&mut state, (AnyFd::of::<P>(&socket.fd), &mut socket.status));
+            let fd = AnyFd::of::<P>(&socket.fd);
+            let mut outcome = call(&mut state, (fd, &mut socket.status));
+            if outcome.is_err() && state.has_alert() {
+                // The failure waits for the alert to be sent. The stream lingers when it is dropped.
+                match state.deliver_alert((fd, &mut socket.status)).1 {
+                    Err(errno) if is_delay(errno) => outcome = Err(errno),
+                    _ => (state.has_input, state.has_output) = (true, false),
+                }
+            }
             if outcome.as_ref().is_err_and(|errno| !is_delay(*errno)) {
                 socket.status.output.note(Output::Failed);
             }
@@ -99,7 +108,16 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
 
     /// Waits until a read is worth trying, as [`AsyncStream::readable`] does.
     pub async fn readable(&self) -> Result<()> {
+        if self.is_sending_alert() {
+            return self.ready_either_way().await;
+        }
         if self.has_input_at_hand()? { Ok(()) } else { self.ready::<READ>().await }
+    }
+
+    /// Whether a read that has failed waits for room for its alert.
+    fn is_sending_alert(&self) -> bool {
+        let state = self.state.borrow();
+        state.has_output && state.has_alert()
     }
 
     async fn ready_either_way(&self) -> Result<()> {
@@ -263,7 +281,8 @@ impl<T: Transport, P: Platform> PollRead for TransportStream<T, P> {
     }
 
     fn poll_readable(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
-        if self.has_input_at_hand()? {
+        let has_room = self.is_sending_alert() && self.poll_ready::<WRITE>(context)?.is_ready();
+        if has_room || self.has_input_at_hand()? {
             Poll::Ready(Ok(()))
         } else {
             self.poll_ready::<READ>(context)

@@ -54,6 +54,8 @@ struct Session {
     /// The failure that ends the input, once the plaintext before it is delivered.
     failure: Option<Error>,
     cause: Option<rustls::Error>,
+    /// rustls has made a fatal alert for that cause.
+    has_alert: bool,
 }
 
 impl Tls {
@@ -73,7 +75,8 @@ impl Tls {
 
     fn new(mut connection: Connection) -> Self {
         connection.set_buffer_limit(Some(MAX_UNSENT));
-        let session = Box::new(Session { connection, failure: None, cause: None });
+        let session =
+            Box::new(Session { connection, failure: None, cause: None, has_alert: false });
         Self { session, handshake_timeout: Duration::from_secs(10) }
     }
 
@@ -110,7 +113,11 @@ impl Session {
         let outcome = read.and_then(|len| match self.connection.process_new_packets() {
             Ok(_) if len == 0 => Err(TRUNCATED),
             Ok(_) => Ok(()),
-            Err(cause) => Err(describe(self.cause.insert(cause))),
+            Err(cause) => {
+                let is_peers = matches!(cause, rustls::Error::AlertReceived(_));
+                self.has_alert = !is_peers && self.connection.wants_write();
+                Err(describe(self.cause.insert(cause)))
+            }
         });
         self.failure = outcome.err().filter(|error| error.kind() != ErrorKind::WouldBlock);
         outcome
@@ -163,5 +170,9 @@ impl Transport for Tls {
 
     fn finish(&mut self) {
         self.session.connection.send_close_notify();
+    }
+
+    fn has_alert(&self) -> bool {
+        self.session.has_alert
     }
 }

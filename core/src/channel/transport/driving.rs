@@ -1,14 +1,15 @@
 //! A channel's handshake, reads, sends and end, where it has a transport.
 //!
 //! Invariant: nothing is sent past a transport. A channel that may yet get one sends nothing, and
-//! one that has it counts as connecting until the handshake is over.
+//! one that has it counts as connecting until the handshake is over. It does so again while it
+//! delivers an alert.
 
 use core::cell::RefMut;
 
 use super::column::slots;
 use crate::channel::api::Channel;
 use crate::channel::connection::{Connection, watchdog};
-use crate::channel::phases::Life;
+use crate::channel::phases::{Input, Life};
 use crate::channel::state::{Flags, Origin};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Direction, Kind, Phase, Reason, Transport, TransportState, Under, is_delay};
@@ -86,7 +87,25 @@ impl Connection<'_> {
         match self.drive(TransportState::handshake) {
             Ok(()) => self.shared.wheel.cancel(watchdog(self.index)),
             Err(errno) if is_delay(errno) => {}
+            Err(errno) if self.has_alert() => self.deliver_alert(errno),
             Err(errno) => self.fail(errno),
+        }
+    }
+
+    fn has_alert(&self) -> bool {
+        self.slot().is_some_and(|slot| slot.has_alert())
+    }
+
+    /// Puts a failure off until the alert is sent and the peer has ended too, or the handshake's
+    /// deadline has passed.
+    fn deliver_alert(&mut self, failure: Errno) {
+        let sent = self.drive(|slot, under| Ok(slot.deliver_alert(under)));
+        let (has_ended, sent) = sent.unwrap_or((true, Ok(())));
+        if has_ended {
+            self.state.set_input(Input::Ended);
+        }
+        if sent.map_or_else(|errno| !is_delay(errno), |()| self.state.input.has_ended()) {
+            self.fail(failure);
         }
     }
 
@@ -107,7 +126,16 @@ impl Connection<'_> {
         &mut self,
         buffer: &mut [u8],
     ) -> Outcome<usize> {
-        self.drive(|slot, under| slot.receive(under, buffer))
+        let outcome = self.drive(|slot, under| slot.receive(under, buffer));
+        if outcome.is_ok() || !self.has_alert() {
+            return outcome;
+        }
+        // An alert is delivered as a handshake's is, so the channel goes back to before that.
+        self.slot().into_iter().for_each(|mut slot| slot.phase = Phase::Waiting);
+        self.state.life = Life::Connecting;
+        self.shared.wheel.cancel(watchdog(self.index));
+        self.status.set_ready(Direction::Write, true);
+        Err(Errno::new(ErrorKind::Interrupted))
     }
 
     /// The caller notes a failure in the status, and then [heeds](Self::heed_transport) the rest.

@@ -99,7 +99,8 @@ fn a_damaged_record_is_an_error_after_the_input_before_it() {
         peer.tls.write_tls(&mut peer.raw.unsent).unwrap();
     }
     *peer.raw.unsent.last_mut().unwrap() ^= 1;
-    rig.assert_ends_cut(&mut peer);
+    rig.assert_refused(peer);
+    rig.until(|rig| rig.count(&Call::Closed) == 1);
     assert_eq!(rig.bytes_read(0), b"good");
     assert_eq!(rig.errors_of(0)[0].to_string(), "TLS: a record is damaged or forged");
 }
@@ -134,4 +135,66 @@ fn a_silent_peer_in_its_handshake_does_not_hold_up_a_shutdown() {
     rig.event_loop.handle().shutdown(10 * MILLISECOND, 2 * PATIENCE);
     rig.until(Rig::has_stopped);
     assert_eq!(rig.calls.get(), []);
+}
+
+#[test]
+fn an_alert_waits_its_turn_behind_output_that_the_peer_has_yet_to_read() {
+    fn forge_and_write(peer: &mut TlsPeer) {
+        peer.forge();
+        peer.write(&pattern(1, 1 << 20));
+    }
+    each_version(|config, client| {
+        let mut rig = rig_over(config, as_server, |_, call, channel| match call {
+            // Below the high watermark the channel still reads, and the kernel is full.
+            Call::Read(_) if channel.is_writable() => channel.write(&[0; 20_000]),
+            _ => Ok(()),
+        });
+        let mut peer = rig.connect_tls(client.clone());
+        for round in 1..=4 {
+            peer.write(b"?");
+            rig.until(|rig| rig.bytes_read(0).len() == round);
+        }
+        forge_and_write(&mut peer);
+        rig.assert_refused(peer);
+        rig.until(|rig| rig.count(&Call::Closed) == 1);
+        assert_eq!(rig.errors_of(0)[0].to_string(), "TLS: a record is damaged or forged");
+
+        let (mut rig, handle, mut peer) = tasks::connected(client, async |_, stream| {
+            let (output, mut input) = (vec![0; 4 << 20], [0]);
+            futures_lite::future::try_zip(stream.write_all(&output), stream.read(&mut input)).await
+        });
+        rig.assert_idle();
+        forge_and_write(&mut peer);
+        rig.assert_refused(peer);
+        assert_eq!(tasks::outcome(&mut rig, handle).unwrap_err().kind(), ErrorKind::InvalidData);
+    });
+}
+
+#[test]
+fn a_peer_that_has_ended_its_output_gets_the_alert_and_no_reset() {
+    each_version(|config, client| {
+        let mut rig = rig_over(config, as_server, |_, call, _| match call {
+            Call::Error(error) => Err(*error),
+            _ => Ok(()),
+        });
+        let mut peer = rig.connect_tls(client);
+        peer.forge();
+        peer.raw.stream.shutdown_output().unwrap();
+        rig.until(|rig| rig.count(&Call::Closed) == 1);
+        rig.assert_refused(peer);
+    });
+}
+
+#[test]
+fn a_polled_read_that_fails_waits_for_room_for_its_alert() {
+    let (mut rig, handle, mut peer) =
+        tasks::connected(client_config(&TLS13), async |own, mut stream| {
+            own.timeout(QUIET, stream.write_all(&vec![0; 4 << 20])).await.unwrap_err();
+            super::super::async_polls::read(&mut stream, &mut [0]).await
+        });
+    rig.within(2 * QUIET, |_| false);
+    peer.forge();
+    peer.write(&pattern(1, 1 << 20));
+    rig.assert_refused(peer);
+    assert_eq!(tasks::outcome(&mut rig, handle).unwrap_err().kind(), ErrorKind::InvalidData);
 }

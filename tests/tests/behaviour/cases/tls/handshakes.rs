@@ -52,9 +52,9 @@ fn a_client_without_the_required_certificate_gets_an_alert_and_the_handler_hears
         let server = strict_server();
         let choose = move |_: &mut Channel<'_>| Tls::server(server.clone()).map(Some);
         let mut rig = rig_over(config, choose, echo);
-        let mut peer = TlsPeer::client(rig.dial(), client);
-        rig.assert_ends_cut(&mut peer);
-        assert!(matches!(peer.error, Some(rustls::Error::AlertReceived(_))), "{:?}", peer.error);
+        let peer = TlsPeer::client(rig.dial(), client);
+        rig.assert_refused(peer);
+        rig.until(|rig| rig.event_loop.context().channel_count() == 0);
         assert_eq!(rig.calls.get(), []);
         assert_eq!(rig.errors.get(), [(Activity::Error, ErrorKind::InvalidData)]);
     });
@@ -87,7 +87,9 @@ fn silent_dripping_and_garbage_peers_give_their_slot_back() {
         let mut peer = rig.dial();
         peer.unsent = input.to_vec();
         rig.until(|_| peer.has_ended());
-        assert_eq!((rig.event_loop.context().channel_count(), rig.calls.get()), (0, vec![]));
+        drop(peer);
+        rig.until(|rig| rig.event_loop.context().channel_count() == 0);
+        assert_eq!(rig.calls.get(), []);
         assert_eq!(rig.errors.len(), usize::from(is_refused));
     }
 }
@@ -138,13 +140,12 @@ fn a_client_that_writes_and_closes_before_it_has_connected_sends_it_all_under_tl
 #[test]
 fn a_client_refuses_a_certificate_for_another_name_and_says_so() {
     let (mut rig, raw) = dial_as_client("elsewhere.test", PATIENCE);
-    let mut peer = serve_by_hand(raw);
-    rig.assert_ends_cut(&mut peer);
+    assert_eq!(rig.assert_refused(serve_by_hand(raw)), b"");
+    rig.until(|rig| rig.count(&Call::Closed) == 1);
     let [Call::Error(error), Call::Closed] = rig.calls_of(0)[..] else {
         panic!("{:?}", rig.calls.get())
     };
     assert_eq!(error.to_string(), "TLS: the peer's certificate is for another name");
-    assert_eq!(peer.received, b"");
 }
 
 #[test]
@@ -201,4 +202,35 @@ fn early_data_is_refused_so_that_none_is_lost() {
     let peer = rig.shake_hands(TlsPeer::new(raw, resumed));
     assert_eq!(peer.tls.handshake_kind(), Some(rustls::HandshakeKind::Resumed));
     assert!(matches!(&peer.tls, Connection::Client(client) if !client.is_early_data_accepted()));
+}
+
+#[test]
+fn a_refused_client_that_writes_before_it_reads_still_gets_the_alert() {
+    let choose = |_: &mut Channel<'_>| Tls::server(strict_server()).map(Some);
+    for trigger in [Trigger::Edge, Trigger::Level] {
+        let mut rig = rig_over(ChannelConfig::new().trigger(trigger), choose, echo);
+        let peer = TlsPeer::client(rig.dial(), client_config(&TLS13));
+        let mut peer = rig.shake_hands(peer);
+        peer.write(&pattern(1, 1 << 20));
+        rig.assert_refused(peer);
+        rig.until(|rig| rig.errors.get() == [(Activity::Error, ErrorKind::InvalidData)]);
+    }
+    let tls = Tls::server(strict_server()).unwrap();
+    let (mut rig, handle, raw) = tasks::serving(tls, async |_, _| Ok(()));
+    let mut peer = rig.shake_hands(TlsPeer::client(raw, client_config(&TLS13)));
+    peer.write(&pattern(1, 1 << 20));
+    rig.assert_refused(peer);
+    assert_eq!(tasks::outcome(&mut rig, handle).unwrap_err().kind(), ErrorKind::InvalidData);
+}
+
+#[test]
+fn a_refused_peer_that_never_closes_gives_its_slot_back() {
+    let choose = |_: &mut Channel<'_>| {
+        Ok(Some(Tls::server(SERVER.clone())?.with_handshake_timeout(500 * MILLISECOND)))
+    };
+    let mut rig = rig_over(ChannelConfig::new(), choose, echo);
+    let mut peer = rig.connect_tls(client_config(&TLS13));
+    peer.forge();
+    rig.until(|rig| (peer.pump(), rig.count(&Call::Closed) == 1).1);
+    assert_eq!(rig.errors_of(0)[0].to_string(), "TLS: a record is damaged or forged");
 }

@@ -79,6 +79,14 @@ impl TlsPeer {
         self.received.len()
     }
 
+    /// Sends a damaged record.
+    fn forge(&mut self) {
+        self.tls.writer().write_all(b"forged").unwrap();
+        self.tls.write_tls(&mut self.raw.unsent).unwrap();
+        *self.raw.unsent.last_mut().unwrap() ^= 1;
+        self.push();
+    }
+
     fn close_notify(&mut self) {
         self.tls.send_close_notify();
         self.push();
@@ -113,6 +121,19 @@ impl<S: Service<P>> Rig<S> {
         assert!(!peer.has_close_notify, "a cut stream has had close_notify");
         // A send of the peer's can collect the reset, which leaves its read with a plain end.
         assert!(matches!(peer.raw.end, Some(Err(_))) || peer.raw.stream.peer_address().is_err());
+    }
+
+    /// The peer can finish its writes, and then reads an alert and an end. It then closes. Returns
+    /// the plaintext that it has received.
+    #[track_caller]
+    fn assert_refused(&mut self, mut peer: TlsPeer) -> Vec<u8> {
+        peer.push();
+        self.until(|_| peer.raw.push() || peer.raw.stream.peer_address().is_err());
+        assert!(peer.raw.push(), "the peer was reset while it wrote");
+        self.until(|_| (peer.pump(), peer.raw.end.is_some()).1);
+        assert!(matches!(peer.error, Some(rustls::Error::AlertReceived(_))), "{:?}", peer.error);
+        assert_eq!((peer.raw.end, peer.has_close_notify), (Some(Ok(())), false));
+        peer.received
     }
 
     /// The errors that a connection's handler has been given.

@@ -12,7 +12,7 @@ type Secured = TransportStream<Tls, P>;
 type AsyncRig = Rig<Tasks<(), P>>;
 
 /// Spawns a task that accepts one client, shakes hands with it, and then runs `task`.
-fn serving<T: 'static>(
+pub(super) fn serving<T: 'static>(
     tls: Tls,
     task: impl AsyncFnOnce(Runtime<P>, Secured) -> Result<T> + 'static,
 ) -> (AsyncRig, JoinHandle<Result<T>>, Peer) {
@@ -155,7 +155,8 @@ fn an_async_handshake_has_a_deadline_and_refuses_garbage() {
         let (mut rig, handle, mut peer) = serving(tls, echo);
         peer.unsent = input.to_vec();
         rig.until(|_| peer.has_ended());
-        assert_eq!(peer.end, Some(Err(ErrorKind::ConnectionReset)));
+        // Garbage is answered with an alert, and silence with a reset.
+        assert_eq!(peer.end.unwrap().is_ok(), !input.is_empty());
         assert_eq!(outcome(&mut rig, handle).unwrap_err().kind(), kind);
     }
 }
