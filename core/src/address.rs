@@ -168,6 +168,11 @@ impl Addresses {
         Self { list, len: len as u8 }
     }
 
+    pub(crate) fn with_port(mut self, port: u16) -> Self {
+        self.list.iter_mut().for_each(|address| address.set_port(port));
+        self
+    }
+
     pub(crate) fn ipv4_first(self) -> Self {
         let all = self.as_slice().iter().copied();
         Self::of(all.clone().filter(SocketAddr::is_ipv4).chain(all))
@@ -175,6 +180,23 @@ impl Addresses {
 
     pub(crate) fn as_slice(&self) -> &[SocketAddr] {
         &self.list[..self.len.into()]
+    }
+}
+
+/// A host's name, held without the heap.
+#[cfg(all(feature = "std", feature = "file"))]
+pub(crate) struct HostName([u8; HostSpec::MAX_NAME_LEN], u8);
+
+#[cfg(all(feature = "std", feature = "file"))]
+impl HostName {
+    pub(crate) fn new(name: &str) -> Self {
+        let mut bytes = [0; _];
+        bytes[..name.len()].copy_from_slice(name.as_bytes());
+        Self(bytes, name.len() as u8)
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        str::from_utf8(&self.0[..self.1.into()]).unwrap_or_default()
     }
 }
 
@@ -190,7 +212,7 @@ impl Addresses {
 /// | A slice of `SocketAddr` | The first address that this host has | Each address, up to 8 |
 ///
 /// A host name needs `std`. A bind blocks its caller while it looks the name up, and a connect has
-/// the default [pool](crate::file::Pool) do that. No other call looks up a name.
+/// another thread do that. No other call looks up a name.
 ///
 /// ```
 /// use bareloop::ToAddress;

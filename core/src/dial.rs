@@ -1,6 +1,6 @@
 //! A dial: a connect to a host, which may have several addresses.
 //!
-//! A name is first looked up on the pool. The addresses are then tried in turn, as RFC 8305 says:
+//! A name is first looked up on another thread. The addresses are then tried in turn, as RFC 8305 says:
 //! the next starts when one fails or has had [`STAGGER`], and the first to connect wins.
 //!
 //! The dial's owner keeps its place in a table with a *stand-in*, which is the writing end of a
@@ -9,45 +9,77 @@
 //!
 //! Invariant: an attempt that does not win is reset, so no peer takes it for an empty stream.
 
+use core::any::Any;
 use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use core::time::Duration;
 
 use crate::address::{Addresses, HostSpec};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::io::{Kind, Socket, check_connection};
 use crate::memory::Memory;
 use crate::net::{SocketOptions, Stream};
 use crate::sync::{Lock, Pool, Pooled};
 use crate::sys::{
-    Change, During, Errno, Interest, NO_SUCH_HOST, Outcome, Platform, Poller, Trigger, Watch,
+    Change, During, Errno, Interest, LOOK_UP_FAILURES, Native, Outcome, Platform, Poller, System,
+    Trigger, Watch,
 };
 use crate::time::Instant;
 
 /// RFC 8305's Connection Attempt Delay.
 const STAGGER: Duration = Duration::from_millis(250);
 
-#[derive(Clone, Copy)]
+/// No kernel has the numbers from here on.
+const FIRST_CODE: u16 = 0xff00;
+
+#[allow(clippy::large_enum_variant, reason = "there is no heap to put the addresses on")]
 enum Target {
-    Name { bytes: [u8; HostSpec::MAX_NAME_LEN], len: u8, port: u16 },
-    Found(Addresses),
-    NotFound(Errno),
+    #[cfg(all(feature = "std", feature = "file"))]
+    Name(crate::file::LookUp, u16),
+    Found(Result<Addresses>),
 }
 
 impl Target {
-    fn new(host: HostSpec<'_>) -> Result<Self> {
-        Ok(match host {
-            HostSpec::This(port) => Self::Found(Addresses::of([
+    /// `alarm` is closed when the addresses are known.
+    fn new<P: Platform>(platform: &P, host: HostSpec<'_>, alarm: P::Fd) -> Result<Self> {
+        Ok(Self::Found(match host {
+            HostSpec::This(port) => Ok(Addresses::of([
                 SocketAddr::from((Ipv6Addr::LOCALHOST, port)),
                 SocketAddr::from((Ipv4Addr::LOCALHOST, port)),
             ])),
             HostSpec::List([]) => return Err(Addresses::NONE_GIVEN),
-            HostSpec::List(list) => Self::Found(Addresses::of(list.iter().copied())),
+            HostSpec::List(list) => Ok(Addresses::of(list.iter().copied())),
             HostSpec::Name(name, port) => {
-                let mut bytes = [0; _];
-                bytes[..name.len()].copy_from_slice(name.as_bytes());
-                Self::Name { bytes, len: name.len() as u8, port }
+                match (&mut Some(alarm) as &mut dyn Any).downcast_mut().and_then(Option::take) {
+                    Some(native) => return Self::look_up(name, port, native),
+                    // The simulated kernel answers at once, so only a real look-up needs a thread.
+                    None => platform.resolve(name, port),
+                }
             }
-        })
+        }))
+    }
+
+    #[cfg(all(feature = "std", feature = "file"))]
+    fn look_up(name: &str, port: u16, alarm: <Native as System>::Fd) -> Result<Self> {
+        let name = crate::address::HostName::new(name);
+        Ok(Self::Name(crate::file::Resolver::global()?.look_up(name, alarm)?, port))
+    }
+
+    #[cfg(not(all(feature = "std", feature = "file")))]
+    fn look_up(_: &str, _: u16, _: <Native as System>::Fd) -> Result<Self> {
+        let needs = "a name needs the `std` feature, and `file` to connect to it";
+        Err(Error::new(crate::error::ErrorKind::Unsupported, needs))
+    }
+
+    /// `None` while the look-up goes on.
+    fn addresses(&mut self) -> Option<Result<Addresses>> {
+        match self {
+            #[cfg(all(feature = "std", feature = "file"))]
+            Self::Name(look_up, port) => {
+                *self = Self::Found(look_up.answer()?.map(|found| found.with_port(*port)));
+                self.addresses()
+            }
+            Self::Found(found) => Some(*found),
+        }
     }
 }
 
@@ -66,7 +98,7 @@ struct Race<P: Platform> {
 /// The places for a loop's or a runtime's dials.
 pub(crate) struct Dials<P: Platform>(Option<Pool<Lock<Race<P>>>>);
 
-/// Dropping it ends its attempts. A look-up that has begun keeps the place until it returns.
+/// Dropping it ends its attempts, and its wait for a look-up.
 pub(crate) struct Dial<P: Platform>(Pooled<Lock<Race<P>>>);
 
 pub(crate) enum Progress<P: Platform> {
@@ -92,7 +124,8 @@ impl<P: Platform> Dials<P> {
         host: HostSpec<'_>,
         options: SocketOptions,
     ) -> Result<(Dial<P>, P::Fd)> {
-        let (target, attempts) = (Target::new(host)?, [const { None }; _]);
+        let (reader, stand_in) = platform.pipe().during("connect")?;
+        let (target, attempts) = (Target::new(platform, host, reader)?, [const { None }; _]);
         let race = Race {
             target,
             options,
@@ -104,55 +137,17 @@ impl<P: Platform> Dials<P> {
         let limit = self.0.as_ref().map_or(0, Pool::capacity);
         let race = self.0.as_ref().and_then(|pool| pool.insert(Lock::new(race)));
         let race = race.ok_or(Error::full("no room to connect to a host: max_dials", limit))?;
-        let (reader, stand_in) = platform.pipe().during("connect")?;
-        if let Target::Name { .. } = target {
-            let (dial, own) = (Dial(race.clone()), platform.clone());
-            off_the_loop(platform, move || {
-                dial.look_up(&own);
-                drop((dial, reader));
-            })?;
-        }
         Ok((Dial(race), stand_in))
     }
 }
 
-/// The simulated kernel answers at once, so only a real look-up needs a thread.
-#[cfg(all(feature = "std", feature = "file"))]
-fn off_the_loop<P: Platform>(platform: &P, look_up: impl FnOnce() + Send + 'static) -> Result<()> {
-    if (platform as &dyn core::any::Any).is::<crate::sys::Native>() {
-        return Ok(crate::file::Pool::global()?.run(look_up).then(drop)?);
-    }
-    look_up();
-    Ok(())
-}
-
-#[cfg(not(all(feature = "std", feature = "file")))]
-fn off_the_loop<P: Platform>(platform: &P, look_up: impl FnOnce()) -> Result<()> {
-    let needs = Error::new(
-        ErrorKind::Unsupported,
-        "a name needs the `std` feature, and `file` to connect to it",
-    );
-    (!(platform as &dyn core::any::Any).is::<crate::sys::Native>()).then(look_up).ok_or(needs)
-}
-
 impl<P: Platform> Dial<P> {
-    fn look_up(&self, platform: &P) {
-        // Its owner may have given up while it waited for a thread.
-        if let Target::Name { bytes, len, port } = self.0.with(|race| race.target)
-            && self.0.is_shared()
-        {
-            let name = str::from_utf8(&bytes[..len.into()]).unwrap_or_default();
-            let found = platform.resolve(name, port).map_err(Errno::of);
-            self.0.with(|race| race.target = found.map_or_else(Target::NotFound, Target::Found));
-        }
-    }
-
     /// Looks at the attempts, and starts those that are due. `token` is the stand-in's, in `poller`.
     pub(crate) fn advance(&self, platform: &P, poller: &P::Fd, token: u64) -> Progress<P> {
-        self.0.with(|race| match race.target {
-            Target::Name { .. } => Progress::Waiting(None),
-            Target::NotFound(errno) => Progress::Ended(Err(errno)),
-            Target::Found(addresses) => match race.take_winner() {
+        self.0.with(|race| match race.target.addresses() {
+            None => Progress::Waiting(None),
+            Some(Err(error)) => Progress::Ended(Err(shrink(error))),
+            Some(Ok(addresses)) => match race.take_winner() {
                 Some(winner) => {
                     let removed = P::Poller::control(poller, P::borrow(&winner.fd), Change::Remove);
                     Progress::Ended(removed.map(|()| winner))
@@ -204,13 +199,20 @@ impl<P: Platform> Race<P> {
     }
 }
 
+/// A look-up's failure in the form of a socket's. Its own failures have no number.
+fn shrink(error: Error) -> Errno {
+    let place = LOOK_UP_FAILURES.iter().position(|failure| *failure == error);
+    place.map_or(Errno::of(error), |place| Errno {
+        kind: error.kind(),
+        code: FIRST_CODE + place as u16,
+    })
+}
+
 /// The error for a socket's failure in `call`, or for the failure of its look-up.
 #[inline(always)]
 pub(crate) fn explain(errno: Errno, call: &'static str) -> Error {
-    match errno == Errno::new(ErrorKind::NotFound) {
-        true => NO_SUCH_HOST,
-        false => errno.during(call),
-    }
+    let place = usize::from(errno.code.wrapping_sub(FIRST_CODE));
+    LOOK_UP_FAILURES.get(place).copied().unwrap_or(errno.during(call))
 }
 
 #[cfg(all(test, unix, not(feature = "std"), not(loom)))]
@@ -218,7 +220,6 @@ mod tests {
     use std::string::ToString;
 
     use super::*;
-    use crate::sys::Native;
 
     #[test]
     fn without_std_a_name_gives_an_error_that_says_what_it_needs() {

@@ -126,6 +126,9 @@ impl Context<'_> {
         F: FnMut(&mut Context<'_>, Signal) -> R + 'static,
         R: TaskResult,
     {
+        if let Err(error) = signals.birth.check() {
+            return Err(Rejected::new(signals, error));
+        }
         self.watch_part::<P, _>(
             signals,
             |signals| P::borrow(&signals.fd),

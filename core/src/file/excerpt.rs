@@ -14,7 +14,7 @@ use super::job::{Call, Job};
 use super::operations::File;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::excerpt::{Moved, NO_POOL, SHRANK};
-use crate::sys::{Descriptor, Outcome, Platform};
+use crate::sys::{Descriptor, Errno, Outcome, Platform};
 
 /// The most that one call sends, and that one job loads.
 pub(crate) const SLICE: u64 = 1024 * 1024;
@@ -58,7 +58,7 @@ impl<P: Platform> Excerpt<P> {
         let open = &*self.file.open;
         let outcome =
             open.may_be_cached.load(Relaxed).then(|| open.fd.read_cached_at(buffer, offset))?;
-        if outcome.is_err_and(|errno| errno.kind == ErrorKind::Unsupported) {
+        if outcome.is_err_and(Errno::is_refusal) {
             open.may_be_cached.store(false, Relaxed);
         }
         // Linux 5.9 and 5.10 give zero short of the end, so only a blocking read can find that.
@@ -117,9 +117,7 @@ impl<P: Platform> Excerpt<P> {
         let Some(len) = self.trusted().or_else(|| self.cached_slice()) else { return Ok(None) };
         match socket.send_file(&self.file.open.fd, self.next.get(), len) {
             Ok(0) => Err(SHRANK),
-            Err(errno)
-                if matches!(errno.kind, ErrorKind::Unsupported | ErrorKind::InvalidInput) =>
-            {
+            Err(errno) if errno.is_refusal() => {
                 self.must_copy.set(true);
                 self.send_to(socket)
             }

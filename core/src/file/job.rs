@@ -160,6 +160,7 @@ impl<W: Work, P: Platform> IntoFuture for Job<W, P> {
 impl<P: Platform> Queue<P> {
     /// Takes everything that a job will need.
     fn reserve(&self, handle: Option<&Handle>) -> Result<Entry> {
+        self.parker.check()?;
         if self.is_closed() {
             return Err(SHUT_DOWN);
         }

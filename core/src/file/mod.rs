@@ -22,6 +22,8 @@ mod operations;
 mod path;
 mod pool;
 mod queue;
+#[cfg(feature = "std")]
+mod resolver;
 
 pub(crate) use excerpt::{Excerpt, SLICE, SMALL};
 pub use job::Job;
@@ -32,3 +34,5 @@ pub use pool::{Pool, PoolConfig};
 pub(crate) use queue::Worker;
 
 pub use crate::sys::Access;
+#[cfg(feature = "std")]
+pub(crate) use resolver::{LookUp, Resolver};

@@ -190,7 +190,7 @@ impl<B: Send + 'static, P: Platform> Work for Move<B, P> {
             return false;
         };
         let outcome = self.repeat(cached);
-        if outcome.is_err_and(|errno| errno.kind == ErrorKind::Unsupported) {
+        if outcome.is_err_and(|errno| errno.is_refusal()) {
             self.file.may_be_cached.store(false, Relaxed);
         }
         // Linux 5.9 and 5.10 give zero short of the end, so only a blocking read can find that.

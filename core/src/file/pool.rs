@@ -107,10 +107,12 @@ impl Pool {
     }
 
     /// Returns the default pool, which starts on first use. If it cannot start, this fails as
-    /// [`Self::new`] does, and the next call tries again.
+    /// [`Self::new`] does, and the next call tries again. A forked child gets a new one.
+    ///
+    /// It also starts the thread that looks names up, so that no connect has to.
     pub fn global() -> Result<&'static Self> {
-        static POOL: std::sync::OnceLock<Pool> = std::sync::OnceLock::new();
-        crate::sync::start_once(&POOL, || Self::new(PoolConfig::new()))
+        static POOL: crate::sync::Global<Pool> = crate::sync::Global::new();
+        POOL.get_or_start(|| super::Resolver::global().and_then(|_| Self::new(PoolConfig::new())))
     }
 }
 
@@ -218,6 +220,10 @@ impl<P: Platform> Pool<P> {
     /// Lets the running jobs finish, fails the queued ones with `Closed`, and joins the threads. If
     /// one of the pool's own threads calls this, it joins none.
     pub fn shutdown(&self) {
+        #[cfg(feature = "std")]
+        if self.queue.parker.check().is_err() {
+            return self.threads.forget();
+        }
         self.queue.shut_down();
         #[cfg(feature = "std")]
         self.threads.join(self.queue.address());

@@ -71,7 +71,7 @@ struct State {
 pub(crate) struct Queue<P: Platform> {
     state: Lock<State>,
     pub(super) platform: P,
-    parker: Inline<dyn Parker>,
+    pub(super) parker: Inline<dyn Parker>,
     pub(super) jobs: Pool<JobCell>,
     pub(super) files: Pool<OpenFile<P>>,
     pub(super) results: Results,

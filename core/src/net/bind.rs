@@ -52,7 +52,7 @@ pub(super) fn refuse_overlap<P: Platform>(
     }
 }
 
-/// Binds to the first address that this host has. One that is in use is an error, since a second
+/// Binds to the first address that this host has and allows. One that is in use is an error, since a second
 /// server would otherwise start on the same name.
 fn bind_host<P: Platform>(
     platform: &P,
@@ -60,6 +60,7 @@ fn bind_host<P: Platform>(
     options: SocketOptions,
     kind: SocketKind,
 ) -> Result<P::Fd> {
+    use ErrorKind::{AddressNotAvailable, PermissionDenied, Unsupported};
     let addresses = match host {
         HostSpec::This(port) => Addresses::of([
             SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)),
@@ -78,9 +79,7 @@ fn bind_host<P: Platform>(
             fd.bind(&Address::Ip(*address)).during("bind").map(|()| fd)
         });
         match bound.as_ref().map_err(|error| (error.kind(), *error)) {
-            Err((ErrorKind::AddressNotAvailable | ErrorKind::Unsupported, error)) => {
-                failure = error
-            }
+            Err((AddressNotAvailable | Unsupported | PermissionDenied, error)) => failure = error,
             _ => return bound,
         }
     }

@@ -103,23 +103,3 @@ macro_rules! convert_from_child {
 }
 
 convert_from_child!(ChildStdin, ChildStdout, ChildStderr);
-
-#[cfg(feature = "std")]
-impl Listener {
-    /// Returns the listeners that a service manager such as systemd has passed in, in their order.
-    ///
-    /// They are the `LISTEN_FDS` descriptors from 3 on, if `LISTEN_PID` is this process. Otherwise,
-    /// and on any later call, the list is empty. Child processes do not inherit them.
-    ///
-    /// Fails if a variable is not a number, or a descriptor is not an inherited stream listener.
-    pub fn inherited() -> Result<std::vec::Vec<Self>> {
-        let prepare = |fd| {
-            let listener = Self::try_from(fd)?;
-            if listener.is_tcp {
-                super::SocketOptions::new().no_delay(true).apply(&listener.fd)?;
-            }
-            Ok(listener)
-        };
-        crate::sys::inherited_listeners()?.into_iter().map(prepare).collect()
-    }
-}

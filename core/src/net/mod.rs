@@ -6,6 +6,8 @@ mod bind;
 #[cfg(unix)]
 mod convert;
 mod datagram;
+#[cfg(all(unix, feature = "std"))]
+mod inherited;
 mod listener;
 mod options;
 mod pipe;

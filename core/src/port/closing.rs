@@ -146,6 +146,8 @@ impl<P: Platform> PortCore<P> {
 
     fn close_as(&self, key: Key, reason: impl FnOnce(&Operations<P>) -> Reason) {
         let ending = self.with(|state| {
+            // A forked child must not end a stream that it shares with its parent.
+            self.parker.check().ok()?;
             let io::Entry { socket, owner } = state.table.get_mut(key)?;
             let (reason, is_stream) = (reason(owner), socket.status.kind.is_stream());
             let has_ended = matches!(owner.state, SocketState::Ended | SocketState::Lingering);

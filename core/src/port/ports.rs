@@ -114,12 +114,12 @@ impl Port {
     }
 
     /// Returns the default port, which starts on first use with a thread for each core. If it
-    /// cannot start, this fails as [`Self::new`] does.
+    /// cannot start, this fails as [`Self::new`] does. A forked child gets a new one.
     pub fn global() -> Result<&'static Self> {
-        static PORT: std::sync::OnceLock<Port> = std::sync::OnceLock::new();
+        static PORT: crate::sync::Global<Port> = crate::sync::Global::new();
         let cores =
             || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(1024) as u32);
-        crate::sync::start_once(&PORT, || Self::new(PortConfig::new().threads(cores())))
+        PORT.get_or_start(|| Self::new(PortConfig::new().threads(cores())))
     }
 }
 
@@ -199,6 +199,10 @@ impl<P: Platform> Port<P> {
     /// This call waits until each peer has acknowledged the streams that ended cleanly, or has taken
     /// nothing for 30 s.
     pub fn shutdown(&self) {
+        #[cfg(feature = "std")]
+        if self.core.parker.check().is_err() {
+            return self.threads.forget();
+        }
         self.core.shut_down(!is_unwinding());
         #[cfg(feature = "std")]
         self.threads.join(self.core.address());

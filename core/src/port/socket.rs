@@ -98,6 +98,7 @@ impl<P: Platform> PortCore<P> {
             Error::full("the port's socket table is full: max_sockets", port.owners.capacity());
         let mut refused = Some(fd);
         let key = port.with(|state| {
+            port.parker.check()?;
             if state.is_closed {
                 return Err(Error::new(ErrorKind::Closed, "the port has been shut down"));
             }
@@ -114,6 +115,7 @@ impl<P: Platform> PortCore<P> {
     }
 
     pub(super) fn descriptor(&self, key: Key) -> Result<Pooled<P::Fd>> {
+        self.parker.check()?;
         self.with(|state| state.descriptor(key.index).cloned())
     }
 
@@ -123,6 +125,7 @@ impl<P: Platform> PortCore<P> {
 
     /// Takes a direction's place for a new operation. Returns its first attempt and its serial.
     pub(super) fn claim(&self, key: Key, direction: Direction) -> Result<(Attempt<P>, u64)> {
+        self.parker.check()?;
         self.with(|state| {
             state.descriptor(key.index)?;
             let io::Entry { socket, owner } = &mut state.table[key.index];

@@ -5,8 +5,13 @@
 
 use core::cell::Cell;
 
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{During, Exit, Native, Outcome, Platform, Signal, impl_source};
+
+const NO_STATUS: Error = Error::new(
+    ErrorKind::NotFound,
+    "no such child: something else has waited for it, or SIGCHLD is ignored",
+);
 
 /// A child process whose end a loop can wait for, with
 /// [`Context::on_exit`](crate::Context::on_exit). Its descriptor becomes readable when it has
@@ -63,7 +68,10 @@ impl<P: Platform> Child<P> {
     /// Takes over the child with this process id. Nothing else may wait for it from now on.
     ///
     /// Fails with `NotFound` if it is not a child of this process, or has been waited for. If there
-    /// is no descriptor to spare, or Linux is older than 5.3, it fails and the child is killed.
+    /// is no descriptor to spare, it fails and the child is killed.
+    ///
+    /// Where `pidfd_open` is refused, as before Linux 5.3, a thread waits for the child. That needs
+    /// std.
     pub fn with_id(platform: &P, id: u32) -> Result<Self> {
         let process = Unreaped { platform: platform.clone(), id, ending: Cell::new(None) };
         let fd = platform.open_child(id).during("watch a child")?;
@@ -81,7 +89,10 @@ impl<P: Platform> Child<P> {
     /// Fails with `NotFound` if something else has waited for the child, or `SIGCHLD` is set to be
     /// ignored.
     pub fn try_wait(&self) -> Result<Option<Exit>> {
-        self.process.reap().transpose().during("wait for a child")
+        self.process.reap().transpose().map_err(|errno| match errno.kind {
+            ErrorKind::NotFound => NO_STATUS,
+            _ => errno.during("wait for a child"),
+        })
     }
 
     /// Sends the child a signal, unless it has ended. Fails if the system forbids that.
@@ -111,7 +122,7 @@ impl<P: Platform> Child<P> {
 /// Take the child's pipes out first, since those that are left are closed.
 #[cfg(all(unix, feature = "std"))]
 impl TryFrom<std::process::Child> for Child {
-    type Error = crate::error::Error;
+    type Error = Error;
 
     fn try_from(child: std::process::Child) -> Result<Self> {
         Self::with_id(&Native, child.id())

@@ -1,6 +1,7 @@
 //! Signals, as bytes in a pipe.
 
 use crate::error::{Error, Result};
+use crate::sync::Birth;
 use crate::sys::{Descriptor, During, Native, Platform, Signal, impl_source};
 
 /// Receives the process's signals, so that a loop can handle them with
@@ -10,7 +11,10 @@ use crate::sys::{Descriptor, During, Native, Platform, Signal, impl_source};
 /// Each `Signals` gets every signal that it listens for, so several loops can each have their own.
 /// No thread is started, and no signal is blocked. The crate installs its own handler for those
 /// signals, and restores the earlier action when the last `Signals` that listens for one is
-/// dropped.
+/// dropped. A signal that the calling thread has blocked is unblocked there.
+///
+/// A forked child has the earlier actions, until it makes a `Signals` of its own. Its copy of the
+/// parent's gets nothing, and waiting for that fails with `Closed`.
 ///
 /// ```
 /// use bareloop::{EventLoop, Signal, Signals};
@@ -32,6 +36,7 @@ pub struct Signals<P: Platform = Native> {
     pub(crate) fd: P::Fd,
     platform: P,
     route: u32,
+    pub(crate) birth: Birth,
 }
 
 impl Signals {
@@ -52,7 +57,8 @@ impl<P: Platform> Signals<P> {
         }
         let (fd, writer) = platform.pipe().during("listen for signals")?;
         let set = signals.iter().fold(0, |set, signal| set | signal.bit());
-        Ok(Self { fd, route: platform.route_signals(set, writer)?, platform: platform.clone() })
+        let route = platform.route_signals(set, writer)?;
+        Ok(Self { fd, route, platform: platform.clone(), birth: Birth::default() })
     }
 
     /// Takes the signal that has waited longest, or returns `None` if none is waiting.
@@ -60,6 +66,7 @@ impl<P: Platform> Signals<P> {
     /// The kernel merges repeats of a signal that come before it has delivered the first. Waiting
     /// signals are held in a pipe, and any that find the pipe full are dropped.
     pub fn take(&self) -> Option<Signal> {
+        self.birth.check().ok()?;
         let mut byte = [u8::MAX];
         _ = self.fd.read(&mut byte);
         Signal::CATCHABLE.get(usize::from(byte[0])).copied()

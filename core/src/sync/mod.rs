@@ -2,6 +2,7 @@
 //!
 //! Nothing here allocates after start-up or knows of descriptors.
 
+mod fork;
 mod gate;
 mod inbox;
 mod index_pool;
@@ -19,6 +20,7 @@ mod wide;
 #[cfg(any(feature = "port", feature = "file"))]
 mod workers;
 
+pub(crate) use fork::Birth;
 pub(crate) use gate::Gate;
 pub(crate) use inbox::Inbox;
 pub(crate) use index_pool::IndexPool;
@@ -30,7 +32,7 @@ pub(crate) use pooled::{Pool, Pooled};
 pub(crate) use rejected::Hole;
 pub use rejected::Rejected;
 #[cfg(all(feature = "std", any(feature = "port", feature = "file")))]
-pub(crate) use threads::{Threads, start_once};
+pub(crate) use threads::{Global, Threads};
 #[cfg(any(feature = "port", feature = "file"))]
 pub use {pending::Pending, workers::Parker};
 #[cfg(any(feature = "port", feature = "file"))]

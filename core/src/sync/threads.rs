@@ -1,10 +1,12 @@
 //! Real threads for a port or a pool.
 
+use std::boxed::Box;
 use std::format;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::vec::Vec;
 
+use super::fork::Birth;
 use super::workers::Parker;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -12,6 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 pub(crate) struct Semaphore {
     permits: Mutex<u32>,
     added: Condvar,
+    birth: Birth,
 }
 
 impl Parker for Arc<Semaphore> {
@@ -26,6 +29,10 @@ impl Parker for Arc<Semaphore> {
     fn unpark(&self) {
         *self.permits.lock().unwrap_or_else(PoisonError::into_inner) += 1;
         self.added.notify_one();
+    }
+
+    fn check(&self) -> Result<()> {
+        self.birth.check()
     }
 }
 
@@ -61,6 +68,11 @@ impl Threads {
         Ok(())
     }
 
+    /// Lets go of threads that a fork has left behind. Their ids may be other threads' by now.
+    pub(crate) fn forget(&self) {
+        _ = self.0.try_lock().map(|mut threads| threads.drain(..).for_each(core::mem::forget));
+    }
+
     /// Returns once every thread has ended, unless the caller is one of them. Those could wait for
     /// each other.
     pub(crate) fn join(&self, owner: usize) {
@@ -72,11 +84,24 @@ impl Threads {
     }
 }
 
-/// The value of `cell`, started if need be. A failure is not remembered.
-pub(crate) fn start_once<T>(cell: &OnceLock<T>, start: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        // The loser of a race is dropped, which stops its threads.
-        None => start().map(|value| cell.get_or_init(|| value)),
+/// A value with threads of its own, of which each process has one. A forked child finds its parent's,
+/// and starts its own in the next link.
+pub(crate) struct Global<T>(OnceLock<(T, Birth, Box<Self>)>);
+
+impl<T> Global<T> {
+    pub(crate) const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    /// This process's value, started if need be. A failure is not remembered.
+    pub(crate) fn get_or_start(&self, start: impl FnOnce() -> Result<T>) -> Result<&T> {
+        match self.0.get() {
+            Some((value, birth, _)) if birth.check().is_ok() => Ok(value),
+            Some((.., next)) => next.get_or_start(start),
+            // The loser of a race is dropped, which stops its threads.
+            None => start().map(|value| {
+                &self.0.get_or_init(|| (value, Birth::default(), Box::new(Self::new()))).0
+            }),
+        }
     }
 }

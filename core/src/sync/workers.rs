@@ -1,6 +1,6 @@
 //! The workers of a port or a pool: how they park, and how deep their handlers may nest.
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 use crate::memory::erasable;
 
 pub(crate) const CANCELLED: Error = Error::new(ErrorKind::Cancelled, "the operation was cancelled");
@@ -19,6 +19,11 @@ pub trait Parker: Send + Sync {
     fn park(&self);
     /// Adds one permit.
     fn unpark(&self);
+    /// Fails if the threads are gone, as they are in a forked child. New work is then refused with
+    /// this error. By default it succeeds.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 erasable!(Parker);

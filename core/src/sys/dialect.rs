@@ -133,6 +133,16 @@ impl Dialect {
         }
     }
 
+    /// `sendfile` says the same of a stream that is connecting and of one that was reset. The caller
+    /// is told to copy, and its send then finds out which it is.
+    #[inline(always)]
+    pub(super) fn sent_file(self, outcome: Outcome<usize>) -> Outcome<usize> {
+        outcome.map_err(|errno| match errno.kind {
+            ErrorKind::NotConnected if self.is_bsd() => Errno::new(ErrorKind::Unsupported),
+            _ => errno,
+        })
+    }
+
     /// A connected socket takes no address with a datagram, not even its peer's.
     #[inline(always)]
     pub(super) fn sent_to(

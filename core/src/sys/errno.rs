@@ -20,6 +20,13 @@ impl Errno {
         Self { kind: error.kind(), code: error.raw_os_error().unwrap_or(0) as u16 }
     }
 
+    /// Whether the kernel, a file system or a sandbox will not make this call, so that the work has
+    /// to be done another way.
+    pub(crate) fn is_refusal(self) -> bool {
+        use ErrorKind::*;
+        matches!(self.kind, Unsupported | InvalidInput | PermissionDenied)
+    }
+
     pub(crate) const fn during(self, call: &'static str) -> Error {
         Error::call(self.kind, self.code, call)
     }

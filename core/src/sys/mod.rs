@@ -50,7 +50,7 @@ pub use readiness::{Event, Interest, Trigger};
 pub(crate) use sockets::MAX_DATAGRAMS;
 pub use sockets::{Credentials, DatagramOption, Envelope, Setting, SocketKind};
 #[cfg(all(unix, feature = "std"))]
-pub(crate) use unix::inherited_listeners;
+pub(crate) use unix::{Role, take_inherited};
 #[cfg(unix)]
 pub(crate) use {rustix::fd, unix::prepare_foreign, unix::prepare_shared};
 
@@ -97,6 +97,13 @@ pub enum Access {
 
 pub(crate) const NO_SUCH_HOST: Error =
     Error::new(ErrorKind::NotFound, "no address was found for that name");
+/// Each way for a resolver to fail: with no address, with `EAI_AGAIN`, `EAI_FAIL` or `EAI_MEMORY`.
+pub(crate) const LOOK_UP_FAILURES: [Error; 4] = [
+    NO_SUCH_HOST,
+    Error::new(ErrorKind::Unreachable, "no name server could answer for that name: try again"),
+    Error::new(ErrorKind::Other, "the name server has refused to look that name up"),
+    Error::new(ErrorKind::OutOfMemory, "the resolver is out of memory"),
+];
 
 /// The most slices in one vectored call.
 pub(crate) const MAX_SLICES: usize = 16;
@@ -205,7 +212,7 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     /// As `send_vectored`, but the kernel may wait a moment for more, to fill a segment.
     fn send_before_more(&self, slices: &[&[u8]]) -> Outcome<usize>;
     /// Sends from a file of the same platform, and blocks if that is not cached. Zero is the file's
-    /// end. `Unsupported` and `InvalidInput` mean that the caller has to read and send.
+    /// end. A [refusal](Errno::is_refusal) means that the caller has to read and send.
     fn send_file(&self, file: &dyn Any, offset: u64, len: usize) -> Outcome<usize>;
     /// Receives up to `len` bytes into a pipe of the same platform. `Unsupported` and `InvalidInput`
     /// mean that the caller has to copy. `WouldBlock` does not prove that there is no input.

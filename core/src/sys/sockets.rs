@@ -58,8 +58,8 @@ pub enum Setting {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum DatagramOption {
-    /// Receives what is sent to this group on this interface. Bind the socket to the group's
-    /// address, or to the wildcard address.
+    /// Receives what is sent to this group on this interface. Bind the socket to the wildcard
+    /// address, since on macOS one that is bound to the group cannot send.
     Join(IpAddr, u32),
     /// Undoes a `Join`. Closing the socket leaves all its groups.
     Leave(IpAddr, u32),

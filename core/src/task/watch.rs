@@ -81,6 +81,7 @@ impl<T, P: Platform> Watched<T, P> {
 impl<P: Platform> Watched<Signals<P>, P> {
     /// Waits for the next signal.
     pub async fn next(&self) -> Result<Signal> {
+        self.source.birth.check()?;
         loop {
             self.readable().await?;
             if let Some(signal) = self.source.take() {

@@ -3,6 +3,7 @@
 #![expect(clippy::duplicate_mod, reason = "one suite, compiled for each platform")]
 
 mod addresses;
+mod hosts;
 mod names;
 mod processes;
 mod server;

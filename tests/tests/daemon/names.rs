@@ -13,7 +13,7 @@ use bareloop_tests::client::PATIENCE;
 use crate::kind;
 
 /// How a connect ends from a channel, and from a task.
-fn outcomes<P: Platform>(platform: &P, to: &str, timeout: Duration) -> [Result<()>; 2] {
+pub fn outcomes<P: Platform>(platform: &P, to: &str, timeout: Duration) -> [Result<()>; 2] {
     let builder = EventLoop::builder().platform(platform.clone());
     let mut event_loop = builder.serve(ChannelConfig::new(), || Echo).unwrap();
     event_loop.on_error(|_, _| ());
@@ -25,7 +25,7 @@ fn outcomes<P: Platform>(platform: &P, to: &str, timeout: Duration) -> [Result<(
 }
 
 #[test]
-fn a_look_up_waits_for_the_pool_while_the_loop_runs_and_the_deadline_covers_it() {
+fn a_look_up_does_not_wait_for_a_busy_pool() {
     let listener = Listener::bind("127.0.0.1:0").unwrap();
     let to = format!("localhost:{}", listener.local_address().unwrap().ip().unwrap().port());
     let gate = Arc::new(Barrier::new(5));
@@ -33,11 +33,9 @@ fn a_look_up_waits_for_the_pool_while_the_loop_runs_and_the_deadline_covers_it()
         Pool::global().unwrap().run(move || _ = [gate.wait(), gate.wait()]).then(drop).unwrap();
     }
     gate.wait();
-    let while_blocked = outcomes(&Native, &to, Duration::from_millis(20));
+    let while_blocked = outcomes(&Native, &to, PATIENCE);
     gate.wait();
-    assert_eq!(while_blocked.map(kind), [Some(ErrorKind::TimedOut); 2]);
-    assert_eq!(kind(listener.accept()), Some(ErrorKind::WouldBlock));
-    assert_eq!(outcomes(&Native, &to, PATIENCE), [Ok(()); 2]);
+    assert_eq!(while_blocked, [Ok(()); 2]);
 }
 
 #[test]

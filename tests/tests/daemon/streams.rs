@@ -73,7 +73,8 @@ impl Inbound<[u8], [u8]> for Teller {
 #[test]
 fn a_terminals_last_line_is_delivered_though_it_has_no_newline() {
     let ([master, slave], (sender, heard)) = (terminal(), mpsc::channel());
-    File::from(slave).write_all(b"one\ntwo").unwrap();
+    // On macOS, any other close of a slave would discard what has yet to be read.
+    assert_eq!(Pipe::try_from(slave).unwrap().write(b"one\ntwo"), Ok(7));
     serve(
         || Pipeline::new().decode(Lines::<80>::new()).inbound(Teller(sender.clone())),
         |context| _ = context.adopt(pipe_of(master)).unwrap(),
@@ -178,8 +179,10 @@ fn a_process_that_exits_without_dropping_anything_leaves_its_parents_pipe_blocki
 #[test]
 fn only_a_terminals_eio_is_taken_for_an_end() {
     let [master, slave] = terminal();
-    File::from(slave).write_all(b"x").unwrap();
+    let mut slave = File::from(slave);
+    slave.write_all(b"x").unwrap();
     File::from(master.try_clone().unwrap()).read_exact(&mut [0]).unwrap();
+    drop(slave);
     let (master, mut selector) = (pipe_of(master), Selector::new().unwrap());
     selector.register(&master, 0, Interest::READ, Trigger::Level).unwrap();
     selector.wait(&mut [Event::default()], Some(PATIENCE)).unwrap();

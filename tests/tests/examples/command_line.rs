@@ -89,7 +89,4 @@ fn a_bad_activation_gets_one_line() {
         let text = refusal(&mut echoes::activated("echo", &variables, listener()));
         assert!(text.contains(mention), "{text}");
     }
-    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-    let text = refusal(&mut echoes::activated("echo", "LISTEN_PID=$$ LISTEN_FDS=1", socket));
-    assert!(text.contains("not an inherited listener: its descriptor is 3"), "{text}");
 }

@@ -48,8 +48,8 @@ fn the_memory_formula_is_within_two_percent() {
             runtime.max_buffers(0).future_size::<64>().memory_size::<Native>(),
         );
         close(
-            "13,900 + 788 × max_sockets + 232 × max_futures",
-            13_900 + 788 * a + 232 * b,
+            "13,900 + 788 × max_sockets + 232 × max_futures, and 2,050 more with kqueue",
+            if cfg!(target_os = "linux") { 13_900 } else { 13_900 + 2050 } + 788 * a + 232 * b,
             PortConfig::new().max_sockets(a).max_futures(b).memory_size::<Native>(),
         );
         close(

@@ -472,6 +472,9 @@ impl Descriptor for Fd {
     fn send_file(&self, file: &dyn Any, offset: u64, len: usize) -> Outcome<usize> {
         let file = self.sibling(file)?;
         let outcome = self.transfer("sendfile", |kernel, id| {
+            if kernel.quirks().send_file_needs_peer && kernel.stream_peer(id).is_err() {
+                return Err(Errno::new(ErrorKind::NotConnected));
+            }
             // One byte more than there is room for is enough to meet a full buffer.
             let (source, len) = (file.id(kernel)?, len.min(kernel.stream(id)?.room() + 1));
             let source = kernel.disk_unless_cached(source, offset, len)?;
@@ -480,7 +483,7 @@ impl Descriptor for Fd {
                 bytes => self.send_on(kernel, id, &[bytes]),
             }
         });
-        self.platform.dialect().sent(outcome)
+        self.platform.dialect().sent_file(outcome)
     }
 
     fn splice_into(&self, pipe: &dyn Any, len: usize) -> Outcome<usize> {

@@ -128,6 +128,9 @@ impl Kernel {
         let (Some(mut local), Some(ip)) = (socket.local.ip(), target.ip().map(|it| it.ip())) else {
             return Ok(socket.local);
         };
+        if local.ip().is_multicast() && !self.quirks().sends_from_group {
+            return Err(Errno::new(crate::error::ErrorKind::AddressNotAvailable));
+        }
         let is_local = self.route(socket.host, target) == Route::Local;
         if local.ip().is_unspecified() && (!is_local || self.owner_of(ip).is_some()) {
             local.set_ip(match ip {

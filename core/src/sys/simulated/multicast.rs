@@ -4,7 +4,6 @@
 use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr};
 
-use super::config::Backend;
 use super::ids::Id;
 use super::kernel::{INVALID, Kernel};
 use super::objects::Object;
@@ -57,13 +56,8 @@ impl Kernel {
             return Ok(None);
         }
         let mut receivers = self.bound_to(self.host_of(sender), true, target);
-        let is_member =
-            |id: &Id| matches!(self.peek(*id), Object::Datagram(it) if it.groups.contains(&ip));
-        // On Linux, one socket's membership serves every socket of the host.
-        let bound = &self.machines[self.host_of(sender).0 as usize].bound;
-        if self.config.backend != Backend::Epoll || !bound.iter().any(|(_, id)| is_member(id)) {
-            receivers.retain(is_member);
-        }
+        receivers
+            .retain(|id| matches!(self.peek(*id), Object::Datagram(it) if it.groups.contains(&ip)));
         Ok(Some(receivers))
     }
 }

@@ -19,6 +19,8 @@ pub(super) struct Quirks {
     pub(super) unread_input_resets_unix: bool,
     /// The error of a write before the connection is made (`sosend`).
     pub(super) early_write: ErrorKind,
+    /// `sendfile` checks for a connection before it looks at how the stream has ended (`sendfile`).
+    pub(super) send_file_needs_peer: bool,
     /// A Unix stream still counts as connected when its peer has closed (`soshutdown`).
     pub(super) remembers_unix_peer: bool,
     /// A second shutdown succeeds (`soshutdownlock_final`).
@@ -50,6 +52,8 @@ pub(super) struct Quirks {
     pub(super) datagram_buffers: Option<(usize, usize)>,
     /// A connected datagram socket takes an address with a datagram (`udp_output`).
     pub(super) sends_to_when_connected: bool,
+    /// A socket that is bound to a multicast group can send (`udp_output`).
+    pub(super) sends_from_group: bool,
 
     /// A wait looks at a one-shot's object again before it reports it (`kqueue_scan`).
     pub(super) rechecks_one_shot: bool,
@@ -64,6 +68,7 @@ const LINUX: Quirks = Quirks {
     unread_input_resets_tcp: true,
     unread_input_resets_unix: true,
     early_write: ErrorKind::WouldBlock,
+    send_file_needs_peer: false,
     remembers_unix_peer: true,
     shuts_down_twice: true,
     answers_when_ended: true,
@@ -78,6 +83,7 @@ const LINUX: Quirks = Quirks {
     largest_buffer: usize::MAX,
     datagram_buffers: None,
     sends_to_when_connected: true,
+    sends_from_group: true,
     rechecks_one_shot: true,
     watches_broken_pipe: true,
 };
@@ -110,6 +116,7 @@ const FREEBSD: Quirks = Quirks {
 
 const DARWIN: Quirks = Quirks {
     dialect: Dialect::Darwin,
+    send_file_needs_peer: true,
     shuts_down_twice: false,
     answers_when_ended: false,
     keeps_client_at_limit: false,
@@ -117,6 +124,7 @@ const DARWIN: Quirks = Quirks {
     backlog_of_zero: 128,
     largest_buffer: 7_456_540,
     datagram_buffers: Some((9216, 196_724)),
+    sends_from_group: false,
     ..BSD
 };
 

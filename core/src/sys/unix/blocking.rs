@@ -80,15 +80,50 @@ pub(super) fn suspend(fd: &OwnedFd) -> Result<()> {
 
 /// To be called before `fd` is closed or given away.
 pub(super) fn release(fd: &OwnedFd) {
-    Modes::with(|modes| {
+    let _is_blocking = Modes::with(|modes| {
         let is_it = |noted: &mut Noted| noted.number == fd.as_raw_fd();
-        if let Some(own) = modes.used().iter_mut().find_map(|place| place.take_if(is_it))
-            && modes.used().iter().flatten().all(|other| other.group != own.group)
-            && own.process == this_process()
-        {
-            _ = ioctl_fionbio(fd, false);
-        }
-    })
+        let own = modes.used().iter_mut().find_map(|place| place.take_if(is_it));
+        own.is_some_and(|own| {
+            modes.used().iter().flatten().all(|other| other.group != own.group)
+                && own.process == this_process()
+                && ioctl_fionbio(fd, false).is_ok()
+        })
+    });
+    #[cfg(all(target_vendor = "apple", feature = "std"))]
+    if _is_blocking {
+        hold_until_read(fd);
+    }
+}
+
+/// On macOS, the last close of a terminal's slave discards its unread output, and in blocking mode
+/// first waits 0.6 s for a reader. So a thread holds such a slave open while its output is read, and
+/// the caller's close is not the last.
+#[cfg(all(target_vendor = "apple", feature = "std"))]
+#[expect(unsafe_code, reason = "rustix has no call for these requests")]
+fn hold_until_read(fd: &OwnedFd) {
+    use core::time::Duration;
+
+    use rustix::ioctl::{Getter, Opcode, ioctl};
+
+    const TIOCOUTQ: Opcode = 0x4004_7473;
+    const TIOCPTYGNAME: Opcode = 0x4080_7453;
+    // SAFETY: this request writes one `int`, and changes nothing.
+    let has_output =
+        |fd: &OwnedFd| unsafe { ioctl(fd, Getter::<TIOCOUTQ, i32>::new()) }.is_ok_and(|it| it > 0);
+    // SAFETY: this one writes 128 bytes. Only a master answers it.
+    let is_master = || unsafe { ioctl(fd, Getter::<TIOCPTYGNAME, [u8; 128]>::new()) }.is_ok();
+    if rustix::termios::isatty(fd)
+        && has_output(fd)
+        && !is_master()
+        && let Ok(held) = fd.try_clone()
+    {
+        _ = std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
+            // Thirty seconds, as for any stalled peer.
+            for _ in (0..3000).take_while(|_| has_output(&held)) {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        });
+    }
 }
 
 /// `std::process::exit` drops nothing, and neither does the end of `main` for other threads.

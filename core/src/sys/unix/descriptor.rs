@@ -259,8 +259,9 @@ impl Descriptor for OwnedFd {
         noted(
             self,
             Mark::Wrote,
-            DIALECT
-                .sent(super::zero_copy::send_file(self, file, offset, len).map_err(send_failure)),
+            DIALECT.sent_file(
+                super::zero_copy::send_file(self, file, offset, len).map_err(send_failure),
+            ),
         )
     }
 

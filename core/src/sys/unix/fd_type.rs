@@ -6,8 +6,7 @@ use rustix::io::Errno as Raw;
 use rustix::net::{self, AddressFamily, SocketType, sockopt};
 
 use super::os;
-use crate::error::ErrorKind;
-use crate::sys::{Change, FdType, Interest, Native, Poller, Trigger, Watch};
+use crate::sys::{Change, Errno, FdType, Interest, Native, Poller, Trigger, Watch};
 
 const IS_EPOLL: bool = cfg!(any(target_os = "linux", target_os = "android"));
 
@@ -43,12 +42,10 @@ fn has_no_end_event(fd: &OwnedFd) -> bool {
 
 /// Only a device's driver knows, so a poller is opened to ask.
 fn is_refused_by_pollers(fd: &OwnedFd) -> bool {
-    use ErrorKind::*;
     let watch = Watch { token: 0, interest: Interest::READ, trigger: Trigger::Level };
     os::Poller::open(&Native).is_ok_and(|poller| {
         let added = os::Poller::control(poller.fd(), fd.as_fd(), Change::Add(watch));
-        added
-            .is_err_and(|errno| matches!(errno.kind, PermissionDenied | InvalidInput | Unsupported))
+        added.is_err_and(Errno::is_refusal)
     })
 }
 

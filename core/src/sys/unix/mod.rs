@@ -26,7 +26,7 @@ mod zero_copy;
 use core::ffi::CStr;
 
 #[cfg(feature = "std")]
-pub(crate) use inherited::inherited_listeners;
+pub(crate) use inherited::{Role, take_inherited};
 use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::net::{AddressFamily, SocketType};
@@ -88,6 +88,9 @@ impl System for Native {
             SocketKind::Datagram => SocketType::DGRAM,
         };
         let socket = creation::socket(family, socket_type)?;
+        if kind == SocketKind::Datagram && address.ip().is_some() {
+            multicast::hear_only_own_groups(&socket);
+        }
         os::DIALECT.prepare(&socket, address, kind).map(|()| socket)
     }
 
@@ -112,11 +115,8 @@ impl System for Native {
 
     #[cfg(feature = "std")]
     fn resolve(&self, name: &str, port: u16) -> Result<Addresses, Error> {
-        // std has a kind for no failure of `getaddrinfo` but those of the system.
-        let found = std::net::ToSocketAddrs::to_socket_addrs(&(name, port)).map_err(|error| {
-            rustix::io::Errno::from_io_error(&error)
-                .map_or(super::NO_SUCH_HOST, |raw| Errno::from(raw).during("look up a name"))
-        })?;
+        let found = std::net::ToSocketAddrs::to_socket_addrs(&(name, port));
+        let found = found.map_err(look_up_failure)?;
         (found.len() > 0).then(|| Addresses::of(found)).ok_or(super::NO_SUCH_HOST)
     }
 
@@ -141,7 +141,12 @@ impl System for Native {
     }
 
     fn open_child(&self, id: u32) -> Outcome<OwnedFd> {
-        child::pid(id).and_then(os::open_child).map_err(process_failure)
+        let child = child::pid(id)?;
+        match os::open_child(child).map_err(process_failure) {
+            #[cfg(all(feature = "std", any(target_os = "linux", target_os = "android")))]
+            Err(errno) if errno.is_refusal() => watch_on_thread(child),
+            outcome => outcome,
+        }
     }
 
     fn reap(&self, id: u32, may_block: bool) -> Outcome<Option<Exit>> {
@@ -151,6 +156,43 @@ impl System for Native {
     fn signal_child(&self, id: u32, signal: Signal, to_group: bool) -> Outcome<()> {
         child::signal(id, signal, to_group).map_err(process_failure)
     }
+}
+
+/// Of a failure that is `getaddrinfo`'s own, std keeps only the text.
+#[cfg(feature = "std")]
+#[expect(unsafe_code, reason = "a call of libc")]
+fn look_up_failure(error: std::io::Error) -> Error {
+    unsafe extern "C" {
+        safe fn gai_strerror(code: core::ffi::c_int) -> *const core::ffi::c_char;
+    }
+    if let Some(raw) = rustix::io::Errno::from_io_error(&error) {
+        return Errno::from(raw).during("look up a name");
+    }
+    let codes = if cfg!(target_os = "linux") { [-3, -4, -10] } else { [2, 4, 6] };
+    let text = std::string::ToString::to_string(&error);
+    // SAFETY: for a code that it knows, the call gives a C string that is never freed.
+    let is_it =
+        |code| text.as_bytes().ends_with(unsafe { CStr::from_ptr(gai_strerror(code)) }.to_bytes());
+    super::LOOK_UP_FAILURES[codes.into_iter().position(is_it).map_or(0, |place| place + 1)]
+}
+
+/// Stands in for a pidfd: a pipe that a thread closes when the child has ended. The thread leaves the
+/// child to be reaped.
+#[cfg(all(feature = "std", any(target_os = "linux", target_os = "android")))]
+fn watch_on_thread(child: rustix::process::Pid) -> Outcome<OwnedFd> {
+    use rustix::process::{WaitId, WaitIdOptions, waitid};
+
+    let (reader, writer) = creation::pipe()?;
+    let wait = move || {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(child), options));
+        // A process that was forked meanwhile holds the pipe open, so the close may not be enough.
+        if signals::ignores_sigpipe() {
+            _ = rustix::io::write(&writer, &[0]);
+        }
+    };
+    let thread = std::thread::Builder::new().name("bareloop-child".into()).stack_size(64 << 10);
+    thread.spawn(wait).map(|_| reader).map_err(|_| Errno::new(ErrorKind::OutOfMemory))
 }
 
 fn process_failure(raw: rustix::io::Errno) -> Errno {
@@ -268,7 +310,9 @@ impl From<rustix::io::Errno> for Errno {
             Raw::INVAL | Raw::BADF | Raw::ISCONN | Raw::MSGSIZE | Raw::NAMETOOLONG => {
                 ErrorKind::InvalidInput
             }
-            Raw::AFNOSUPPORT | Raw::OPNOTSUPP | Raw::NOSYS => ErrorKind::Unsupported,
+            Raw::AFNOSUPPORT | Raw::PROTONOSUPPORT | Raw::OPNOTSUPP | Raw::NOSYS => {
+                ErrorKind::Unsupported
+            }
             // Only on macOS is this a number of its own.
             _ if errno == Raw::NOTSUP => ErrorKind::Unsupported,
             _ => ErrorKind::Other,

@@ -55,6 +55,6 @@ pub(super) fn set_number(
 }
 
 #[cfg(not(feature = "std"))]
-fn set_number(_: &OwnedFd, _: (i32, i32), _: i32) -> io::Result<()> {
+pub(super) fn set_number(_: &OwnedFd, _: (i32, i32), _: i32) -> io::Result<()> {
     Err(io::Errno::NOPROTOOPT)
 }

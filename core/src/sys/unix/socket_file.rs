@@ -10,6 +10,8 @@ use super::creation;
 use crate::error::ErrorKind;
 use crate::sys::{Errno, Outcome};
 
+const LOCK_SUFFIX: &[u8] = b".bareloop-lock";
+
 /// Whether no socket is bound to the file at `path`.
 pub(super) fn is_stale(path: &[u8]) -> Outcome<bool> {
     // A datagram's connect reaches no listener's queue. A live stream socket answers it with
@@ -21,22 +23,29 @@ pub(super) fn is_stale(path: &[u8]) -> Outcome<bool> {
 /// Calls `bind` in place of a stale file at `path`. Fails with `in_use` if there is no such file.
 pub(super) fn replace(path: &[u8], in_use: Errno, bind: impl Fn() -> Outcome<()>) -> Outcome<()> {
     debug_assert_eq!(in_use.kind, ErrorKind::AddressInUse);
-    // Two servers that start together would both find the file stale, and the second would remove
-    // the first one's new file. So they take turns, where the folder can be locked at all.
-    let folder = path.iter().rposition(|byte| *byte == b'/').map_or(&b"."[..], |at| &path[..=at]);
-    let lock =
-        fs::open(folder, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-    let locked = lock.as_ref().map(|fd| fs::flock(fd, FlockOperation::NonBlockingLockExclusive));
     let is_socket = |stat: fs::Stat| FileType::from_raw_mode(stat.st_mode).is_socket();
-    if locked == Ok(Err(Raw::WOULDBLOCK)) || !fs::lstat(path).is_ok_and(is_socket) {
+    let is_left = || Ok::<_, Errno>(fs::lstat(path).is_ok_and(is_socket) && is_stale(path)?);
+    if !is_left()? {
         return Err(in_use);
     }
-    if !is_stale(path)? {
+    // Two servers that start together would both find the file stale, and the second would remove
+    // the first one's new file. So only the one that locks a file beside it goes on, where such a
+    // file can be locked at all.
+    let mut name = [0; 128 + LOCK_SUFFIX.len()];
+    name.iter_mut().zip(path.iter().chain(LOCK_SUFFIX)).for_each(|(place, byte)| *place = *byte);
+    let name = &name[..path.len() + LOCK_SUFFIX.len()];
+    let flags = OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let lock = fs::open(name, flags | OFlags::RDWR, Mode::RUSR | Mode::WUSR);
+    let locked = lock.as_ref().map(|fd| fs::flock(fd, FlockOperation::NonBlockingLockExclusive));
+    if locked == Ok(Err(Raw::WOULDBLOCK)) {
         return Err(in_use);
     }
-    fs::unlink(path)?;
-    let bound = bind();
-    // Closing would not release the lock while a child that is being started shares it.
-    _ = lock.map(|fd| fs::flock(fd, FlockOperation::Unlock));
+    let bound = is_left().and_then(|is_left| {
+        is_left.then_some(()).ok_or(in_use)?;
+        fs::unlink(path)?;
+        bind()
+    });
+    // Whoever locks the old file or a new one from now on finds a live socket.
+    _ = lock.map(|_| fs::unlink(name));
     bound
 }

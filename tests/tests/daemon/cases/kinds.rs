@@ -250,7 +250,7 @@ fn a_channel_reads_its_peers_credentials_and_joins_a_group() {
     case.act(|channel| assert_eq!(channel.peer_credentials(), Ok(far.peer_credentials().unwrap())));
 
     let (mut rig, group) = (Rig::new(), [239, 255, 71, 4].into());
-    let socket = Datagram::bind_with(&rig.platform, (group, 0), PLAIN).unwrap();
+    let socket = Datagram::bind_with(&rig.platform, "0.0.0.0:0", PLAIN).unwrap();
     let loopback = socket.interface_index("lo").or_else(|_| socket.interface_index("lo0")).unwrap();
     let mut context = rig.context();
     let mut channel = context.adopt(socket).unwrap();
@@ -258,7 +258,8 @@ fn a_channel_reads_its_peers_credentials_and_joins_a_group() {
     for option in [MulticastInterface(loopback), MulticastHops(0), Join(group, loopback)] {
         channel.set_datagram_option(option).unwrap();
     }
-    channel.send_to(b"all", channel.local_address().unwrap()).unwrap();
+    let port = channel.local_address().unwrap().ip().unwrap().port();
+    channel.send_to(b"all", Address::Ip((group, port).into())).unwrap();
     rig.until(|rig| rig.calls.get().contains(&Call::Read(b"all".into())));
 }
 
