@@ -90,9 +90,9 @@ fn a_plaintext_request_gets_no_content() {
     let server = site.serve();
     let (mut stream, mut reply) = (connect(server.address), Vec::new());
     stream.write_all(b"GET /small HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
-    assert_eq!(stream.read_to_end(&mut reply).unwrap_err().kind(), ErrorKind::ConnectionReset);
-    // At most a TLS alert, which is one record of type 21.
-    assert!(matches!(reply[..], [] | [21, 3, _, 0, 2, _, _]), "{reply:?}");
+    stream.read_to_end(&mut reply).unwrap();
+    // Only a TLS alert, which is one record of type 21.
+    assert!(matches!(reply[..], [21, 3, _, 0, 2, _, _]), "{reply:?}");
 }
 
 #[test]
