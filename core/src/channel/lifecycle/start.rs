@@ -87,7 +87,10 @@ impl Context<'_> {
             Ok(table) => {
                 let index = table.insert(Socket::adopt(source), Origin::Own, 0);
                 table.connection(index).prepare_for_datagrams();
-                Ok(Channel::new(table, self.scheduler, index))
+                Ok(Channel {
+                    handlers: self.service.handlers,
+                    ..Channel::new(table, self.scheduler, index)
+                })
             }
         }
     }

@@ -100,13 +100,14 @@ fn main() -> ExitCode {
     for (place, (row, listed)) in table.iter().enumerate() {
         let is_allowed = |call: &str| {
             table.iter().enumerate().any(|(place, (name, calls))| {
-                let applies = place < 3 || name == row || *name == STD_ROW && *row != NO_STD_ROW;
+                let is_for_std = place == 3 || *name == STD_ROW;
+                let applies = place < 3 || name == row || is_for_std && *row != NO_STD_ROW;
                 applies && calls.contains(call)
             })
         };
         let unlisted = Vec::from_iter(seen[*row].iter().filter(|call| !is_allowed(call)));
-        // The first three rows are shared, and which of libc's calls come up varies from run to run.
-        let is_unseen = |call: &&&str| match place < 3 {
+        // The first four rows are shared, and which of libc's calls come up varies from run to run.
+        let is_unseen = |call: &&&str| match place < 4 {
             true => **call != NEVER_SEEN && seen.values().all(|all| !all.contains(**call)),
             false => *row != STD_ROW && !seen[*row].contains(**call),
         };
