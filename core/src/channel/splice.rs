@@ -8,10 +8,10 @@ use super::api::Channel;
 use super::connection::Connection;
 use super::output::send::room;
 use super::state::Flags;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::io::{Direction, Output, is_delay};
 use crate::opaque::opaque_debug;
-use crate::sys::{Descriptor, During, Errno, Native, Platform};
+use crate::sys::{Descriptor, During, Native, Platform};
 
 /// What a pipe holds by default.
 const PIECE: usize = 64 * 1024;
@@ -78,17 +78,13 @@ impl Channel<'_> {
         // Readiness is left for a read to clear, since `splice` also stops at TCP's urgent mark.
         match own.fd.splice_into(pipe, limit) {
             Ok(len) => Some(len).filter(|len| *len > 0),
-            Err(errno) if is_delay(errno) || is_refusal(errno) => None,
+            Err(errno) if is_delay(errno) || errno.is_refusal() => None,
             Err(errno) => {
                 own.mark_broken(errno);
                 None
             }
         }
     }
-}
-
-fn is_refusal(errno: Errno) -> bool {
-    matches!(errno.kind, ErrorKind::Unsupported | ErrorKind::InvalidInput)
 }
 
 impl Connection<'_> {
@@ -106,7 +102,7 @@ impl Connection<'_> {
     /// if the pipe could not be read.
     fn empty_pipe<F: Descriptor>(&mut self, pipe: &F, len: usize) -> bool {
         let sent = self.fd.splice_from(pipe, len).unwrap_or_else(|errno| {
-            if !is_refusal(errno) {
+            if !errno.is_refusal() {
                 self.send_failed(errno);
             }
             0

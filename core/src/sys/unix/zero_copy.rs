@@ -16,11 +16,7 @@ pub(super) fn splice(from: &OwnedFd, to: &OwnedFd, len: usize) -> Result<usize> 
             None,
             len,
             rustix::pipe::SpliceFlags::NONBLOCK,
-        )
-        // A sandbox refuses with these.
-        .map_err(|raw| {
-            if matches!(raw, Errno::PERM | Errno::ACCESS) { Errno::OPNOTSUPP } else { raw }
-        });
+        );
     }
     let _ = (from, to, len);
     Err(Errno::OPNOTSUPP)

@@ -111,6 +111,7 @@ fn sockets() {
         let socket = Datagram::bind("127.0.0.1:0")?;
         socket.set_option(DatagramOption::MulticastInterface(socket.interface_index("lo")?))?;
         socket.send_to(b"x", socket.local_address()?)?;
+        socket.send_from(b"x", [127, 0, 0, 1].into(), socket.local_address()?)?;
         socket.receive_from(&mut [0])
     });
     part("Connecting to several addresses", || {
