@@ -168,6 +168,7 @@ impl Addresses {
         Self { list, len: len as u8 }
     }
 
+    #[cfg(all(feature = "std", feature = "file"))]
     pub(crate) fn with_port(mut self, port: u16) -> Self {
         self.list.iter_mut().for_each(|address| address.set_port(port));
         self

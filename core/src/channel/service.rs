@@ -10,7 +10,7 @@ use super::services::Factory;
 use super::state::{Attention, Flags};
 use crate::error::Result;
 use crate::event_loop::{Builder, Context, Core, EventLoop, Lent, Serve};
-use crate::io::LISTENER_TOKENS;
+use crate::io::{LISTENER_TOKENS, ROOMY_BATCH};
 use crate::net::Listener;
 use crate::observe::{Activity, Observation, Observer, Shortage};
 use crate::queue::{Key, NIL};
@@ -249,7 +249,8 @@ impl<P: Platform, O: Observer> Builder<P, O> {
                 config.filling::<H>(memory.remaining().saturating_sub(self.config.memory_size()))
             }
             None if config.releases_pages => config,
-            None => config.roomy::<H>(self.platform.memory_allowance() / 4),
+            None => ChannelConfig { datagram_batch: ROOMY_BATCH, ..config }
+                .roomy::<H>(self.platform.memory_allowance() / 4),
         };
         self.build_with(config.memory_size::<H>(), |memory, selector, handle| {
             Channels::new(memory, selector, handle, config, factory)

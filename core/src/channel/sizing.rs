@@ -4,7 +4,6 @@
 
 use super::config::{ChannelConfig, KIB, MIB};
 use super::handler::Handler;
-use crate::io::ROOMY_BATCH;
 use crate::queue::MAX_SLOTS;
 
 const MAX_BACKLOG: u32 = 32 * MIB;
@@ -33,7 +32,6 @@ impl ChannelConfig {
             bytes / 4 >= MAX_BACKLOG as usize + self.slots() as usize * 16 * KIB as usize;
         let tables = match is_ample {
             true => Self {
-                datagram_batch: ROOMY_BATCH,
                 group_messages: (bytes / 2048).min(MAX_BACKLOG as usize / 64) as u32,
                 ..self.with_tables(for_each(16), for_each(64), MAX_BACKLOG)
             },

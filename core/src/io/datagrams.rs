@@ -66,13 +66,19 @@ impl Datagrams {
         }
     }
 
+    /// Only memory that the library allocates has the buffers.
+    #[inline]
+    fn is_owner(&self, index: u32) -> bool {
+        cfg!(feature = "alloc") && index == self.owner
+    }
+
     /// Takes a socket's next datagram, which is being answered until [`Self::end_request`].
     pub(crate) fn receive(
         &mut self,
         (index, fd): (u32, &dyn Descriptor),
         buffer: &mut [u8],
     ) -> Outcome<Envelope> {
-        let envelope = if index == self.owner {
+        let envelope = if self.is_owner(index) {
             if self.unread.is_empty() {
                 self.received.grow_to(self.received.capacity(), Envelope::default);
                 self.unread = 0..fd.receive_datagrams(&mut self.inbox, &mut self.received)?;
@@ -111,7 +117,7 @@ impl Datagrams {
     ) -> Outcome<()> {
         let request = self.request(index).filter(|request| request.peer == to.peer);
         to.local = to.local.or(request.and_then(|it| it.local));
-        if index == self.owner {
+        if self.is_owner(index) {
             let has_company = core::mem::replace(&mut self.is_answered, true)
                 || !self.unread.is_empty()
                 || !self.unsent.0.is_empty();
@@ -137,7 +143,7 @@ impl Datagrams {
     /// The socket whose replies are waiting.
     #[inline]
     pub(crate) fn waiting_socket(&self) -> Option<u32> {
-        (!self.unsent.0.is_empty()).then_some(self.owner)
+        Some(self.owner).filter(|owner| !self.unsent.0.is_empty() && self.is_owner(*owner))
     }
 
     /// Sends the replies that wait. One that fails is left out. This fails only if some are kept.
@@ -171,7 +177,7 @@ impl Datagrams {
     /// The socket is about to be closed.
     #[inline]
     pub(crate) fn forget(&mut self, (index, fd): (u32, &dyn Descriptor)) {
-        if index == self.owner {
+        if self.is_owner(index) {
             self.error = self.flush(fd).err().or(self.error);
             (self.owner, self.unread, self.unsent) = (NIL, 0..0, (0..0, 0..0));
         }

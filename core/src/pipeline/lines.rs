@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 #[derive(Debug, Default)]
 pub struct Lines<const MAX: usize> {
     /// So many bytes are known to hold no LF, which is what keeps decoding linear.
-    searched: usize,
+    searched: u32,
     truncates: bool,
     /// It is within the rest of a line that it has cut.
     is_skipping: bool,
@@ -52,7 +52,7 @@ impl<const MAX: usize> Decoder for Lines<MAX> {
             return Ok(Decoded::Skip(newline.map_or(bytes.len(), |at| at + 1)));
         }
         let window = &bytes[..bytes.len().min(Self::MAX_INPUT)];
-        let from = core::mem::take(&mut self.searched).min(window.len());
+        let from = (core::mem::take(&mut self.searched) as usize).min(window.len());
         let newline =
             window[from..].iter().position(|byte| *byte == b'\n').map(|offset| from + offset);
         let text = &window[..newline.unwrap_or(window.len())];
@@ -73,7 +73,7 @@ impl<const MAX: usize> Decoder for Lines<MAX> {
             Some(newline) => Ok(Decoded::Frame(line, newline + 1)),
             None if at_end => Ok(Decoded::Frame(line, line.len())),
             None => {
-                self.searched = window.len();
+                self.searched = window.len() as u32;
                 Ok(Decoded::Incomplete)
             }
         }

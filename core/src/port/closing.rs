@@ -197,10 +197,16 @@ impl<P: Platform> PortCore<P> {
     pub(super) fn make_room(&self) {
         let next =
             |last| self.with(|state| state.table.is_full().then(|| state.next_lingerer(last))?);
-        let mut oldest = core::iter::successors(next(None), |last| next(Some(last.0))).take(16);
-        if let Some((key, fd, serial)) = oldest.find(|it| owed(&*it.1) == 0).or_else(|| next(None))
-        {
-            drop(fd);
+        // One that a thread is busy with is not freed at once, so the next is tried too.
+        let mut last = None;
+        for _ in 0..16 {
+            let Some((key, fd, serial)) = next(last) else { break };
+            last = Some(key);
+            if owed(&*{ fd }) == 0 {
+                self.cancel(key, Direction::Read, serial, true);
+            }
+        }
+        if let Some((key, serial)) = next(None).map(|(key, _, serial)| (key, serial)) {
             self.cancel(key, Direction::Read, serial, true);
         }
     }

@@ -4,7 +4,7 @@ use core::any::Any;
 
 use crate::channel::api::Channel;
 use crate::channel::handler::Handler;
-use crate::channel::transport::column::Needs;
+use crate::channel::transport::column::{Needs, Pair};
 use crate::error::{Error, Result};
 
 /// The handler of an empty list.
@@ -21,9 +21,13 @@ pub enum OneOf<A, B> {
     Last(B),
 }
 
+impl<A: Handler, B: Handler> Pair for OneOf<A, B> {
+    const NEEDS: [Option<Needs>; 2] = [A::TRANSPORTS, B::TRANSPORTS];
+}
+
 impl<A: Handler, B: Handler + 'static> Handler for OneOf<A, B> {
     const MAX_KEPT: usize = if A::MAX_KEPT > B::MAX_KEPT { A::MAX_KEPT } else { B::MAX_KEPT };
-    const TRANSPORTS: Option<Needs> = Needs::of_both::<A, B>();
+    const TRANSPORTS: Option<Needs> = Needs::of_both::<Self>();
 
     fn take_from(given: &mut dyn Any) -> Option<Self> {
         match given.downcast_mut::<Option<B>>() {

@@ -5,7 +5,6 @@
 use core::any::{Any, TypeId};
 use core::cell::RefCell;
 
-use crate::channel::handler::Handler;
 use crate::io::{Transport, TransportState};
 use crate::memory::{FixedVec, Inline, Memory, erasable, size_of_array};
 
@@ -37,6 +36,11 @@ impl<T: Transport> Column for Slots<T> {
 }
 
 pub(in crate::channel) type Transports = Inline<dyn Column, 32>;
+
+/// Two types of handler on one loop.
+pub(in crate::channel) trait Pair {
+    const NEEDS: [Option<Needs>; 2];
+}
 
 /// The columns of two types of handler.
 struct Both(FixedVec<Transports>);
@@ -75,17 +79,17 @@ impl Needs {
         }
     }
 
-    pub(in crate::channel) const fn of_both<A: Handler, B: Handler>() -> Option<Self> {
-        let (a, b) = match (A::TRANSPORTS, B::TRANSPORTS) {
-            (Some(a), Some(b)) => (a.sizes, b.sizes),
-            (only, None) | (None, only) => return only,
+    pub(in crate::channel) const fn of_both<T: Pair>() -> Option<Self> {
+        let (a, b) = match T::NEEDS {
+            [Some(a), Some(b)] => (a.sizes, b.sizes),
+            [only, None] | [None, only] => return only,
         };
         let own = size_of_array::<Transports>(2);
         Some(Self {
             sizes: [a[0] + b[0] + own, a[1] + b[1] + own],
             make: |memory, slots| {
                 let mut columns = FixedVec::new(memory, 2);
-                for needs in [A::TRANSPORTS, B::TRANSPORTS].into_iter().flatten() {
+                for needs in T::NEEDS.into_iter().flatten() {
                     columns.grow_to(columns.len() + 1, || needs.make(memory, slots));
                 }
                 Inline::new(Both(columns))
