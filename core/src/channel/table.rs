@@ -143,7 +143,7 @@ impl<P: Platform> Table<P> {
         if self.acceptor.is_closing {
             return Err(STOPPED);
         }
-        self.acceptor.add(service, listener).map(|()| self.quotas.add(service))
+        self.quotas.add(service).and_then(|()| self.acceptor.add(service, listener))
     }
 
     /// Accepts one client from the current listener, if its service has room.

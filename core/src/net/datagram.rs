@@ -14,7 +14,7 @@ use crate::sys::{
 /// `WouldBlock`.
 ///
 /// On a wildcard address, what is sent to a peer leaves from the address that the peer last asked. With std,
-/// the process remembers that for 30 s, for about a thousand peers.
+/// the process remembers that for 30 s, for about 2,000 peers.
 ///
 /// Give it to [`Context::adopt`](crate::Context::adopt) to serve it with a handler, or wait for it
 /// yourself:

@@ -323,7 +323,7 @@ impl<P: Platform, O: Observer> Builder<P, O> {
         (0..)
             .zip(&*listeners)
             .filter(|it| it.1.is_some())
-            .for_each(|(service, _)| quotas.add(service));
+            .try_for_each(|(service, _)| quotas.add(service))?;
         let mut event_loop = self
             .build_with(Boss::<P>::memory_size(workers.len()), |memory, _, handle| {
                 Boss::new(memory, handle.clone(), workers, quotas, least_loaded)

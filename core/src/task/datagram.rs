@@ -1,5 +1,6 @@
 //! Datagram sockets whose calls are futures.
 
+use core::cell::RefMut;
 use core::net::IpAddr;
 use core::ops::Deref;
 use core::task::{Context, Poll};
@@ -11,11 +12,10 @@ use super::runtime::Runtime;
 use super::users::Origin;
 use crate::address::{Address, ToAddress};
 use crate::error::{Error, Result};
-use crate::io;
+use crate::io::{self, Datagrams};
 use crate::net::Datagram;
 use crate::observe::Activity;
 use crate::opaque::opaque_debug;
-use crate::queue::NIL;
 use crate::sys::{DatagramOption, Descriptor, During, Envelope, Native, Outcome, Platform};
 
 const RECEIVE: &str = "receive a datagram";
@@ -33,7 +33,10 @@ impl<P: Platform> Reactor<P> {
     pub(super) fn flush_datagrams(&self) {
         let (mut datagrams, sockets) =
             (self.datagrams.borrow_mut(), &mut *self.sockets.borrow_mut());
-        datagrams.end_request();
+        // A task that had to yield goes on with its replies.
+        if !self.executor.is_spent() {
+            datagrams.end_request();
+        }
         let flushed = datagrams
             .waiting_socket()
             .map(|index| datagrams.flush(&sockets.table[index].socket.fd));
@@ -79,21 +82,24 @@ impl<P: Platform> AsyncDatagram<P> {
         )
     }
 
-    fn take(&self, socket: &io::Socket<P::Fd>, buffer: &mut [u8]) -> Outcome<Envelope> {
-        let (mut datagrams, trail) =
-            (self.0.reactor.datagrams.borrow_mut(), &self.0.reactor.executor.trail);
-        let envelope = datagrams.receive((self.0.key.index, &socket.fd), buffer)?;
-        // Replies wait for the end of the poll, so outside one they cannot.
-        if trail.task() == NIL {
-            datagrams.end_request()
+    /// Replies wait for the end of the poll, so outside one they cannot.
+    fn datagrams(&self) -> RefMut<'_, Datagrams> {
+        let Reactor { datagrams, executor, .. } = &*self.0.reactor;
+        let mut datagrams = datagrams.borrow_mut();
+        if executor.is_polling() {
+            executor.trail.note_news()
         } else {
-            trail.note_news()
+            datagrams.end_request()
         }
-        Ok(envelope)
+        datagrams
+    }
+
+    fn take(&self, socket: &io::Socket<P::Fd>, buffer: &mut [u8]) -> Outcome<Envelope> {
+        self.datagrams().receive((self.0.key.index, &socket.fd), buffer)
     }
 
     fn give(&self, socket: &io::Socket<P::Fd>, bytes: &[u8], to: Envelope) -> Outcome<()> {
-        self.0.reactor.datagrams.borrow_mut().send((self.0.key.index, &socket.fd), bytes, to)
+        self.datagrams().send((self.0.key.index, &socket.fd), bytes, to)
     }
 
     fn send_in(&self, bytes: &[u8], to: Envelope) -> impl Future<Output = Result<()>> {

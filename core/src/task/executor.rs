@@ -186,6 +186,10 @@ impl Executor {
         left.map(|left| self.budget.store(left, Relaxed)).is_some()
     }
 
+    pub(super) fn is_spent(&self) -> bool {
+        self.budget.load(Relaxed) == 0
+    }
+
     pub(super) fn is_polling(&self) -> bool {
         self.trail.task() != NIL
     }

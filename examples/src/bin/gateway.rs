@@ -9,7 +9,8 @@ use bareloop_examples::{Failure, Options, run, server};
 const HELP: &str =
     "Takes StatsD counters and gauges over TCP, and over UDP on the same port. It serves their
 totals to Prometheus at /metrics, and sends them to Graphite each second.
-A name has up to 100 letters, digits, `.`, `_` and `-`. A bad line is counted and left out.
+A name has up to 100 letters, digits, `.`, `_` and `-`. A bad line is counted and left out. So is
+a line for `a_b` after one for `a.b`, since Prometheus has one name for both.
 
 Usage: gateway [FLAGS]
   --metrics ADDR        where Prometheus asks (default 127.0.0.1:9102)
@@ -39,8 +40,10 @@ fn main() -> ExitCode {
             upstream.to_address().map_err(|error| format!("--upstream {upstream:?}: {error}"))?;
         }
         let server = server(&options)?;
-        let datagrams = Datagram::bind(server.local_address()?)
-            .map_err(|error| format!("--listen {:?}, for UDP: {error}", options.listen))?;
+        let own =
+            server.local_address()?.ip().ok_or("--listen needs HOST:PORT, which UDP shares")?;
+        let datagrams = Datagram::inherited()?.pop().map_or_else(|| Datagram::bind(own), Ok);
+        let datagrams = datagrams.map_err(|error| format!("{own}, for UDP: {error}"))?;
         let (metrics, admin) = (listen("metrics", &metrics)?, listen("admin", &admin)?);
         let address = metrics.local_address()?;
         let server = server.on_start(move |worker, _| {

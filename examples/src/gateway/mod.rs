@@ -51,8 +51,6 @@ impl Inbound<[u8], [u8]> for Admin {
 
 struct Graphite {
     table: Table,
-    /// How many lines had come in at the last report.
-    reported: u64,
     is_ending: bool,
 }
 
@@ -67,8 +65,8 @@ impl Handler for Graphite {
     }
 
     fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-        let totals = self.table.lock();
-        if self.is_ending && self.reported == totals.lines {
+        let mut totals = self.table.lock();
+        if self.is_ending && totals.reported == totals.lines {
             channel.close();
             return Ok(());
         }
@@ -76,7 +74,7 @@ impl Handler for Graphite {
         // An upstream that is behind skips this report, and gets newer totals in the next.
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         if channel.queued() == 0 && channel.try_write(totals.for_graphite(seconds).as_bytes())? {
-            self.reported = totals.lines;
+            totals.reported = totals.lines;
         }
         Ok(())
     }
@@ -134,10 +132,6 @@ impl<P: Platform> Gateway<P> {
             .listen(self.admin, move || {
                 Pipeline::new().decode(Lines::<80>::truncating()).inbound(Admin(asked.clone()))
             })
-            .connect(self.upstream, move || Graphite {
-                table: forwarded.clone(),
-                reported: 0,
-                is_ending: false,
-            })
+            .connect(self.upstream, move || Graphite { table: forwarded.clone(), is_ending: false })
     }
 }

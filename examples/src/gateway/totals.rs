@@ -27,6 +27,8 @@ pub struct Totals {
     metrics: BTreeMap<String, Metric>,
     max_names: usize,
     pub(super) lines: u64,
+    /// How many of those had come in at the last report to the upstream.
+    pub(super) reported: u64,
     bad_lines: u64,
     /// Good lines whose name the table had no room for.
     refused_lines: u64,
@@ -54,7 +56,7 @@ impl<'a> Sample<'a> {
         let rate =
             fields.find_map(|it| it.strip_prefix('@')).map_or(Ok(1.0), str::parse::<f64>).ok()?;
         match kind {
-            "c" if rate > 0.0 && rate <= 1.0 => {
+            "c" if value >= 0.0 && rate > 0.0 && rate <= 1.0 => {
                 Some(Self { name, kind: Kind::Counter, value: value / rate, is_change: true })
             }
             "g" => Some(Self {
@@ -77,7 +79,15 @@ impl Totals {
     /// Makes an empty table.
     pub fn new(max_names: usize) -> Self {
         let metrics = BTreeMap::new();
-        Self { metrics, max_names, lines: 0, bad_lines: 0, refused_lines: 0, is_forwarding: false }
+        Self {
+            metrics,
+            max_names,
+            lines: 0,
+            reported: 0,
+            bad_lines: 0,
+            refused_lines: 0,
+            is_forwarding: false,
+        }
     }
 
     pub(super) fn take(&mut self, line: &[u8]) {
@@ -136,5 +146,13 @@ impl Totals {
             self.own_counts().iter().map(|(name, count)| format!("{name}={count} ")).collect();
         let upstream = if self.is_forwarding { "up" } else { "down" };
         format!("names={} {counts}upstream={upstream}\n", self.metrics.len())
+    }
+}
+
+impl Drop for Totals {
+    fn drop(&mut self) {
+        if let late @ 1.. = self.lines - self.reported {
+            eprintln!("gateway: the upstream has had no report of the last {late} lines");
+        }
     }
 }

@@ -104,6 +104,18 @@ fn with_a_full_data_port_it_answers_and_its_last_report_has_every_count() {
 }
 
 #[test]
+fn a_full_table_of_long_names_is_forwarded_and_served_under_a_small_budget() {
+    let gateway = Gateway::start("--memory 8M --max-names 4000");
+    let lines: String = (0..4000).map(|number| format!("n{number:099}:1|c\n")).collect();
+    connect(gateway.server.address).write_all(lines.as_bytes()).unwrap();
+    gateway.await_status("names=4000");
+    let (last, upstream) = (format!("n{:099} 1.0", 3999), gateway.upstream.accept().unwrap().0);
+    upstream.set_read_timeout(Some(PATIENCE)).unwrap();
+    assert!(BufReader::new(upstream).lines().any(|line| line.unwrap().starts_with(&last)));
+    assert!(gateway.scrape().ends_with(&format!("{last}\n")));
+}
+
+#[test]
 #[ignore = "it needs Python's statsd and prometheus_client: run `just clients`"]
 fn a_statsd_client_is_understood_and_so_is_the_page() {
     let gateway = Gateway::start("--memory 8M");

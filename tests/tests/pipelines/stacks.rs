@@ -49,8 +49,8 @@ fn a_stage_sees_each_byte_once_unless_it_is_transparent_and_cannot_lose_the_last
 
 #[test]
 fn a_pipeline_with_one_decoder_needs_the_memory_of_a_handler_that_keeps_as_much() {
-    /// As large as `Lines` and one byte, which is what the release's pipeline was.
-    struct Keeper<const MAX: usize>(#[expect(dead_code)] (usize, bool));
+    /// As large as `Lines` and one byte.
+    struct Keeper<const MAX: usize>(#[expect(dead_code)] ([u32; 2], bool));
 
     impl<const MAX: usize> Handler for Keeper<MAX> {
         const MAX_KEPT: usize = MAX + 2;

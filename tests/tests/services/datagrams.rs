@@ -110,6 +110,7 @@ fn a_plain_socket_learns_the_address_and_can_choose_another() {
     assert_eq!(local, Some(asked));
     socket.send_to(b"a", sender).unwrap();
     assert!(socket.send_from(b"b", foreign, sender).is_err());
+    assert!(socket.send_from(b"b", std::net::Ipv6Addr::LOCALHOST.into(), sender).is_err());
     socket.send_from(b"c", chosen, sender).unwrap();
     assert_eq!([(); 2].map(|()| client.recv_from(&mut [0]).unwrap().1.ip()), [asked, chosen]);
 }
@@ -161,5 +162,22 @@ fn a_sandbox_that_refuses_the_batching_calls_costs_no_datagram() {
         let mut buffer = [0; 4096];
         let len = client.recv(&mut buffer).unwrap();
         assert!(buffer[..len] == reply);
+    }
+}
+
+#[test]
+fn late_replies_to_900_peers_all_leave_from_the_address_that_was_asked() {
+    bareloop_tests::descriptors::raise_limit();
+    let socket = Datagram::bind("0.0.0.0:0").unwrap();
+    let asked =
+        SocketAddr::from(([127, 0, 0, 2], socket.local_address().unwrap().ip().unwrap().port()));
+    let ask = |_| {
+        let client = client();
+        client.send_to(b"?", asked).unwrap();
+        (client, socket.receive_from(&mut [0]).unwrap().1)
+    };
+    for (client, sender) in Vec::from_iter((0..900).map(ask)) {
+        socket.send_to(b"a", sender).unwrap();
+        assert_eq!(client.recv_from(&mut [0]).unwrap().1, asked);
     }
 }

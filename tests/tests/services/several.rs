@@ -116,3 +116,12 @@ fn two_services_have_tls_beside_a_plain_one() {
         ask(&dial(&server), "plain");
     }
 }
+
+#[test]
+fn fewer_connections_than_listeners_are_refused() {
+    for workers in [1, 2] {
+        let services = Services::new(|| Named("")).listen(listener().0, || Named(""));
+        let server = Server::bind("127.0.0.1:0").unwrap().workers(workers).max_connections(1);
+        assert!(server.serve_all(services).unwrap_err().to_string().contains("max_connections"));
+    }
+}

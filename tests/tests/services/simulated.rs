@@ -106,3 +106,18 @@ fn a_reply_leaves_from_the_address_that_was_asked() {
     sim.run_for(SECOND).unwrap();
     assert_eq!(addresses.map(|_| client.receive_from(&mut [0]).unwrap().1), addresses);
 }
+
+#[test]
+fn an_attempt_to_connect_that_gets_no_answer_does_not_hold_up_a_shutdown() {
+    let mut sim = Simulation::new(SimConfig::new());
+    let silent = sim.host("silent", |_| Ok(())).unwrap();
+    sim.plan(Incident::power_off(silent));
+    let server = Server::bind_with(&sim.platform(), "127.0.0.1:0", SocketOptions::new()).unwrap();
+    let server = sim
+        .start_all(server, Services::new(|| Named("")).connect("silent:9", || Named("")))
+        .unwrap();
+    sim.run_for(SECOND).unwrap();
+    server.shutdown(SECOND / 10, 60 * SECOND);
+    sim.run_for(SECOND).unwrap();
+    assert!(server.workers()[0].post(|_| ()).is_err());
+}

@@ -2,7 +2,7 @@
 
 use crate::channel::connection::Connection;
 use crate::channel::phases::Life;
-use crate::channel::state::{Attention, Flags};
+use crate::channel::state::{Attention, Flags, Origin};
 use crate::channel::table::Table;
 use crate::event_loop::Context;
 use crate::io::Direction;
@@ -14,6 +14,10 @@ impl Connection<'_> {
     /// would otherwise take a client from the backlog for an idle one.
     pub(in crate::channel) fn note_shutdown(&mut self) {
         self.state.flags.insert(Flags::SHUTDOWN_DUE | Flags::ACTIVE);
+        let is_upstream = self.state.origin == Origin::Own && self.state.service > 0;
+        if is_upstream && self.state.life == Life::Connecting && !self.state.has_output() {
+            self.abort();
+        }
         if self.state.life == Life::Open && self.status.kind.is_stream() {
             self.state.flags.insert(Flags::READ_FIRST);
             self.status.set_ready(Direction::Read, true);

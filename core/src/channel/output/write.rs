@@ -38,7 +38,12 @@ impl Connection<'_> {
         self.flush();
         let is_hopeless =
             !self.state.takes_output() || len > self.shared.config.max_output as usize;
-        let fits = len <= room(self.state, self.shared, is_foreign) || self.is_datagram();
+        // A small pool's room never gets as large as its headroom, which is there for one whole reply.
+        let chunks = &self.shared.chunks;
+        let is_first = !self.state.has_output() && (!is_foreign || chunks.free == chunks.size);
+        let fits = len <= room(self.state, self.shared, is_foreign)
+            || is_first && len <= chunks.utmost_room(&self.state.output)
+            || self.is_datagram();
         if !fits && !is_hopeless {
             self.mark_unwritable();
         }

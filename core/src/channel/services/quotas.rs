@@ -2,6 +2,8 @@
 //!
 //! Each has a reserve that no other can take, and the rest goes to whoever comes first.
 
+use crate::error::{Error, Result};
+
 pub(crate) const MAX_SERVICES: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -18,10 +20,17 @@ impl Quotas {
     }
 
     /// The reserves are a quarter of all, in equal parts.
-    pub(crate) fn add(&mut self, service: u8) {
-        self.listening |= 1 << service;
-        let (count, most) = (self.listening.count_ones(), self.most);
-        self.reserve = if count > 1 { (most / count).div_ceil(4) } else { 0 };
+    pub(crate) fn add(&mut self, service: u8) -> Result<()> {
+        let listening = self.listening | 1 << service;
+        let (count, most) = (listening.count_ones(), self.most);
+        if most < count {
+            return Err(Error::invalid(
+                "max_connections must allow one for each service that listens",
+            ));
+        }
+        (self.listening, self.reserve) =
+            (listening, if count > 1 { (most / count).div_ceil(4) } else { 0 });
+        Ok(())
     }
 
     /// With fewer connections than this, every service has room.

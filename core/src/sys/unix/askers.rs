@@ -4,9 +4,10 @@
 
 use core::hash::{Hash, Hasher};
 use core::net::{IpAddr, SocketAddr};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use crate::sync::Lock;
 use crate::time::Instant;
 
 /// After this long the kernel chooses again, since the host's routes may have changed.
@@ -21,8 +22,22 @@ struct Asker {
     at: Instant,
 }
 
-/// A sender can be in any place of the row that its hash selects.
-static ROWS: Lock<[[Option<Asker>; 8]; 128]> = Lock::fixed([[None; _]; _]);
+/// A sender can be in any place of the row that its hash selects. Rows fill unevenly, so only half of the
+/// places can be counted on.
+type Rows = [[Option<Asker>; 32]; 128];
+
+/// Whether any wildcard socket has had a datagram. Until then, a send has nothing to look up.
+static IS_USED: AtomicBool = AtomicBool::new(false);
+
+fn with_rows<R>(action: impl FnOnce(&mut Rows) -> R) -> R {
+    #[cfg(all(test, loom))]
+    return action(&mut [[None; _]; _]);
+    #[cfg(not(all(test, loom)))]
+    {
+        static ROWS: crate::sync::Lock<Rows> = crate::sync::Lock::fixed([[None; _]; _]);
+        ROWS.with(action)
+    }
+}
 
 fn with_row<R>(
     socket: i32,
@@ -32,10 +47,11 @@ fn with_row<R>(
     let mut hasher = std::hash::DefaultHasher::new();
     (socket, peer.ip().to_canonical(), peer.port()).hash(&mut hasher);
     let hash = hasher.finish();
-    ROWS.with(|rows| action(&mut rows[hash as usize % rows.len()], hash))
+    with_rows(|rows| action(&mut rows[hash as usize % rows.len()], hash))
 }
 
 pub(super) fn remember(socket: i32, peer: SocketAddr, asked: IpAddr, at: Instant) {
+    IS_USED.store(true, Relaxed);
     with_row(socket, peer, |row, hash| {
         let own_or_oldest = row.iter_mut().min_by_key(|it| match it {
             Some(it) => (it.hash != hash, it.at),
@@ -50,6 +66,7 @@ pub(super) fn recall(
     peer: SocketAddr,
     now: impl FnOnce() -> Instant,
 ) -> Option<IpAddr> {
+    IS_USED.load(Relaxed).then_some(())?;
     let asker = with_row(socket, peer, |row, hash| {
         row.iter().flatten().find(|it| it.hash == hash).copied()
     })?;
@@ -58,7 +75,7 @@ pub(super) fn recall(
 
 /// A new socket has this number.
 pub(super) fn forget(socket: i32) {
-    ROWS.with(|rows| {
+    with_rows(|rows| {
         rows.as_flattened_mut().iter_mut().for_each(|it| _ = it.take_if(|it| it.socket == socket))
     });
 }

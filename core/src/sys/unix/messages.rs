@@ -294,6 +294,12 @@ pub(super) fn send(
         matches!(sent, Ok(_) | Err(Errno::AGAIN | Errno::NOBUFS | Errno::CONNREFUSED))
     };
     let first = &envelopes[0];
+    // Linux would ignore a source of the other family.
+    let is_ipv4 = |ip: IpAddr| ip.to_canonical().is_ipv4();
+    if first.is_chosen && first.local.map(is_ipv4) != first.sender().ip().map(|it| is_ipv4(it.ip()))
+    {
+        return Some(Err(Errno::INVAL));
+    }
     let together = (envelopes.len() > 1).then(|| send_runs(socket, bytes, envelopes));
     together.filter(is_final).or_else(|| {
         let alone = source(socket, first).map(|_| send_runs(socket, bytes, &envelopes[..1]));
