@@ -34,7 +34,7 @@ impl<P: Platform> Reactor<P> {
         let (mut datagrams, sockets) =
             (self.datagrams.borrow_mut(), &mut *self.sockets.borrow_mut());
         // A task that had to yield goes on with its replies.
-        if !self.executor.is_spent() {
+        if !self.has_yielded.take() {
             datagrams.end_request();
         }
         let flushed = datagrams
@@ -84,8 +84,9 @@ impl<P: Platform> AsyncDatagram<P> {
 
     /// Replies wait for the end of the poll, so outside one they cannot.
     fn datagrams(&self) -> RefMut<'_, Datagrams> {
-        let Reactor { datagrams, executor, .. } = &*self.0.reactor;
+        let Reactor { datagrams, executor, has_yielded, .. } = &*self.0.reactor;
         let mut datagrams = datagrams.borrow_mut();
+        has_yielded.set(executor.is_spent());
         if executor.is_polling() {
             executor.trail.note_news()
         } else {

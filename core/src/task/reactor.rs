@@ -2,7 +2,7 @@
 //!
 //! Invariant: nothing waits for a direction while it is ready.
 
-use core::cell::RefCell;
+use core::cell::{Cell, RefCell};
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::Waker;
 
@@ -31,6 +31,8 @@ pub(super) struct Reactor<P: Platform> {
     pub(super) buffers: Buffers,
     pub(super) dials: Dials<P>,
     pub(super) datagrams: RefCell<Datagrams>,
+    /// A call for a datagram has spent the last of its poll's budget.
+    pub(super) has_yielded: Cell<bool>,
     socket_buffers: u32,
 }
 
@@ -60,6 +62,7 @@ impl<P: Platform> Reactor<P> {
             poller: selector.poller.fd().duplicate().during("open a runtime")?,
             sockets: RefCell::new(sockets),
             socket_buffers: config.socket_buffers,
+            has_yielded: Cell::new(false),
             dials: Dials::new(memory, config.dials()),
             datagrams: Datagrams::new(memory, config.batch(), true).into(),
             buffers: Buffers::new(memory, config.buffers(), config.buffer_size),
