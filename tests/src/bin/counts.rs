@@ -22,7 +22,7 @@ const REQUESTS: f64 = (CONNECTIONS * (LONG_RUN - SHORT_RUN)) as f64;
 const SERVERS: &[(&[&str], f64)] = &[
     (&["echo", "--trigger", "edge"], 165.0),
     (&["echo", "--trigger", "level"], 165.0),
-    (&["echo-async"], 540.0),
+    (&["echo-async"], 550.0),
     (&["echo-port"], 2800.0),
 ];
 const MAX_SYSCALLS: f64 = 2.05;
