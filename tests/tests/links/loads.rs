@@ -51,6 +51,10 @@ pub enum Load {
     /// A near client publishes 15 MB to a far one.
     Burst,
     /// So many far clients fetch 1 MB once, one after another.
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(dead_code, reason = "only real links are compared")
+    )]
     Transfers(usize),
 }
 
