@@ -16,6 +16,7 @@ impl<O> Server<Native, O> {
     }
 }
 
+#[cfg_attr(not(unix), expect(unreachable_code, reason = "there is no native server"))]
 pub(super) fn with_observers<S: Start, O: Observer + 'static>(
     server: Server<Native, O>,
     way: S,
