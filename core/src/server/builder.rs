@@ -409,7 +409,12 @@ impl<P: Platform> Plan<P> {
         )?))
     }
 
-    pub(super) fn builder<O: Observer>(&self, observer: O) -> Builder<P, O> {
+    /// The builder of a worker's loop.
+    pub(super) fn worker<O: Observer>(&self, observer: O) -> Builder<P, O> {
+        self.builder(observer).config(self.worker_loop(self.each))
+    }
+
+    fn builder<O: Observer>(&self, observer: O) -> Builder<P, O> {
         EventLoop::builder().platform(self.platform.clone()).observer(observer)
     }
 }
@@ -448,8 +453,7 @@ impl<H: Handler, F: Fn() -> H + 'static, P: Platform> Workload<P> for Handlers<F
         observer: O,
         sources: Sources<P>,
     ) -> Result<EventLoop<Self::Service, P, O>> {
-        let (builder, factory) =
-            (plan.builder(observer).config(plan.worker_loop(plan.each)), self.0.clone());
+        let (builder, factory) = (plan.worker(observer), self.0.clone());
         let mut event_loop = builder.serve(plan.each, Box::new(move || factory()) as _)?;
         only_listener(sources).map(|listener| event_loop.listen(listener)).transpose()?;
         plan.equip(event_loop)

@@ -85,7 +85,7 @@ impl<L: ServiceList + 'static, T: Beside<P>, P: Platform> Workload<P> for Severa
         observer: O,
         sources: Sources<P>,
     ) -> Result<EventLoop<Self::Service, P, O>> {
-        let builder = plan.builder(observer).config(plan.worker_loop(plan.each));
+        let builder = plan.worker(observer);
         let event_loop = builder.serve_list(plan.each, self.0.clone(), sources.channels)?;
         let limits = Limits { each: plan.each, is_frugal: plan.budget.is_some() };
         plan.equip(self.1.add_to(event_loop, limits, sources.tasks)?)

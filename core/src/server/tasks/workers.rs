@@ -68,7 +68,7 @@ where
         sources: Sources<P>,
     ) -> Result<EventLoop<Self::Service, P, O>> {
         let listener = only_listener(sources);
-        let builder = plan.builder(observer).config(plan.worker_loop(plan.each));
+        let builder = plan.worker(observer);
         let mut event_loop = builder
             .build_with(TaskSpawner::<P>::MEMORY_SIZE, |memory, _, _| {
                 TaskSpawner::new(memory, plan.each.max_connections, listener.is_none())

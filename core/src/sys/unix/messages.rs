@@ -17,7 +17,7 @@ use rustix::net::addr::SocketAddrStorage;
 
 use super::address::{from_raw, to_raw};
 use super::askers;
-use super::options::set_number;
+use super::options::{count_or_error, set_number};
 use crate::sys::{Descriptor, Envelope, MAX_DATAGRAMS, Native, System};
 
 const IS_LINUX: bool = cfg!(any(target_os = "linux", target_os = "android"));
@@ -117,11 +117,6 @@ impl<Name> Parts<Name> {
 fn blank_headers() -> [calls::Header; BATCH] {
     // SAFETY: a header is numbers and raw pointers.
     unsafe { zeroed() }
-}
-
-fn count_or_error(returned: i32) -> Result<usize> {
-    let error = |_| Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::INVAL);
-    usize::try_from(returned).map_err(error)
 }
 
 pub(super) fn report_targets(socket: &OwnedFd) {

@@ -41,17 +41,16 @@ pub(super) fn set_number(
 ) -> io::Result<()> {
     use rustix::fd::AsRawFd;
 
-    unsafe extern "C" {
-        fn setsockopt(fd: i32, level: i32, name: i32, value: *const i32, len: u32) -> i32;
-    }
+    let (fd, value) = (socket.as_raw_fd(), (&raw const value).cast());
     // SAFETY: the call reads four bytes of `value`.
-    match unsafe { setsockopt(socket.as_raw_fd(), level, name, &value, 4) } {
-        0 => Ok(()),
-        _ => {
-            Err(io::Errno::from_io_error(&std::io::Error::last_os_error())
-                .unwrap_or(io::Errno::INVAL))
-        }
-    }
+    count_or_error(unsafe { libc::setsockopt(fd, level, name, value, 4) }).map(drop)
+}
+
+/// What a call of libc has returned.
+#[cfg(feature = "std")]
+pub(super) fn count_or_error(returned: i32) -> io::Result<usize> {
+    let last = || io::Errno::from_io_error(&std::io::Error::last_os_error());
+    usize::try_from(returned).map_err(|_| last().unwrap_or(io::Errno::INVAL))
 }
 
 #[cfg(not(feature = "std"))]
