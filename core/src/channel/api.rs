@@ -218,8 +218,8 @@ impl<'a> Channel<'a> {
     /// A paused channel does not notice the end of its input, so the code that pauses it must later
     /// resume or close it. It does notice a reset, and then closes without delivering more input.
     ///
-    /// Pause while a reply depends on another thread or another channel, so that neither the end of
-    /// the peer's input nor a graceful shutdown closes the channel first.
+    /// Pause while a reply depends on another thread or another channel. That keeps later requests in
+    /// order, and the loop then waits for the reply however long it takes.
     pub fn pause_reading(&mut self) {
         let connection = self.connection();
         connection.state.flags.insert(Flags::PAUSED);
@@ -231,6 +231,8 @@ impl<'a> Channel<'a> {
         let connection = self.connection();
         if connection.state.flags.take(Flags::PAUSED) {
             connection.fd.mark(Mark::Resumed);
+            connection.shared.accounts().forgive(connection.index);
+            connection.state.flags.insert(Flags::PROGRESSED);
         }
     }
 
@@ -328,8 +330,10 @@ impl<'a> Channel<'a> {
         {
             return Err(Error::invalid("only two open channels without partners can be paired"));
         }
-        self.host.borrow(own).state.partner = far;
-        self.host.borrow(far).state.partner = own;
+        for (one, other) in [(own, far), (far, own)] {
+            self.host.borrow(one).state.partner = other;
+            self.host.shared().accounts().forgive(one);
+        }
         Ok(())
     }
 
@@ -374,8 +378,7 @@ impl<'a> Channel<'a> {
     /// Closes the channel once its handler has stopped producing output.
     pub(crate) fn close_when_done(&mut self) {
         let (now, mut connection) = (self.now(), self.connection());
-        connection.state.flags.insert(Flags::CLOSE_WHEN_DONE);
-        connection.state.last_progress = now;
+        connection.begin_to_await_reply(now);
         connection.close_if_done(|| now);
     }
 
@@ -399,9 +402,10 @@ impl<'a> Channel<'a> {
     ///
     /// A graceful shutdown waits for a timer that is due within the shutdown's timeout.
     pub fn set_timer(&mut self, delay: Duration) {
-        let deadline = self.now() + delay;
-        let mut connection = self.connection();
+        let (now, mut connection) = (self.now(), self.connection());
+        let deadline = now + delay;
         if connection.state.life.is_open() {
+            connection.note_timer(now, deadline);
             connection.cancel_timer();
             connection.shared.wheel.arm(timer(connection.index), deadline);
         }
@@ -503,13 +507,15 @@ impl Context<'_> {
     /// until one has caught up. Otherwise each one's [policy](super::LagPolicy) applies.
     pub fn channel(&mut self, id: ChannelId) -> Option<Channel<'_>> {
         let (handlers, host) = (self.service.handlers, self.service.get::<dyn AnyTable>()?);
-        (id.loop_id == self.scheduler.loop_id() && host.touch(id.key)).then(|| {
-            self.scheduler.last_reached = Some((reset_after_failure, id.key));
-            Channel {
-                handlers,
-                is_foreign: true,
-                ..Channel::new(host, self.scheduler, id.key.index)
-            }
+        if id.loop_id != self.scheduler.loop_id() || !host.touch(id.key) {
+            self.scheduler.last_missed = id.key.index;
+            return None;
+        }
+        self.scheduler.last_reached = Some((reset_after_failure, id.key));
+        Some(Channel {
+            handlers,
+            is_foreign: true,
+            ..Channel::new(host, self.scheduler, id.key.index)
         })
     }
 
@@ -529,7 +535,7 @@ impl Context<'_> {
             }
             next = index + 1;
         }
-        self.scheduler.last_reached = last_reached;
+        (self.scheduler.last_reached, self.scheduler.last_missed) = (last_reached, NIL);
     }
 
     /// Returns how many of the loop's connection slots are in use.

@@ -32,8 +32,6 @@ pub(super) struct SharedState {
     pub(super) is_draining: bool,
     /// Less than a quarter of `max_connections` is free.
     pub(super) is_crowded: bool,
-    /// When to look for a refusal that was dropped, and has not been followed by a wait for room.
-    pub(super) grace_ends: Option<Instant>,
     pub(super) datagrams: crate::io::Datagrams,
 }
 
@@ -55,7 +53,7 @@ pub(super) struct ConnectionView<'a> {
 }
 
 /// How many places each channel has on the wheel.
-pub(super) const TIMERS: u32 = 3;
+pub(super) const TIMERS: u32 = 4;
 
 /// A channel's place on the wheel for its handler's timer, and later for its linger.
 pub(super) const fn timer(index: u32) -> u32 {
@@ -72,7 +70,18 @@ pub(super) const fn stage_timer(index: u32) -> u32 {
     index * TIMERS + 2
 }
 
+/// A channel's place on the wheel for the end of any wait of the loop's own.
+pub(super) const fn reminder(index: u32) -> u32 {
+    index * TIMERS + 3
+}
+
 impl Connection<'_> {
+    /// Has the loop look at it again at `time`, or sooner.
+    pub(super) fn remind_by(&mut self, time: Instant) {
+        let (wheel, place) = (&mut self.shared.wheel, reminder(self.index));
+        wheel.arm(place, wheel.deadline(place).map_or(time, |set| set.min(time)));
+    }
+
     pub(super) fn is_datagram(&self) -> bool {
         self.status.kind == Kind::Datagram
     }

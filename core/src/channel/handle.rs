@@ -14,11 +14,14 @@ use super::output::write::too_far_behind;
 use super::pressure::ledger::Ledger;
 use super::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event_loop::{ChannelFuture, Context, Promise, TaskResult};
+use crate::event_loop::{ChannelFuture, Context, Duty, Fingerprint, Promise, TaskResult};
 use crate::guard::{guard, is_unwinding};
 use crate::memory::{MAX_CAPTURE, Shared};
 use crate::queue::Key;
 use crate::sync::Rejected;
+
+/// The handle is a [`Duty::Writer`] of its channel.
+const IS_OWED: u32 = 1;
 
 const GONE: Error = Error::new(ErrorKind::Closed, "the channel has closed");
 
@@ -28,8 +31,8 @@ const GONE: Error = Error::new(ErrorKind::Closed, "the channel has closed");
 /// Each call is posted to the loop as a task, so it fails with `Full` if the task queue is full,
 /// and with `Closed` if the loop has stopped. A call for a channel that has closed does nothing.
 ///
-/// The loop cannot see another thread's work, so [pause](Channel::pause_reading) a channel while its
-/// reply is being made there. If a thread panics while it owns a handle, the peer is reset.
+/// A handle that the channel gives out for a request counts as an unfinished reply until it is dropped, or the
+/// channel [resumes reading](Channel::resume_reading). If a thread panics while it owns a handle, the peer is reset.
 ///
 /// ```
 /// use std::io::{Read, Write};
@@ -59,11 +62,10 @@ const GONE: Error = Error::new(ErrorKind::Closed, "the channel has closed");
 /// assert_eq!(reply, "done");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone)]
 pub struct ChannelHandle {
     pub(super) ledger: Shared<Ledger>,
     id: ChannelId,
-    /// The generation of the channel's account.
+    /// The generation of the channel's account, and [`IS_OWED`].
     account: u32,
 }
 
@@ -72,7 +74,8 @@ impl Channel<'_> {
     pub fn handle(&self) -> ChannelHandle {
         let shared = self.host.peek(self.index).shared;
         let account = shared.accounts().key(self.index).generation;
-        ChannelHandle { ledger: shared.ledger.clone(), id: self.id(), account }
+        let is_own = shared.accounts().worker() == self.index;
+        ChannelHandle { ledger: shared.ledger.clone(), id: self.id(), account }.owed_if(is_own)
     }
 }
 
@@ -83,11 +86,25 @@ impl ChannelHandle {
     }
 
     fn account(&self) -> Key {
-        Key { generation: self.account, ..self.id.key }
+        Key { generation: self.account & !IS_OWED, ..self.id.key }
     }
 
-    fn refuse<T>(&self, rejected: Rejected<T>) -> Rejected<T> {
-        rejected.leaving(Refusal::new(&self.ledger.handle, self.account(), true))
+    /// A handle that the channel's own work has made may be for its reply.
+    fn owed_if(mut self, is_own: bool) -> Self {
+        if is_own {
+            self.ledger.handle.accounts().owe_writer(self.account(), self.ledger.handle.now());
+            self.account |= IS_OWED;
+        }
+        self
+    }
+
+    fn refuse<T>(&self, rejected: Rejected<T>, write: Fingerprint) -> Rejected<T> {
+        rejected.leaving(Refusal::new(&self.ledger.handle, self.account(), Some(write)))
+    }
+
+    fn refuse_write<B: AsRef<[u8]>>(&self, buffer: B, error: Error) -> Rejected<B> {
+        let write = Fingerprint::of(buffer.as_ref());
+        self.refuse(Rejected::new(buffer, error), write)
     }
 
     /// Runs `action` with the channel, on the channel's loop. The closure may capture up to 48
@@ -108,9 +125,10 @@ impl ChannelHandle {
         let run = |(id, action): (ChannelId, F), context: &mut Context<'_>| {
             context.channel(id).map_or(Ok(()), |mut channel| action(&mut channel).into_result())
         };
-        self.ledger.handle.accounts().go_on(self.account());
+        let fingerprint = || Fingerprint::of(&size_of::<F>().to_ne_bytes());
+        self.ledger.handle.accounts().go_on(self.account(), fingerprint);
         let posted = self.ledger.handle.post_with(self.account(), (self.id, action), run);
-        posted.map_err(|rejected| self.refuse(rejected.map(|(_, action)| action)))
+        posted.map_err(|rejected| self.refuse(rejected.map(|(_, action)| action), fingerprint()))
     }
 
     /// Writes a buffer: a `&'static [u8]`, a `Vec`, an `Arc<[u8]>`, or an array of up to 48 bytes.
@@ -119,7 +137,8 @@ impl ChannelHandle {
     ///
     /// The buffer is handed back with `Full` if the channel has `max_output` bytes waiting,
     /// counting the writes that are still on their way to it. Wait for [`Self::room`], and write it
-    /// again. If you neither wait nor [take the buffer back](Rejected::into_inner), the peer is reset.
+    /// again. If you neither write the same bytes again nor [take the buffer back](Rejected::into_inner), the
+    /// peer is reset.
     ///
     /// If this call succeeds but the loop later has no room for the bytes, it aborts the channel
     /// and tells the error hook. So a write never goes missing from the middle of a stream.
@@ -150,7 +169,7 @@ impl ChannelHandle {
     {
         if message.as_ref().len() > self.ledger.max_output as usize / 2 {
             let error = Error::invalid("a message from a handle can be half of max_output at most");
-            return Err(self.refuse(Rejected::new(message, error)));
+            return Err(self.refuse_write(message, error));
         }
         self.post_write(message, |channel, message| channel.write_message(message.as_ref()))
     }
@@ -162,9 +181,9 @@ impl ChannelHandle {
         take: impl Fn(&mut Channel<'_>, B) -> Result<()> + Copy + Send + 'static,
     ) -> Result<(), Rejected<B>> {
         let (ledger, key) = (&self.ledger, self.id.key);
-        ledger.handle.accounts().go_on(self.account());
+        ledger.handle.accounts().go_on(self.account(), || Fingerprint::of(buffer.as_ref()));
         let Some(charge) = ledger.charge(key, buffer.as_ref().len()) else {
-            return Err(self.refuse(Rejected::new(buffer, too_far_behind(ledger.max_output))));
+            return Err(self.refuse_write(buffer, too_far_behind(ledger.max_output)));
         };
         let run = move |(key, charge, buffer): (Key, u32, B), context: &mut Context<'_>| {
             let outcome = guard(|| {
@@ -182,7 +201,8 @@ impl ChannelHandle {
         };
         ledger.handle.post_with(Key::NONE, (key, charge, buffer), run).map_err(|rejected| {
             ledger.refund(key.index, charge);
-            self.refuse(rejected.map(|(.., buffer)| buffer))
+            let error = rejected.error();
+            self.refuse_write(rejected.into_inner().2, error)
         })
     }
 
@@ -253,11 +273,27 @@ fn account_for_write(mut channel: Channel<'_>, outcome: Result<()>) -> Result<()
     if is_late { Ok(()) } else { outcome }
 }
 
-/// The thread may have been about to finish a reply.
+impl Clone for ChannelHandle {
+    fn clone(&self) -> Self {
+        let (handle, account) = (&self.ledger.handle, self.account());
+        let mut clone =
+            Self { ledger: self.ledger.clone(), id: self.id, account: account.generation };
+        if self.account & IS_OWED != 0 && handle.accounts().copy_writer(account) {
+            clone.account |= IS_OWED;
+            return clone;
+        }
+        clone.owed_if(handle.is_here() == Some(true) && handle.accounts().worker() == account.index)
+    }
+}
+
 impl Drop for ChannelHandle {
     fn drop(&mut self) {
+        // The thread may have been about to finish a reply.
         if is_unwinding() {
-            drop(Refusal::new(&self.ledger.handle, self.account(), false));
+            drop(Refusal::new(&self.ledger.handle, self.account(), None));
+        }
+        if self.account & IS_OWED != 0 {
+            self.ledger.handle.pay(self.account(), Duty::Writer);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::connection::{AnyTable, ConnectionView, stage_timer, timer, watchdog};
+use super::connection::{AnyTable, ConnectionView, reminder, stage_timer, timer, watchdog};
 use crate::event_loop::Lent;
 use crate::io::Direction;
 use crate::sys::simulated::Simulated;
@@ -39,7 +39,7 @@ pub(crate) fn channel_states(
             continue;
         };
         deadlines.extend(
-            [timer, watchdog, stage_timer]
+            [timer, watchdog, stage_timer, reminder]
                 .iter()
                 .filter_map(|place| shared.wheel.deadline(place(index))),
         );

@@ -179,7 +179,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
             Instant::earliest(table.acceptor.backoff.retry_at, table.sockets.backoff.retry_at);
         let Pressure { retry_at, release_at, .. } = table.shared.pressure;
         let pressure = Instant::earliest(self.relief_at(), Instant::earliest(retry_at, release_at));
-        let timer = Instant::earliest(table.shared.wheel.next_deadline(), table.shared.grace_ends);
+        let timer = table.shared.wheel.next_deadline();
         Instant::earliest(
             Instant::earliest(timer, self.connect_at()),
             Instant::earliest(retry, pressure),
@@ -191,7 +191,6 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
         self.relieve(now);
         self.release_pages(now);
         self.table.retry_waits(now);
-        self.table.end_grace(now);
         self.resume_accepting(core, now);
         while self.connect_at().is_some_and(|at| at <= now) {
             let context =

@@ -82,6 +82,9 @@ impl Flags {
     /// Its transport keeps output that the kernel has yet to take.
     pub(super) const TRANSPORT_HAS_OUTPUT: Self = Self(1 << 22);
 
+    /// The other end of its Unix socket has been closed.
+    pub(super) const PEER_HAS_GONE: Self = Self(1 << 23);
+
     #[inline]
     pub(super) fn any(self, of: Self) -> bool {
         self.0 & of.0 != 0

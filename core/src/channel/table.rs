@@ -8,7 +8,8 @@ use core::any::Any;
 use super::completions::store::Completions;
 use super::config::ChannelConfig;
 use super::connection::{
-    AnyTable, Connection, ConnectionView, SharedState, TIMERS, stage_timer, timer, watchdog,
+    AnyTable, Connection, ConnectionView, SharedState, TIMERS, reminder, stage_timer, timer,
+    watchdog,
 };
 use super::dials::ChannelDials;
 use super::group::tables::Groups;
@@ -116,7 +117,6 @@ impl<P: Platform> Table<P> {
                 transports: None,
                 is_draining: false,
                 is_crowded: false,
-                grace_ends: None,
                 datagrams: Datagrams::new(memory, config.datagram_batch, false),
             },
             dials: ChannelDials::new(memory, config.dials(), slots),
@@ -178,7 +178,7 @@ impl<P: Platform> Table<P> {
         for count in [&mut self.accepted, &mut self.loads[usize::from(service)]] {
             *count = count.wrapping_add_signed(change);
         }
-        self.shared.is_crowded = self.accepted > self.quotas.most - self.quotas.most / 4;
+        self.shared.is_crowded = self.accepted >= self.quotas.most - self.quotas.most / 4;
     }
 
     /// How a channel's descriptor is registered, if a poller will watch it at all.
@@ -205,7 +205,8 @@ impl<P: Platform> Table<P> {
         if let Some(Entry { owner, .. }) = self.partner(index) {
             owner.partner = NIL;
         }
-        _ = [timer, watchdog, stage_timer].map(|place| self.shared.wheel.cancel(place(index)));
+        _ = [timer, watchdog, stage_timer, reminder]
+            .map(|place| self.shared.wheel.cancel(place(index)));
         self.dials.remove(index);
         self.shared.datagrams.forget((index, &self.sockets[index].socket.fd));
         selector.poller.forget(self.fd(index));
@@ -310,7 +311,9 @@ impl<P: Platform> Table<P> {
         while let Some((due, deadline)) = self.shared.wheel.pop_due() {
             let is_dialing = self.dials.get(due / TIMERS).is_some();
             let mut connection = self.connection(due / TIMERS);
-            if due != watchdog(connection.index) {
+            if due == reminder(connection.index) {
+                connection.judge_account(now);
+            } else if due != watchdog(connection.index) {
                 let is_handlers = due == timer(connection.index);
                 connection.state.timer.advance(if is_handlers {
                     TimerEvent::HandlersIsDue

@@ -2,8 +2,7 @@
 //!
 //! A post, a timer, a watch or a job that a channel's callback starts may be part of that channel's
 //! reply, and so may whatever those start in turn. Each is a [`Debt`] on the channel's account until
-//! it is over. A write that was refused is a debt too, until its writer takes it back or waits for
-//! room to try again.
+//! it is over. So is a handle that it gives out, a channel that it opens, and a write that was refused.
 //!
 //! Invariant: an account's key changes when its channel goes, so no debt reaches the slot's next one.
 
@@ -26,11 +25,18 @@ pub(crate) enum Duty {
     Tick,
     /// Any other timer.
     Distant,
+    /// A handle or another channel, through which a reply may come. Nothing says that one will, so
+    /// these can be [forgiven](Accounts::forgive).
+    Writer,
     /// A write whose error its writer still holds.
     Refusal,
-    /// A write whose error has been dropped, by a writer that may be about to wait for room.
-    Doubt,
+    /// A handle's write whose error has been dropped, and which has yet to be made again.
+    Retry,
 }
+
+/// For this long after its request, a [`Duty::Writer`] is taken for a reply in the making. An older one
+/// is more likely an entry in some list of clients.
+const REPLY_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Debt {
@@ -49,9 +55,11 @@ impl Debt {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Balance {
-    debts: [u32; 6],
+    debts: [u32; 7],
     /// Something that it was owed has failed, or was refused and thrown away.
     pub(crate) is_lost: bool,
+    /// Work for it could not start or has failed, and the channel has yet to hear of that.
+    pub(crate) has_setback: bool,
 }
 
 impl Balance {
@@ -64,15 +72,45 @@ impl Balance {
     }
 }
 
+/// What is known of an account's [`Duty::Retry`]s.
+#[derive(Default)]
+struct Retries {
+    /// The union of their [`Fingerprint`]s.
+    fingerprints: u64,
+    /// When the oldest arose, and on which thread the latest did.
+    since: Instant,
+    thread: usize,
+    /// A writer has asked for room, and so may take its time.
+    are_excused: bool,
+}
+
+/// A few bits that a buffer's length and its two ends have chosen.
+#[derive(Clone, Copy)]
+pub(crate) struct Fingerprint(u64);
+
+impl Fingerprint {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        let ends = bytes.iter().take(256).chain(bytes.iter().rev().take(256));
+        let mix =
+            |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hash = ends.fold(bytes.len() as u64, mix);
+        Self([58, 52, 46, 40].iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63)))
+    }
+}
+
 #[derive(Default)]
 struct Account {
     links: Links,
+    /// It is even, which leaves a handle one bit of its own.
     generation: u32,
     balance: Balance,
-    /// When its oldest [`Duty::Doubt`] arose, and on which thread its latest did.
-    doubt: (Instant, usize),
-    /// How many of its refusals have been followed by a wait for room, while they were still held.
-    excuses: u32,
+    retries: Retries,
+    /// When its latest [`Duty::Writer`] arose.
+    writer_since: Instant,
+    /// When its latest distant timer was set, and when that is due.
+    timer: Option<(Instant, Instant)>,
+    /// The channel that has opened this one.
+    opener: Option<Key>,
     /// Its channel wants to hear of the next payment.
     is_awaited: bool,
     is_news: bool,
@@ -96,8 +134,8 @@ pub(crate) struct Accounts {
     /// The channel that the running callback works for, or `NIL`. Only the loop's thread uses it.
     current: AtomicU32,
     has_news: AtomicBool,
-    /// How many doubts all accounts have, so that a write need not take the lock to find none.
-    doubts: AtomicU32,
+    /// How many retries all accounts are owed, so that a write need not take the lock to find none.
+    retries: AtomicU32,
     /// A loop without channels has none.
     book: Lock<Option<Book>>,
 }
@@ -111,7 +149,7 @@ impl Accounts {
         Self {
             current: AtomicU32::new(NIL),
             has_news: false.into(),
-            doubts: 0.into(),
+            retries: 0.into(),
             book: Lock::new(None),
         }
     }
@@ -147,7 +185,7 @@ impl Accounts {
 
     /// The account of the current channel. Only the loop's thread may ask.
     #[inline]
-    pub(super) fn current(&self) -> Key {
+    pub(crate) fn current(&self) -> Key {
         match self.current.load(Relaxed) {
             NIL => Key::NONE,
             index => self.key(index),
@@ -192,9 +230,9 @@ impl Accounts {
     pub(crate) fn pay(&self, debt: Debt) {
         if debt.is_some() {
             self.change(debt.account, |account| {
-                account.balance.debts[debt.duty as usize] -= 1;
-                account.excuses =
-                    account.excuses.min(account.balance.debts[Duty::Refusal as usize]);
+                let count = &mut account.balance.debts[debt.duty as usize];
+                debug_assert!(*count > 0 || debt.duty == Duty::Writer);
+                *count = count.saturating_sub(1);
                 core::mem::take(&mut account.is_awaited)
             });
         }
@@ -204,70 +242,158 @@ impl Accounts {
         self.change(account, |account| !core::mem::replace(&mut account.balance.is_lost, true));
     }
 
-    /// Turns a refusal into a doubt, unless its writer has asked for room already.
-    pub(crate) fn doubt(&self, account: Key, now: Instant) {
-        self.change(account, |Account { balance, doubt, excuses, .. }| {
-            balance.debts[Duty::Refusal as usize] -= 1;
-            if *excuses > 0 {
-                *excuses -= 1;
-                return true;
+    /// Notes that work for an account could not start, or takes that back.
+    pub(crate) fn set_back(&self, account: Key, has_setback: bool) {
+        self.change(account, |account| {
+            account.balance.has_setback = has_setback;
+            has_setback
+        });
+    }
+
+    /// Notes a distant timer that runs once.
+    pub(crate) fn note_timer(&self, account: Key, now: Instant, due: Instant) {
+        self.change(account, |account| {
+            account.timer = Some((now, due));
+            false
+        });
+    }
+
+    /// When the latest distant timer is due, if that was set after `answered`.
+    pub(crate) fn timer_since(&self, index: u32, answered: Instant) -> Option<Instant> {
+        let (set, due) = self.look(index, |account| account.timer)??;
+        (set > answered).then_some(due)
+    }
+
+    /// Adds a [`Duty::Writer`], which the account's own work has made.
+    pub(crate) fn owe_writer(&self, account: Key, now: Instant) {
+        self.change(account, |account| {
+            account.balance.debts[Duty::Writer as usize] += 1;
+            account.writer_since = now;
+            false
+        });
+    }
+
+    /// Adds a copy of a [`Duty::Writer`] unless that has been forgiven, and returns whether it did.
+    pub(crate) fn copy_writer(&self, account: Key) -> bool {
+        let mut is_owed = false;
+        self.change(account, |Account { balance, .. }| {
+            is_owed = balance.has(Duty::Writer);
+            balance.debts[Duty::Writer as usize] += u32::from(is_owed);
+            false
+        });
+        is_owed
+    }
+
+    /// Makes the new channel with this index a [`Duty::Writer`] of the current one, until it closes.
+    pub(crate) fn note_opened(&self, index: u32, now: Instant) {
+        let opener = self.current();
+        if opener.index != NIL {
+            self.owe_writer(opener, now);
+            self.change(self.key(index), |account| account.opener.replace(opener).is_some());
+        }
+    }
+
+    /// The channel that has opened this one, if that may still be waiting for it.
+    pub(crate) fn opener(&self, index: u32) -> Option<Key> {
+        let opener = self.look(index, |account| account.opener)??;
+        self.balance(opener.index, false).has(Duty::Writer).then_some(opener)
+    }
+
+    /// Stops taking an account's writers and distant timers for a reply.
+    pub(crate) fn forgive(&self, index: u32) {
+        self.look(index, |it| (it.balance.debts[Duty::Writer as usize], it.timer) = (0, None));
+    }
+
+    /// Forgives an account's writers if they are too old to be a reply.
+    pub(crate) fn forgive_old(&self, index: u32, now: Instant) {
+        self.look(index, |account| {
+            if now - account.writer_since > REPLY_TIME {
+                account.balance.debts[Duty::Writer as usize] = 0;
             }
-            *doubt = (if balance.has(Duty::Doubt) { doubt.0 } else { now }, current_thread());
-            balance.debts[Duty::Doubt as usize] += 1;
-            self.doubts.fetch_add(1, Relaxed);
+        });
+    }
+
+    /// Turns a refusal into a write that is to be made again.
+    pub(crate) fn await_retry(&self, account: Key, write: Fingerprint, now: Instant) {
+        self.change(account, |Account { balance, retries, .. }| {
+            retries.since = if balance.has(Duty::Retry) { retries.since } else { now };
+            (retries.fingerprints, retries.thread) =
+                (retries.fingerprints | write.0, current_thread());
+            balance.debts[Duty::Refusal as usize] -= 1;
+            balance.debts[Duty::Retry as usize] += 1;
+            self.retries.fetch_add(1, Relaxed);
             true
         });
     }
 
-    /// A writer asks for room, and so has dealt with its refusal.
+    /// A writer asks for room, and so is going to try again.
     pub(crate) fn excuse(&self, account: Key) {
-        self.change(account, |Account { balance, excuses, .. }| {
-            let has_doubt = balance.has(Duty::Doubt);
-            balance.debts[Duty::Doubt as usize] -= u32::from(has_doubt);
-            self.doubts.fetch_sub(has_doubt.into(), Relaxed);
-            *excuses += u32::from(!has_doubt && *excuses < balance.debts[Duty::Refusal as usize]);
-            has_doubt
+        self.change(account, |Account { balance, retries, .. }| {
+            retries.are_excused |= balance.has(Duty::Retry) || balance.has(Duty::Refusal);
+            false
         });
     }
 
-    /// A writer goes on. If it has just dropped a refusal, that is a hole.
+    /// A writer goes on: with a write that it owes, or else past a hole.
     #[inline]
-    pub(crate) fn go_on(&self, account: Key) {
-        if self.doubts.load(Relaxed) > 0 {
-            self.change(account, |Account { balance, doubt, .. }| {
-                balance.is_lost |= balance.has(Duty::Doubt) && doubt.1 == current_thread();
-                balance.is_lost
-            });
+    pub(crate) fn go_on(&self, account: Key, write: impl FnOnce() -> Fingerprint) {
+        if self.retries.load(Relaxed) == 0 {
+            return;
         }
+        let Fingerprint(write) = write();
+        self.change(account, |Account { balance, retries, .. }| {
+            if !balance.has(Duty::Retry) {
+                return false;
+            } else if retries.fingerprints & write == write {
+                balance.debts[Duty::Retry as usize] -= 1;
+                self.retries.fetch_sub(1, Relaxed);
+            } else {
+                balance.is_lost |= !retries.are_excused && retries.thread == current_thread();
+            }
+            if !balance.has(Duty::Retry) {
+                *retries = Retries::default();
+            }
+            true
+        });
     }
 
-    /// When an account's oldest doubt arose.
-    pub(crate) fn doubted_since(&self, index: u32) -> Option<Instant> {
-        self.book.with(|book| {
-            let account = book.as_ref()?.accounts.get(index as usize)?;
-            account.balance.has(Duty::Doubt).then_some(account.doubt.0)
-        })
+    /// Since when an account has been owed a retry for which nobody has asked for room.
+    pub(crate) fn unexcused_since(&self, index: u32) -> Option<Instant> {
+        self.look(index, |Account { balance, retries, .. }| {
+            (balance.has(Duty::Retry) && !retries.are_excused).then_some(retries.since)
+        })?
+    }
+
+    /// `None` for an account that has never been used.
+    fn look<R>(&self, index: u32, look: impl FnOnce(&mut Account) -> R) -> Option<R> {
+        self.book.with(|book| book.as_mut()?.accounts.get_mut(index as usize).map(look))
     }
 
     /// With `is_awaited`, the account's next payment is news.
     #[inline(never)]
     pub(crate) fn balance(&self, index: u32, is_awaited: bool) -> Balance {
-        let look = |book: &mut Option<Book>| {
-            let account = book.as_mut()?.accounts.get_mut(index as usize)?;
+        let look = |account: &mut Account| {
             account.is_awaited |= is_awaited;
-            Some(account.balance)
+            account.balance
         };
-        self.book.with(look).unwrap_or_default()
+        self.look(index, look).unwrap_or_default()
     }
 
-    /// Writes off what a channel that has gone was owed.
+    /// Writes off what a channel that has gone was owed, and pays what it owed itself.
     pub(crate) fn close(&self, index: u32) {
-        self.book.with(|book| {
-            let account = book.as_mut()?.accounts.get_mut(index as usize)?;
-            (account.generation, account.excuses) = (account.generation.wrapping_add(1), 0);
-            let doubts = core::mem::take(&mut account.balance).debts[Duty::Doubt as usize];
-            Some(self.doubts.fetch_sub(doubts, Relaxed))
+        let opener = self.look(index, |account| {
+            let Account { links, generation, is_news, .. } = *account;
+            let vacant = Account {
+                links,
+                generation: generation.wrapping_add(2),
+                is_news,
+                ..Account::default()
+            };
+            let old = core::mem::replace(account, vacant);
+            self.retries.fetch_sub(old.balance.debts[Duty::Retry as usize], Relaxed);
+            old.opener
         });
+        self.pay(Debt { account: opener.flatten().unwrap_or(Key::NONE), duty: Duty::Writer });
     }
 
     #[inline]

@@ -7,9 +7,10 @@ use core::time::Duration;
 use super::accounts::Duty;
 use super::job::{Once, Repeated, Runs, TaskResult};
 use super::remote::STOPPED;
-use super::scheduler::{Context, Handle};
+use super::scheduler::{Context, Handle, Scheduler};
 use super::timers::{Repeat, TimerId, Timing};
 use crate::error::Result;
+use crate::queue::Key;
 use crate::sync::Rejected;
 use crate::time::Instant;
 
@@ -27,7 +28,8 @@ impl Context<'_> {
         let queued = self.scheduler.tasks.push(task, |task| Once::job(task, debt));
         queued.map_err(|(task, refusal)| {
             accounts.pay(debt);
-            Rejected::new(task, self.scheduler.handle.0.task_error(refusal))
+            let handle = &self.scheduler.handle;
+            handle.refuse(debt.account, Rejected::new(task, handle.0.task_error(refusal)))
         })
     }
 
@@ -45,7 +47,9 @@ impl Context<'_> {
     /// Runs `task` after `first`, and then at every multiple of `period` after that.
     ///
     /// If the loop falls behind, it makes up the missed runs, one in each turn. The timer goes on
-    /// after `task` returns an error, but ends if it panics. Fails as [`Self::schedule`] does.
+    /// after `task` returns an error, but ends if it panics. It also ends if the channel that started it
+    /// has closed, and twice in a row it [looks](Self::channel) for that channel and finds no other.
+    /// Fails as [`Self::schedule`] does.
     pub fn schedule_at_fixed_rate<F, R>(
         &mut self,
         first: Duration,
@@ -122,26 +126,28 @@ impl Context<'_> {
         self.scheduler.handle.clone()
     }
 
+    pub(super) fn take_timer_key(&mut self) -> Result<Key> {
+        // A cancel from another thread may be about to free a slot.
+        self.scheduler.apply_commands();
+        let remote = &*self.scheduler.handle.0;
+        if remote.commands.is_closed() { Err(STOPPED) } else { remote.take_timer_key() }
+    }
+
     fn arm<How: Runs<F>, F>(
         &mut self,
         delay: Duration,
         repeat: Repeat,
         task: F,
     ) -> Result<TimerId, Rejected<F>> {
-        // A cancel from another thread may be about to free a slot.
-        self.scheduler.apply_commands();
-        let remote = &*self.scheduler.handle.0;
-        let key = if remote.commands.is_closed() { Err(STOPPED) } else { remote.take_timer_key() };
-        match key {
-            Ok(key) => {
-                let timing = Timing { deadline: self.now() + delay, repeat };
-                let debt =
-                    remote.accounts.owe_timer(remote.accounts.current(), delay, repeat.is_some());
-                self.scheduler.timers.insert(key, timing, || How::job(task, debt));
-                Ok(TimerId { key, loop_id: self.scheduler.loop_id() })
-            }
-            Err(error) => Err(Rejected::new(task, error)),
-        }
+        let key = match self.take_timer_key() {
+            Ok(key) => key,
+            Err(error) => return Err(self.scheduler.refuse(task, error)),
+        };
+        let (handle, timing) =
+            (&self.scheduler.handle, Timing { deadline: self.now() + delay, repeat });
+        let debt = handle.owe_timer(handle.accounts().current(), delay, timing);
+        self.scheduler.timers.insert(key, timing, || How::job(task, debt));
+        Ok(TimerId { key, loop_id: self.scheduler.loop_id() })
     }
 
     #[inline]
@@ -150,6 +156,14 @@ impl Context<'_> {
         self.scheduler.apply_commands();
         timer.loop_id == self.scheduler.loop_id()
             && self.scheduler.change_timer(timer.key, deadline)
+    }
+}
+
+impl Scheduler {
+    /// Hands back work that could not start, which is an error in the reply that it was for.
+    pub(crate) fn refuse<T>(&self, value: T, error: crate::Error) -> Rejected<T> {
+        let handle = &self.handle;
+        handle.refuse(handle.accounts().current(), Rejected::new(value, error))
     }
 }
 

@@ -11,9 +11,9 @@ use super::scheduler::{Context, Handle, Job};
 use super::timers::{Repeat, TimerId, Timing};
 use crate::error::Result;
 use crate::memory::atomics::AtomicU32;
-use crate::queue::Key;
-use crate::sync::Rejected;
+use crate::queue::{Key, NIL};
 use crate::sync::mpsc::Staged;
+use crate::sync::{Hole, Rejected};
 use crate::time::Instant;
 
 impl Handle {
@@ -27,7 +27,8 @@ impl Handle {
         F: FnOnce(&mut Context<'_>) -> R + Send + 'static,
         R: TaskResult,
     {
-        self.send::<Once, F>(self.current_account(), task)
+        let account = self.current_account();
+        self.send::<Once, F>(account, task).map_err(|it| self.refuse(account, it))
     }
 
     /// Posts `task` as owed to `account`, with an argument, which is what comes back on failure.
@@ -61,6 +62,17 @@ impl Handle {
             .map_err(|refusal| self.0.task_error(refusal))?;
         self.0.reserved.fetch_add(1, Relaxed);
         Ok(Reserved(staged, self.clone()))
+    }
+
+    /// Hands back work that `account` would have been owed. That counts as an error in its reply.
+    #[cold]
+    pub(crate) fn refuse<T>(&self, account: Key, rejected: Rejected<T>) -> Rejected<T> {
+        self.accounts().set_back(account, true);
+        if account.index == NIL {
+            rejected
+        } else {
+            rejected.leaving(Unstarted(self.clone(), account))
+        }
     }
 
     fn send<How: Runs<F>, F: Send + 'static>(
@@ -157,7 +169,7 @@ impl Handle {
 
     /// The account of the channel whose callback is calling, if one is.
     #[inline]
-    pub(super) fn current_account(&self) -> Key {
+    pub(crate) fn current_account(&self) -> Key {
         if self.is_here() == Some(true) { self.accounts().current() } else { Key::NONE }
     }
 
@@ -172,6 +184,19 @@ impl Handle {
     /// How many connections a boss has posted that the loop has yet to take.
     pub(crate) fn arrivals(&self) -> &AtomicU32 {
         &self.0.arrivals
+    }
+
+    /// Pays a debt from any thread.
+    pub(crate) fn pay(&self, account: Key, duty: Duty) {
+        self.accounts().pay(Debt { account, duty });
+        self.tell_news();
+    }
+
+    /// Wakes the loop if an account has news for it.
+    pub(crate) fn tell_news(&self) {
+        if self.accounts().has_news() {
+            self.notify();
+        }
     }
 
     /// Makes the loop take a turn.
@@ -202,23 +227,34 @@ impl Handle {
         repeat: Repeat,
         task: F,
     ) -> Result<TimerId, Rejected<F>> {
-        let remote = &*self.0;
+        let (remote, account) = (&*self.0, self.current_account());
+        let refuse = |task, error| Err(self.refuse(account, Rejected::new(task, error)));
         let key = match remote.take_timer_key() {
             Ok(key) => key,
-            Err(_) if remote.commands.is_closed() => return Err(Rejected::new(task, STOPPED)),
-            Err(error) => return Err(Rejected::new(task, error)),
+            Err(_) if remote.commands.is_closed() => return refuse(task, STOPPED),
+            Err(error) => return refuse(task, error),
         };
         let timing = Timing { deadline: self.now() + delay, repeat };
-        let debt = remote.accounts.owe_timer(self.current_account(), delay, repeat.is_some());
+        let debt = self.owe_timer(account, delay, timing);
         if let Err((task, refusal)) =
             job::send_timer::<How, F>(&remote.commands, key, timing, task, debt)
         {
             remote.accounts.pay(debt);
             remote.timer_keys.give(key.index);
-            return Err(Rejected::new(task, remote.command_error(refusal)));
+            return refuse(task, remote.command_error(refusal));
         }
         remote.notify();
         Ok(TimerId { key, loop_id: remote.loop_id })
+    }
+
+    /// The debt of a new timer.
+    #[inline]
+    pub(super) fn owe_timer(&self, account: Key, delay: Duration, timing: Timing) -> Debt {
+        let debt = self.accounts().owe_timer(account, delay, timing.repeat.is_some());
+        if debt.is_some() && debt.duty == Duty::Distant && !timing.repeat.is_some() {
+            self.accounts().note_timer(account, self.now(), timing.deadline);
+        }
+        debt
     }
 
     fn change(&self, timer: TimerId, deadline: Option<Instant>) -> Result<()> {
@@ -230,6 +266,15 @@ impl Handle {
             .map_err(|refusal| remote.command_error(refusal))?;
         remote.notify();
         Ok(())
+    }
+}
+
+/// Work for a channel that was refused. Whoever takes it back has dealt with that.
+struct Unstarted(Handle, Key);
+
+impl Hole for Unstarted {
+    fn mend(&mut self) {
+        self.0.accounts().set_back(self.1, false);
     }
 }
 

@@ -17,7 +17,7 @@ use crate::io::WATCH_TOKENS;
 use crate::memory::atomics::{AtomicBool, AtomicU32};
 use crate::memory::{Inline, Memory, Shared, erasable, total};
 use crate::observe::Activity;
-use crate::queue::Key;
+use crate::queue::{Key, NIL};
 use crate::sync::mpsc::{self, Consumer};
 use crate::sync::{Gate, IndexPool, Lock, OneShot, Pool, Pooled};
 use crate::sys::{Event, Interest, Outcome};
@@ -153,6 +153,8 @@ pub struct Scheduler {
     pub(super) running_timer: Option<Key>,
     /// The channel that the running task or timer last reached, and how to reset it should that fail.
     pub(crate) last_reached: Option<(Reset, Key)>,
+    /// The index of a channel that it has looked for and not found, or `NIL`.
+    pub(crate) last_missed: u32,
     pub(super) error_hook: Option<Inline<dyn ErrorHook>>,
     /// The futures in line that this turn has yet to look at.
     pub(super) line: Option<Pooled<FutureCell>>,
@@ -223,6 +225,7 @@ impl Scheduler {
             has_written: false,
             running_timer: None,
             last_reached: None,
+            last_missed: NIL,
             error_hook: None,
             line: None,
             has_waiters: false,
@@ -343,6 +346,17 @@ impl Scheduler {
             self.report(Activity::Timer, panic);
         }
         true
+    }
+
+    /// Ends a repeating timer or a watch that has just run, if it was only for a channel that has gone.
+    /// One miss proves nothing, since a timer for a list of channels drops each when it first misses it.
+    pub(super) fn end_if_orphaned(&mut self, key: Key, Debt { account, .. }: Debt) {
+        let is_in_vain = self.last_missed == account.index
+            && self.last_reached.is_none()
+            && self.handle.accounts().key(account.index) != account;
+        if self.timers.note_run(key, is_in_vain) {
+            self.change_timer(key, None);
+        }
     }
 
     /// Enters a timer's new deadline on the account that it is owed to.

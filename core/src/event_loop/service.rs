@@ -166,7 +166,7 @@ impl<P: Platform, O: Observer> Core<P, O> {
         (activity, debt): (Activity, Debt),
         work: impl FnOnce(&mut Context<'_>) -> Result<()>,
     ) -> Result<(), ErrorKind> {
-        self.scheduler.last_reached = None;
+        (self.scheduler.last_reached, self.scheduler.last_missed) = (None, NIL);
         if debt.is_some() {
             self.scheduler.handle.accounts().work_off(debt);
         }

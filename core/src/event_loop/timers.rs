@@ -61,6 +61,8 @@ struct Timer<Job> {
     job: Option<Job>,
     /// Whether it was reset while it ran, which overrides its own next deadline.
     reset: bool,
+    /// Its last run only looked for a channel that has gone.
+    was_in_vain: bool,
 }
 
 /// A timer whose job is out of the table, to be run.
@@ -93,7 +95,13 @@ impl<Job> Timers<Job> {
         self.wheel.arm(key.index, timing.deadline);
         let (generation, repeat) = (key.generation, timing.repeat);
         let vacant = self.table.reach(key.index);
-        vacant.get_or_insert_with(|| Timer { generation, repeat, job: Some(job()), reset: false });
+        vacant.get_or_insert_with(|| Timer {
+            generation,
+            repeat,
+            job: Some(job()),
+            reset: false,
+            was_in_vain: false,
+        });
     }
 
     #[inline]
@@ -109,6 +117,12 @@ impl<Job> Timers<Job> {
 
     pub(super) fn repeats(&mut self, key: Key) -> bool {
         self.get(key).is_some_and(|timer| timer.repeat.is_some())
+    }
+
+    /// Notes whether a run was in vain, and returns whether the one before it was too.
+    pub(super) fn note_run(&mut self, key: Key, is_in_vain: bool) -> bool {
+        self.get(key).is_some_and(|it| core::mem::replace(&mut it.was_in_vain, is_in_vain))
+            && is_in_vain
     }
 
     pub(super) fn contains(&mut self, key: Key) -> bool {

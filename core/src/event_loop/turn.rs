@@ -403,7 +403,10 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         let (scheduler, key, debt) = (&mut self.core.scheduler, firing.key, firing.job.1);
         let dropped = guard(|| scheduler.timers.repeat(firing, || scheduler.handle.now()));
         match debt.is_some() && scheduler.timers.contains(key) {
-            true => scheduler.renew_debt(key),
+            true => {
+                scheduler.renew_debt(key);
+                scheduler.end_if_orphaned(key, debt);
+            }
             false => scheduler.handle.accounts().pay(debt),
         }
         self.core.check(activity, dropped);

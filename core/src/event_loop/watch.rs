@@ -13,7 +13,6 @@ use core::marker::PhantomData;
 
 use super::accounts::Duty;
 use super::job::TaskResult;
-use super::remote::STOPPED;
 use super::scheduler::{Context, Job, Run, WatchPhase, WatchState, Watching};
 use super::timers::{Repeat, TimerId, Timing};
 use crate::error::{ErrorKind, Result};
@@ -180,18 +179,16 @@ impl Context<'_> {
             check_capture::<(T, F)>();
         }
         check(&source, &callback);
-        self.scheduler.apply_commands();
-        let remote = &*self.scheduler.handle.0;
-        let key = if remote.commands.is_closed() { Err(STOPPED) } else { remote.take_timer_key() };
-        let key = match key {
+        let key = match self.take_timer_key() {
             Ok(key) => key,
-            Err(error) => return Err(Rejected::new(source, error)),
+            Err(error) => return Err(self.scheduler.refuse(source, error)),
         };
         let state =
             WatchState { stage: WatchPhase::New, interest, readiness: 0, timeout: Instant::END };
         let watched = Watched { state, source, descriptor, callback, platform: PhantomData::<P> };
         let timing = Timing { deadline: Instant::ZERO, repeat: Repeat::Never };
-        let debt = remote.accounts.owe(remote.accounts.current(), Duty::Work);
+        let accounts = self.scheduler.handle.accounts();
+        let debt = accounts.owe(accounts.current(), Duty::Work);
         self.scheduler.timers.insert(key, timing, || Job(Inline::new(watched), debt));
         Ok(TimerId { key, loop_id: self.scheduler.loop_id() })
     }

@@ -8,6 +8,7 @@ use crate::memory::{Inline, Shared, check_capture};
 use crate::opaque::opaque_debug;
 use crate::queue::Key;
 use crate::sync::Rejected;
+use crate::sync::polling::{self, HAS_FAILED};
 use crate::sync::{Awaited, Lock, Pending, nesting};
 use crate::sys::{Native, Platform};
 
@@ -74,6 +75,7 @@ impl<W: Work, P: Platform> Job<W, P> {
             context.map_or(Ok(()), |context| handler(context, output).into_result())
         })
         .map(drop)
+        .map_err(|rejected| handle.refuse(handle.current_account(), rejected))
     }
 
     /// Starts the job, and has `handler` called with its result on the pool's thread.
@@ -143,7 +145,7 @@ impl<T: Send + 'static, W: Work<Output = Result<T>>, P: Platform> Job<W, P> {
     /// job's own error both arrive there, so one `?` is enough.
     pub async fn flat(self) -> Result<T> {
         let started = self.future().map_err(Error::from);
-        started?.await
+        async { started?.await }.await.inspect_err(|_| polling::note(HAS_FAILED))
     }
 }
 

@@ -9,6 +9,7 @@ use crate::memory::{Inline, Memory, Shared, check_capture};
 use crate::opaque::opaque_debug;
 use crate::queue::MAX_SLOTS;
 use crate::sync::Parker;
+use crate::sync::polling::{self, HAS_FAILED};
 use crate::sys::{Access, Native, Platform};
 
 /// The settings of a [`Pool`].
@@ -204,7 +205,7 @@ impl<P: Platform> Pool<P> {
         E: From<Error> + Send + 'static,
     {
         let job = self.run(call).flat();
-        async move { job.await? }
+        async move { job.await?.inspect_err(|_| polling::note(HAS_FAILED)) }
     }
 
     /// Returns a job that opens a regular file. Its result is a `Result<File>`, which is `Full` if

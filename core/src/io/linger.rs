@@ -14,6 +14,9 @@ use crate::sys::{Descriptor, Event, MAX_EVENTS, Platform, Timeout};
 
 /// The time between two looks.
 pub(crate) const LOOK: Duration = Duration::from_secs(5);
+/// How long work may go on for a peer that is known to have closed. A TCP peer that does so without a
+/// reset is found out by keep-alive after about as long.
+pub(crate) const DEPARTURE: Duration = Duration::from_secs(120);
 /// For so many looks a peer may take nothing.
 const PATIENCE: u32 = 6;
 

@@ -39,6 +39,34 @@ impl<P: Platform> Drop for Refusal<P> {
     }
 }
 
+/// A stream that an async task has dropped. It is cut unless the task says otherwise.
+pub(super) struct LetGo<P: Platform>(Option<Pooled<Owner<P>>>);
+
+impl<P: Platform> LetGo<P> {
+    /// `None` for a socket whose end is not in question.
+    pub(super) fn new(owner: &Pooled<Owner<P>>) -> Option<Self> {
+        let is_open = owner.port.with(|state| {
+            let io::Entry { socket, owner } = &mut state.table[owner.key.index];
+            owner.is_let_go =
+                socket.status.kind.is_stream() && socket.status.output == Output::Whole;
+            owner.is_let_go
+        });
+        is_open.then(|| Self(Some(owner.clone())))
+    }
+}
+
+impl<P: Platform> Hole for LetGo<P> {
+    fn mend(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl<P: Platform> Drop for LetGo<P> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|owner| owner.port.close(owner.key, Reason::Cut));
+    }
+}
+
 struct Lingering<P: Platform>(Pooled<Owner<P>>, Linger);
 
 impl<P: Platform> Lingering<P> {
@@ -235,12 +263,13 @@ impl<P: Platform> PortCore<P> {
     pub(super) fn shut_down(&self, may_wait: bool) {
         self.with(|state| state.is_closed = true);
         self.for_each(|key| {
-            self.close_as(key, |Operations { places: [read, write], .. }| {
+            self.close_as(key, |Operations { places: [read, write], is_let_go, .. }| {
                 let is_alone = read.operation.as_ref().is_some_and(|it| !it.shares_socket());
                 match (read.stage, write.stage) {
                     (OperationPhase::Waiting, OperationPhase::Empty) if is_alone => {
                         Reason::Unneeded
                     }
+                    _ if *is_let_go => Reason::Unneeded,
                     _ => Reason::Cut,
                 }
             })

@@ -1,14 +1,15 @@
 //! Handles to a port's sockets, and the calls on them that do not wait.
 
+use super::closing::LetGo;
 use super::shared::{Owner, PortCore};
 use crate::address::Address;
 use crate::error::Result;
 use crate::guard::is_unwinding;
 use crate::io::{Kind, Output, Reason};
-use crate::memory::Shared;
+use crate::memory::{Inline, Shared};
 use crate::net::SocketOptions;
 use crate::opaque::opaque_debug;
-use crate::sync::Pooled;
+use crate::sync::{Pooled, polling};
 use crate::sys::{Descriptor, During, Native, Platform};
 
 /// A counted reference to a socket. The last one closes it.
@@ -34,6 +35,8 @@ impl<P: Platform> Drop for Socket<P> {
     fn drop(&mut self) {
         if is_unwinding() {
             self.0.port.note_output(self.0.key, Output::Failed);
+        } else if !self.0.is_shared() {
+            polling::entrust(|| LetGo::new(&self.0).map(Inline::new));
         }
     }
 }
@@ -66,7 +69,7 @@ impl<P: Platform> PortListener<P> {
 ///
 /// Clones refer to the same stream, and each pending operation holds one. Dropping the last clone
 /// closes the stream. The peer then gets every byte and a clean end, unless a write was left
-/// unfinished or a handler has panicked. In those cases the peer is reset.
+/// unfinished, a handler has panicked, or the async task that drops it fails within 1 s. In those cases the peer is reset.
 ///
 /// Only an operation can tell you of a reset, so keep a read pending while a reply is delayed.
 ///

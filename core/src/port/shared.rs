@@ -57,6 +57,8 @@ pub(super) struct Operations<P: Platform> {
     pub(super) state: SocketState,
     /// How many writes it has refused, whose buffers have not been taken back.
     pub(super) refusals: u32,
+    /// Its last handle has been dropped, by a task that has yet to say how it fared.
+    pub(super) is_let_go: bool,
 }
 
 impl<P: Platform> Operations<P> {
@@ -66,6 +68,7 @@ impl<P: Platform> Operations<P> {
         is_queued: false,
         state: SocketState::Open,
         refusals: 0,
+        is_let_go: false,
     };
 }
 

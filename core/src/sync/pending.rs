@@ -8,6 +8,7 @@ use core::task::{Context, Poll};
 
 use super::lock::relax;
 use super::one_shot::OneShot;
+use super::polling::{self, AWAITS_WORK, HAS_FAILED};
 use super::pooled::{Pool, Pooled};
 use super::rejected::Rejected;
 use crate::error::{Error, Result};
@@ -85,6 +86,9 @@ impl<T> Pending<T> {
 
 impl<T> Drop for Pending<T> {
     fn drop(&mut self) {
+        if self.withdraw.is_some() {
+            polling::note(HAS_FAILED);
+        }
         self.cancel();
     }
 }
@@ -130,7 +134,9 @@ impl<T: 'static> Future for Pending<T> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
         self.cell.subscribe(context.waker());
-        self.try_take().map_or(Poll::Pending, Poll::Ready)
+        let value = self.try_take();
+        polling::note(if value.is_none() { AWAITS_WORK } else { 0 });
+        value.map_or(Poll::Pending, Poll::Ready)
     }
 }
 
@@ -160,6 +166,7 @@ impl<T: 'static, B> Future for Awaited<T, B> {
         match &mut self.0 {
             Ok(pending) => Pin::new(pending).poll(context).map(Ok),
             Err(refusal) => {
+                polling::note(HAS_FAILED);
                 refusal.take().map_or(Poll::Pending, |refusal| Poll::Ready(Err(refusal)))
             }
         }

@@ -20,8 +20,8 @@ erasable!(Hole);
 ///
 /// If the value was meant for a stream, that stream now lacks it. So dropping this error resets the
 /// stream, and so does closing the stream while you hold it. To try again, or to skip the value on
-/// purpose, call [`Self::into_inner`]. With a [`ChannelHandle`](crate::ChannelHandle), it is enough
-/// to ask for [room](crate::ChannelHandle::room) next.
+/// purpose, call [`Self::into_inner`]. With a [`ChannelHandle`](crate::ChannelHandle), you can also
+/// ask for [room](crate::ChannelHandle::room), and then write a copy.
 ///
 /// ```
 /// fn post(handle: &bareloop::Handle) -> std::io::Result<()> {

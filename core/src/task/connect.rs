@@ -48,6 +48,7 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
         let mut stage = ConnectPhase::New(address, options);
         core::future::poll_fn(move |context| {
             let outcome = ready!(self.poll_connect(context, &mut stage));
+            outcome.is_err().then(|| self.executor().trail.note_failure(Some(Origin::Outbound)));
             stage = ConnectPhase::Over;
             Poll::Ready(outcome.map(AsyncStream))
         })

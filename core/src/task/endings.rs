@@ -13,12 +13,14 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use super::reactor::Reactor;
+use super::trail::News;
 use super::users::{Entry, Holdings, Origin, SocketPhase, Sockets, Users};
 use crate::error::Result;
 use crate::event_loop::STOPPED;
-use crate::io::linger::{LOOK, Linger, owed};
+use crate::io::linger::{DEPARTURE, LOOK, Linger, owed};
 use crate::io::{self, Direction, Kind, Output, Reason, TORN};
 use crate::queue::{Key, List, NIL};
+use crate::sync::polling;
 use crate::sys::{Descriptor, During, Platform};
 use crate::time::Instant;
 
@@ -26,8 +28,6 @@ use crate::time::Instant;
 const LONG_WAIT: Duration = Duration::from_secs(30);
 /// How long it waits for any other task, and how long a task has to notice a reset by itself.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
-/// How long a task may keep a stream whose reset a call has reported.
-const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(120);
 
 impl<P: Platform> Reactor<P> {
     /// Ends a stream's output, and leaves its input. Only closing it can reset the peer.
@@ -107,10 +107,20 @@ impl<P: Platform> Reactor<P> {
     /// Acts on what `task` has dropped and cancelled since this was last called.
     #[inline(never)]
     pub(super) fn heed_trail(&self, task: u32) {
-        let (mut cut, cancelled) = self.executor.trail.take_news();
+        let News { mut cut, cancelled, failure } = self.executor.trail.take_news();
         self.flush_datagrams();
         if !cancelled.is_empty() {
-            self.interrupt(task, |write| cancelled.contains(write));
+            self.interrupt(task, 0, |owner| {
+                owner.last_write.is_some_and(|it| cancelled.contains(it))
+            });
+        }
+        if let Some(failure) = failure.filter(|failure| failure.task == task) {
+            let is_later = |write: u32| write.wrapping_sub(failure.latest_write) as i32 > 0;
+            self.interrupt(task, failure.dropped, |owner| {
+                let is_in_doubt =
+                    owner.phase != SocketPhase::Undecided && Some(owner.origin) != failure.spared;
+                is_in_doubt && !owner.last_write.is_some_and(is_later)
+            });
         }
         while let Some(index) = self.first(|sockets| Some(sockets.dropped)) {
             let mut sockets = self.sockets.borrow_mut();
@@ -124,6 +134,14 @@ impl<P: Platform> Reactor<P> {
             self.decide(index, if cut > 0 { Reason::Cut } else { Reason::Unneeded });
             cut = cut.saturating_sub(1);
         }
+        while let Some(mut stream) = polling::take_dropped() {
+            match self.executor.signals.record(task).is_some_and(|it| it.can_fail.load(Relaxed)) {
+                true => {
+                    self.entrusted.borrow_mut().add(task, self.platform.now() + SHORT_WAIT, stream)
+                }
+                false => stream.mend(),
+            }
+        }
     }
 
     fn first(&self, list: impl FnOnce(&Sockets<P>) -> Option<List>) -> Option<u32> {
@@ -134,15 +152,16 @@ impl<P: Platform> Reactor<P> {
         self.first(|sockets| sockets.tasks.get(task as usize).map(list))
     }
 
-    /// Notes that some of a task's writes belong to work that is not going to be finished.
-    fn interrupt(&self, task: u32, is_unfinished: impl Fn(u32) -> bool) {
+    /// Notes that the output of some of a task's streams is not going to be finished. It passes over the first
+    /// `spared` that this poll has dropped.
+    fn interrupt(&self, task: u32, spared: u32, is_unfinished: impl Fn(&Users) -> bool) {
         let Sockets { table, tasks, dropped, .. } = &mut *self.sockets.borrow_mut();
         let own = tasks.get(task as usize).map(|own| [own.used, own.undecided]).unwrap_or_default();
-        for list in own.into_iter().chain([*dropped]) {
-            let mut next = list.front();
+        for (list, skip) in own.into_iter().map(|list| (list, 0)).chain([(*dropped, spared)]) {
+            let mut next = table.walk(list).nth(skip as usize);
             while let Some(index) = next {
                 let io::Entry { socket, owner } = &mut table[index];
-                if owner.last_write.is_some_and(&is_unfinished) {
+                if is_unfinished(owner) {
                     socket.status.output.note(Output::Behind);
                 }
                 next = table.after(list, index);
@@ -158,8 +177,9 @@ impl<P: Platform> Reactor<P> {
             self.heed_trail(task);
         }
         if has_failed {
-            self.interrupt(task, |_| true);
+            self.interrupt(task, 0, |owner| owner.last_write.is_some());
         }
+        self.entrusted.borrow_mut().end(!has_failed, |its, _| its == task);
         while let Some(index) = self.first_of(task, |own| own.undecided) {
             self.decide(index, if has_failed { Reason::Cut } else { Reason::Unneeded });
         }
@@ -239,6 +259,7 @@ impl<P: Platform> Reactor<P> {
 
     /// Acts on the streams whose timer is due.
     pub(super) fn expire(&self, now: Instant) {
+        self.entrusted.borrow_mut().end(true, |_, until| until <= now);
         self.sockets.borrow_mut().wheel.advance(now);
         loop {
             let mut sockets = self.sockets.borrow_mut();
@@ -260,11 +281,12 @@ impl<P: Platform> Reactor<P> {
                     self.close(key, Reason::Unneeded);
                 }
                 _ if !is_reset => {}
-                // A call that finds the stream broken leaves its output `Failed`.
-                _ if status.output == Output::Failed
+                // A call that finds the stream broken leaves its output `Failed`. A Unix peer's close may
+                // well follow a whole request. Either way, the task may have work to finish.
+                _ if (status.output == Output::Failed || status.kind == Kind::Unix)
                     && !core::mem::replace(&mut entry.owner.has_had_time, true) =>
                 {
-                    sockets.wheel.arm(index, now + TIME_TO_CLEAN_UP);
+                    sockets.wheel.arm(index, now + DEPARTURE);
                 }
                 _ => _ = self.cancel_task_of(&sockets, index),
             }
@@ -274,5 +296,5 @@ impl<P: Platform> Reactor<P> {
 
 fn is_reset<P: Platform>(io::Entry { socket, owner }: &Entry<P>) -> bool {
     let is_open = socket.status.output != Output::Ended && owner.phase.is_in_use();
-    is_open && socket.status.is_hung_up() && socket.status.kind == Kind::Tcp
+    is_open && socket.status.is_hung_up() && socket.status.kind.is_stream()
 }

@@ -26,6 +26,7 @@ use crate::memory::{Memory, Shared, total};
 use crate::queue::{Key, NIL, SlotTable};
 use crate::sync::Lock;
 use crate::sync::Rejected;
+use crate::sync::polling::{self, AWAITS_WORK, HAS_DROPPED, HAS_FAILED};
 
 const ABORTED: Error = Error::new(ErrorKind::Cancelled, "the task was aborted");
 
@@ -118,17 +119,27 @@ impl Executor {
         future: F,
     ) -> Result<Key, Rejected<F>> {
         let full = Error::full("the table of futures is full: max_spawned", self.max_spawned);
-        let key = self.tasks.with(|tasks| {
-            if self.is_stopped() || tasks.is_full() {
-                return Err(Rejected::new(future, if self.is_stopped() { STOPPED } else { full }));
-            }
-            let pinned = Pinned::new::<F, SIZE>(&self.storage, future)
-                .map_err(|future| Rejected::new(future, full))?;
-            let task = Task { state: State::New(pinned), joiner: None, has_handle: true };
-            let Ok(key) = tasks.insert(task) else { unreachable!() };
-            self.signals.begin(key.index + 1, self.opened.load(Relaxed), is_result::<F::Output>());
-            Ok(key)
-        })?;
+        let key = self
+            .tasks
+            .with(|tasks| {
+                if self.is_stopped() || tasks.is_full() {
+                    return Err(Rejected::new(
+                        future,
+                        if self.is_stopped() { STOPPED } else { full },
+                    ));
+                }
+                let pinned = Pinned::new::<F, SIZE>(&self.storage, future)
+                    .map_err(|future| Rejected::new(future, full))?;
+                let task = Task { state: State::New(pinned), joiner: None, has_handle: true };
+                let Ok(key) = tasks.insert(task) else { unreachable!() };
+                self.signals.begin(
+                    key.index + 1,
+                    self.opened.load(Relaxed),
+                    is_result::<F::Output>(),
+                );
+                Ok(key)
+            })
+            .inspect_err(|_| self.note_failure())?;
         self.signals.wake(key.index + 1);
         if self.since_accept.load(Relaxed) == ACCEPTED {
             self.since_accept.store(SPAWNED_SINCE, Relaxed);
@@ -172,11 +183,28 @@ impl Executor {
         with_waker(&self.signals, signal, |context| {
             self.budget.store(BUDGET, Relaxed);
             self.trail.set_task(signal);
-            let polled = poll(context);
+            let (polled, notes) = polling::follow(|| poll(context));
+            if notes != 0 {
+                self.heed_notes(signal, notes);
+            }
             self.trail.set_task(NIL);
             self.budget.store(UNLIMITED, Relaxed);
             polled
         })
+    }
+
+    #[cold]
+    fn heed_notes(&self, signal: u32, notes: u8) {
+        (notes & AWAITS_WORK != 0).then(|| self.signals.note_working(signal));
+        (notes & HAS_FAILED != 0).then(|| self.trail.note_failure(None));
+        (notes & HAS_DROPPED != 0).then(|| self.trail.note_news());
+    }
+
+    /// Notes a failure of the task that is being polled, unless another thread is asking.
+    pub(super) fn note_failure(&self) {
+        if self.signals.handle.is_here() != Some(false) {
+            self.trail.note_failure(None);
+        }
     }
 
     /// Charges a socket call to the future being polled. False means that it has to yield.

@@ -6,6 +6,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use super::executor::{Executor, State, Task, is_worth_reporting};
+use super::failure::is_err;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Shared;
 use crate::queue::{Key, SlotTable};
@@ -80,7 +81,15 @@ impl<T: 'static> Future for JoinHandle<T> {
         joiner.inspect(|it| it.joined.store(self.key.index, core::sync::atomic::Ordering::Relaxed));
         match self.take_or(|task| core::mem::swap(&mut task.joiner, &mut waker)) {
             Err(()) => Poll::Pending,
-            Ok(Some(State::Finished(outcome))) => Poll::Ready(outcome?.into_output().ok_or(TAKEN)),
+            Ok(Some(State::Finished(outcome))) => {
+                let output = outcome.and_then(|it| it.into_output().ok_or(TAKEN));
+                // Whoever has aborted a task expects no more of it.
+                if output.as_ref().map_or_else(|error| error.kind() != ErrorKind::Cancelled, is_err)
+                {
+                    self.executor.note_failure();
+                }
+                Poll::Ready(output)
+            }
             Ok(_) => Poll::Ready(Err(TAKEN)),
         }
     }

@@ -34,6 +34,7 @@ mod config;
 mod connect;
 mod datagram;
 mod endings;
+mod entrusted;
 mod executor;
 mod failure;
 #[cfg(all(test, loom, feature = "sim"))]

@@ -161,7 +161,19 @@ impl<P: Platform> Socket<P> {
                 Err(next) => errno = next,
             }
         }
+        self.note_failure();
         Poll::Ready(Err(self.describe(errno, name)))
+    }
+
+    /// Notes that a call has failed, which may have cut a reply on some other socket short.
+    #[cold]
+    pub(super) fn note_failure(&self) {
+        let table = &mut self.reactor.sockets.borrow_mut().table;
+        if let Some(entry) =
+            table.get_mut(self.key).filter(|it| !it.socket.status.kind.is_listener())
+        {
+            self.reactor.executor.trail.note_failure(Some(entry.owner.origin));
+        }
     }
 
     /// Makes the call once if it may, and otherwise arranges for a wake.
@@ -332,6 +344,9 @@ impl<P: Platform> Socket<P> {
     fn leave(&self, side: usize, place: WaiterKey) {
         let mut sockets = self.reactor.sockets.borrow_mut();
         let Some(io::Entry { owner, .. }) = sockets.table.get_mut(self.key) else { return };
+        if owner.origin == Origin::Outbound {
+            self.reactor.executor.trail.note_left_upstream(true);
+        }
         let _waker = if place.is(WaiterKey::FIRST) {
             (owner.is_claimed[side], owner.signals[side]) = (false, NIL);
             owner.wakers[side].take()

@@ -8,6 +8,7 @@ use core::task::Waker;
 
 use super::buffers::Buffers;
 use super::config::RuntimeConfig;
+use super::entrusted::Entrusted;
 use super::executor::Executor;
 use super::users::{Origin, SocketPhase, Sockets, Users};
 use crate::dial::Dials;
@@ -28,6 +29,7 @@ pub(super) struct Reactor<P: Platform> {
     pub(super) platform: P,
     pub(super) poller: P::Fd,
     pub(super) sockets: RefCell<Sockets<P>>,
+    pub(super) entrusted: RefCell<Entrusted>,
     pub(super) buffers: Buffers,
     pub(super) dials: Dials<P>,
     pub(super) datagrams: RefCell<Datagrams>,
@@ -61,6 +63,7 @@ impl<P: Platform> Reactor<P> {
             platform: selector.platform.clone(),
             poller: selector.poller.fd().duplicate().during("open a runtime")?,
             sockets: RefCell::new(sockets),
+            entrusted: RefCell::default(),
             socket_buffers: config.socket_buffers,
             has_yielded: Cell::new(false),
             dials: Dials::new(memory, config.dials()),
@@ -190,7 +193,9 @@ impl<P: Platform> Reactor<P> {
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         let sockets = self.sockets.borrow();
-        Instant::earliest(sockets.table.backoff.retry_at, sockets.wheel.next_deadline())
+        let verdict =
+            Instant::earliest(sockets.wheel.next_deadline(), self.entrusted.borrow().deadline());
+        Instant::earliest(sockets.table.backoff.retry_at, verdict)
     }
 
     /// Lets the starved try again if it is time, and returns what the error hook has yet to hear.

@@ -145,6 +145,7 @@ impl<P: Platform> Reactor<P> {
     /// that is to have one is left open while `drop_tasks` runs.
     pub(super) fn stop(&self, may_wait: bool, drop_tasks: impl FnOnce()) {
         self.heed_trail(NIL);
+        self.entrusted.borrow_mut().end(true, |_, _| true);
         let is_busy = self.survey();
         self.for_each(|key| {
             let mut sockets = self.sockets.borrow_mut();

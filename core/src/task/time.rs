@@ -13,6 +13,7 @@ use super::failure::{is_err, is_result};
 use super::runtime::Runtime;
 use super::sleeps::{Cause, Sleeps};
 use super::trail::Writes;
+use super::users::Origin;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::STOPPED;
 use crate::memory::Shared;
@@ -82,21 +83,25 @@ impl Sleep {
     /// another crate's code.
     fn begin(&mut self, context: &Context<'_>) -> Poll<Result<()>> {
         let (executor, mut waker) = (&*self.executor, Some(context.waker().clone()));
-        let begun = executor.sleeps.with(|sleeps: &mut Sleeps| {
-            if self.cause == Cause::Shutdown && executor.is_draining() {
-                return Ok(None);
-            } else if executor.is_stopped() {
-                return Err(STOPPED);
-            }
-            let full = Error::full("too many sleeps are waiting: max_sleeps", sleeps.table.len());
-            let key = sleeps.insert(self.cause, &mut waker).ok_or(full)?;
-            if self.cause == Cause::Shutdown {
-                return Ok(Some((key, false)));
-            }
-            let is_first = sleeps.wheel.next_deadline().is_none_or(|next| self.deadline < next);
-            sleeps.wheel.arm(key.index, self.deadline);
-            Ok(Some((key, is_first)))
-        })?;
+        let begun = executor
+            .sleeps
+            .with(|sleeps: &mut Sleeps| {
+                if self.cause == Cause::Shutdown && executor.is_draining() {
+                    return Ok(None);
+                } else if executor.is_stopped() {
+                    return Err(STOPPED);
+                }
+                let full =
+                    Error::full("too many sleeps are waiting: max_sleeps", sleeps.table.len());
+                let key = sleeps.insert(self.cause, &mut waker).ok_or(full)?;
+                if self.cause == Cause::Shutdown {
+                    return Ok(Some((key, false)));
+                }
+                let is_first = sleeps.wheel.next_deadline().is_none_or(|next| self.deadline < next);
+                sleeps.wheel.arm(key.index, self.deadline);
+                Ok(Some((key, is_first)))
+            })
+            .inspect_err(|_| executor.note_failure())?;
         let Some((key, is_first)) = begun else { return Poll::Ready(Ok(())) };
         self.progress = Progress::Waiting(key);
         if is_first {
@@ -140,7 +145,11 @@ impl Future for Sleep {
 impl Drop for Sleep {
     fn drop(&mut self) {
         if matches!(self.progress, Progress::Cancelling) && self.is_on_its_loop() {
-            self.executor.trail.cut_dropped();
+            let trail = &self.executor.trail;
+            trail.cut_dropped();
+            if trail.note_left_upstream(false) {
+                trail.note_failure(Some(Origin::Outbound));
+            }
         }
         self.release(Progress::Over);
     }
@@ -189,6 +198,7 @@ impl<F: Future> Future for Timeout<F> {
         }
         if sleep.is_on_its_loop() {
             sleep.executor.trail.cancel(*writes);
+            sleep.executor.trail.note_left_upstream(false);
         }
         sleep.release(Progress::Cancelling);
         Poll::Ready(slept.and(Err(timed_out)))

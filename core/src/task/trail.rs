@@ -6,7 +6,10 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
+use super::users::Origin;
 use crate::queue::NIL;
+use crate::sync::Lock;
+use crate::sync::polling::{self, HAS_FAILED};
 
 /// A run of writes, by their numbers. Those wrap around.
 #[derive(Clone, Copy, Default)]
@@ -39,6 +42,25 @@ impl Writes {
     }
 }
 
+/// A call that has failed. The streams that its task has not written to since may lack a part of their output.
+#[derive(Clone, Copy)]
+pub(super) struct Failure {
+    pub(super) task: u32,
+    /// Those of a failed socket's own kind are its fellows, and not what it was working for.
+    pub(super) spared: Option<Origin>,
+    /// The number of the write before it, and how many streams had been dropped by then.
+    pub(super) latest_write: u32,
+    pub(super) dropped: u32,
+}
+
+/// What a poll has left for the reactor.
+pub(super) struct News {
+    /// How many of the dropped streams were cut.
+    pub(super) cut: u32,
+    pub(super) cancelled: Writes,
+    pub(super) failure: Option<Failure>,
+}
+
 pub(super) struct Trail {
     /// The signal of the future that is being polled, or `NIL`.
     task: AtomicU32,
@@ -51,13 +73,27 @@ pub(super) struct Trail {
     cut: AtomicU32,
     /// The [`Writes`] of work that has timed out.
     cancelled: [AtomicU32; 2],
+    failure: Lock<Option<Failure>>,
+    /// A wait for an upstream has been given up.
+    has_left_upstream: AtomicBool,
 }
 
 impl Trail {
     pub(super) fn new() -> Self {
         let ([latest_write, dropped, cut], cancelled) =
             ([0; 3].map(AtomicU32::new), Default::default());
-        Self { task: NIL.into(), latest_write, has_news: false.into(), dropped, cut, cancelled }
+        let ([has_news, has_left_upstream], failure) =
+            ([false; 2].map(AtomicBool::new), Lock::new(None));
+        Self {
+            task: NIL.into(),
+            latest_write,
+            has_news,
+            dropped,
+            cut,
+            cancelled,
+            failure,
+            has_left_upstream,
+        }
     }
 
     #[inline(always)]
@@ -73,6 +109,7 @@ impl Trail {
     /// Returns the write's number.
     #[inline(always)]
     pub(super) fn count_write(&self) -> u32 {
+        self.catch_up();
         let number = self.latest_write.load(Relaxed).wrapping_add(1);
         self.latest_write.store(number, Relaxed);
         number
@@ -96,7 +133,34 @@ impl Trail {
         self.has_news.store(true, Relaxed);
     }
 
+    /// Notes that a call of the running task has failed, on a socket of the kind `spared` or on none.
+    #[cold]
+    pub(super) fn note_failure(&self, spared: Option<Origin>) {
+        let (task, latest_write) = (self.task(), self.latest_write.load(Relaxed));
+        self.failure.with(|failure| {
+            let earlier = failure.filter(|it| it.task == task);
+            let spared = spared.filter(|_| earlier.is_none_or(|it| it.spared == spared));
+            let dropped = earlier.map_or(self.dropped.load(Relaxed), |it| it.dropped);
+            *failure = Some(Failure { task, spared, latest_write, dropped });
+        });
+        self.note_news();
+    }
+
+    /// Gives a job's failure its place among the writes and drops.
+    #[inline(always)]
+    fn catch_up(&self) {
+        if polling::take(HAS_FAILED) {
+            self.note_failure(None);
+        }
+    }
+
+    /// Notes whether a wait for an upstream has been given up, and returns what was noted before.
+    pub(super) fn note_left_upstream(&self, has_left: bool) -> bool {
+        self.has_left_upstream.swap(has_left, Relaxed)
+    }
+
     pub(super) fn count_drop(&self) {
+        self.catch_up();
         self.dropped.store(self.dropped.load(Relaxed) + 1, Relaxed);
         self.has_news.store(true, Relaxed);
     }
@@ -104,6 +168,7 @@ impl Trail {
     /// Notes that the streams dropped so far belonged to a future that failed or was cancelled.
     pub(super) fn cut_dropped(&self) {
         self.cut.store(self.dropped.load(Relaxed), Relaxed);
+        core::iter::from_fn(polling::take_dropped).for_each(drop);
     }
 
     #[inline(always)]
@@ -121,11 +186,14 @@ impl Trail {
         Writes { after, count }
     }
 
-    /// How many of the dropped streams were cut, and which writes were cancelled.
-    pub(super) fn take_news(&self) -> (u32, Writes) {
+    pub(super) fn take_news(&self) -> News {
         self.has_news.store(false, Relaxed);
         take(&self.dropped);
-        (take(&self.cut), self.take_cancelled())
+        News {
+            cut: take(&self.cut),
+            cancelled: self.take_cancelled(),
+            failure: self.failure.with(Option::take),
+        }
     }
 }
 

@@ -87,7 +87,10 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
         match outcome {
             Ok(value) => Ok(Some(value)),
             Err(errno) if is_delay(errno) => Ok(None),
-            Err(errno) => Err(state.error.unwrap_or(errno.during(name))),
+            Err(errno) => {
+                self.socket().note_failure();
+                Err(state.error.unwrap_or(errno.during(name)))
+            }
         }
     }
 

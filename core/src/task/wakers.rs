@@ -23,11 +23,11 @@ use crate::sync::Inbox;
 /// What a shutdown has found a task to be waiting for. Of several, the later variant counts.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) enum WaitReason {
-    /// Something that the runtime cannot see, such as a pool job.
+    /// Something that the runtime cannot see, such as another crate's queue.
     Unknown,
     /// A peer's next request, or the end of another task.
     Idle,
-    /// A write, a sleep, or a reply on a connection that the runtime made.
+    /// A write, a sleep, a job, or a reply on a connection that the runtime made.
     Work,
 }
 
@@ -48,10 +48,12 @@ struct Signal {
     record: Record,
     queued: AtomicBool,
     aborted: AtomicBool,
-    /// Only the loop's thread uses these two.
+    /// Only the loop's thread uses these three.
     reason: AtomicU8,
     /// In the task's last poll, a poll method was pending. Its earlier waits may have been given up.
     is_polling: core::sync::atomic::AtomicBool,
+    /// Its last poll left it waiting for a job.
+    is_working: core::sync::atomic::AtomicBool,
     next: AtomicU32,
     /// The `Shared<Signals>` that this is part of, uncounted. It is set before a waker is made.
     home: AtomicPtr<()>,
@@ -68,6 +70,7 @@ unsafe impl Blank for Signal {
             aborted,
             reason: AtomicU8::new(0),
             is_polling: false.into(),
+            is_working: false.into(),
             next: AtomicU32::new(0),
             home: AtomicPtr::default(),
         }
@@ -156,8 +159,14 @@ impl Signals {
         self.all.get(index as usize).is_some_and(|signal| signal.is_polling.load(Relaxed))
     }
 
+    pub(super) fn note_working(&self, index: u32) {
+        self.all[index as usize].is_working.store(true, Relaxed);
+    }
+
     pub(super) fn forget_reason(&self, index: u32) {
-        self.all[index as usize].reason.store(WaitReason::Unknown as u8, Relaxed);
+        let Signal { reason, is_working, .. } = &self.all[index as usize];
+        let known = if is_working.load(Relaxed) { WaitReason::Work } else { WaitReason::Unknown };
+        reason.store(known as u8, Relaxed);
     }
 
     /// Does nothing for an index that names no signal.
@@ -193,6 +202,7 @@ pub(super) fn with_waker<R>(
     let signal = &signals.all[index as usize];
     signal.home.store(signals.as_raw(), Relaxed);
     signal.is_polling.store(false, Relaxed);
+    signal.is_working.store(false, Relaxed);
     // SAFETY: the signal's home is set, and `signals` keeps it alive for as long as this waker,
     // which is never dropped. Everything that the functions below touch is `Sync`.
     let waker =

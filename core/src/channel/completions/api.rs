@@ -96,9 +96,9 @@ impl Channel<'_> {
         R: TaskResult,
     {
         check_capture::<F>();
-        let mut connection = self.connection();
-        connection.check_room_for_completion()?;
-        connection.add_completion(Payload::Callback(milestone, Inline::new(Some(listener))));
+        let has_room = self.connection().check_room_for_completion();
+        has_room.map_err(|error| self.scheduler.refuse((), error))?;
+        self.connection().add_completion(Payload::Callback(milestone, Inline::new(Some(listener))));
         Ok(())
     }
 
@@ -141,7 +141,7 @@ impl Channel<'_> {
             lend(&mut connection, Ok(()))
         };
         let (handle, index) = (&connection.shared.ledger.handle, connection.index);
-        outcome.map_err(|it| it.leaving(Refusal::new(handle, handle.accounts().key(index), false)))
+        outcome.map_err(|it| it.leaving(Refusal::new(handle, handle.accounts().key(index), None)))
     }
 }
 

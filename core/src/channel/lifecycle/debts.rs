@@ -5,53 +5,56 @@ use core::time::Duration;
 
 use crate::channel::connection::{Connection, SharedState, timer};
 use crate::channel::phases::{Timer, Writes};
+use crate::channel::state::Flags;
 use crate::channel::table::Table;
-use crate::event_loop::{Accounts, Balance, Debt, Duty, Handle};
-use crate::io::Output;
+use crate::error::ErrorKind;
+use crate::event_loop::{Accounts, Balance, Duty, Fingerprint, Handle};
+use crate::io::{Output, linger};
 use crate::queue::Key;
 use crate::sync::Hole;
-use crate::sys::Platform;
+use crate::sys::{Errno, Platform};
 use crate::time::Instant;
 
-/// How long a timer may keep the slot of a peer that has ended its input, on a crowded loop.
+/// How long a peer that may have left can keep its slot for nothing, on a crowded loop.
 const BRIEFLY: Duration = Duration::from_secs(1);
-
 /// How long a writer that has dropped a refusal may take to ask for room.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The hole of a write that a channel has refused.
 pub(in crate::channel) struct Refusal {
     handle: Handle,
-    debt: Option<Debt>,
-    /// Its writer has a [`ChannelHandle`](crate::ChannelHandle), and can wait for room with that.
-    may_wait: bool,
+    /// `Key::NONE` once it is mended.
+    account: Key,
+    /// What was refused, if its writer has a [`ChannelHandle`](crate::ChannelHandle) and so may write a copy.
+    write: Option<Fingerprint>,
 }
 
 impl Refusal {
-    pub(in crate::channel) fn new(handle: &Handle, account: Key, may_wait: bool) -> Self {
-        let debt = Some(handle.accounts().owe(account, Duty::Refusal));
-        Self { handle: handle.clone(), debt, may_wait }
+    pub(in crate::channel) fn new(
+        handle: &Handle,
+        account: Key,
+        write: Option<Fingerprint>,
+    ) -> Self {
+        handle.accounts().owe(account, Duty::Refusal);
+        Self { handle: handle.clone(), account, write }
     }
 }
 
 impl Hole for Refusal {
     fn mend(&mut self) {
-        self.debt.take().into_iter().for_each(|debt| self.handle.accounts().pay(debt));
+        self.handle.pay(core::mem::replace(&mut self.account, Key::NONE), Duty::Refusal);
     }
 }
 
 impl Drop for Refusal {
     fn drop(&mut self) {
-        match self.debt {
-            Some(debt) if self.may_wait => {
-                self.handle.accounts().doubt(debt.account, self.handle.now())
+        match self.write {
+            Some(write) => {
+                self.handle.accounts().await_retry(self.account, write, self.handle.now())
             }
-            Some(debt) => self.handle.accounts().lose(debt.account),
-            None => {}
+            None => self.handle.accounts().lose(self.account),
         }
-        if self.handle.accounts().has_news() {
-            self.handle.notify();
-        }
+        self.handle.tell_news();
     }
 }
 
@@ -72,44 +75,70 @@ impl<P: Platform> Table<P> {
             }
         }
     }
-
-    pub(in crate::channel) fn end_grace(&mut self, now: Instant) {
-        if self.shared.grace_ends.take_if(|at| *at <= now).is_some() {
-            self.list_where(&mut |mut connection| connection.judge_account(now));
-        }
-    }
 }
 
 impl Connection<'_> {
     pub(in crate::channel) fn balance(&self) -> Balance {
-        self.shared.accounts().balance(self.index, false)
-    }
-
-    /// Returns whether a part of its reply is lost.
-    fn judge_account(&mut self, now: Instant) -> bool {
-        let grace_ends =
-            self.shared.accounts().doubted_since(self.index).map(|since| since + GRACE);
-        let is_lost = self.balance().is_lost || grace_ends.is_some_and(|at| at <= now);
-        if is_lost {
-            self.cut_short();
-        } else {
-            self.shared.grace_ends = Instant::earliest(self.shared.grace_ends, grace_ends);
+        let accounts = self.shared.accounts();
+        let balance = accounts.balance(self.index, false);
+        if !balance.has(Duty::Writer) || self.state.flags.any(Flags::CLOSE_WHEN_DONE) {
+            return balance;
         }
-        is_lost
+        accounts.forgive_old(self.index, self.shared.ledger.handle.now());
+        accounts.balance(self.index, false)
     }
 
-    /// To be called before a write, which must not follow a hole that the loop has yet to hear of.
+    /// Acts on the news of its account, and on a retry that is overdue.
+    pub(in crate::channel) fn judge_account(&mut self, now: Instant) {
+        self.heed_balance();
+        match self.shared.accounts().unexcused_since(self.index).map(|since| since + GRACE) {
+            Some(end) if end <= now => self.cut_short(),
+            Some(end) => self.remind_by(end),
+            None => {}
+        }
+    }
+
+    /// To be called before a write or a close, which must not pass over what the loop has yet to hear of.
     #[inline]
     pub(in crate::channel) fn heed_news(&mut self) {
-        if self.shared.accounts().has_news() && self.balance().is_lost {
+        if self.shared.accounts().has_news() {
+            self.heed_balance();
+        }
+    }
+
+    fn heed_balance(&mut self) {
+        let (balance, accounts) = (self.balance(), self.shared.accounts());
+        if balance.is_lost {
             self.cut_short();
+        } else if balance.has_setback {
+            accounts.set_back(accounts.key(self.index), false);
+            self.note_error();
+        }
+    }
+
+    /// Tells the channel that has opened this one of its failure, and whether its handler has dealt with that.
+    pub(in crate::channel) fn tell_opener(&self, is_handled: bool) {
+        let accounts = self.shared.accounts();
+        match accounts.opener(self.index) {
+            Some(opener) if is_handled => accounts.set_back(opener, true),
+            Some(opener) => accounts.lose(opener),
+            None => {}
+        }
+    }
+
+    /// Notes that its handler's timer is about to be set. One that replaces another is an idle timeout.
+    pub(in crate::channel) fn note_timer(&self, now: Instant, due: Instant) {
+        let is_new = self.state.timer == Timer::Idle
+            && self.shared.wheel.deadline(timer(self.index)).is_none();
+        if is_new && due - now > self.shared.config.linger {
+            self.shared.accounts().note_timer(self.shared.accounts().key(self.index), now, due);
         }
     }
 
     /// Takes no more writes. A refusal that is still out then leaves the stream cut.
     pub(in crate::channel) fn close_output(&mut self) {
         let balance = self.balance();
-        if balance.is_lost || balance.has(Duty::Refusal) || balance.has(Duty::Doubt) {
+        if balance.is_lost || balance.has(Duty::Refusal) || balance.has(Duty::Retry) {
             self.cut_short();
         } else if self.state.has_messages {
             self.status.output.note(Output::Torn);
@@ -117,32 +146,68 @@ impl Connection<'_> {
         self.state.writes.advance(Writes::Closed);
     }
 
+    /// Has it closed once its reply is complete. Its silence counts from now, or from when a distant timer
+    /// is due, if nothing has been written since that was set.
+    pub(in crate::channel) fn begin_to_await_reply(&mut self, now: Instant) {
+        let (has_distant, own) =
+            (self.balance().has(Duty::Distant), self.shared.wheel.deadline(timer(self.index)));
+        let answered =
+            if self.state.flags.any(Flags::PROGRESSED) { now } else { self.state.last_progress };
+        let due = self.shared.accounts().timer_since(self.index, answered);
+        self.state.last_progress =
+            due.filter(|due| has_distant || own == Some(*due)).map_or(now, |due| due.max(now));
+        self.state.flags.insert(Flags::CLOSE_WHEN_DONE);
+    }
+
     /// Whether it stays open for a reply that is on its way, though its peer has ended its input.
     ///
-    /// A timer may just as well be an idle timeout or a heartbeat. So timers are waited for only
-    /// while the channel has not been silent for its `linger`.
+    /// A timer may just as well be an idle timeout or a heartbeat, and a writer may never write. So those are
+    /// waited for only while the channel has not been silent for its `linger`.
     pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
         let balance = self.shared.accounts().balance(self.index, true);
-        let horizon = self.state.last_progress + self.shared.config.linger;
+        let (silent_since, linger) = (self.state.last_progress, self.shared.config.linger);
+        let horizon = silent_since + linger;
         let is_timed = |by| {
             let deadline = self.shared.wheel.deadline(timer(self.index));
             matches!(self.state.timer, Timer::Handlers | Timer::Both)
                 || deadline.is_some_and(|due| due <= by)
         };
-        if [Duty::Work, Duty::Refusal, Duty::Doubt].into_iter().any(|duty| balance.has(duty))
+        if balance.has(Duty::Work)
+            || balance.has(Duty::Refusal)
             || self.shared.ledger.posted(self.index) > 0
             || balance.has(Duty::Timer) && now() < horizon
         {
             return true;
-        } else if !(is_timed(horizon) || balance.has(Duty::Tick) && now() < horizon) {
-            return false;
         }
         // Peers that have left must not keep new ones out, for as long as an idle timeout runs.
-        let can_wait =
-            !self.shared.is_crowded || self.state.has_output() || is_timed(now() + BRIEFLY);
-        if !can_wait {
+        let can_wait = !self.shared.is_crowded || self.state.has_output();
+        let is_waiting = if balance.has(Duty::Writer) || balance.has(Duty::Retry) {
+            let end = if can_wait { horizon } else { horizon.min(silent_since + BRIEFLY) };
+            (now() < end).then(|| self.remind_by(end)).is_some() || self.state.has_output()
+        } else if is_timed(horizon) || balance.has(Duty::Tick) && now() < horizon {
+            can_wait || is_timed(now() + BRIEFLY)
+        } else if balance.has(Duty::Distant) && now() < silent_since {
+            can_wait
+        } else {
+            return false;
+        };
+        if !is_waiting {
             self.status.output.note(Output::Torn);
         }
-        can_wait
+        is_waiting
+    }
+
+    /// Ends a paused channel whose Unix peer has closed, once that has been so for long.
+    pub(super) fn give_up_on_departed_peer(&mut self, now: impl Fn() -> Instant) {
+        if self.state.flags.all(Flags::PEER_HAS_GONE | Flags::PAUSED) {
+            let is_needed = self.shared.is_crowded && !self.balance().has(Duty::Work);
+            let end =
+                self.state.last_progress + if is_needed { BRIEFLY } else { linger::DEPARTURE };
+            if now() < end {
+                self.remind_by(end)
+            } else {
+                self.fail(Errno::new(ErrorKind::BrokenPipe))
+            }
+        }
     }
 }

@@ -36,6 +36,7 @@ impl Connection<'_> {
     /// Closes a channel though its handler has not asked for that. If the handler has written nothing
     /// since an error, it has not dealt with that, and the stream is cut.
     pub(in crate::channel) fn close_unasked(&mut self) {
+        self.heed_news();
         if self.status.output == Output::Behind && !self.state.writes.are_closed() {
             self.status.output.note(Output::Torn);
         }
@@ -75,7 +76,10 @@ impl Connection<'_> {
     pub(in crate::channel) fn give_up(&mut self) {
         // An error belongs to one datagram, and the socket serves other peers too.
         if self.is_datagram() {
-        } else if self.flush() && self.state.writes.are_closed() {
+            return;
+        }
+        self.tell_opener(false);
+        if self.flush() && self.state.writes.are_closed() {
             self.close();
         } else {
             self.abort();
@@ -85,6 +89,7 @@ impl Connection<'_> {
     /// Ends the channel after a panic. The handler's state is unknown, so nothing more is sent.
     pub(in crate::channel) fn give_up_after_panic(&mut self) {
         if !self.is_datagram() {
+            self.tell_opener(false);
             self.abort();
         }
     }
@@ -150,6 +155,7 @@ impl Connection<'_> {
         }
         if !self.state.life.is_connecting() {
             self.watch_progress(&now);
+            self.give_up_on_departed_peer(&now);
             self.weigh_foreign_output();
             if self.is_congested() {
                 self.note_congestion();

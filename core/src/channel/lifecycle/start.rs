@@ -83,10 +83,14 @@ impl Context<'_> {
     ) -> Result<Channel<'_>, Rejected<T>> {
         let table = self.service.value.downcast_mut::<Table<P>>().ok_or(NO_CHANNELS);
         match table.and_then(|table| table.check_room().map(|()| table)) {
-            Err(error) => Err(Rejected::new(source, error)),
+            Err(error) => Err(self.scheduler.refuse(source, error)),
             Ok(table) => {
                 let index = table.insert(Socket::adopt(source), Origin::Own, 0);
-                table.connection(index).prepare_for_datagrams();
+                let mut connection = table.connection(index);
+                connection.prepare_for_datagrams();
+                if !connection.is_datagram() {
+                    connection.shared.accounts().note_opened(index, self.scheduler.handle.now());
+                }
                 Ok(Channel {
                     handlers: self.service.handlers,
                     ..Channel::new(table, self.scheduler, index)
@@ -124,7 +128,10 @@ impl Context<'_> {
             None => Target::One(&{ address.to_address()? }),
         };
         let connect = Connect(self, target, options, timeout);
-        let index = on_any_platform(connect).ok_or(NO_CHANNELS)??;
+        let index = on_any_platform(connect)
+            .ok_or(NO_CHANNELS)?
+            .map_err(|error| self.scheduler.refuse((), error))?;
+        self.scheduler.handle.accounts().note_opened(index, self.now());
         Channel::listed(self, index).ok_or(NO_CHANNELS)
     }
 

@@ -14,7 +14,7 @@ use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind};
 use crate::event_loop::{Context, Core, Lent};
 use crate::guard::guard;
-use crate::io::{Direction, check_connection};
+use crate::io::{Direction, Kind, check_connection};
 use crate::net::limit_buffers;
 use crate::observe::{Activity, Observation, Observer};
 use crate::queue::NIL;
@@ -122,12 +122,15 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
             Action::CollectError => {
                 if let Err(errno) = connection.status.take_error(&*connection.fd) {
                     connection.mark_broken(errno);
+                } else if connection.status.kind == Kind::Unix && connection.state.takes_output() {
+                    connection.state.flags.insert(Flags::PEER_HAS_GONE | Flags::PROGRESSED);
                 }
             }
             Action::ReportBroken(errno) => {
                 let (error, shortage) = connection.describe(errno);
                 let error = connection.describe_transport_failure(errno).unwrap_or(error);
                 connection.finish();
+                connection.tell_opener(true);
                 if let Some((descriptor, shortage)) = self.table.observed::<O>(index).zip(shortage)
                 {
                     core.observer.observe(Observation::Cut { descriptor, shortage });
@@ -198,6 +201,8 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
         }
         if connection.state.life == Life::Open {
             self.tell(core, index, Activity::Open, &mut |handler, channel| handler.open(channel));
+            // No request has come yet, so what it has given out is for the whole of its life.
+            self.table.shared.accounts().forgive(index);
         }
     }
 

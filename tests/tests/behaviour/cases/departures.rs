@@ -239,3 +239,21 @@ fn more_waiters_on_shared_sockets_than_there_are_sleeps_take_no_turns_and_are_al
         assert_eq!(event_loop.block_on(runtime.timeout(PATIENCE, task)), Ok(Ok(Ok(None))));
     }
 }
+
+#[test]
+fn a_paused_channel_whose_unix_peer_has_closed_frees_its_slot_on_a_crowded_loop() {
+    let mut rig = Rig::serving(ChannelConfig::new().max_connections(1), |_, call, channel| {
+        matches!(call, Call::Read(_)).then(|| channel.pause_reading());
+        Ok(())
+    });
+    let name = format!("bareloop-gone-{}-{:?}", std::process::id(), std::thread::current().id());
+    let address = format!("unix:{}", std::env::temp_dir().join(name).display());
+    let listener = Listener::bind_with(&rig.platform, &*address, SocketOptions::new()).unwrap();
+    rig.event_loop.listen(listener).unwrap();
+    let client = Stream::connect_with(&rig.platform, &*address, SocketOptions::new()).unwrap();
+    client.write(b"wait").unwrap();
+    rig.until(|rig| rig.count(&read("wait")) == 1);
+    drop(client);
+    assert!(rig.within(PROMPTLY, |rig| rig.count(&Call::Closed) == 1));
+    _ = std::fs::remove_file(&address["unix:".len()..]);
+}

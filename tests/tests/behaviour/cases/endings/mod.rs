@@ -7,12 +7,14 @@ mod channels;
 mod deferred;
 pub(super) mod lingering;
 mod outstanding;
+mod owed;
 mod panics;
 mod refusals;
 mod streaming;
 mod task_errors;
 mod task_failures;
 mod task_shutdown;
+mod task_swallowed;
 mod tasks;
 
 use std::sync::Arc;

@@ -168,3 +168,18 @@ fn a_post_to_a_channel_that_is_refused_and_dropped_resets_it_and_spares_the_slot
     next.stream.shutdown_output().unwrap();
     assert_eq!(rig.end_of(&mut next), CLEAN);
 }
+
+#[test]
+fn a_writer_that_waits_for_room_and_then_leaves_its_buffer_out_cannot_close_cleanly() {
+    let mut rig = Rig::with(LoopConfig::new().max_tasks(1), ChannelConfig::new(), echo);
+    let (mut peer, id) = (rig.connect(), rig.channel_ids()[0]);
+    let handle = rig.event_loop.context().channel(id).unwrap().handle();
+    handle.write(HALF).unwrap();
+    handle.write(b" and").unwrap_err();
+    let room = handle.room().unwrap();
+    rig.until(|_| room.outcome().is_some());
+    handle.write(b" the rest").unwrap();
+    rig.settle();
+    handle.close().unwrap();
+    assert_eq!(rig.end_of(&mut peer), RESET);
+}

@@ -1,10 +1,12 @@
 //! How a port's stream ends: cleanly only with everything written, and otherwise in a reset.
 
 use bareloop::port::Accepted;
+use bareloop::task::RuntimeConfig;
 
 use super::super::endings::lingering::{LATE, OWED, ROOMY};
 use super::super::endings::{CLEAN, End, HALF, PROMPTLY, RESET};
-use super::super::failures::boom;
+use super::super::failures::{OOPS, boom};
+use super::super::futures::start_on;
 use super::*;
 
 /// More than the kernel's buffers hold.
@@ -198,4 +200,42 @@ fn a_stream_that_lingers_gives_its_slot_to_another() {
     let mut dock = Dock::with(PortConfig::new().max_sockets(1), 2);
     let mut peers = [(); 3].map(|()| dock.pair().1);
     assert_eq!(peers.each_mut().map(|peer| dock.end_of(peer)), [CLEAN; 3]);
+}
+
+#[test]
+fn a_task_that_drops_a_ports_stream_ends_it_as_it_would_its_own() {
+    for (outcome, end) in [(Ok(()), CLEAN), (Err(OOPS), RESET)] {
+        for awaits_more in [false, true] {
+            let mut dock = Dock::new(1);
+            let (mut event_loop, runtime) = start_on(&dock.platform, RuntimeConfig::new());
+            let (near, mut far) = dock.pair();
+            dock.finish(near.write_all(HALF).future());
+            let task = runtime.spawn(async move {
+                drop(near);
+                if awaits_more {
+                    bareloop::task::yield_now().await;
+                }
+                outcome
+            });
+            assert_eq!(event_loop.block_on(task.unwrap()), Ok(Ok(outcome)));
+            assert_eq!(dock.end_of(&mut far), end);
+        }
+    }
+}
+
+#[test]
+fn a_ports_stream_ends_cleanly_if_the_task_that_dropped_it_goes_on_or_shuts_the_port_down() {
+    for shuts_down in [false, true] {
+        let mut dock = Dock::new(1);
+        let (mut event_loop, runtime) = start_on(&dock.platform, RuntimeConfig::new());
+        let ((near, mut far), port) = (dock.pair(), dock.threads.port.clone());
+        let task = async move {
+            drop(near);
+            shuts_down.then(|| port.shutdown());
+            std::future::pending::<Result<()>>().await
+        };
+        runtime.spawn(task).unwrap();
+        event_loop.block_on(runtime.sleep(Duration::from_millis(1200))).unwrap().unwrap();
+        assert_eq!(dock.end_of(&mut far), CLEAN);
+    }
 }

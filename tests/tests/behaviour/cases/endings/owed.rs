@@ -1,0 +1,219 @@
+//! Replies that are owed by something other than a post, a near timer or a job.
+
+use super::*;
+
+const LINGER: Duration = Duration::from_millis(100);
+
+impl<S: Service<P>> Rig<S> {
+    /// Sends a request, ends its input, and lets the server see both.
+    fn last_request(&mut self) -> Peer {
+        let peer = self.request();
+        peer.stream.shutdown_output().unwrap();
+        self.let_arrive();
+        self.settle();
+        peer
+    }
+}
+
+/// A rig whose handlers write half a reply, and give a handle to the test for the rest.
+fn delegating(config: ChannelConfig) -> (Rig<impl Service<P>>, Log<ChannelHandle>) {
+    let handles = Log::new();
+    let log = handles.share();
+    let factory = move || {
+        let log = log.share();
+        OnRead(move |channel| channel.write(HALF).map(|()| log.push(channel.handle())))
+    };
+    (Rig::of_handlers(LoopConfig::new(), config, factory), handles)
+}
+
+#[test]
+fn the_end_of_a_peers_input_waits_for_a_handle_that_its_request_gave_out() {
+    let (mut rig, handles) = delegating(ChannelConfig::new().linger(PATIENCE));
+    let mut peer = rig.last_request();
+    let handle = handles.0.take()[0].clone();
+    rig.settle();
+    handle.write(REST).unwrap();
+    drop(handle);
+    rig.assert_whole(&mut peer);
+}
+
+#[test]
+fn a_handle_that_stays_silent_resets_a_peer_that_has_ended_its_input() {
+    let (mut rig, _handles) = delegating(ChannelConfig::new().linger(LINGER));
+    let mut peer = rig.last_request();
+    assert_eq!(rig.end_of(&mut peer), RESET);
+}
+
+#[test]
+fn a_shutdown_waits_for_a_handle_that_a_request_gave_out() {
+    let (mut rig, handles) = delegating(ChannelConfig::new());
+    let mut peer = rig.await_half();
+    rig.assert_shutdown_waits_for(&mut peer);
+    handles.0.take()[0].write(REST).unwrap();
+    rig.assert_whole(&mut peer);
+}
+
+/// Keeps a handle from `open`, and another from each request, which it answers after a pause.
+struct Registered(Vec<ChannelHandle>);
+
+impl Handler for Registered {
+    fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        self.0.push(channel.handle());
+        Ok(())
+    }
+
+    fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+        channel.pause_reading();
+        self.0.push(channel.handle());
+        Ok(self.0[1].post(|channel| channel.write(WHOLE).map(|()| channel.resume_reading()))?)
+    }
+}
+
+#[test]
+fn a_handle_from_open_or_from_before_a_resume_is_no_unfinished_reply() {
+    let config = ChannelConfig::new().linger(PATIENCE);
+    let mut rig = Rig::of_handlers(LoopConfig::new(), config, || Registered(Vec::new()));
+    let mut silent = rig.dial();
+    silent.stream.shutdown_output().unwrap();
+    assert_eq!(rig.end_of(&mut silent), CLEAN);
+    let mut peer = rig.last_request();
+    rig.assert_whole(&mut peer);
+}
+
+/// Asks an upstream for the rest of a reply. The upstream's own channel has the same handler.
+struct Forwarding(Address, Rc<Cell<Option<ChannelId>>>);
+
+impl Handler for Forwarding {
+    fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+        if !channel.is_accepted() {
+            channel.close();
+            return channel.context().channel(self.1.get().unwrap()).unwrap().write(bytes);
+        }
+        self.1.set(Some(channel.id()));
+        channel.write(HALF)?;
+        channel.context().connect(self.0, PATIENCE)?.when(Milestone::Connected, |_, made| made)
+    }
+}
+
+fn forwarding() -> (Rig<impl Service<P>>, Listener<P>) {
+    let (address, client) = (Rc::new(Cell::new(None)), Rc::default());
+    let upstream = address.clone();
+    let rig = rig_of(move || Forwarding(upstream.get().unwrap(), Rc::clone(&client)));
+    let listener = Listener::bind_with(&rig.platform, "127.0.0.1:0", SMALL).unwrap();
+    address.set(listener.local_address().ok());
+    (rig, listener)
+}
+
+#[test]
+fn the_end_of_a_peers_input_waits_for_a_channel_that_its_request_connected() {
+    let (mut rig, listener) = forwarding();
+    let mut peer = rig.last_request();
+    listener.accept().unwrap().write(REST).unwrap();
+    rig.assert_whole(&mut peer);
+}
+
+#[test]
+fn a_connect_whose_failure_nothing_handles_resets_the_channel_that_started_it() {
+    let (mut rig, _) = forwarding();
+    let mut peer = rig.request();
+    assert_eq!(rig.end_of(&mut peer), RESET);
+}
+
+/// Answers after several times its linger, from its own timer or from the loop's.
+struct Unhurried(bool);
+
+impl Handler for Unhurried {
+    fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+        let (id, delay) = (channel.id(), 4 * LINGER);
+        match self.0 {
+            true => channel.set_timer(delay),
+            false => {
+                let reply = move |it: &mut Context<'_>| it.channel(id).unwrap().write(WHOLE);
+                channel.context().schedule(delay, reply)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        channel.write(WHOLE)
+    }
+}
+
+#[test]
+fn the_end_of_a_peers_input_waits_for_a_timer_of_any_length_while_its_request_has_no_answer() {
+    for is_own in [true, false] {
+        let config = ChannelConfig::new().linger(LINGER);
+        let mut rig = Rig::of_handlers(LoopConfig::new(), config, || Unhurried(is_own));
+        let mut peer = rig.last_request();
+        rig.assert_whole(&mut peer);
+    }
+}
+
+/// Starts work that a loop with no room refuses, and keeps the refusal if it is told to.
+type Start = fn(&mut Context<'_>, bool);
+
+fn settle_for<T, U>(started: Result<T, Rejected<U>>, takes_back: bool) {
+    let refusal = started.map(drop).unwrap_err();
+    takes_back.then(|| refusal.into_inner());
+}
+
+#[test]
+fn work_that_was_refused_leaves_a_reply_unfinished_until_the_handler_deals_with_that() {
+    let starts: [Start; 6] = [
+        |it, back| settle_for(it.post(|_| ()), back),
+        |it, back| settle_for(it.handle().post(|_| ()), back),
+        |it, back| settle_for(it.schedule(LINGER, |_| ()), back),
+        |it, back| settle_for(it.handle().schedule(LINGER, |_| ()), back),
+        |it, back| {
+            settle_for(it.watch(connection(&platform()).0, Interest::READ, |_, _, _| ()), back)
+        },
+        |it, back| {
+            settle_for(
+                SlowPool::new(&platform()).0.run(|| ()).on_loop(&it.handle(), |_, _| ()),
+                back,
+            )
+        },
+    ];
+    for (number, start) in starts.into_iter().enumerate() {
+        for (takes_back, writes, end) in
+            [(false, false, RESET), (true, false, CLEAN), (false, true, CLEAN)]
+        {
+            let config = LoopConfig::new().max_tasks(0).max_timers(0);
+            let mut rig = Rig::of_handlers(config, ChannelConfig::new(), || {
+                OnRead(move |channel| {
+                    channel.write(HALF)?;
+                    start(&mut channel.context(), takes_back);
+                    if writes { channel.write(REST) } else { Ok(()) }
+                })
+            });
+            let mut peer = rig.last_request();
+            assert_eq!(rig.end_of(&mut peer), end, "way {number}");
+        }
+    }
+}
+
+#[test]
+fn a_repeating_timer_ends_when_it_only_looks_for_the_channel_that_started_it() {
+    for serves_others in [false, true] {
+        let (captured, runs) = (Rc::new(()), Log::new());
+        let (weak, log) = (Rc::downgrade(&captured), runs.share());
+        let mut rig = rig_of(move || {
+            let (weak, log) = (weak.clone(), log.share());
+            OnRead(move |channel| {
+                let (id, held, log) = (channel.id(), weak.upgrade(), log.share());
+                let tick = move |context: &mut Context<'_>| {
+                    let is_there = context.channel(id).is_some();
+                    serves_others.then(|| context.for_each_channel(|_| ()));
+                    log.push((is_there, held.is_some()));
+                };
+                channel.context().schedule_at_fixed_rate(MILLISECOND, MILLISECOND, tick)?;
+                channel.write(HALF)
+            })
+        });
+        rig.await_half().reset();
+        let has_gone_on = || runs.get().iter().filter(|run| !run.0).count() > 10;
+        rig.until(|_| has_gone_on() || Rc::strong_count(&captured) == 1);
+        assert_eq!(has_gone_on(), serves_others);
+    }
+}
