@@ -90,12 +90,16 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
     /// what it read, since `sendfile` would skip the transport.
     pub async fn write_file(&self, file: &File<P>, range: Range<u64>) -> Result<()> {
         let excerpt = Excerpt::new(file, range)?;
-        self.begin_write(excerpt.left() == 0).await?;
+        self.check_output()?;
+        if excerpt.left() > 0 {
+            // What an earlier write left in the transport is no part of this one's count.
+            self.perform(|waits| self.flush(waits)).await?;
+        }
         self.socket().send_excerpt(&excerpt, || self.send_from(&excerpt)).await
     }
 
     async fn send_from(&self, excerpt: &Excerpt<P>) -> Result<Option<usize>> {
-        self.ready::<WRITE>().await?;
+        self.perform(|waits| self.ready::<WRITE>(waits)).await?;
         let moved = self.attempt("write", |own, (fd, status)| match own.is_behind() {
             true => own.send((fd, status), &[]).map(Some),
             false => excerpt.copy(&mut |bytes| own.send((fd, status), &[bytes])),

@@ -7,10 +7,9 @@
 use core::cell::{Cell, Ref, RefCell};
 use core::future::poll_fn;
 use core::ops::Deref;
-use core::pin::pin;
 use core::task::{Context, Poll, ready};
 
-use super::operation::{READ, SOLE, Socket, WRITE, read_exact};
+use super::operation::{READ, SHARED, SOLE, Socket, WRITE, WaiterKey, read_exact};
 use super::poll::{Gathered, PollRead, PollWrite, Sealed};
 use super::runtime::Runtime;
 use super::sockets::AsyncStream;
@@ -42,6 +41,18 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     }
 }
 
+/// How a call waits. A future has a place for each direction, and a poll method has none.
+pub(super) struct Waits<'a, 'w> {
+    context: &'a mut Context<'w>,
+    places: [Option<&'a mut WaiterKey>; 2],
+}
+
+impl<'a, 'w> Waits<'a, 'w> {
+    fn of(context: &'a mut Context<'w>) -> Self {
+        Self { context, places: [None, None] }
+    }
+}
+
 /// An [`AsyncStream`] whose bytes all go through a [`Transport`], such as TLS. Get one from
 /// [`Runtime::handshake`].
 ///
@@ -53,7 +64,7 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
 pub struct TransportStream<T: Transport, P: Platform = Native> {
     stream: AsyncStream<P>,
     state: RefCell<TransportState<T>>,
-    /// A poll method's write was taken in full, so the output is whole once the transport is flushed.
+    /// A write was taken in full, so the output is whole once the transport is flushed.
     awaits_flush: Cell<bool>,
 }
 
@@ -94,42 +105,28 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
         }
     }
 
-    /// Waits until the socket is ready, and takes this task's share of the turn for one call.
-    pub(super) async fn ready<const DIRECTION: usize>(&self) -> Result<()> {
-        self.socket().perform_shared::<DIRECTION, _>(|| "", |_| Ok(())).await
-    }
-
-    fn poll_ready<const DIRECTION: usize>(&self, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.socket().poll_call::<DIRECTION, SOLE, _>(context, None, "", |_| Ok(()))
-    }
-
-    /// Whether the transport may hold input, which needs no event.
-    fn has_input_at_hand(&self) -> Result<bool> {
-        let is_ready = self.socket().with(|socket| socket.status.is_ready(Direction::Read))?;
-        Ok(self.state.borrow().has_input && !is_ready)
-    }
-
-    /// Waits until a read is worth trying, as [`AsyncStream::readable`] does.
-    pub async fn readable(&self) -> Result<()> {
-        if self.is_sending_alert() {
-            return self.ready_either_way().await;
-        }
-        if self.has_input_at_hand()? { Ok(()) } else { self.ready::<READ>().await }
-    }
-
-    /// Whether a read that has failed waits for room for its alert.
-    fn is_sending_alert(&self) -> bool {
-        let state = self.state.borrow();
-        state.has_output && state.has_alert()
-    }
-
-    async fn ready_either_way(&self) -> Result<()> {
-        let (mut read, mut write) = (pin!(self.ready::<READ>()), pin!(self.ready::<WRITE>()));
-        poll_fn(|context| match read.as_mut().poll(context) {
-            Poll::Pending => write.as_mut().poll(context),
-            ready => ready,
+    /// Makes a future of one of the poll methods below, with a place of its own in each direction.
+    pub(super) fn perform<R>(
+        &self,
+        mut poll: impl FnMut(&mut Waits<'_, '_>) -> Poll<Result<R>>,
+    ) -> impl Future<Output = Result<R>> {
+        let (mut read, mut write) =
+            (self.socket().waiter::<READ>(), self.socket().waiter::<WRITE>());
+        poll_fn(move |context| {
+            poll(&mut Waits { context, places: [read.parts().1, write.parts().1] })
         })
-        .await
+    }
+
+    /// Waits until the socket is ready, and takes this task's share of the turn for one call.
+    pub(super) fn ready<const DIRECTION: usize>(
+        &self,
+        waits: &mut Waits<'_, '_>,
+    ) -> Poll<Result<()>> {
+        let (socket, context) = (self.socket(), &mut *waits.context);
+        match waits.places[DIRECTION].as_deref_mut() {
+            None => socket.poll_call::<DIRECTION, SOLE, _>(context, None, "", |_| Ok(())),
+            place => socket.poll_call::<DIRECTION, SHARED, _>(context, place, "", |_| Ok(())),
+        }
     }
 
     fn note(&self, output: Output) -> Result<()> {
@@ -141,27 +138,95 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
         self.note(Output::Torn)?;
         while self.attempt("handshake", TransportState::handshake)?.is_none() {
             let TransportState { has_output, has_input, .. } = *self.state.borrow();
-            match (has_output, has_input) {
-                (true, true) => self.ready::<WRITE>().await?,
-                (true, false) => self.ready_either_way().await?,
-                (false, _) => self.readable().await?,
-            }
+            self.perform(|waits| match has_output.then(|| self.ready::<WRITE>(waits)) {
+                Some(polled) if has_input || polled.is_ready() => polled,
+                _ => self.await_input(waits),
+            })
+            .await?;
         }
         // Nothing else would send the handshake's last bytes while the task only reads.
-        self.flush().await?;
+        self.perform(|waits| self.flush(waits)).await?;
         self.note(Output::Whole)
+    }
+
+    fn await_input(&self, waits: &mut Waits<'_, '_>) -> Poll<Result<()>> {
+        let is_ready = self.socket().with(|socket| socket.status.is_ready(Direction::Read))?;
+        let TransportState { has_input, has_output, .. } = *self.state.borrow();
+        // A read that has failed waits for room for its alert. Input that the transport holds needs no event.
+        let is_sending_alert = has_output && self.state.borrow().has_alert();
+        if is_sending_alert && self.ready::<WRITE>(waits)?.is_ready() || has_input && !is_ready {
+            return Poll::Ready(Ok(()));
+        }
+        self.ready::<READ>(waits)
+    }
+
+    fn receive(&self, waits: &mut Waits<'_, '_>, buffer: &mut [u8]) -> Poll<Result<usize>> {
+        while !buffer.is_empty() {
+            ready!(self.await_input(waits))?;
+            if let Some(len) = self.attempt("read", |own, under| own.receive(under, buffer))? {
+                return Poll::Ready(Ok(len));
+            }
+        }
+        Poll::Ready(Ok(0))
+    }
+
+    /// Has the transport take some bytes, and returns how many.
+    fn send(&self, waits: &mut Waits<'_, '_>, all: &Gathered<'_>) -> Poll<Result<usize>> {
+        self.check_output()?;
+        while all.offered > 0 {
+            ready!(self.flush(waits))?;
+            ready!(self.ready::<WRITE>(waits))?;
+            self.note(Output::Torn)?;
+            let sent = self.attempt("write", |own, under| own.send(under, all.slices()))?;
+            // `Pending` would let the caller offer other bytes, so those that were taken count now.
+            if let taken @ 1.. = sent.unwrap_or_else(|| self.state.borrow_mut().count_taken()) {
+                self.awaits_flush.set(taken == all.offered);
+                return Poll::Ready(self.note_flush().map(|()| taken));
+            }
+        }
+        Poll::Ready(Ok(0))
+    }
+
+    pub(super) fn flush(&self, waits: &mut Waits<'_, '_>) -> Poll<Result<()>> {
+        while self.state.borrow().is_behind() {
+            ready!(self.ready::<WRITE>(waits))?;
+            self.attempt("write", |own, under| own.send(under, &[]))?;
+        }
+        Poll::Ready(self.note_flush())
+    }
+
+    fn end_output(&self, waits: &mut Waits<'_, '_>) -> Poll<Result<()>> {
+        if self.awaits_flush.get() {
+            ready!(self.flush(waits))?;
+        }
+        while self.would_end_cleanly(Reason::Asked)
+            && self.attempt("shut down output", |own, under| own.finish(under, false))?.is_none()
+        {
+            ready!(self.ready::<WRITE>(waits))?;
+        }
+        Poll::Ready(self.socket().reactor.end_output(self.socket().key, Reason::Asked))
+    }
+
+    pub(super) fn check_output(&self) -> Result<()> {
+        let ended = Error::new(ErrorKind::Closed, "the stream's output has ended");
+        if self.state.borrow().phase == Phase::Finished { Err(ended) } else { Ok(()) }
+    }
+
+    /// To be called when the transport may have sent the last of a write.
+    fn note_flush(&self) -> Result<()> {
+        let is_whole = !self.state.borrow().has_output && self.awaits_flush.take();
+        if is_whole { self.note(Output::Whole) } else { Ok(()) }
+    }
+
+    /// Waits until a read is worth trying, as [`AsyncStream::readable`] does.
+    pub async fn readable(&self) -> Result<()> {
+        self.perform(|waits| self.await_input(waits)).await
     }
 
     /// Waits for input and reads what fits, as [`AsyncStream::read`] does. Fails with
     /// `UnexpectedEnd` if the stream was truncated.
     pub async fn read(&self, buffer: &mut [u8]) -> Result<usize> {
-        while !buffer.is_empty() {
-            self.readable().await?;
-            if let Some(len) = self.attempt("read", |own, under| own.receive(under, buffer))? {
-                return Ok(len);
-            }
-        }
-        Ok(0)
+        self.perform(|waits| self.receive(waits, buffer)).await
     }
 
     /// Fills `buffer`, as [`AsyncStream::read_exact`] does.
@@ -169,72 +234,25 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
         read_exact(buffer, async |rest| self.read(rest).await)
     }
 
-    /// One send that has got somewhere.
-    async fn send(&self, bytes: &[u8]) -> Result<usize> {
-        loop {
-            self.ready::<WRITE>().await?;
-            self.note(Output::Torn)?;
-            if let Some(sent) = self.attempt("write", |own, under| own.send(under, &[bytes]))? {
-                return Ok(sent);
-            }
-        }
-    }
-
-    async fn flush(&self) -> Result<()> {
-        if self.state.borrow().is_behind() {
-            self.send(&[]).await?;
-        }
-        Ok(())
-    }
-
-    pub(super) async fn begin_write(&self, is_empty: bool) -> Result<()> {
-        self.check_output()?;
-        if is_empty {
-            return Ok(());
-        }
-        self.awaits_flush.set(false);
-        // What a cancelled write left in the transport is no part of this one's count.
-        self.flush().await
-    }
-
-    fn check_output(&self) -> Result<()> {
-        let ended = Error::new(ErrorKind::Closed, "the stream's output has ended");
-        if self.state.borrow().phase == Phase::Finished { Err(ended) } else { Ok(()) }
-    }
-
-    /// To be called when the transport may have sent the last of a poll method's write.
-    fn note_flush(&self) -> Result<()> {
-        let is_whole = !self.state.borrow().has_output && self.awaits_flush.take();
-        if is_whole { self.note(Output::Whole) } else { Ok(()) }
-    }
-
     /// Writes all of `bytes`, as [`AsyncStream::write_all`] does. It finishes when the kernel has
     /// everything that the transport made of them.
     pub async fn write_all(&self, mut bytes: &[u8]) -> Result<()> {
-        self.begin_write(bytes.is_empty()).await?;
-        if bytes.is_empty() {
-            return Ok(());
-        }
+        self.check_output()?;
         while !bytes.is_empty() {
-            bytes = &bytes[self.send(bytes).await?..];
+            bytes =
+                &bytes[self.perform(|waits| self.send(waits, &Gathered::new(&[bytes]))).await?..];
+            // If this is cancelled, its caller cannot tell that nothing is missing.
+            self.awaits_flush.set(false);
+            self.perform(|waits| self.flush(waits)).await?;
+            self.note(Output::after_write(bytes.is_empty(), true))?;
         }
-        self.note(Output::Whole)
+        Ok(())
     }
 
     /// Sends the transport's mark of a clean end, and then ends the output as
     /// [`AsyncStream::shutdown_output`] does.
     pub async fn shutdown_output(&self) -> Result<()> {
-        while self.awaits_flush.get() {
-            self.flush().await?;
-            self.note_flush()?;
-        }
-        if self.would_end_cleanly(Reason::Asked) {
-            while self.attempt("shut down output", |own, under| own.finish(under, false))?.is_none()
-            {
-                self.ready::<WRITE>().await?;
-            }
-        }
-        self.socket().reactor.end_output(self.socket().key, Reason::Asked)
+        self.perform(|waits| self.end_output(waits)).await
     }
 
     fn would_end_cleanly(&self, reason: Reason) -> bool {
@@ -274,22 +292,11 @@ impl<T: Transport, P: Platform> Sealed for TransportStream<T, P> {}
 
 impl<T: Transport, P: Platform> PollRead for TransportStream<T, P> {
     fn poll_read(&mut self, context: &mut Context<'_>, buffer: &mut [u8]) -> Poll<Result<usize>> {
-        while !buffer.is_empty() {
-            ready!(self.poll_readable(context))?;
-            if let Some(len) = self.attempt("read", |own, under| own.receive(under, buffer))? {
-                return Poll::Ready(Ok(len));
-            }
-        }
-        Poll::Ready(Ok(0))
+        self.receive(&mut Waits::of(context), buffer)
     }
 
     fn poll_readable(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
-        let has_room = self.is_sending_alert() && self.poll_ready::<WRITE>(context)?.is_ready();
-        if has_room || self.has_input_at_hand()? {
-            Poll::Ready(Ok(()))
-        } else {
-            self.poll_ready::<READ>(context)
-        }
+        self.await_input(&mut Waits::of(context))
     }
 }
 
@@ -300,44 +307,19 @@ impl<T: Transport, P: Platform> PollWrite for TransportStream<T, P> {
         context: &mut Context<'_>,
         slices: &[impl Deref<Target = [u8]>],
     ) -> Poll<Result<usize>> {
-        let gathered = Gathered::new(slices);
-        self.check_output()?;
-        if gathered.offered == 0 {
-            return Poll::Ready(Ok(0));
-        }
-        loop {
-            ready!(self.poll_flush(context))?;
-            ready!(self.poll_ready::<WRITE>(context))?;
-            self.note(Output::Torn)?;
-            let sent = self.attempt("write", |own, under| own.send(under, gathered.slices()))?;
-            // `Pending` would let the caller offer other bytes, so those that were taken count now.
-            if let taken @ 1.. = sent.unwrap_or_else(|| self.state.get_mut().count_taken()) {
-                self.awaits_flush.set(taken == gathered.offered);
-                return Poll::Ready(self.note_flush().map(|()| taken));
-            }
-        }
+        self.send(&mut Waits::of(context), &Gathered::new(slices))
     }
 
     fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
-        while self.state.get_mut().is_behind() {
-            ready!(self.poll_ready::<WRITE>(context))?;
-            self.attempt("write", |own, under| own.send(under, &[]))?;
-        }
-        Poll::Ready(self.note_flush())
+        self.flush(&mut Waits::of(context))
     }
 
     fn poll_shutdown(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         if self.socket().has_ended()? {
-            return Poll::Ready(Ok(()));
-        } else if self.awaits_flush.get() {
-            ready!(self.poll_flush(context))?;
+            Poll::Ready(Ok(()))
+        } else {
+            self.end_output(&mut Waits::of(context))
         }
-        while self.would_end_cleanly(Reason::Asked)
-            && self.attempt("shut down output", |own, under| own.finish(under, false))?.is_none()
-        {
-            ready!(self.poll_ready::<WRITE>(context))?;
-        }
-        Poll::Ready(self.socket().reactor.end_output(self.socket().key, Reason::Asked))
     }
 
     fn set_unfinished(&mut self, is_unfinished: bool) {
