@@ -7,9 +7,8 @@ use super::queue::{Queue, Worker};
 use crate::error::{Error, Result};
 use crate::memory::{Inline, Memory, Shared, check_capture};
 use crate::opaque::opaque_debug;
-use crate::queue::MAX_SLOTS;
-use crate::sync::Parker;
 use crate::sync::polling::{self, HAS_FAILED};
+use crate::sync::{Parker, Threads, check_sizes};
 use crate::sys::{Access, Native, Platform};
 
 /// The settings of a [`Pool`].
@@ -89,8 +88,7 @@ impl Default for PoolConfig {
 /// ```
 pub struct Pool<P: Platform = Native> {
     queue: Shared<Queue<P>>,
-    #[cfg(feature = "std")]
-    threads: crate::sync::Threads,
+    threads: Threads,
 }
 
 #[cfg(feature = "std")]
@@ -99,7 +97,7 @@ impl Pool {
     /// are short.
     pub fn new(config: PoolConfig) -> Result<Self> {
         let memory = Memory::allocate(config.memory_size::<Native>())?;
-        let pool = Self::without_threads(Native, config, memory, crate::sync::Threads::parker())?;
+        let pool = Self::without_threads(Native, config, memory, Threads::parker())?;
         let queue = pool.queue.clone();
         pool.threads.start("bareloop-pool", config.threads, config.stack_size, move || {
             Worker::new(queue.clone()).run()
@@ -142,11 +140,7 @@ impl<P: Platform> Pool<P> {
         mut memory: Memory,
         parker: impl Parker + 'static,
     ) -> Result<Self> {
-        if !(1..=1024).contains(&config.threads)
-            || config.max_jobs.max(config.max_files) > MAX_SLOTS
-        {
-            return Err(Error::invalid("a pool has 1 to 1024 threads, and tables of at most 2^30"));
-        }
+        check_sizes(config.threads, [config.max_jobs, config.max_files])?;
         Ok(Self {
             queue: Queue::new(
                 &mut memory,
@@ -155,7 +149,6 @@ impl<P: Platform> Pool<P> {
                 config.max_jobs,
                 config.max_files,
             )?,
-            #[cfg(feature = "std")]
             threads: Default::default(),
         })
     }
@@ -221,13 +214,7 @@ impl<P: Platform> Pool<P> {
     /// Lets the running jobs finish, fails the queued ones with `Closed`, and joins the threads. If
     /// one of the pool's own threads calls this, it joins none.
     pub fn shutdown(&self) {
-        #[cfg(feature = "std")]
-        if self.queue.parker.check().is_err() {
-            return self.threads.forget();
-        }
-        self.queue.shut_down();
-        #[cfg(feature = "std")]
-        self.threads.join(self.queue.address());
+        self.threads.stop(self.queue.address(), &*self.queue.parker, || self.queue.shut_down());
     }
 }
 

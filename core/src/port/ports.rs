@@ -6,14 +6,13 @@ use super::operation::Operation;
 use super::shared::PortCore;
 use super::worker::Worker;
 use crate::address::ToAddress;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::guard::is_unwinding;
 use crate::io::take_over;
 use crate::memory::{Inline, Memory, Shared};
 use crate::net::{Listener, SocketOptions, Stream};
 use crate::opaque::opaque_debug;
-use crate::queue::MAX_SLOTS;
-use crate::sync::Parker;
+use crate::sync::{Parker, Threads, check_sizes};
 use crate::sys::{Native, Platform};
 
 /// The settings of a [`Port`].
@@ -81,8 +80,7 @@ impl Default for PortConfig {
 /// ```
 pub struct Port<P: Platform = Native> {
     core: Shared<PortCore<P>>,
-    #[cfg(feature = "std")]
-    threads: crate::sync::Threads,
+    threads: Threads,
 }
 
 #[cfg(feature = "std")]
@@ -104,7 +102,7 @@ impl Port {
 
     fn start(config: PortConfig, prepare: impl Fn() + Clone + Send + 'static) -> Result<Self> {
         let memory = Memory::allocate(config.memory_size::<Native>())?;
-        let port = Self::without_threads(Native, config, memory, crate::sync::Threads::parker())?;
+        let port = Self::without_threads(Native, config, memory, Threads::parker())?;
         let core = port.core.clone();
         port.threads.start("bareloop-port", config.threads, 2 << 20, move || {
             prepare();
@@ -134,11 +132,7 @@ impl<P: Platform> Port<P> {
         mut memory: Memory,
         parker: impl Parker + 'static,
     ) -> Result<Self> {
-        if !(1..=1024).contains(&config.threads)
-            || config.max_sockets.max(config.max_futures) > MAX_SLOTS
-        {
-            return Err(Error::invalid("a port has 1 to 1024 threads, and tables of at most 2^30"));
-        }
+        check_sizes(config.threads, [config.max_sockets, config.max_futures])?;
         let PortConfig { max_sockets, max_futures, .. } = config;
         Ok(Self {
             core: PortCore::new(
@@ -148,7 +142,6 @@ impl<P: Platform> Port<P> {
                 max_sockets,
                 max_futures,
             )?,
-            #[cfg(feature = "std")]
             threads: Default::default(),
         })
     }
@@ -199,13 +192,8 @@ impl<P: Platform> Port<P> {
     /// This call waits until each peer has acknowledged the streams that ended cleanly, or has taken
     /// nothing for 30 s.
     pub fn shutdown(&self) {
-        #[cfg(feature = "std")]
-        if self.core.parker.check().is_err() {
-            return self.threads.forget();
-        }
-        self.core.shut_down(!is_unwinding());
-        #[cfg(feature = "std")]
-        self.threads.join(self.core.address());
+        self.threads
+            .stop(self.core.address(), &*self.core.parker, || self.core.shut_down(!is_unwinding()));
     }
 }
 

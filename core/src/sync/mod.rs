@@ -39,10 +39,12 @@ pub(crate) use rejected::Hole;
 pub use rejected::Rejected;
 #[cfg(all(feature = "std", any(feature = "port", feature = "file")))]
 pub(crate) use threads::{Global, Threads};
+#[cfg(all(not(feature = "std"), any(feature = "port", feature = "file")))]
+pub(crate) use workers::Threads;
 #[cfg(any(feature = "port", feature = "file"))]
 pub use {pending::Pending, workers::Parker};
 #[cfg(any(feature = "port", feature = "file"))]
 pub(crate) use {
     pending::{Awaited, Results},
-    workers::{CANCELLED, OPERATION_SIZE, Progress, call_handler, nesting, work_for},
+    workers::{CANCELLED, OPERATION_SIZE, Progress, call_handler, check_sizes, nesting, work_for},
 };

@@ -68,14 +68,15 @@ impl Threads {
         Ok(())
     }
 
-    /// Lets go of threads that a fork has left behind. Their ids may be other threads' by now.
-    pub(crate) fn forget(&self) {
-        _ = self.0.try_lock().map(|mut threads| threads.drain(..).for_each(core::mem::forget));
-    }
-
-    /// Returns once every thread has ended, unless the caller is one of them. Those could wait for
-    /// each other.
-    pub(crate) fn join(&self, owner: usize) {
+    /// Has `tell` end the work of `owner`, and returns once every thread has ended, unless the caller is
+    /// one of them. Those could wait for each other.
+    pub(crate) fn stop(&self, owner: usize, parker: &dyn Parker, tell: impl FnOnce()) {
+        if parker.check().is_err() {
+            // A fork has left the threads behind, and their ids may be other threads' by now.
+            _ = self.0.try_lock().map(|mut threads| threads.drain(..).for_each(core::mem::forget));
+            return;
+        }
+        tell();
         if !super::workers::works_for(owner) {
             // The lock is held throughout, so that a second caller waits too.
             let mut threads = self.0.lock().unwrap_or_else(PoisonError::into_inner);

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::erasable;
+use crate::queue::MAX_SLOTS;
 
 pub(crate) const CANCELLED: Error = Error::new(ErrorKind::Cancelled, "the operation was cancelled");
 
@@ -27,6 +28,26 @@ pub trait Parker: Send + Sync {
 }
 
 erasable!(Parker);
+
+/// The threads that a port or a pool has started itself. Without std there are none.
+#[cfg(not(feature = "std"))]
+#[derive(Default)]
+pub(crate) struct Threads(());
+
+#[cfg(not(feature = "std"))]
+impl Threads {
+    pub(crate) fn stop(&self, _: usize, _: &dyn Parker, tell: impl FnOnce()) {
+        tell();
+    }
+}
+
+/// Checks the settings that a port and a pool have in common.
+pub(crate) fn check_sizes(threads: u32, tables: [u32; 2]) -> Result<()> {
+    let is_in_range = (1..=1024).contains(&threads) && tables.iter().all(|size| *size <= MAX_SLOTS);
+    is_in_range
+        .then_some(())
+        .ok_or(Error::invalid("a port or a pool has 1 to 1024 threads, and tables of at most 2^30"))
+}
 
 /// What a worker's step came to.
 #[derive(Clone, Copy, Debug, PartialEq)]
