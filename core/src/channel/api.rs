@@ -232,7 +232,9 @@ impl<'a> Channel<'a> {
         if connection.state.flags.take(Flags::PAUSED) {
             connection.fd.mark(Mark::Resumed);
             connection.shared.accounts().forgive(connection.index);
-            connection.state.flags.insert(Flags::PROGRESSED);
+            if connection.state.flags.any(Flags::PEER_HAS_GONE) {
+                connection.state.flags.insert(Flags::PROGRESSED);
+            }
         }
     }
 
@@ -254,9 +256,7 @@ impl<'a> Channel<'a> {
             (self.is_switching, self.may_keep, self.connection());
         connection.note_congestion();
         let is_reading = connection.state.wants_input() && connection.is_admitted();
-        if is_reading {
-            connection.admit();
-        } else if may_keep > 0 {
+        if !is_reading && may_keep > 0 {
             // The pool may have room again before this callback returns.
             connection.state.flags.insert(Flags::REPLAY);
         }

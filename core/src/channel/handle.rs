@@ -14,7 +14,7 @@ use super::output::write::too_far_behind;
 use super::pressure::ledger::Ledger;
 use super::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event_loop::{ChannelFuture, Context, Duty, Fingerprint, Promise, TaskResult};
+use crate::event_loop::{ChannelFuture, Context, Duty, Fingerprint, Notice, Promise, TaskResult};
 use crate::guard::{guard, is_unwinding};
 use crate::memory::{MAX_CAPTURE, Shared};
 use crate::queue::Key;
@@ -87,6 +87,11 @@ impl ChannelHandle {
 
     fn account(&self) -> Key {
         Key { generation: self.account & !IS_OWED, ..self.id.key }
+    }
+
+    pub(super) fn give_notice(&self, notice: Notice) {
+        self.ledger.handle.accounts().give_notice(self.account(), notice);
+        self.ledger.handle.tell_news();
     }
 
     /// A handle that the channel's own work has made may be for its reply.

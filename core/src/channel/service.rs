@@ -5,9 +5,8 @@ use super::config::ChannelConfig;
 use super::connection::AnyTable;
 use super::group::deliver_mail;
 use super::handler::Handler;
-use super::pressure::state::Pressure;
 use super::services::Factory;
-use super::state::{Attention, Flags};
+use super::state::Flags;
 use crate::error::Result;
 use crate::event_loop::{Builder, Context, Core, EventLoop, Lent, Serve};
 use crate::io::{LISTENER_TOKENS, ROOMY_BATCH};
@@ -47,7 +46,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             return;
         };
         entry.owner.flags.insert(Flags::ACTIVE);
-        if core::mem::replace(&mut entry.owner.attention, Attention::Listed) != Attention::Listed {
+        if self.table.attend(index) {
             self.make_current(index);
         }
         if let Some(errno) = event.refusal() {
@@ -104,15 +103,13 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
     #[inline]
     fn has_backlog(&self) -> bool {
         let table = &self.table;
-        let has_signal = table.shared.ledger.has_signal();
         let has_news = table.shared.accounts().has_news()
             || table.shared.ledger.has_mail()
             || table.acceptor.has_backlog(|_| false);
         has_news
             || !table.pending.is_empty()
             || !table.deferred.is_empty()
-            || table.can_readmit()
-            || has_signal
+            || table.shared.can_readmit()
     }
 
     #[inline]
@@ -124,13 +121,10 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
     #[inline]
     fn begin_pass(&mut self) {
         let table = &mut self.table;
-        table.take_signals();
         if table.shared.accounts().has_news() {
             table.take_news();
         }
-        if table.can_readmit() {
-            table.readmit();
-        }
+        table.shared.pressure.readmissions = table.sockets.len();
         table.running = core::mem::take(&mut table.pending);
         table.is_mail_due = table.shared.ledger.has_mail();
     }
@@ -163,7 +157,8 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
     fn take_next(&mut self) -> bool {
         let table = &mut self.table;
         let mail = core::mem::take(&mut table.is_mail_due).then_some(MAIL);
-        let next = mail.or_else(|| table.running.pop_front(table.sockets.nodes())).or_else(|| {
+        let listed = mail.or_else(|| table.running.pop_front(table.sockets.nodes()));
+        let next = listed.or_else(|| table.readmit()).or_else(|| {
             table
                 .acceptor
                 .take_next(|_| false, table.shared.config.turn_budget)
@@ -177,8 +172,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
         let table = &self.table;
         let retry =
             Instant::earliest(table.acceptor.backoff.retry_at, table.sockets.backoff.retry_at);
-        let Pressure { retry_at, release_at, .. } = table.shared.pressure;
-        let pressure = Instant::earliest(self.relief_at(), Instant::earliest(retry_at, release_at));
+        let pressure = Instant::earliest(self.relief_at(), table.shared.pressure.release_at);
         let timer = table.shared.wheel.next_deadline();
         Instant::earliest(
             Instant::earliest(timer, self.connect_at()),
@@ -190,7 +184,6 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
         self.table.expire(now);
         self.relieve(now);
         self.release_pages(now);
-        self.table.retry_waits(now);
         self.resume_accepting(core, now);
         while self.connect_at().is_some_and(|at| at <= now) {
             let context =

@@ -12,6 +12,10 @@ use crate::time::Instant;
 /// Whether the loop is going to look at a channel without an event.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Attention {
+    /// When the output pool has room. It is in the queue of the rank with this number.
+    First,
+    Second,
+    Third,
     /// No, and it is a healthy stream with nothing queued, so input can take the short path.
     Routine,
     /// No.

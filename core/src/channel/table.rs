@@ -1,6 +1,6 @@
 //! A loop's channels, apart from their handlers.
 //!
-//! Invariant: a channel is [listed](Attention::Listed) exactly while it is current or on one of the
+//! Invariant: a channel is [listed](super::state::Attention::Listed) exactly while it is current or on one of the
 //! three lists, and it leaves the table only while current. So no list ever names a vacant slot.
 
 use core::any::Any;
@@ -16,9 +16,9 @@ use super::group::tables::Groups;
 use super::output::chunks::Chunks;
 use super::phases::TimerEvent;
 use super::pressure::ledger::Ledger;
-use super::pressure::state::{Hold, Pressure};
+use super::pressure::state::{Hold, Pressure, Wait};
 use super::services::{MAX_SERVICES, Quotas};
-use super::state::{Attention, Flags, Origin, State};
+use super::state::{Flags, Origin, State};
 use crate::error::{Error, Result};
 use crate::event_loop::{Accounts, Context, Handle, Lent, STOPPED, View};
 use crate::guard::is_unwinding;
@@ -201,6 +201,7 @@ impl<P: Platform> Table<P> {
     pub(super) fn remove(&mut self, selector: &mut Selector<P>, index: u32) {
         self.release_partner(index);
         self.connection(index).leave_groups();
+        self.connection(index).set_wait(Wait::Nothing);
         self.shared.pressure.forget(index);
         if let Some(Entry { owner, .. }) = self.partner(index) {
             owner.partner = NIL;
@@ -271,8 +272,7 @@ impl<P: Platform> Table<P> {
 
     /// Makes sure that a channel is looked at.
     pub(super) fn list(&mut self, index: u32) {
-        let attention = &mut self.sockets[index].owner.attention;
-        if core::mem::replace(attention, Attention::Listed) != Attention::Listed {
+        if self.attend(index) {
             self.pending.push_back(self.sockets.nodes(), index);
         }
     }
@@ -313,6 +313,7 @@ impl<P: Platform> Table<P> {
             let mut connection = self.connection(due / TIMERS);
             if due == reminder(connection.index) {
                 connection.judge_account(now);
+                connection.end_wait_for_room();
             } else if due != watchdog(connection.index) {
                 let is_handlers = due == timer(connection.index);
                 connection.state.timer.advance(if is_handlers {

@@ -38,6 +38,15 @@ pub(crate) enum Duty {
 /// is more likely an entry in some list of clients.
 const REPLY_TIME: Duration = Duration::from_secs(30);
 
+/// What any thread can tell a channel, with no place in a queue.
+#[derive(Clone, Copy)]
+pub(crate) enum Notice {
+    /// Its wait for room is over.
+    Room = 1,
+    /// A writer waits for it to catch up.
+    Awaited = 2,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Debt {
     pub(crate) account: Key,
@@ -113,6 +122,8 @@ struct Account {
     opener: Option<Key>,
     /// Its channel wants to hear of the next payment.
     is_awaited: bool,
+    /// A bit for each [`Notice`] that its channel has yet to take.
+    notices: u8,
     is_news: bool,
 }
 
@@ -248,6 +259,22 @@ impl Accounts {
             account.balance.has_setback = has_setback;
             has_setback
         });
+    }
+
+    pub(crate) fn give_notice(&self, account: Key, notice: Notice) {
+        self.change(account, |account| {
+            account.notices |= notice as u8;
+            true
+        });
+    }
+
+    pub(crate) fn take_notice(&self, index: u32, notice: Notice) -> bool {
+        let take = |it: &mut Account| {
+            let was_given = it.notices & notice as u8 != 0;
+            it.notices &= !(notice as u8);
+            was_given
+        };
+        self.look(index, take) == Some(true)
     }
 
     /// Notes a distant timer that runs once.

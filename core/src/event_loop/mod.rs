@@ -20,7 +20,7 @@ mod timers;
 mod turn;
 mod watch;
 
-pub(crate) use accounts::{Accounts, Balance, Duty, Fingerprint};
+pub(crate) use accounts::{Accounts, Balance, Duty, Fingerprint, Notice};
 pub use builder::Builder;
 pub use config::LoopConfig;
 pub use future::ChannelFuture;

@@ -57,6 +57,19 @@ impl<T> FixedVec<T> {
         }
     }
 
+    /// Drops every value, and lends `release` the bytes that they took.
+    pub(crate) fn clear(&mut self, release: impl FnOnce(&mut [u8])) {
+        let (values, size): (*mut [T], _) = (&mut **self, size_of_val(&**self));
+        self.len = 0;
+        // SAFETY: the values are initialised, and no longer counted. Their bytes are this vector's alone,
+        // and are zeroed before they are lent, since padding is not initialised.
+        release(unsafe {
+            values.drop_in_place();
+            values.cast::<u8>().write_bytes(0, size);
+            core::slice::from_raw_parts_mut(values.cast(), size)
+        });
+    }
+
     /// The value at `index`, with defaults appended up to it on first use.
     pub(crate) fn reach(&mut self, index: u32) -> &mut T
     where

@@ -76,6 +76,19 @@ impl<T> SlotTable<T> {
         self.len as usize == self.slots.capacity()
     }
 
+    /// The bytes that [`Self::release`] would give back.
+    pub(crate) fn spare_bytes(&self) -> usize {
+        if self.len == 0 { size_of_val(&*self.slots) } else { 0 }
+    }
+
+    /// Lends `release` the memory of a table that is empty. Old keys may then reach new values.
+    pub(crate) fn release(&mut self, release: impl FnOnce(&mut [u8])) {
+        if self.len == 0 {
+            self.free = List::default();
+            self.slots.clear(release);
+        }
+    }
+
     /// Stores a value, or hands it back if the table is full.
     pub(crate) fn insert(&mut self, value: T) -> Result<Key, T> {
         if self.is_full() {

@@ -75,6 +75,35 @@ fn the_memory_of_a_burst_is_given_back_and_then_the_server_rests() {
     phones.iter().for_each(|phone| expect(phone, &string));
     assert!(server.status("VmRSS") > before + 20 * KIB);
     drop(phones);
+    assert_shrinks_to(&server, before);
+}
+
+#[test]
+fn the_memory_of_a_burst_of_small_messages_to_a_slow_subscriber_is_given_back() {
+    let (server, count) = (start("cache"), 120_000);
+    let (mut subscriber, mut publisher) = (phone(server.address), connect(server.address));
+    let mut prompt = connect(server.address);
+    for member in [&mut subscriber, &mut prompt] {
+        member.write_all(b"SUBSCRIBE a\r\n").unwrap();
+        expect(member, b"*3\r\n$9\r\nsubscribe\r\n$1\r\na\r\n:1\r\n");
+    }
+    let (before, message) =
+        (server.status("VmRSS"), b"*3\r\n$7\r\nmessage\r\n$1\r\na\r\n$1\r\nx\r\n");
+    for _ in 0..count / 1000 {
+        publisher.write_all(&b"PUBLISH a x\r\n".repeat(1000)).unwrap();
+        expect(&publisher, &b":2\r\n".repeat(1000));
+        expect(&prompt, &message.repeat(1000));
+    }
+    let peak = server.status("VmRSS");
+    assert!(peak > before + 24 * KIB);
+    expect(&subscriber, &message.repeat(count));
+    // The messages themselves were on the heap, and the allocator keeps such small blocks.
+    assert_shrinks_to(&server, peak - 18 * KIB);
+}
+
+/// Waits until the server is within 4 MiB of `before`, and checks that it then rests.
+#[track_caller]
+fn assert_shrinks_to(server: &Server, before: u64) {
     let began = std::time::Instant::now();
     while server.status("VmRSS") > before + 4 * KIB {
         assert!(
@@ -84,5 +113,5 @@ fn the_memory_of_a_burst_is_given_back_and_then_the_server_rests() {
         );
         std::thread::park_timeout(Duration::from_millis(50));
     }
-    assert_idle(&server);
+    assert_idle(server);
 }

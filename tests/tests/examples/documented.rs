@@ -31,8 +31,8 @@ fn the_memory_formula_is_within_two_percent() {
         );
         let channels = ChannelConfig::new().max_connections(a).shared_chunks(b).max_marks(c);
         close(
-            "channels × (825 + size of the handler + chunk_size)",
-            11_200 + 1000 + 64 + a * (825 + 64) + b * (4 + 64) + 176 * c,
+            "channels × (925 + size of the handler + chunk_size)",
+            11_200 + 1000 + 64 + a * (925 + 64) + b * (4 + 64) + 176 * c,
             channels.read_size(1000).chunk_size(64).memory_size::<Echo>(),
         );
         let channels = channels.max_connections(a + 1024).shared_inputs(b.min(100));
@@ -43,8 +43,8 @@ fn the_memory_formula_is_within_two_percent() {
         );
         let runtime = RuntimeConfig::new().max_spawned(a).max_sockets(b).max_sleeps(c);
         close(
-            "22,800 + max_spawned × (228 + future_size) + 548 × max_sockets + 60 × max_sleeps",
-            22_800 + a * (228 + 64) + 548 * b + 60 * c,
+            "24,250 + max_spawned × (236 + future_size) + 556 × max_sockets + 60 × max_sleeps",
+            24_250 + a * (236 + 64) + 556 * b + 60 * c,
             runtime.max_buffers(0).future_size::<64>().memory_size::<Native>(),
         );
         close(

@@ -50,7 +50,7 @@ pub(super) struct Member {
     pub(super) policy: LagPolicy,
 }
 
-pub(super) struct Waiting {
+pub(in crate::channel) struct Waiting {
     pub(super) letter: Letter,
     /// Its feed's `end` before it came.
     pub(super) start: u64,
@@ -62,7 +62,7 @@ pub(in crate::channel) struct Groups {
     pub(super) members: SlotTable<Member>,
     /// Each channel's first membership.
     pub(super) firsts: FixedVec<Option<u32>>,
-    pub(super) waiting: SlotTable<Waiting>,
+    pub(in crate::channel) waiting: SlotTable<Waiting>,
     /// The weight of what waits, and the most that may.
     weight: usize,
     max_weight: usize,

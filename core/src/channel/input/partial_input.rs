@@ -30,10 +30,8 @@ pub(in crate::channel) struct PartialInput {
     pub(in crate::channel) holdings: FixedVec<Holding>,
     /// The most to read into each kind. It is their size, unless they get divided.
     pub(in crate::channel) read_limits: [usize; 2],
-    /// Some channel may be waiting for a shared buffer.
+    /// Some channel is waiting for a shared buffer.
     pub(in crate::channel) has_waiters: bool,
-    /// The slot at which the search for the next waiter starts.
-    pub(in crate::channel) next_in_line: u32,
 }
 
 /// Whether a callback can borrow its channel's buffer.
@@ -70,7 +68,7 @@ impl PartialInput {
         let buffers = [Buffers::new(memory, reserves), Buffers::new(memory, shared)];
         let holdings = FixedVec::new(memory, reserves.0 as usize);
         let read_limits = [reserves.1, shared.1];
-        Self { buffers, holdings, read_limits, has_waiters: false, next_in_line: 0 }
+        Self { buffers, holdings, read_limits, has_waiters: false }
     }
 
     #[inline]

@@ -18,7 +18,7 @@ use crate::channel::table::Table;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::Core;
 use crate::io::{Direction, Entry, FailureClass, Kind};
-use crate::observe::{Activity, Observer, Shortage};
+use crate::observe::{Activity, Observer};
 use crate::queue::{Key, NIL};
 use crate::sys::{Descriptor, Errno, Event, Outcome, Platform};
 
@@ -148,31 +148,20 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
 }
 
 impl<H, F, P: Platform> Channels<H, F, P> {
-    /// Gives a free shared buffer to the next channel that waits for one.
+    /// Gives the free shared buffers to the channels that have waited longest.
     pub(in crate::channel) fn share_input_buffers(&mut self) {
-        let (partial_input, sockets) = (&mut self.partial_input, &mut self.table.sockets);
-        if !partial_input.has_waiters {
-            return;
-        }
-        let first = partial_input.next_in_line;
-        let slots = |from| {
-            core::iter::successors(sockets.next_occupied(from), |at| sockets.next_occupied(at + 1))
-        };
-        let is_waiting = |index: &u32| {
-            sockets[*index].owner.wait == Wait::InputBuffer && partial_input.len(*index) > 0
-        };
-        match slots(first).chain(slots(0)).find(is_waiting) {
-            None => partial_input.has_waiters = false,
-            Some(index) if partial_input.has_free_shared() => {
-                partial_input.change_buffer(index);
-                partial_input.next_in_line = index + 1;
-                sockets[index].owner.wait = Wait::Nothing;
-                sockets[index].owner.flags.insert(Flags::PROGRESSED);
-                self.table.list(index);
+        while let Some(index) = self.table.shared.pressure.readers.front()
+            && self.partial_input.has_free_shared()
+        {
+            if self.partial_input.len(index) > 0 {
+                self.partial_input.change_buffer(index);
             }
-            // The next search finds it at once.
-            Some(index) => partial_input.next_in_line = index,
+            let mut connection = self.table.connection(index);
+            connection.set_wait(Wait::Nothing);
+            connection.state.flags.insert(Flags::PROGRESSED);
+            self.table.list(index);
         }
+        self.partial_input.has_waiters = !self.table.shared.pressure.readers.is_empty();
     }
 }
 
@@ -351,8 +340,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
         }
         if can_grow.is_some() {
             if self.partial_input.has_waiters || !self.partial_input.has_free_shared() {
-                (connection.state.wait, self.partial_input.has_waiters) = (Wait::InputBuffer, true);
-                connection.shared.pressure.new_wait = Some(Shortage::InputBuffers);
+                connection.set_wait(Wait::InputBuffer);
                 return Ok(Delivery::default());
             }
             self.partial_input.change_buffer(index);

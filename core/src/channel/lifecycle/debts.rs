@@ -71,6 +71,7 @@ impl<P: Platform> Table<P> {
             if self.sockets.at(index).is_some() {
                 let now = self.platform.now();
                 self.connection(index).judge_account(now);
+                self.connection(index).take_notices();
                 self.list(index);
             }
         }

@@ -184,7 +184,8 @@ impl Connection<'_> {
         }
         if life == Life::Closing {
             self.state.life.advance(Life::Lingering);
-            (self.state.wait, self.state.awaited) = (Wait::Nothing, Linger::default().0);
+            self.set_wait(Wait::Nothing);
+            self.state.awaited = Linger::default().0;
             self.shared.wheel.arm(timer(self.index), now() + self.shared.config.linger);
         }
     }

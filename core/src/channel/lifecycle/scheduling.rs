@@ -7,7 +7,7 @@ use crate::channel::pressure::state::Hold;
 use crate::channel::state::{Attention, Flags};
 use crate::event_loop::Core;
 use crate::io::Kind;
-use crate::observe::{Activity, Budget, Observation, Observer};
+use crate::observe::{Activity, Budget, Observation, Observer, Shortage};
 use crate::queue::NIL;
 use crate::sys::{Change, Interest, Platform, Poller, Trigger, Watch};
 
@@ -53,20 +53,24 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         }
         core.check(Activity::Read, self.table.shared.datagrams.take_error());
         self.current = NIL;
-        let mut connection = self.table.connection(index);
+        let connection = self.table.connection(index);
+        let has_waited = connection.state.flags.take(Flags::WAITS_FOR_POOL);
         let is_admitted = connection.is_admitted();
         connection.state.flags.remove(Flags::READ_FIRST);
         let is_deferred = connection.next_action(is_admitted).is_some();
-        if !is_admitted && !is_deferred && connection.next_action(true).is_some() {
-            connection.wait_for_pool();
-        }
-        if let Some(shortage) = connection.shared.pressure.new_wait.take() {
+        let must_wait = !is_admitted && !is_deferred && connection.next_action(true).is_some();
+        let new_wait = connection.shared.pressure.new_wait.take();
+        if let Some(shortage) =
+            new_wait.or((must_wait && !has_waited).then_some(Shortage::OutputPool))
+        {
             core.observer.observe(Observation::Waited(shortage));
         }
         if is_deferred {
             core.observer.observe(Observation::BudgetSpent(Budget::Channel));
             let table = &mut self.table;
             table.deferred.push_back(table.sockets.nodes(), index);
+        } else if must_wait {
+            self.table.wait_for_pool(index);
         } else {
             connection.state.attention =
                 if connection.is_routine() { Attention::Routine } else { Attention::Resting };

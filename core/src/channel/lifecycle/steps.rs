@@ -35,9 +35,6 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
         connection.note_congestion();
         let is_admitted = connection.is_admitted();
         let action = connection.next_action(is_admitted).unwrap_or(Action::Send);
-        if is_admitted {
-            connection.admit();
-        }
         let (life, flags) = (&mut connection.state.life, &mut connection.state.flags);
         flags.remove(Flags::CHAINED);
         match action {

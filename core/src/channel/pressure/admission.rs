@@ -8,9 +8,8 @@
 //! borrowing or has lately borrowed much. Each rank leaves headroom for those before it, and waits behind them.
 
 use crate::channel::connection::{Connection, SharedState};
-use crate::channel::state::Flags;
+use crate::channel::state::{Attention, Flags};
 use crate::channel::table::Table;
-use crate::observe::Shortage;
 use crate::sys::Platform;
 
 /// How many small replies make up for a large one.
@@ -18,14 +17,19 @@ const PROBATION: u8 = 8;
 
 impl SharedState {
     #[inline]
-    fn admits(&self, rank: u8) -> bool {
-        self.chunks.free >= self.pressure.needs[usize::from(rank)]
-            && self.pressure.waiting_ranks & ((2 << rank) - 1) == 0
+    pub(in crate::channel) fn admits_everybody(&self) -> bool {
+        self.chunks.free >= self.pressure.needs[2] && !self.pressure.has_queue
+    }
+
+    /// The first rank of which some channel waits.
+    pub(in crate::channel) fn waiting_rank(&self) -> Option<usize> {
+        self.pressure.queues.iter().position(|queue| !queue.is_empty())
     }
 
     #[inline]
-    pub(in crate::channel) fn admits_everybody(&self) -> bool {
-        self.chunks.free >= self.pressure.needs[2] && self.pressure.waiting_ranks == 0
+    pub(in crate::channel) fn can_readmit(&self) -> bool {
+        self.pressure.has_queue
+            && self.waiting_rank().is_some_and(|rank| self.chunks.free >= self.pressure.needs[rank])
     }
 
     #[inline]
@@ -46,14 +50,13 @@ impl Connection<'_> {
     /// Whether its handler may be given something to answer. A closing channel cannot write, and a
     /// datagram is never queued.
     pub(in crate::channel) fn is_admitted(&self) -> bool {
-        self.shared.admits(self.rank()) || !self.state.life.is_open() || self.is_datagram()
-    }
-
-    /// Notes that its handler is about to answer something.
-    pub(in crate::channel) fn admit(&mut self) {
-        if self.state.flags.take(Flags::WAITS_FOR_POOL) {
-            self.shared.pressure.next_in_line = self.index + 1;
-        }
+        let (rank, has_waited) =
+            (usize::from(self.rank()), self.state.flags.any(Flags::WAITS_FOR_POOL));
+        let is_next = |first: usize| rank < first || rank == first && has_waited;
+        self.shared.chunks.free >= self.shared.pressure.needs[rank]
+            && self.shared.waiting_rank().is_none_or(is_next)
+            || !self.state.life.is_open()
+            || self.is_datagram()
     }
 
     /// To be called when a step has sent what it can.
@@ -64,39 +67,39 @@ impl Connection<'_> {
         }
         self.shared.pressure.have_tasks_borrowed &= !self.shared.admits_everybody();
     }
-
-    /// Has it listed when the pool has room again.
-    pub(in crate::channel) fn wait_for_pool(&mut self) {
-        self.shared.pressure.waiting_ranks |= 1 << self.rank();
-        if !self.state.flags.any(Flags::WAITS_FOR_POOL) {
-            self.shared.pressure.new_wait = Some(Shortage::OutputPool);
-        }
-        // A timer that has had to wait must not judge the peer by input that has waited too.
-        self.state.flags.insert(Flags::WAITS_FOR_POOL | Flags::READ_FIRST);
-    }
 }
 
 impl<P: Platform> Table<P> {
-    #[inline]
-    pub(in crate::channel) fn can_readmit(&self) -> bool {
-        let SharedState { pressure, chunks, .. } = &self.shared;
-        pressure.waiting_ranks != 0
-            && chunks.free >= pressure.needs[pressure.waiting_ranks.trailing_zeros() as usize]
+    /// Has a channel rest at the back of its rank's queue.
+    pub(in crate::channel) fn wait_for_pool(&mut self, index: u32) {
+        let rank = self.connection(index).rank();
+        let state = &mut self.sockets[index].owner;
+        // A timer that has had to wait must not judge the peer by input that has waited too.
+        state.flags.insert(Flags::WAITS_FOR_POOL | Flags::READ_FIRST);
+        state.attention =
+            [Attention::First, Attention::Second, Attention::Third][usize::from(rank)];
+        self.shared.pressure.queues[usize::from(rank)].push_back(self.sockets.nodes(), index);
+        self.shared.pressure.has_queue = true;
     }
 
-    /// Lists the channels of the first rank that waits, starting behind the one that was served last.
-    pub(in crate::channel) fn readmit(&mut self) {
-        let pressure = &mut self.shared.pressure;
-        let (rank, first) = (pressure.waiting_ranks.trailing_zeros() as u8, pressure.next_in_line);
-        pressure.waiting_ranks &= !(1 << rank);
-        let mut others = core::mem::take(&mut self.pending);
-        for is_later in [true, false] {
-            self.list_where(&mut |it| {
-                (it.index >= first) == is_later
-                    && it.state.flags.any(Flags::WAITS_FOR_POOL)
-                    && it.rank() <= rank
-            });
+    /// Marks a channel as listed, and returns whether the caller has to list it.
+    #[inline]
+    pub(in crate::channel) fn attend(&mut self, index: u32) -> bool {
+        let before =
+            core::mem::replace(&mut self.sockets[index].owner.attention, Attention::Listed);
+        if let Some(queue) = self.shared.pressure.queues.get_mut(before as usize) {
+            queue.remove(self.sockets.nodes(), index);
+            self.shared.pressure.has_queue = self.shared.waiting_rank().is_some();
         }
-        self.pending.append(self.sockets.nodes(), &mut others);
+        before != Attention::Listed
+    }
+
+    /// The channel whose turn it is, if the pool has room for it.
+    #[inline]
+    pub(in crate::channel) fn readmit(&mut self) -> Option<u32> {
+        self.shared.can_readmit().then_some(())?;
+        self.shared.pressure.readmissions = self.shared.pressure.readmissions.checked_sub(1)?;
+        let next = self.shared.pressure.queues[self.shared.waiting_rank()?].front();
+        next.filter(|index| self.attend(*index))
     }
 }

@@ -137,7 +137,7 @@ impl dyn AnyTable + '_ {
             && own.state.life.is_open()
         {
             own.state.awaited = awaited;
-            own.begin_wait(Wait::Peer);
+            own.set_wait(Wait::Peer);
         }
     }
 }
@@ -153,9 +153,16 @@ impl<P: Platform> Table<P> {
             _ if status.output == Output::Torn && state.has_output() => Hold::Work,
             _ => Hold::Nothing,
         };
-        self.end_waits(Wait::Peer, Wait::Nothing, &|Connection { state, .. }| {
-            state.awaited == index || state.awaited & bits(index) == bits(index)
-        });
+        let mut next = self.shared.pressure.writers.front();
+        while let Some(writer) = next {
+            let pressure = &self.shared.pressure;
+            next = pressure.writers.after(&pressure.lags, writer, |lag| &lag.links);
+            let awaited = self.sockets[writer].owner.awaited;
+            if awaited == index || awaited & bits(index) == bits(index) {
+                self.connection(writer).set_wait(Wait::Nothing);
+                self.list(writer);
+            }
+        }
     }
 }
 

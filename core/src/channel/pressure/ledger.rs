@@ -3,21 +3,16 @@
 //! Invariant: a write from a handle counts as `posted` until its bytes count as `queued`, so no
 //! write is ever missing from the sum.
 
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::channel::config::ChannelConfig;
 use crate::channel::group::mail::Mailbox;
 use crate::event_loop::Handle;
-use crate::memory::atomics::{AtomicBool, AtomicU32};
+use crate::memory::atomics::AtomicU32;
 use crate::memory::{FixedVec, Memory, Shared, size_of_array, total};
 use crate::queue::Key;
 
-/// The top bit of `posted`. It says that the channel's own wait for room is over.
-const SIGNAL: u32 = 1 << 31;
-/// The next bit. It says that a writer waits for the channel, with no place in its loop's line.
-const AWAITED: u32 = 1 << 30;
-const AMOUNT: u32 = AWAITED - 1;
-/// No limit is larger, and a charge is at most half of it, so their sum cannot reach those bits.
+/// No limit is larger, and a charge is at most half of it, so their sum cannot overflow.
 const MAX_CHARGE: usize = 1 << 29;
 /// The low byte of `queued` holds that of the channel's generation. The rest is its output,
 /// rounded down.
@@ -28,7 +23,6 @@ pub(in crate::channel) struct Ledger {
     pub(in crate::channel) max_output: u32,
     posted: FixedVec<AtomicU32>,
     queued: FixedVec<AtomicU32>,
-    has_signal: AtomicBool,
     pub(in crate::channel) mailbox: Mailbox,
 }
 
@@ -45,17 +39,7 @@ impl Ledger {
     ) -> Shared<Self> {
         let [posted, queued] = [(); 2].map(|()| FixedVec::blank(memory, config.slots() as usize));
         let (max_output, mailbox) = (config.max_output, Mailbox::new(memory, config));
-        Shared::new(
-            memory,
-            Self {
-                handle,
-                max_output,
-                posted,
-                queued,
-                has_signal: AtomicBool::new(false),
-                mailbox,
-            },
-        )
+        Shared::new(memory, Self { handle, max_output, posted, queued, mailbox })
     }
 
     #[inline]
@@ -69,8 +53,7 @@ impl Ledger {
         let limit = self.max_output.min(MAX_CHARGE as u32);
         // One buffer may have any length, and leaves room for what follows it.
         let charge = len.min(limit.div_ceil(2) as usize) as u32;
-        let add =
-            |posted: u32| ((posted & AMOUNT) + self.queued(key) < limit).then(|| posted + charge);
+        let add = |posted: u32| (posted + self.queued(key) < limit).then(|| posted + charge);
         self.posted[key.index as usize].fetch_update(Acquire, Acquire, add).ok().map(|_| charge)
     }
 
@@ -85,7 +68,7 @@ impl Ledger {
     }
 
     pub(in crate::channel) fn posted(&self, index: u32) -> usize {
-        (self.posted[index as usize].load(Relaxed) & AMOUNT) as usize
+        self.posted[index as usize].load(Relaxed) as usize
     }
 
     pub(in crate::channel) fn publish(&self, key: Key, queued: usize) {
@@ -95,45 +78,5 @@ impl Ledger {
         if self.queued[key.index as usize].load(Relaxed) != word {
             self.queued[key.index as usize].store(word, Relaxed);
         }
-    }
-
-    pub(super) fn signal(&self, index: u32) {
-        self.raise(index, SIGNAL);
-    }
-
-    pub(super) fn note_awaited(&self, key: Key) {
-        if self.queued(key) > 0 {
-            self.raise(key.index, AWAITED);
-        }
-    }
-
-    fn raise(&self, index: u32, bit: u32) {
-        self.posted[index as usize].fetch_or(bit, Relaxed);
-        // A plain store would hide an earlier thread's bit from a loop that reads this one.
-        self.has_signal.swap(true, Release);
-        self.handle.notify();
-    }
-
-    #[inline]
-    pub(in crate::channel) fn has_signal(&self) -> bool {
-        self.has_signal.load(Relaxed)
-    }
-
-    #[inline]
-    pub(super) fn take_any_signal(&self) -> bool {
-        self.has_signal() && self.has_signal.swap(false, AcqRel)
-    }
-
-    pub(super) fn take_signal(&self, index: u32) -> bool {
-        self.take(index, SIGNAL)
-    }
-
-    pub(super) fn take_awaited(&self, index: u32) -> bool {
-        self.take(index, AWAITED)
-    }
-
-    fn take(&self, index: u32, bit: u32) -> bool {
-        let word = &self.posted[index as usize];
-        word.load(Relaxed) & bit != 0 && word.fetch_and(!bit, Relaxed) & bit != 0
     }
 }

@@ -52,7 +52,7 @@ impl Connection<'_> {
 impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     fn shortage(&self) -> Option<Shortage> {
         let shared = &self.table.shared;
-        if shared.pressure.waiting_ranks != 0 && !self.table.can_readmit()
+        if shared.pressure.has_queue && !shared.can_readmit()
             || shared.pressure.has_waiting_task && !shared.admits_tasks()
         {
             return Some(Shortage::OutputPool);
@@ -109,9 +109,8 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         shared.pressure.has_had_large_frame |= H::MAX_KEPT > 0 && input.len(index) > LARGE_FRAME;
         let has_spare_frame = shared.pressure.has_had_large_frame
             && input.buffers.iter().any(|it| it.spare_bytes() > LARGE_FRAME);
-        if (has_spare_frame || shared.chunks.buffers.spare_bytes() > SPARE_OUTPUT)
-            && shared.config.releases_pages
-        {
+        let spare = shared.chunks.buffers.spare_bytes() + shared.groups.waiting.spare_bytes();
+        if (has_spare_frame || spare > SPARE_OUTPUT) && shared.config.releases_pages {
             shared.pressure.release_at.get_or_insert_with(|| now() + RELEASE_DELAY);
         }
     }
@@ -125,6 +124,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             for buffers in [&mut table.shared.chunks.buffers, reserves, shared] {
                 buffers.release(|bytes| table.platform.release_pages(bytes));
             }
+            table.shared.groups.waiting.release(|bytes| table.platform.release_pages(bytes));
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::channel::config::ChannelConfig;
 use crate::memory::{FixedVec, Memory, size_of_array};
 use crate::observe::Shortage;
-use crate::queue::NIL;
+use crate::queue::{Linked, Links, List, NIL};
 use crate::time::Instant;
 
 /// What becomes of a channel that falls too far behind with what others write to it. Set it with
@@ -32,11 +32,9 @@ pub(in crate::channel) enum Wait {
     Nothing,
     /// For one of the channels in `State::awaited` to catch up.
     Peer,
-    /// For a signal in the ledger, which says that some handle or group has room.
-    Signal,
-    /// For `Pressure::retry_at`, since there was no future to wait with.
-    Retry,
-    /// One of the last two is over, and the handler has yet to be told.
+    /// For word that some handle or group has room.
+    Room,
+    /// That wait is over, and the handler has yet to be told.
     Over,
     InputBuffer,
 }
@@ -57,19 +55,31 @@ pub(in crate::channel) enum Hold {
 /// What few channels need. The others leave theirs untouched.
 #[derive(Default)]
 pub(in crate::channel) struct Lag {
+    /// Its place among the `writers` or the `readers`.
+    pub(super) links: Links,
     pub(in crate::channel) stall_millis: Option<u32>,
     pub(in crate::channel) skipped: u64,
     /// If it is a laggard: the next of those, and its backlog before the running callback.
     pub(super) laggard: Option<(u32, usize)>,
 }
 
+impl Linked for Lag {
+    fn links(&mut self) -> &mut Links {
+        &mut self.links
+    }
+}
+
 pub(in crate::channel) struct Pressure {
     /// How much of the pool must be free for a callback of each [rank](super::admission).
     pub(in crate::channel) needs: [usize; 3],
-    /// A bit for each rank of which some channel waits for the pool.
-    pub(in crate::channel) waiting_ranks: u8,
-    /// The slot at which the next round of waiting channels starts.
-    pub(super) next_in_line: u32,
+    /// The channels of each rank that rest until it is, and how many more the running pass may take.
+    pub(in crate::channel) queues: [List; 3],
+    pub(in crate::channel) readmissions: u32,
+    /// One of those queues is not empty. Every routine read asks this.
+    pub(in crate::channel) has_queue: bool,
+    /// The channels that wait for a [peer](Wait::Peer), and for an [input buffer](Wait::InputBuffer).
+    pub(super) writers: List,
+    pub(in crate::channel) readers: List,
     /// A posted task waits for the pool.
     pub(in crate::channel) has_waiting_task: bool,
     /// Tasks or timers have borrowed from the pool since it was last ample.
@@ -89,7 +99,6 @@ pub(in crate::channel) struct Pressure {
     pub(super) look_at: Instant,
     /// The shortest stall timeout that any channel has had, or zero for none.
     pub(super) least_stall_millis: u32,
-    pub(in crate::channel) retry_at: Option<Instant>,
     /// When to give free pages back.
     pub(in crate::channel) release_at: Option<Instant>,
     /// Some channel has kept a large frame since that was last done.
@@ -111,8 +120,11 @@ impl Pressure {
         });
         Self {
             needs: needs.map(|chunks| chunks as usize * config.chunk_size as usize),
-            waiting_ranks: 0,
-            next_in_line: 0,
+            queues: Default::default(),
+            readmissions: 0,
+            has_queue: false,
+            writers: List::default(),
+            readers: List::default(),
             has_waiting_task: false,
             have_tasks_borrowed: false,
             lags: FixedVec::new(memory, config.slots() as usize),
@@ -122,7 +134,6 @@ impl Pressure {
             new_wait: None,
             look_at: Instant::ZERO,
             least_stall_millis: config.stall_millis,
-            retry_at: None,
             release_at: None,
             has_had_large_frame: false,
         }

@@ -1,18 +1,17 @@
-//! Waiting for room on a channel that a handle stands for, or in a group.
+//! How a channel's input waits: for another channel, for a group, or for a buffer.
 
 use core::time::Duration;
 
-use super::state::{Hold, Wait};
+use super::state::{Hold, Pressure, Wait};
 use crate::channel::api::Channel;
 use crate::channel::connection::Connection;
 use crate::channel::handle::ChannelHandle;
 use crate::channel::table::Table;
 use crate::error::{ErrorKind, Result};
-use crate::event_loop::ChannelFuture;
+use crate::event_loop::{ChannelFuture, Notice};
 use crate::observe::Shortage;
 use crate::queue::{Key, MAX_SLOTS};
 use crate::sys::Platform;
-use crate::time::Instant;
 
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 
@@ -22,44 +21,44 @@ impl Connection<'_> {
         self.state.queued() > self.shared.config.far_behind() && self.hold_up(Hold::Work)
     }
 
-    pub(super) fn begin_wait(&mut self, wait: Wait) {
-        self.state.wait = wait;
-        self.shared.pressure.new_wait = Some(Shortage::PeerOutput);
+    /// Changes what it waits for, and moves it to the queue for that.
+    pub(in crate::channel) fn set_wait(&mut self, next: Wait) {
+        let Pressure { writers, readers, lags, new_wait, .. } = &mut self.shared.pressure;
+        match core::mem::replace(&mut self.state.wait, next) {
+            Wait::Peer => writers.remove(lags, self.index),
+            Wait::InputBuffer => readers.remove(lags, self.index),
+            _ => {}
+        }
+        let (queue, shortage) = match next {
+            Wait::Peer => (Some(writers), Shortage::PeerOutput),
+            Wait::InputBuffer => (Some(readers), Shortage::InputBuffers),
+            Wait::Room => (None, Shortage::PeerOutput),
+            Wait::Nothing | Wait::Over => return,
+        };
+        *new_wait = Some(shortage);
+        if let Some(queue) = queue {
+            lags.reach(self.index);
+            queue.push_back(lags, self.index);
+        }
+    }
+
+    pub(in crate::channel) fn end_wait_for_room(&mut self) {
+        if self.state.wait == Wait::Room {
+            self.set_wait(Wait::Over);
+        }
+    }
+
+    pub(in crate::channel) fn take_notices(&mut self) {
+        if self.shared.accounts().take_notice(self.index, Notice::Room) {
+            self.end_wait_for_room();
+        }
+        if self.shared.accounts().take_notice(self.index, Notice::Awaited) {
+            self.note_awaited();
+        }
     }
 }
 
 impl<P: Platform> Table<P> {
-    pub(super) fn end_waits(
-        &mut self,
-        wait: Wait,
-        next: Wait,
-        is_over: &dyn Fn(&Connection<'_>) -> bool,
-    ) {
-        self.list_where(&mut |connection| {
-            let is_over = connection.state.wait == wait && is_over(&connection);
-            connection.state.wait = if is_over { next } else { connection.state.wait };
-            is_over
-        });
-    }
-
-    pub(in crate::channel) fn take_signals(&mut self) {
-        if self.shared.ledger.take_any_signal() {
-            let is_signalled = |connection: &Connection<'_>| {
-                connection.shared.ledger.take_signal(connection.index)
-            };
-            self.end_waits(Wait::Signal, Wait::Over, &is_signalled);
-            self.list_where(&mut |mut connection| {
-                connection.shared.ledger.take_awaited(connection.index) && connection.note_awaited()
-            });
-        }
-    }
-
-    pub(in crate::channel) fn retry_waits(&mut self, now: Instant) {
-        if self.shared.pressure.retry_at.take_if(|at| *at <= now).is_some() {
-            self.end_waits(Wait::Retry, Wait::Over, &|_| true);
-        }
-    }
-
     /// Whether a wait for room on this channel or group is over.
     pub(in crate::channel) fn has_room(&mut self, key: Key) -> bool {
         if key.index >= MAX_SLOTS {
@@ -83,7 +82,7 @@ struct Signal(ChannelHandle);
 
 impl Drop for Signal {
     fn drop(&mut self) {
-        self.0.ledger.signal(self.0.id().key.index);
+        self.0.give_notice(Notice::Room);
     }
 }
 
@@ -95,7 +94,7 @@ impl Channel<'_> {
     /// that callback. This channel's peer is then slowed to the pace of the one that it writes to.
     pub fn wait_for_room(&mut self, target: &ChannelHandle) {
         let room = target.room();
-        room.is_err().then(|| target.ledger.note_awaited(target.id().key));
+        room.is_err().then(|| target.give_notice(Notice::Awaited));
         self.wait_for(room);
     }
 
@@ -105,14 +104,14 @@ impl Channel<'_> {
         match room {
             Ok(room) => {
                 let signal = Signal(own);
-                connection.begin_wait(Wait::Signal);
+                connection.set_wait(Wait::Room);
                 _ = room.then(move |_, _| drop(signal));
             }
             Err(error) if error.kind() == ErrorKind::Full => {
-                connection.begin_wait(Wait::Retry);
-                connection.shared.pressure.retry_at.get_or_insert(retry_at);
+                connection.set_wait(Wait::Room);
+                connection.remind_by(retry_at);
             }
-            Err(_) => connection.begin_wait(Wait::Over),
+            Err(_) => connection.set_wait(Wait::Over),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::channel::services::Factory;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
 use crate::event_loop::Core;
-use crate::observe::{Observer, Shortage};
+use crate::observe::Observer;
 use crate::sys::{Errno, Platform};
 
 impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
@@ -43,8 +43,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
                 outcome => return Err(outcome.err()),
             }
         } else {
-            (connection.state.wait, input.has_waiters) = (Wait::InputBuffer, true);
-            connection.shared.pressure.new_wait = Some(Shortage::InputBuffers);
+            connection.set_wait(Wait::InputBuffer);
             return Ok(Delivery::default());
         };
         let stage = if reading.may_stage { &mut *self.stage } else { &mut [] };

@@ -130,7 +130,10 @@ impl Rig {
         let is_idle = |_| {
             let (resume, mut events) = (self.event_loop.drive().unwrap(), [Event::default(); 8]);
             let ready = self.outer.wait(&mut events, Some(Duration::ZERO)).unwrap();
-            resume == Resume::WhenReadable && ready.iter().all(|event| event.token() != 0)
+            // A paused channel whose Unix peer has closed is given minutes.
+            let is_long = matches!(resume, Resume::Within(time) if time > Duration::from_secs(100));
+            (resume == Resume::WhenReadable || is_long)
+                && ready.iter().all(|event| event.token() != 0)
         };
         assert!((0..100).any(is_idle), "the loop is spinning");
     }

@@ -72,15 +72,17 @@ fn a_subscriber_that_falls_beyond_max_backlog_is_reset_and_the_others_go_on() {
 fn a_subscriber_that_has_chosen_to_skip_is_told_how_many_messages_it_missed() {
     let mut rig = relay(ChannelConfig::new(), 1, LagPolicy::Skip, 1);
     let [mut paused, mut sender] = [(); 2].map(|()| rig.connect());
+    let len = |call: &Call| if let Call::Read(bytes) = call { bytes.len() } else { 0 };
     let mut messages = 0;
     while messages < 300 {
         sender.send(vec![messages as u8; 10_000]);
         messages += 1;
-        rig.until(|rig| sender.push() && rig.bytes_read(1).len() == messages * 10_000);
+        let read =
+            |rig: &Rig| rig.calls.0.borrow().iter().map(|(_, call)| len(call)).sum::<usize>();
+        rig.until(|rig| sender.push() && read(rig) == messages * 10_000);
     }
     let (id, reads) = (rig.channel_ids()[0], rig.calls_of(1).split_off(1));
     let skipped = rig.event_loop.context().channel(id).unwrap().take_skipped() as usize;
-    let len = |call: &Call| if let Call::Read(bytes) = call { bytes.len() } else { 0 };
     let kept: usize = reads[..reads.len() - skipped].iter().map(len).sum();
     rig.until(|_| paused.pump() == kept);
     assert!(skipped > 0 && rig.bytes_read(1).starts_with(&paused.received) && rig.cuts() == 0);
