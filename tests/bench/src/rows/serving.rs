@@ -3,7 +3,7 @@
 use super::Findings;
 use crate::client::{Load, Protocol, SMALL, Verb};
 use crate::contestant::Contestant::{
-    Bareloop, BareloopAsync, Hyper, Jdk, Libuv, Mio, Mosquitto, Netty, Redis, Tokio,
+    Bareloop, BareloopAsync, Epoll, Hyper, Jdk, Libuv, Mio, Mosquitto, Netty, Redis, Tokio,
 };
 use crate::contestant::{ECHOES, example_server};
 use crate::options::Options;
@@ -133,8 +133,12 @@ pub fn fan_out<const SIZE: usize>(options: &Options) -> Findings {
 }
 
 pub fn udp<const REPLIES: u8, const SIZE: usize>(options: &Options) -> Findings {
-    let stations = enter(options, &[Bareloop, BareloopAsync, Tokio], |contestant| {
-        Station::start(&with(programs::rust("udp")?, &[contestant.name()]), Together, 0)
+    let stations = enter(options, &[Bareloop, BareloopAsync, Epoll, Tokio], |contestant| {
+        let program = match contestant {
+            Epoll => programs::c("udp-batched")?,
+            _ => with(programs::rust("udp")?, &[contestant.name()]),
+        };
+        Station::start(&program, Together, 0)
     });
     let load = Load::Datagrams { rounds: 64 / usize::from(REPLIES), replies: REPLIES, size: SIZE };
     let [table] = interleave(options, ["CPU a reply"], stations, |one| [one.cost(load).cpu]);
