@@ -14,7 +14,7 @@ use super::job::{Call, Job};
 use super::operations::File;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::excerpt::{Moved, NO_POOL, SHRANK};
-use crate::sys::{Descriptor, Errno, Outcome, Platform};
+use crate::sys::{AnyFd, Descriptor, Errno, Outcome, Platform};
 
 /// The most that one call sends, and that one job loads.
 pub(crate) const SLICE: u64 = 1024 * 1024;
@@ -110,7 +110,7 @@ impl<P: Platform> Excerpt<P> {
     }
 
     /// One send of the next bytes to a stream socket that has no transport.
-    pub(crate) fn send_to(&self, socket: &dyn Descriptor) -> Moved {
+    pub(crate) fn send_to(&self, socket: AnyFd<'_>) -> Moved {
         if self.must_copy.get() || self.left() <= SMALL as u64 {
             return self.copy(&mut |bytes| socket.send(bytes));
         }

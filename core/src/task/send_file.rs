@@ -9,12 +9,17 @@ use super::transport::TransportStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::{Excerpt, File, SLICE};
 use crate::io::{Direction, Output, Reason, Transport, excerpt};
-use crate::sys::{Errno, Platform};
+use crate::sys::{AnyFd, Errno, Platform};
 
 impl<P: Platform> Socket<P> {
     async fn write_file(&self, file: &File<P>, range: Range<u64>) -> Result<()> {
         let excerpt = Excerpt::new(file, range)?;
-        let send = || self.perform::<WRITE, _>(|| "write", |socket| excerpt.send_to(&socket.fd));
+        let send = || {
+            self.perform::<WRITE, _>(
+                || "write",
+                |socket| excerpt.send_to(AnyFd::of::<P>(&socket.fd)),
+            )
+        };
         self.send_excerpt(&excerpt, send).await
     }
 

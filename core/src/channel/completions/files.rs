@@ -46,7 +46,7 @@ impl Connection<'_> {
         } else if self.has_transport() || self.is_pipe() {
             excerpt.copy(&mut |bytes| self.transmit(&[bytes]))
         } else {
-            excerpt.send_to(&*self.fd)
+            excerpt.send_to(self.fd)
         };
         if let Some(sent) = moved? {
             return Ok(sent);

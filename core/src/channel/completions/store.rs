@@ -10,7 +10,7 @@ use crate::event_loop::{Context, Handle};
 use crate::io::excerpt::Moved;
 use crate::memory::{FixedVec, Inline, Memory, erasable, size_of_array, total};
 use crate::queue::{Key, List, SlotTable};
-use crate::sys::{Descriptor, Outcome};
+use crate::sys::{AnyFd, Outcome};
 
 /// A point in a channel's life that you can wait for with [`Channel::when`](crate::Channel::when).
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -47,7 +47,7 @@ pub(super) trait Excerpt {
     fn left(&self) -> u64;
     fn advance(&self, sent: usize);
     fn copy(&self, send: &mut dyn FnMut(&[u8]) -> Outcome<usize>) -> Moved;
-    fn send_to(&self, socket: &dyn Descriptor) -> Moved;
+    fn send_to(&self, socket: AnyFd<'_>) -> Moved;
     fn start_load(&self, handle: &Handle, channel: Key) -> Result<()>;
     fn note_load(&self, result: Result<Outcome<u64>>) -> Outcome<()>;
 }

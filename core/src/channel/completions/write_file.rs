@@ -14,7 +14,7 @@ use crate::io::excerpt::Moved;
 use crate::io::{Direction, Output};
 use crate::memory::Inline;
 use crate::queue::Key;
-use crate::sys::{Descriptor, Outcome, Platform};
+use crate::sys::{AnyFd, Outcome, Platform};
 
 impl<P: Platform> Excerpt for file::Excerpt<P> {
     fn left(&self) -> u64 {
@@ -29,7 +29,7 @@ impl<P: Platform> Excerpt for file::Excerpt<P> {
         self.copy(send)
     }
 
-    fn send_to(&self, socket: &dyn Descriptor) -> Moved {
+    fn send_to(&self, socket: AnyFd<'_>) -> Moved {
         self.send_to(socket)
     }
 
