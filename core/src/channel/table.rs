@@ -209,7 +209,7 @@ impl<P: Platform> Table<P> {
         _ = [timer, watchdog, stage_timer, reminder]
             .map(|place| self.shared.wheel.cancel(place(index)));
         self.dials.remove(index);
-        self.shared.datagrams.forget((index, &self.sockets[index].socket.fd));
+        self.shared.datagrams.forget((index, AnyFd::of::<P>(&self.sockets[index].socket.fd)));
         selector.poller.forget(self.fd(index));
         let State { origin, service, .. } = self.sockets[index].owner;
         let key = self.sockets.key(index);

@@ -8,7 +8,7 @@ use core::ops::Range;
 use crate::error::{ErrorKind, Result};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::queue::NIL;
-use crate::sys::{Descriptor, During, Envelope, Errno, MAX_DATAGRAMS, Outcome};
+use crate::sys::{AnyFd, During, Envelope, Errno, MAX_DATAGRAMS, Outcome};
 
 /// How many datagrams one call receives, where address space costs nothing.
 pub(crate) const ROOMY_BATCH: u32 = 16;
@@ -66,19 +66,13 @@ impl Datagrams {
         }
     }
 
-    /// Only memory that the library allocates has the buffers.
-    #[inline]
-    fn is_owner(&self, index: u32) -> bool {
-        cfg!(feature = "alloc") && index == self.owner
-    }
-
     /// Takes a socket's next datagram, which is being answered until [`Self::end_request`].
     pub(crate) fn receive(
         &mut self,
-        (index, fd): (u32, &dyn Descriptor),
+        (index, fd): (u32, AnyFd<'_>),
         buffer: &mut [u8],
     ) -> Outcome<Envelope> {
-        let envelope = if self.is_owner(index) {
+        let envelope = if index == self.owner {
             if self.unread.is_empty() {
                 self.received.grow_to(self.received.capacity(), Envelope::default);
                 self.unread = 0..fd.receive_datagrams(&mut self.inbox, &mut self.received)?;
@@ -111,13 +105,13 @@ impl Datagrams {
     /// Sends a datagram. A reply waits for a [flush](Self::flush), unless it seems to be alone.
     pub(crate) fn send(
         &mut self,
-        (index, fd): (u32, &dyn Descriptor),
+        (index, fd): (u32, AnyFd<'_>),
         bytes: &[u8],
         mut to: Envelope,
     ) -> Outcome<()> {
         let request = self.request(index).filter(|request| request.peer == to.peer);
         to.local = to.local.or(request.and_then(|it| it.local));
-        if self.is_owner(index) {
+        if index == self.owner {
             let has_company = core::mem::replace(&mut self.is_answered, true)
                 || !self.unread.is_empty()
                 || !self.unsent.0.is_empty();
@@ -143,11 +137,11 @@ impl Datagrams {
     /// The socket whose replies are waiting.
     #[inline]
     pub(crate) fn waiting_socket(&self) -> Option<u32> {
-        Some(self.owner).filter(|owner| !self.unsent.0.is_empty() && self.is_owner(*owner))
+        (!self.unsent.0.is_empty()).then_some(self.owner)
     }
 
     /// Sends the replies that wait. One that fails is left out. This fails only if some are kept.
-    pub(crate) fn flush(&mut self, fd: &dyn Descriptor) -> Outcome<()> {
+    pub(crate) fn flush(&mut self, fd: AnyFd<'_>) -> Outcome<()> {
         let (envelopes, span) = &mut self.unsent;
         while let waiting @ [_, ..] = &self.written[envelopes.clone()] {
             let count = match fd.send_datagrams(&self.outbox[span.clone()], waiting) {
@@ -176,8 +170,8 @@ impl Datagrams {
 
     /// The socket is about to be closed.
     #[inline]
-    pub(crate) fn forget(&mut self, (index, fd): (u32, &dyn Descriptor)) {
-        if self.is_owner(index) {
+    pub(crate) fn forget(&mut self, (index, fd): (u32, AnyFd<'_>)) {
+        if index == self.owner {
             self.error = self.flush(fd).err().or(self.error);
             (self.owner, self.unread, self.unsent) = (NIL, 0..0, (0..0, 0..0));
         }

@@ -16,7 +16,7 @@ use crate::io::{self, Datagrams};
 use crate::net::Datagram;
 use crate::observe::Activity;
 use crate::opaque::opaque_debug;
-use crate::sys::{DatagramOption, Descriptor, During, Envelope, Native, Outcome, Platform};
+use crate::sys::{AnyFd, DatagramOption, Descriptor, During, Envelope, Native, Outcome, Platform};
 
 const RECEIVE: &str = "receive a datagram";
 const SEND: &str = "send a datagram";
@@ -39,7 +39,7 @@ impl<P: Platform> Reactor<P> {
         }
         let flushed = datagrams
             .waiting_socket()
-            .map(|index| datagrams.flush(&sockets.table[index].socket.fd));
+            .map(|index| datagrams.flush(AnyFd::of::<P>(&sockets.table[index].socket.fd)));
         let error = datagrams.take_error().err().map(|error| (Activity::Task, error));
         if error.is_some() || flushed.is_some_and(|it| it.is_err()) {
             sockets.error = sockets.error.or(error);
@@ -96,11 +96,11 @@ impl<P: Platform> AsyncDatagram<P> {
     }
 
     fn take(&self, socket: &io::Socket<P::Fd>, buffer: &mut [u8]) -> Outcome<Envelope> {
-        self.datagrams().receive((self.0.key.index, &socket.fd), buffer)
+        self.datagrams().receive((self.0.key.index, AnyFd::of::<P>(&socket.fd)), buffer)
     }
 
     fn give(&self, socket: &io::Socket<P::Fd>, bytes: &[u8], to: Envelope) -> Outcome<()> {
-        self.datagrams().send((self.0.key.index, &socket.fd), bytes, to)
+        self.datagrams().send((self.0.key.index, AnyFd::of::<P>(&socket.fd)), bytes, to)
     }
 
     fn send_in(&self, bytes: &[u8], to: Envelope) -> impl Future<Output = Result<()>> {

@@ -21,7 +21,9 @@ use crate::net::limit_buffers;
 use crate::observe::Activity;
 use crate::queue::{Key, NIL};
 use crate::selector::Selector;
-use crate::sys::{Change, Descriptor, During, Event, Interest, Platform, Poller, Trigger, Watch};
+use crate::sys::{
+    AnyFd, Change, Descriptor, During, Event, Interest, Platform, Poller, Trigger, Watch,
+};
 use crate::time::Instant;
 
 pub(super) struct Reactor<P: Platform> {
@@ -228,7 +230,7 @@ impl<P: Platform> Reactor<P> {
         let mut sockets = self.sockets.borrow_mut();
         let Some(io::Entry { socket, owner }) = sockets.table.get_mut(key) else { return };
         socket.status.conclude(&socket.fd, reason);
-        self.datagrams.borrow_mut().forget((key.index, &socket.fd));
+        self.datagrams.borrow_mut().forget((key.index, AnyFd::of::<P>(&socket.fd)));
         // epoll would go on watching it through a duplicate.
         _ = P::Poller::control(&self.poller, P::borrow(&socket.fd), Change::Remove);
         let wake_own = |signal| self.executor.signals.wake(signal);

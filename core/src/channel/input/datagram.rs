@@ -21,7 +21,7 @@ impl Connection<'_> {
     }
 
     pub(super) fn receive_datagram(&mut self, buffer: &mut [u8]) -> Outcome<usize> {
-        self.shared.datagrams.receive((self.index, &*self.fd), buffer).map(|it| it.len)
+        self.shared.datagrams.receive((self.index, self.fd), buffer).map(|it| it.len)
     }
 
     pub(in crate::channel) fn send_datagram(&mut self, bytes: &[u8]) -> Result<()> {
@@ -34,16 +34,20 @@ impl Connection<'_> {
         self.send_in(bytes, Envelope::to(bytes, request.and_then(|it| it.peer), None))
     }
 
+    /// Sends its replies that wait. The loop's error hook hears of one that fails.
+    pub(in crate::channel) fn flush_datagrams(&mut self) {
+        if self.shared.datagrams.waiting_socket() == Some(self.index) {
+            _ = self.shared.datagrams.flush(self.fd);
+        }
+    }
+
     fn send_in(&mut self, bytes: &[u8], envelope: Envelope) -> Result<()> {
         if !self.is_datagram() {
             return Err(Error::invalid("only a datagram channel can send to an address"));
         } else if self.state.writes.are_closed() {
             return Err(CLOSED);
         }
-        self.shared
-            .datagrams
-            .send((self.index, &*self.fd), bytes, envelope)
-            .during("send a datagram")
+        self.shared.datagrams.send((self.index, self.fd), bytes, envelope).during("send a datagram")
     }
 }
 
@@ -61,7 +65,7 @@ impl Channel<'_> {
     }
 
     /// Returns which of this host's addresses that datagram was sent to, if the socket has a wildcard
-    /// address. Replies leave from it by themselves. This needs std.
+    /// address. Replies leave from it by themselves.
     pub fn asked_address(&self) -> Option<IpAddr> {
         self.host.peek(self.index).shared.datagrams.request(self.index)?.local
     }
@@ -75,7 +79,7 @@ impl Channel<'_> {
         self.connection().send_in(bytes, Envelope::to(bytes, Some(address.to_address()?), None))
     }
 
-    /// Works like [`Self::send_to`], from `local`, which is one of this host's addresses. It needs std.
+    /// Works like [`Self::send_to`], from `local`, which is one of this host's addresses.
     pub fn send_from(
         &mut self,
         bytes: &[u8],

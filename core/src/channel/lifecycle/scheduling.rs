@@ -49,7 +49,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         }
         self.update_interest(core, index);
         if let Some(index) = self.table.shared.datagrams.waiting_socket() {
-            _ = self.table.shared.datagrams.flush(&self.table.sockets[index].socket.fd);
+            self.table.connection(index).flush_datagrams();
         }
         core.check(Activity::Read, self.table.shared.datagrams.take_error());
         self.current = NIL;
