@@ -13,7 +13,7 @@ default:
 # Run every test: the workspace, loom, and each set of features.
 test: test-workspace
     RUSTFLAGS="--cfg loom" cargo test -p bareloop --lib --features sim --profile loom --target-dir "{{ target }}/loom"
-    cargo test -p bareloop --lib --no-default-features
+    cargo test -p bareloop --lib --test without_std --no-default-features
     cargo test -p bareloop --lib --no-default-features --features alloc,pipeline,task,port,file,record
     cargo test -p bareloop --lib --no-default-features --features sim
     cargo test -p bareloop --lib

@@ -13,8 +13,8 @@ use crate::sys::{
 /// A non-blocking UDP or Unix datagram socket. A call that would have to wait fails with
 /// `WouldBlock`.
 ///
-/// On a wildcard address, what is sent to a peer leaves from the address that the peer last asked. With std,
-/// the process remembers that for 30 s, for about 2,000 peers.
+/// On a wildcard address, what is sent to a peer leaves from the address that the peer last asked. The
+/// process remembers that for 30 s, for about 2,000 peers.
 ///
 /// Give it to [`Context::adopt`](crate::Context::adopt) to serve it with a handler, or wait for it
 /// yourself:
@@ -91,7 +91,7 @@ impl<P: Platform> Datagram<P> {
         self.fd.send_datagrams(bytes, &[to]).map(drop).during("send a datagram")
     }
 
-    /// Works like [`Self::send_to`], from `local`, which is one of this host's addresses. It needs std.
+    /// Works like [`Self::send_to`], from `local`, which is one of this host's addresses.
     pub fn send_from(&self, bytes: &[u8], local: IpAddr, address: impl ToAddress) -> Result<()> {
         let to = Envelope::to(bytes, Some(address.to_address()?), Some(local));
         self.fd.send_datagrams(bytes, &[to]).map(drop).during("send a datagram")
@@ -106,7 +106,7 @@ impl<P: Platform> Datagram<P> {
     }
 
     /// Works like [`Self::receive_from`]. On a socket with a wildcard address, it also returns which of this
-    /// host's addresses was asked. That needs std.
+    /// host's addresses was asked.
     pub fn receive_at(&self, buffer: &mut [u8]) -> Result<(usize, Address, Option<IpAddr>)> {
         let envelope = self.fd.receive_datagram(buffer).during("receive a datagram")?;
         Ok((envelope.len, envelope.sender(), envelope.local))

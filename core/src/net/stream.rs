@@ -105,8 +105,7 @@ impl<P: Platform> Stream<P> {
         self.fd.peer_address().during("get the peer's address")
     }
 
-    /// Returns who the other end of a Unix stream is. Fails with `InvalidInput` for TCP, and with
-    /// `Unsupported` on Linux without std.
+    /// Returns who the other end of a Unix stream is. Fails with `InvalidInput` for TCP.
     pub fn peer_credentials(&self) -> Result<Credentials> {
         self.fd.peer_credentials().during("get the peer's credentials")
     }

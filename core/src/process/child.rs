@@ -70,8 +70,8 @@ impl<P: Platform> Child<P> {
     /// Fails with `NotFound` if it is not a child of this process, or has been waited for. If there
     /// is no descriptor to spare, it fails and the child is killed.
     ///
-    /// Where `pidfd_open` is refused, as before Linux 5.3, a thread waits for the child. That needs
-    /// std.
+    /// Where `pidfd_open` is refused, as before Linux 5.3, a thread waits for the child. Without
+    /// std, or if no thread can start, the descriptor is readable 50 ms after each [`Self::try_wait`].
     pub fn with_id(platform: &P, id: u32) -> Result<Self> {
         let process = Unreaped { platform: platform.clone(), id, ending: Cell::new(None) };
         let fd = platform.open_child(id).during("watch a child")?;
@@ -89,7 +89,11 @@ impl<P: Platform> Child<P> {
     /// Fails with `NotFound` if something else has waited for the child, or `SIGCHLD` is set to be
     /// ignored.
     pub fn try_wait(&self) -> Result<Option<Exit>> {
-        self.process.reap().transpose().map_err(|errno| match errno.kind {
+        let ending = self.process.reap();
+        if ending.is_none() {
+            self.process.platform.look_again(&self.fd);
+        }
+        ending.transpose().map_err(|errno| match errno.kind {
             ErrorKind::NotFound => NO_STATUS,
             _ => errno.during("wait for a child"),
         })

@@ -47,6 +47,8 @@ pub use mark::Mark;
 pub use process::{Exit, Signal};
 pub(crate) use readiness::{Batch, Change, MAX_EVENTS, Timeout, WAKE_TOKEN, Watch};
 pub use readiness::{Event, Interest, Trigger};
+#[cfg(any(unix, feature = "std", feature = "sim"))]
+pub(crate) use sockets::ASKERS_SIZE;
 pub(crate) use sockets::MAX_DATAGRAMS;
 pub use sockets::{Credentials, DatagramOption, Envelope, Setting, SocketKind};
 #[cfg(all(unix, feature = "std"))]
@@ -138,8 +140,11 @@ pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
     fn route_signals(&self, signals: u8, writer: Self::Fd) -> Result<u32, Error>;
     fn unroute_signals(&self, route: u32);
 
-    /// A descriptor that is readable from when a child has ended, even if it has already.
+    /// A descriptor that is readable from when a child has ended, even if it has already. Where
+    /// nothing can tell of the end, it is a timer that makes its owner look.
     fn open_child(&self, id: u32) -> Outcome<Self::Fd>;
+    /// The child has been found running, so such a timer starts again.
+    fn look_again(&self, _child: &Self::Fd) {}
     /// `None` means that it is still running.
     fn reap(&self, id: u32, may_block: bool) -> Outcome<Option<Exit>>;
     /// With `to_group`, the signal goes to the process group that the child leads.

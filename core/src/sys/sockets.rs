@@ -6,6 +6,9 @@ use crate::address::Address;
 
 /// The most datagrams in one call.
 pub(crate) const MAX_DATAGRAMS: usize = 64;
+/// The bytes of the process's table of which peer asked at which address.
+#[cfg(any(unix, feature = "std", feature = "sim"))]
+pub(crate) const ASKERS_SIZE: usize = 160 * 1024;
 
 /// What goes with a datagram's bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -137,6 +137,30 @@ fn a_child_is_waited_for_where_pidfd_open_is_refused() {
     });
 }
 
+/// A build without std has no threads either.
+#[test]
+fn a_child_is_waited_for_where_threads_are_refused_too() {
+    // Each is still running when the wait for it begins.
+    let start = |seconds| Command::new("sleep").arg(seconds).spawn().unwrap();
+    let (first, second) = (start("0.2"), start("0.4"));
+    let calls =
+        ["pidfd_open", "clone", "clone3"].map(|name| serde_json::json!({ "syscall": name }));
+    let wait = move || {
+        refuse(calls.into_iter().collect(), libc::EPERM);
+        let (child, mut selector, mut looks) = (Child::try_from(first)?, Selector::new()?, 0);
+        selector.register(&child, 0, Interest::READ, Trigger::Level)?;
+        while child.try_wait()?.is_none() {
+            selector.wait(&mut [Event::default()], None)?;
+            looks += 1;
+        }
+        assert!(looks < 1000, "the descriptor has stayed readable");
+        task::block_on(async |runtime| {
+            runtime.timeout(PATIENCE, runtime.watch(Child::try_from(second)?)?.exit()).await?
+        })
+    };
+    assert_eq!(std::thread::spawn(wait).join().unwrap(), Ok(Exit::Code(0)));
+}
+
 #[test]
 fn a_bind_to_every_interface_takes_ipv4_where_ipv6_is_refused() {
     for errno in [libc::EPERM, libc::EAFNOSUPPORT, libc::EPROTONOSUPPORT] {

@@ -79,42 +79,9 @@ pub(super) fn interface_index(socket: &OwnedFd, name: &str) -> io::Result<u32> {
     netdevice::name_to_index(socket, name)
 }
 
-/// rustix's call holds the process id in a type that cannot be zero, which is what the kernel gives
-/// for a peer in another PID namespace. So this goes through libc.
-#[cfg(feature = "std")]
-#[expect(unsafe_code, reason = "a call of libc")]
 pub(super) fn peer_credentials(fd: &OwnedFd) -> io::Result<Credentials> {
-    use core::ffi::{c_int, c_void};
-    use rustix::fd::AsRawFd;
-
-    unsafe extern "C" {
-        fn getsockopt(
-            fd: c_int,
-            level: c_int,
-            name: c_int,
-            to: *mut c_void,
-            len: *mut u32,
-        ) -> c_int;
-    }
-    let (level, name) = match () {
-        _ if IS_MIPS => (0xffff, 18),
-        _ if cfg!(target_arch = "sparc64") => (0xffff, 0x40),
-        _ if cfg!(any(target_arch = "powerpc", target_arch = "powerpc64")) => (1, 21),
-        _ => (1, 17),
-    };
-    let (mut ids, mut len) = ([0u32; 3], 12);
-    // SAFETY: `SO_PEERCRED` writes at most `len` bytes, which is the size of `ids`.
-    if unsafe { getsockopt(fd.as_raw_fd(), level, name, ids.as_mut_ptr().cast(), &mut len) } != 0 {
-        let error = std::io::Error::last_os_error();
-        return Err(io::Errno::from_io_error(&error).unwrap_or(io::Errno::INVAL));
-    }
-    let [process, user, group] = ids;
-    Ok(Credentials { user, group, process: Some(process).filter(|id| *id != 0) })
-}
-
-#[cfg(not(feature = "std"))]
-pub(super) fn peer_credentials(_: &OwnedFd) -> io::Result<Credentials> {
-    Err(io::Errno::OPNOTSUPP)
+    let ids = super::calls::peer_ids(fd)?;
+    Ok(Credentials { user: ids.uid, group: ids.gid, process: Some(ids.pid).filter(|id| *id != 0) })
 }
 
 impl EpollCalls for Native {

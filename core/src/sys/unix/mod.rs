@@ -4,19 +4,24 @@
 #[cfg_attr(any(target_vendor = "apple", target_os = "freebsd"), path = "bsd.rs")]
 mod os;
 
+#[cfg_attr(any(target_os = "linux", target_os = "android"), path = "linux_calls.rs")]
+#[cfg_attr(any(target_vendor = "apple", target_os = "freebsd"), path = "bsd_calls.rs")]
+mod calls;
+
 mod address;
-#[cfg(feature = "std")]
 mod askers;
 mod blocking;
 mod child;
+mod control;
 mod descriptor;
 mod fd_type;
 #[cfg(feature = "std")]
 mod inherited;
 mod memory;
-#[cfg_attr(not(feature = "std"), path = "no_messages.rs")]
 mod messages;
 mod multicast;
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod no_pidfd;
 mod options;
 #[cfg(feature = "std")]
 mod signals;
@@ -143,10 +148,15 @@ impl System for Native {
     fn open_child(&self, id: u32) -> Outcome<OwnedFd> {
         let child = child::pid(id)?;
         match os::open_child(child).map_err(process_failure) {
-            #[cfg(all(feature = "std", any(target_os = "linux", target_os = "android")))]
-            Err(errno) if errno.is_refusal() => watch_on_thread(child),
+            #[cfg(any(target_os = "linux", target_os = "android"))]
+            Err(errno) if errno.is_refusal() => no_pidfd::open(child),
             outcome => outcome,
         }
+    }
+
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    fn look_again(&self, child: &OwnedFd) {
+        no_pidfd::look_again(child);
     }
 
     fn reap(&self, id: u32, may_block: bool) -> Outcome<Option<Exit>> {
@@ -174,25 +184,6 @@ fn look_up_failure(error: std::io::Error) -> Error {
     let is_it =
         |code| text.as_bytes().ends_with(unsafe { CStr::from_ptr(gai_strerror(code)) }.to_bytes());
     super::LOOK_UP_FAILURES[codes.into_iter().position(is_it).map_or(0, |place| place + 1)]
-}
-
-/// Stands in for a pidfd: a pipe that a thread closes when the child has ended. The thread leaves the
-/// child to be reaped.
-#[cfg(all(feature = "std", any(target_os = "linux", target_os = "android")))]
-fn watch_on_thread(child: rustix::process::Pid) -> Outcome<OwnedFd> {
-    use rustix::process::{WaitId, WaitIdOptions, waitid};
-
-    let (reader, writer) = creation::pipe()?;
-    let wait = move || {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-        _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(child), options));
-        // A process that was forked meanwhile holds the pipe open, so the close may not be enough.
-        if signals::ignores_sigpipe() {
-            _ = rustix::io::write(&writer, &[0]);
-        }
-    };
-    let thread = std::thread::Builder::new().name("bareloop-child".into()).stack_size(64 << 10);
-    thread.spawn(wait).map(|_| reader).map_err(|_| Errno::new(ErrorKind::OutOfMemory))
 }
 
 fn process_failure(raw: rustix::io::Errno) -> Errno {

@@ -6,7 +6,7 @@ use rustix::fd::OwnedFd;
 use rustix::io::Result;
 use rustix::net::{AddressFamily, getsockname, sockopt};
 
-use super::options::set_number;
+use super::calls::set_number;
 use super::os::DIALECT;
 use crate::sys::DatagramOption::{self, *};
 

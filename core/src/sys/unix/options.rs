@@ -3,9 +3,9 @@
 use core::time::Duration;
 
 use rustix::fd::OwnedFd;
-use rustix::io;
 use rustix::net::sockopt;
 
+use super::calls::set_number;
 use crate::sys::{Outcome, Setting};
 
 pub(super) fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
@@ -29,31 +29,4 @@ pub(super) fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
         // `IPPROTO_TCP` and `TCP_MAXSEG`, on every supported kernel.
         Setting::MaxSegment(size) => set_number(socket, (6, 2), size.into()),
     }?)
-}
-
-/// For an option that rustix has no call for.
-#[cfg(feature = "std")]
-#[expect(unsafe_code, reason = "a call of libc")]
-pub(super) fn set_number(
-    socket: &OwnedFd,
-    (level, name): (i32, i32),
-    value: i32,
-) -> io::Result<()> {
-    use rustix::fd::AsRawFd;
-
-    let (fd, value) = (socket.as_raw_fd(), (&raw const value).cast());
-    // SAFETY: the call reads four bytes of `value`.
-    count_or_error(unsafe { libc::setsockopt(fd, level, name, value, 4) }).map(drop)
-}
-
-/// What a call of libc has returned.
-#[cfg(feature = "std")]
-pub(super) fn count_or_error(returned: i32) -> io::Result<usize> {
-    let last = || io::Errno::from_io_error(&std::io::Error::last_os_error());
-    usize::try_from(returned).map_err(|_| last().unwrap_or(io::Errno::INVAL))
-}
-
-#[cfg(not(feature = "std"))]
-pub(super) fn set_number(_: &OwnedFd, _: (i32, i32), _: i32) -> io::Result<()> {
-    Err(io::Errno::NOPROTOOPT)
 }
