@@ -3,8 +3,10 @@
 //! One UDP socket at a time has the use of the buffers, and any other makes a call for each datagram.
 //! Invariant: they change hands only while both are empty.
 
+use core::net::IpAddr;
 use core::ops::Range;
 
+use crate::address::Address;
 use crate::error::{ErrorKind, Result};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::queue::NIL;
@@ -27,8 +29,9 @@ pub(crate) struct Datagrams {
     written: FixedVec<Envelope>,
     /// The envelopes that are yet to be sent, and their bytes.
     unsent: (Range<usize>, Range<usize>),
-    /// The datagram that is being answered, with its socket.
-    request: Option<(u32, Envelope)>,
+    /// The socket whose datagram is being answered, and that datagram. An envelope is large, so it is lent.
+    asker: u32,
+    request: Envelope,
     is_answered: bool,
     /// A reply for which the kernel has no room is kept. Otherwise it fails.
     keeps_replies: bool,
@@ -59,7 +62,8 @@ impl Datagrams {
             outbox: FixedVec::blank(memory, replies(batch).1),
             written: FixedVec::new(memory, replies(batch).0),
             unsent: (0..0, 0..0),
-            request: None,
+            asker: NIL,
+            request: Envelope::default(),
             is_answered: false,
             keeps_replies,
             error: None,
@@ -71,8 +75,8 @@ impl Datagrams {
         &mut self,
         (index, fd): (u32, AnyFd<'_>),
         buffer: &mut [u8],
-    ) -> Outcome<Envelope> {
-        let envelope = if index == self.owner {
+    ) -> Outcome<&Envelope> {
+        if index == self.owner {
             if self.unread.is_empty() {
                 self.received.grow_to(self.received.capacity(), Envelope::default);
                 self.unread = 0..fd.receive_datagrams(&mut self.inbox, &mut self.received)?;
@@ -80,56 +84,72 @@ impl Datagrams {
             let at = self.unread.next().unwrap_or(0);
             let len = self.received[at].len.min(buffer.len());
             buffer[..len].copy_from_slice(&self.inbox[at * LARGEST..][..len]);
-            Envelope { len, ..self.received[at] }
+            self.request = self.received[at];
+            self.request.len = len;
         } else {
-            let envelope = fd.receive_datagram(buffer)?;
+            self.request = fd.receive_datagram(buffer)?;
             let is_free =
                 !self.inbox.is_empty() && self.unread.is_empty() && self.waiting_socket().is_none();
-            if is_free && envelope.sender().ip().is_some() {
+            if is_free && self.request.sender().ip().is_some() {
                 self.owner = index;
             }
-            envelope
-        };
-        (self.request, self.is_answered) = (Some((index, envelope)), false);
-        Ok(envelope)
+        }
+        (self.asker, self.is_answered) = (index, false);
+        Ok(&self.request)
     }
 
-    pub(crate) fn request(&self, index: u32) -> Option<Envelope> {
-        self.request.filter(|it| it.0 == index).map(|it| it.1)
+    pub(crate) fn request(&self, index: u32) -> Option<&Envelope> {
+        (index == self.asker).then_some(&self.request)
     }
 
     pub(crate) fn end_request(&mut self) {
-        self.request = None;
+        self.asker = NIL;
     }
 
-    /// Sends a datagram. A reply waits for a [flush](Self::flush), unless it seems to be alone.
+    /// Sends a datagram to `peer`, or on a connected socket, from the `chosen` address if there is one.
     pub(crate) fn send(
         &mut self,
         (index, fd): (u32, AnyFd<'_>),
         bytes: &[u8],
-        mut to: Envelope,
+        peer: Option<&Address>,
+        chosen: Option<IpAddr>,
     ) -> Outcome<()> {
-        let request = self.request(index).filter(|request| request.peer == to.peer);
-        to.local = to.local.or(request.and_then(|it| it.local));
+        if chosen.is_none() && self.request(index).is_some_and(|it| it.peer.as_ref() == peer) {
+            return self.reply((index, fd), bytes);
+        }
+        self.send_now((index, fd), bytes, Envelope::to(bytes, peer.copied(), chosen))
+    }
+
+    /// Answers the socket's request. The reply waits for a [flush](Self::flush), unless it seems to be alone.
+    pub(crate) fn reply(&mut self, (index, fd): (u32, AnyFd<'_>), bytes: &[u8]) -> Outcome<()> {
+        debug_assert_eq!(index, self.asker);
+        let has_company = core::mem::replace(&mut self.is_answered, true)
+            || !self.unread.is_empty()
+            || !self.unsent.0.is_empty();
+        let len = bytes.len();
+        if index != self.owner || !has_company || len > LONGEST_WAITING {
+            return self.send_now((index, fd), bytes, Envelope { len, ..self.request });
+        } else if self.unsent.0.end == MAX_DATAGRAMS || self.unsent.1.end + len > LARGEST {
+            self.flush(fd)?;
+        }
+        let (envelopes, span) = &mut self.unsent;
+        self.outbox[span.end..][..len].copy_from_slice(bytes);
+        let envelope = self.written.reach(envelopes.end as u32);
+        *envelope = self.request;
+        envelope.len = len;
+        (envelopes.end, span.end) = (envelopes.end + 1, span.end + len);
+        Ok(())
+    }
+
+    /// It overtakes no reply that waits.
+    fn send_now(
+        &mut self,
+        (index, fd): (u32, AnyFd<'_>),
+        bytes: &[u8],
+        to: Envelope,
+    ) -> Outcome<()> {
         if index == self.owner {
-            let has_company = core::mem::replace(&mut self.is_answered, true)
-                || !self.unread.is_empty()
-                || !self.unsent.0.is_empty();
-            let may_wait =
-                has_company && request.is_some() && !to.is_chosen && to.len <= LONGEST_WAITING;
-            if !may_wait
-                || self.unsent.0.end == MAX_DATAGRAMS
-                || self.unsent.1.end + to.len > LARGEST
-            {
-                self.flush(fd)?;
-            }
-            if may_wait {
-                let (envelopes, span) = &mut self.unsent;
-                self.outbox[span.end..][..to.len].copy_from_slice(bytes);
-                *self.written.reach(envelopes.end as u32) = to;
-                (envelopes.end, span.end) = (envelopes.end + 1, span.end + to.len);
-                return Ok(());
-            }
+            self.flush(fd)?;
         }
         fd.send_datagrams(bytes, &[to]).map(drop)
     }
@@ -175,6 +195,8 @@ impl Datagrams {
             self.error = self.flush(fd).err().or(self.error);
             (self.owner, self.unread, self.unsent) = (NIL, 0..0, (0..0, 0..0));
         }
-        self.request.take_if(|it| it.0 == index);
+        if index == self.asker {
+            self.end_request();
+        }
     }
 }

@@ -16,7 +16,7 @@ use crate::io::{self, Datagrams};
 use crate::net::Datagram;
 use crate::observe::Activity;
 use crate::opaque::opaque_debug;
-use crate::sys::{AnyFd, DatagramOption, Descriptor, During, Envelope, Native, Outcome, Platform};
+use crate::sys::{AnyFd, DatagramOption, Descriptor, During, Native, Outcome, Platform};
 
 const RECEIVE: &str = "receive a datagram";
 const SEND: &str = "send a datagram";
@@ -67,7 +67,7 @@ impl<P: Platform> AsyncDatagram<P> {
     ) -> impl Future<Output = Result<(usize, Address)>> {
         self.0.perform_shared::<READ, _>(
             || RECEIVE,
-            move |socket| self.take(socket, buffer).map(|it| (it.len, it.sender())),
+            move |socket| self.take(socket, buffer).map(|(len, sender, _)| (len, sender)),
         )
     }
 
@@ -76,10 +76,7 @@ impl<P: Platform> AsyncDatagram<P> {
         &self,
         buffer: &mut [u8],
     ) -> impl Future<Output = Result<(usize, Address, Option<IpAddr>)>> {
-        self.0.perform_shared::<READ, _>(
-            || RECEIVE,
-            move |socket| self.take(socket, buffer).map(|it| (it.len, it.sender(), it.local)),
-        )
+        self.0.perform_shared::<READ, _>(|| RECEIVE, move |socket| self.take(socket, buffer))
     }
 
     /// Replies wait for the end of the poll, so outside one they cannot.
@@ -95,24 +92,42 @@ impl<P: Platform> AsyncDatagram<P> {
         datagrams
     }
 
-    fn take(&self, socket: &io::Socket<P::Fd>, buffer: &mut [u8]) -> Outcome<Envelope> {
-        self.datagrams().receive((self.0.key.index, AnyFd::of::<P>(&socket.fd)), buffer)
+    /// Returns the datagram's length, its sender, and the address that was asked.
+    #[inline]
+    fn take(
+        &self,
+        socket: &io::Socket<P::Fd>,
+        buffer: &mut [u8],
+    ) -> Outcome<(usize, Address, Option<IpAddr>)> {
+        let socket = (self.0.key.index, AnyFd::of::<P>(&socket.fd));
+        self.datagrams().receive(socket, buffer).map(|it| (it.len, it.sender(), it.local))
     }
 
-    fn give(&self, socket: &io::Socket<P::Fd>, bytes: &[u8], to: Envelope) -> Outcome<()> {
-        self.datagrams().send((self.0.key.index, AnyFd::of::<P>(&socket.fd)), bytes, to)
+    fn give(
+        &self,
+        socket: &io::Socket<P::Fd>,
+        bytes: &[u8],
+        peer: Option<&Address>,
+        chosen: Option<IpAddr>,
+    ) -> Outcome<()> {
+        self.datagrams().send((self.0.key.index, AnyFd::of::<P>(&socket.fd)), bytes, peer, chosen)
     }
 
-    fn send_in(&self, bytes: &[u8], to: Envelope) -> impl Future<Output = Result<()>> {
-        self.0.perform_shared::<WRITE, _>(|| SEND, move |socket| self.give(socket, bytes, to))
+    fn send_in(
+        &self,
+        bytes: &[u8],
+        peer: Option<&Address>,
+        chosen: Option<IpAddr>,
+    ) -> impl Future<Output = Result<()>> {
+        self.0.perform_shared::<WRITE, _>(
+            || SEND,
+            move |socket| self.give(socket, bytes, peer, chosen),
+        )
     }
 
     /// Sends one datagram to the peer that [`Datagram::connect`] set, waiting for room if need be.
     pub fn send(&self, bytes: &[u8]) -> impl Future<Output = Result<()>> {
-        self.0.perform_shared::<WRITE, _>(
-            || SEND,
-            move |socket| self.give(socket, bytes, Envelope::to(bytes, None, None)),
-        )
+        self.send_in(bytes, None, None)
     }
 
     /// Sends one datagram to `address`.
@@ -120,7 +135,7 @@ impl<P: Platform> AsyncDatagram<P> {
     /// Replies to the sender that a task has just heard from may wait until the task next waits, to share one
     /// system call. If such a reply fails, the others are still sent, and the loop's error hook is told.
     pub async fn send_to(&self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
-        self.send_in(bytes, Envelope::to(bytes, Some(address.to_address()?), None)).await
+        self.send_in(bytes, Some(&address.to_address()?), None).await
     }
 
     /// Works like [`Self::send_to`], from `local`, as [`Datagram::send_from`] does.
@@ -130,7 +145,7 @@ impl<P: Platform> AsyncDatagram<P> {
         local: IpAddr,
         address: impl ToAddress,
     ) -> Result<()> {
-        self.send_in(bytes, Envelope::to(bytes, Some(address.to_address()?), Some(local))).await
+        self.send_in(bytes, Some(&address.to_address()?), Some(local)).await
     }
 
     /// Works like [`Self::receive_from`], by polling instead of with a future.
@@ -140,7 +155,7 @@ impl<P: Platform> AsyncDatagram<P> {
         buffer: &mut [u8],
     ) -> Poll<Result<(usize, Address)>> {
         self.0.poll_call::<READ, SHARED, _>(context, None, RECEIVE, |socket| {
-            self.take(socket, buffer).map(|it| (it.len, it.sender()))
+            self.take(socket, buffer).map(|(len, sender, _)| (len, sender))
         })
     }
 
@@ -176,7 +191,7 @@ impl<P: Platform> AsyncDatagram<P> {
         address: &Address,
     ) -> Poll<Result<()>> {
         self.0.poll_call::<WRITE, SHARED, _>(context, None, SEND, |socket| {
-            self.give(socket, bytes, Envelope::to(bytes, Some(*address), None))
+            self.give(socket, bytes, Some(address), None)
         })
     }
 

@@ -9,7 +9,9 @@ use crate::channel::output::write::CLOSED;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
 use crate::io::Kind;
-use crate::sys::{During, Envelope, Outcome};
+use crate::sys::{During, Outcome};
+
+const SEND: &str = "send a datagram";
 
 impl Connection<'_> {
     /// Sets up a new channel, if it is a datagram channel.
@@ -26,12 +28,13 @@ impl Connection<'_> {
 
     pub(in crate::channel) fn send_datagram(&mut self, bytes: &[u8]) -> Result<()> {
         // BSD refuses an address on a connected socket, whose only sender is its peer anyway.
-        let request = self
-            .shared
-            .datagrams
-            .request(self.index)
-            .filter(|_| !self.state.flags.any(Flags::HAS_PEER));
-        self.send_in(bytes, Envelope::to(bytes, request.and_then(|it| it.peer), None))
+        if self.state.flags.any(Flags::HAS_PEER)
+            || self.shared.datagrams.request(self.index).is_none()
+        {
+            return self.send_in(bytes, None, None);
+        }
+        self.check_datagram()?;
+        self.shared.datagrams.reply((self.index, self.fd), bytes).during(SEND)
     }
 
     /// Sends its replies that wait. The loop's error hook hears of one that fails.
@@ -41,13 +44,21 @@ impl Connection<'_> {
         }
     }
 
-    fn send_in(&mut self, bytes: &[u8], envelope: Envelope) -> Result<()> {
+    fn send_in(
+        &mut self,
+        bytes: &[u8],
+        peer: Option<&Address>,
+        chosen: Option<IpAddr>,
+    ) -> Result<()> {
+        self.check_datagram()?;
+        self.shared.datagrams.send((self.index, self.fd), bytes, peer, chosen).during(SEND)
+    }
+
+    fn check_datagram(&self) -> Result<()> {
         if !self.is_datagram() {
             return Err(Error::invalid("only a datagram channel can send to an address"));
-        } else if self.state.writes.are_closed() {
-            return Err(CLOSED);
         }
-        self.shared.datagrams.send((self.index, self.fd), bytes, envelope).during("send a datagram")
+        if self.state.writes.are_closed() { Err(CLOSED) } else { Ok(()) }
     }
 }
 
@@ -76,7 +87,7 @@ impl Channel<'_> {
     /// Replies to the [sender](Self::sender) may wait until the channel's turn is over, to share one system
     /// call. If such a reply fails, the others are still sent, and the loop's error hook is told.
     pub fn send_to(&mut self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
-        self.connection().send_in(bytes, Envelope::to(bytes, Some(address.to_address()?), None))
+        self.connection().send_in(bytes, Some(&address.to_address()?), None)
     }
 
     /// Works like [`Self::send_to`], from `local`, which is one of this host's addresses.
@@ -86,7 +97,6 @@ impl Channel<'_> {
         local: IpAddr,
         address: impl ToAddress,
     ) -> Result<()> {
-        self.connection()
-            .send_in(bytes, Envelope::to(bytes, Some(address.to_address()?), Some(local)))
+        self.connection().send_in(bytes, Some(&address.to_address()?), Some(local))
     }
 }

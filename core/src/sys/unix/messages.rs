@@ -109,19 +109,22 @@ pub(super) fn receive(
 
 /// How many datagrams at the front the kernel can cut from one send: all of one size, but for a shorter last.
 fn run_length(envelopes: &[Envelope]) -> usize {
-    let first = envelopes[0];
-    let most =
-        if CAN_SEGMENT.load(Relaxed) { MAX_RUN.checked_div(first.len).unwrap_or(1) } else { 1 };
+    let first = &envelopes[0];
     let follows = |pair: &&[Envelope]| {
         pair[0].len == first.len
             && (1..=first.len).contains(&pair[1].len)
-            && (pair[1].peer, pair[1].local) == (first.peer, first.local)
+            && pair[1].peer == first.peer
+            && pair[1].local == first.local
     };
-    (1 + envelopes.windows(2).take_while(follows).count()).min(most.max(1))
+    match 1 + envelopes.windows(2).take_while(follows).count() {
+        run @ 2.. if CAN_SEGMENT.load(Relaxed) => run.min(MAX_RUN / first.len).max(1),
+        _ => 1,
+    }
 }
 
 fn source(socket: &OwnedFd, envelope: &Envelope) -> Option<IpAddr> {
-    let recall = || askers::recall(socket.as_raw_fd(), envelope.peer?.ip()?, || Native.now());
+    let recall =
+        || askers::recall(socket.as_raw_fd(), envelope.peer.as_ref()?.ip()?, || Native.now());
     envelope.local.or_else(recall).map(|it| it.to_canonical())
 }
 
