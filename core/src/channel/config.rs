@@ -34,8 +34,8 @@ pub struct ChannelConfig {
     pub(super) max_listeners: u32,
     /// How many services there are beside the main one. Each may need a listener or a channel.
     pub(crate) services: u32,
-    /// How many datagrams one call may receive, or zero for no buffers.
-    pub(crate) datagram_batch: u32,
+    /// `None` leaves it to where the memory comes from.
+    pub(crate) datagram_batch: Option<u32>,
     pub(super) max_dials: Option<u32>,
     /// Each of these five follows from the [memory](super::sizing) that there is, unless it is set.
     pub(super) max_marks: Option<u32>,
@@ -76,7 +76,7 @@ impl ChannelConfig {
             spare_channels: 0,
             max_listeners: 4,
             services: 0,
-            datagram_batch: 0,
+            datagram_batch: None,
             max_dials: None,
             max_marks: None,
             max_memberships: None,

@@ -9,7 +9,7 @@ use super::services::Factory;
 use super::state::Flags;
 use crate::error::Result;
 use crate::event_loop::{Builder, Context, Core, EventLoop, Lent, Serve};
-use crate::io::{LISTENER_TOKENS, ROOMY_BATCH};
+use crate::io::LISTENER_TOKENS;
 use crate::net::Listener;
 use crate::observe::{Activity, Observation, Observer, Shortage};
 use crate::queue::{Key, NIL};
@@ -241,8 +241,7 @@ impl<P: Platform, O: Observer> Builder<P, O> {
                 config.filling::<H>(memory.remaining().saturating_sub(self.config.memory_size()))
             }
             None if config.releases_pages => config,
-            None => ChannelConfig { datagram_batch: ROOMY_BATCH, ..config }
-                .roomy::<H>(self.platform.memory_allowance() / 4),
+            None => config.roomy::<H>(self.platform.memory_allowance() / 4),
         };
         self.build_with(config.memory_size::<H>(), |memory, selector, handle| {
             Channels::new(memory, selector, handle, config, factory)

@@ -4,6 +4,7 @@
 
 use super::config::{ChannelConfig, KIB, MIB};
 use super::handler::Handler;
+use crate::io::MAX_BATCH;
 use crate::queue::MAX_SLOTS;
 
 const MAX_BACKLOG: u32 = 32 * MIB;
@@ -37,6 +38,9 @@ impl ChannelConfig {
             },
             false => self.with_tables(1024, for_each(2), self.max_output),
         };
+        // Each place in a batch takes 64 KiB.
+        let batch = (bytes / (512 * KIB as usize)).clamp(1, MAX_BATCH as usize) as u32;
+        let tables = tables.datagram_batch(self.datagram_batch.unwrap_or(batch));
         // A default pool was never smaller than this.
         tables.pooled::<H>(bytes, 4 * self.max_output.min(MIB) as usize)
     }

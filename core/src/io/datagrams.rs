@@ -12,8 +12,8 @@ use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::queue::NIL;
 use crate::sys::{AnyFd, During, Envelope, Errno, MAX_DATAGRAMS, Outcome};
 
-/// How many datagrams one call receives, where address space costs nothing.
-pub(crate) const ROOMY_BATCH: u32 = 16;
+/// The most datagrams that one call receives, and the default where address space costs nothing.
+pub(crate) const MAX_BATCH: u32 = 16;
 /// Room for any UDP datagram, and the size of the outbox.
 const LARGEST: usize = 64 * 1024;
 /// A reply that is longer may be too long for its link, which its writer is to hear at once.

@@ -27,7 +27,7 @@ mod table;
 mod transport;
 
 pub(crate) use acceptor::{ACCEPT_BUDGET, Acceptor, Client, MAX_BACKLOG};
-pub(crate) use datagrams::{Datagrams, ROOMY_BATCH};
+pub(crate) use datagrams::{Datagrams, MAX_BATCH};
 pub(crate) use ending::{ENDED_EARLY, Output, Reason, TORN};
 pub(crate) use kind::{Direction, IntoParts, Kind};
 pub(crate) use socket::{Socket, accept, check_connection, take_over};

@@ -5,7 +5,7 @@ use super::boss::Boss;
 use super::builder::{BOSS_CONFIG, Plan, Server};
 use crate::channel::{ChannelConfig, Handler};
 use crate::error::{Error, Result};
-use crate::sys::Platform;
+use crate::sys::{ASKERS_SIZE, Platform};
 
 const KIB: usize = 1024;
 
@@ -16,14 +16,20 @@ const THREAD: usize = 64 * KIB;
 /// The least that Linux gives a socket's two buffers, with some to spare, and the most that is of use.
 const SOCKET: (usize, usize) = (12 * KIB, 8 * KIB * KIB);
 
+/// A datagram socket holds every peer's bursts, so it gets the buffers of this many streams. At the
+/// least, that is room for the largest datagram in each direction.
+const DATAGRAM_WEIGHT: usize = 22;
+const DATAGRAM_BATCH: u32 = 4;
+
 const FIRST_CONNECTIONS: u32 = 112;
 
 /// The least that a worker's service needs for its share of the channels: bytes, and sockets.
 pub(super) type Least<'a> = &'a dyn Fn(ChannelConfig) -> (usize, u32);
 
 impl<P: Platform, O> Server<P, O> {
-    /// Keeps the server within `bytes`. That covers its loops, the kernel's buffers for its streams,
-    /// and 2.5 MiB for the program's code. What your own handlers allocate comes on top.
+    /// Keeps the server within `bytes`. That covers its loops, the kernel's buffers for its streams
+    /// and its datagram services, and 2.5 MiB for the program's code.
+    /// What your own handlers allocate comes on top.
     ///
     /// Every size that you have not set follows from the budget, [`Self::max_connections`] too. If the
     /// budget is too small, the server fails to start, with the least that would do.
@@ -67,6 +73,9 @@ impl<P: Platform> Plan<P> {
 
     /// As [`Self::fit`], on workers that also have `other`.
     pub(super) fn fit_beside<H: Handler>(&mut self, other: Least<'_>) -> Result<()> {
+        if self.budget.is_some() && self.datagram_sockets > 0 {
+            self.channels.datagram_batch.get_or_insert(DATAGRAM_BATCH);
+        }
         let least = |each: ChannelConfig| {
             let (bytes, sockets) = other(each);
             (
@@ -81,6 +90,11 @@ impl<P: Platform> Plan<P> {
         Ok(())
     }
 
+    /// What the budget allows each datagram service's buffers. Zero leaves them to the kernel.
+    pub(super) fn datagram_buffers(&self) -> u32 {
+        (DATAGRAM_WEIGHT * self.each.socket_buffers as usize).min(SOCKET.1) as u32
+    }
+
     /// The least budget for these channels, and how many sockets' worth of buffers is in that.
     fn least(&self, channels: ChannelConfig, least: Least<'_>) -> (usize, usize) {
         let (each, workers) = (channels.share(self.workers), self.workers as usize);
@@ -88,7 +102,9 @@ impl<P: Platform> Plan<P> {
         // One that waits to be accepted has only its receive buffer in use.
         let waiting = self.backlog(each.max_connections) as usize * self.listeners / 2;
         let sockets = (sockets as usize).saturating_add(waiting).saturating_mul(workers);
-        let program = PROGRAM + THREAD * (workers + usize::from(self.has_boss()));
+        let sockets = sockets.saturating_add(DATAGRAM_WEIGHT * self.datagram_sockets);
+        let askers = if self.datagram_sockets > 0 { ASKERS_SIZE } else { 0 };
+        let program = PROGRAM + askers + THREAD * (workers + usize::from(self.has_boss()));
         (
             sockets
                 .saturating_mul(SOCKET.0)

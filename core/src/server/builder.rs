@@ -78,6 +78,7 @@ pub(crate) struct Plan<P: Platform> {
     pub(super) max_connections: Option<u32>,
     pub(super) budget: Option<usize>,
     pub(super) listeners: usize,
+    pub(super) datagram_sockets: usize,
     /// What the process may use. It is asked for once, so that every worker gets the same.
     pub(super) allowance: usize,
     on_error: Vec<Arc<dyn Fn(Activity, Error) + Send + Sync>>,
@@ -156,6 +157,7 @@ impl<P: Platform> Server<P> {
             max_connections: None,
             budget: None,
             listeners: 1,
+            datagram_sockets: 0,
             allowance: platform.memory_allowance(),
             on_error: Vec::new(),
             on_start: Vec::new(),

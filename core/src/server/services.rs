@@ -6,8 +6,7 @@ use super::builder::{Plan, Server, Sources, Workload};
 use crate::channel::{Channels, Factories, ServiceList, Services, Source};
 use crate::error::Result;
 use crate::event_loop::{EventLoop, Service};
-use crate::io::ROOMY_BATCH;
-use crate::net::Listener;
+use crate::net::{Listener, limit_buffers};
 use crate::observe::Observer;
 use crate::sys::Platform;
 
@@ -62,15 +61,15 @@ impl<P: Platform, O> Server<P, O> {
         plan.listeners +=
             count(|it| matches!(it, Source::Listener(_))) + async_listener.iter().len();
         plan.channels = plan.channels.for_services::<L>();
-        if count(|it| matches!(it, Source::Datagram(_))) > 0 {
-            // Each place in a batch takes 64 KiB.
-            let affordable =
-                plan.budget.unwrap_or(plan.allowance) / plan.workers.max(1) as usize / (2 << 20);
-            plan.channels.datagram_batch = affordable.clamp(1, ROOMY_BATCH as usize) as u32;
-        }
+        plan.datagram_sockets = count(|it| matches!(it, Source::Datagram(_)));
         let is_frugal = plan.budget.is_some();
         plan.fit_beside::<L::Handler>(&|each| tasks.needs(Limits { each, is_frugal }))?;
         self.async_listener = async_listener.map(|it| plan.limit(it, plan.channels)).transpose()?;
+        for source in sources.iter().flatten() {
+            if let Source::Datagram(socket) = source {
+                limit_buffers(&socket.fd, plan.datagram_buffers());
+            }
+        }
         self.sources = sources;
         Ok(Several(list.into(), tasks))
     }

@@ -1,6 +1,7 @@
 //! The sizes of a runtime's tables.
 
 use crate::error::{Error, Result};
+use crate::io::MAX_BATCH;
 use crate::queue::MAX_SLOTS;
 
 pub(super) const DEFAULT_SIZE: usize = 8192;
@@ -109,6 +110,14 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
         Self { max_dials: Some(dials), ..self }
     }
 
+    /// Sets how many datagrams one system call may receive, as
+    /// [`ChannelConfig::datagram_batch`](crate::ChannelConfig::datagram_batch) does. The default is 16 in
+    /// memory that the library allocates, and 0 in memory that you give or under a server's budget.
+    pub const fn datagram_batch(self, datagrams: u32) -> Self {
+        let batch = if datagrams < MAX_BATCH { datagrams } else { MAX_BATCH };
+        Self { datagram_batch: Some(batch), ..self }
+    }
+
     pub(super) const fn batch(&self) -> u32 {
         if let Some(batch) = self.datagram_batch { batch } else { 0 }
     }
@@ -131,7 +140,7 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
         let more = |set: u32, is_default| {
             connections.saturating_add(if is_frugal && is_default { connections } else { set })
         };
-        Self { datagram_batch: is_frugal.then_some(0), ..self }
+        Self { datagram_batch: self.datagram_batch.or(is_frugal.then_some(0)), ..self }
             .max_spawned(more(self.max_spawned, self.are_defaults.0))
             .max_sockets(more(self.max_sockets, self.are_defaults.1))
     }
@@ -139,7 +148,7 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
     /// These settings, for memory that the library allocates. What is never touched costs nothing.
     #[cfg(feature = "alloc")]
     pub(crate) fn for_own_memory(mut self) -> Self {
-        self.datagram_batch.get_or_insert(crate::io::ROOMY_BATCH);
+        self.datagram_batch.get_or_insert(MAX_BATCH);
         let roomy =
             self.max_spawned.saturating_mul(16).clamp(self.max_sleeps.min(MAX_SLOTS), MAX_SLOTS);
         if self.are_sleeps_elastic { self.max_sleeps(roomy) } else { self }

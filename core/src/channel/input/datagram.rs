@@ -4,14 +4,32 @@ use core::net::IpAddr;
 
 use crate::address::{Address, ToAddress};
 use crate::channel::api::Channel;
+use crate::channel::config::ChannelConfig;
 use crate::channel::connection::Connection;
 use crate::channel::output::write::CLOSED;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
-use crate::io::Kind;
+use crate::io::{Kind, MAX_BATCH};
 use crate::sys::{During, Outcome};
 
 const SEND: &str = "send a datagram";
+
+impl ChannelConfig {
+    /// Sets how many datagrams one system call may receive, up to 16. That takes 64 KiB for each, and
+    /// as much again in which replies wait to share a call. With 0 there are no such buffers.
+    ///
+    /// The default is 16 in memory that the library allocates, where only the pages in use are
+    /// resident, and 0 in memory that you give. Under a server's budget it is 4 if there is a
+    /// [datagram service](crate::Services::datagram), and otherwise 0.
+    pub const fn datagram_batch(self, datagrams: u32) -> Self {
+        let batch = if datagrams < MAX_BATCH { datagrams } else { MAX_BATCH };
+        Self { datagram_batch: Some(batch), ..self }
+    }
+
+    pub(in crate::channel) const fn batch(&self) -> u32 {
+        if let Some(batch) = self.datagram_batch { batch } else { 0 }
+    }
+}
 
 impl Connection<'_> {
     /// Sets up a new channel, if it is a datagram channel.
@@ -84,8 +102,9 @@ impl Channel<'_> {
     /// Sends one datagram to `address`. Fails with `WouldBlock` if the kernel has no room
     /// for it, `InvalidInput` if this is not a datagram channel, and `Closed` after a close.
     ///
-    /// Replies to the [sender](Self::sender) may wait until the channel's turn is over, to share one system
-    /// call. If such a reply fails, the others are still sent, and the loop's error hook is told.
+    /// Replies to the [sender](Self::sender) may wait until the channel's turn is over or it is
+    /// [flushed](Self::flush), to share one system call.
+    /// If such a reply fails, the others are still sent, and the loop's error hook is told.
     pub fn send_to(&mut self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
         self.connection().send_in(bytes, Some(&address.to_address()?), None)
     }
