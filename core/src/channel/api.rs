@@ -179,6 +179,7 @@ impl<'a> Channel<'a> {
     /// returns.
     pub fn flush(&mut self) {
         self.connection().flush();
+        self.connection().flush_datagrams();
     }
 
     /// Returns whether you should write more. While this is true, at least one

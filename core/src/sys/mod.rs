@@ -126,6 +126,9 @@ pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
     fn memory_allowance(&self) -> usize;
     /// Gives back the whole pages among `bytes`, whose values are no longer needed.
     fn release_pages(&self, _bytes: &mut [u8]) {}
+    /// Has `action` called if this thread ends the process through std. It replaces any earlier one.
+    fn at_exit(&self, _action: impl Fn() + 'static) {}
+    fn cancel_at_exit(&self) {}
     /// A socket of the family of `address`.
     fn socket(&self, address: &Address, kind: SocketKind) -> Outcome<Self::Fd>;
     /// Blocks. `None` means that the path is not a regular file.

@@ -33,6 +33,7 @@ impl<P: Platform> Reactor<P> {
     pub(super) fn flush_datagrams(&self) {
         let (mut datagrams, sockets) =
             (self.datagrams.borrow_mut(), &mut *self.sockets.borrow_mut());
+        self.platform.cancel_at_exit();
         // A task that had to yield goes on with its replies.
         if !self.has_yielded.take() {
             datagrams.end_request();
@@ -110,7 +111,15 @@ impl<P: Platform> AsyncDatagram<P> {
         peer: Option<&Address>,
         chosen: Option<IpAddr>,
     ) -> Outcome<()> {
-        self.datagrams().send((self.0.key.index, AnyFd::of::<P>(&socket.fd)), bytes, peer, chosen)
+        let mut datagrams = self.datagrams();
+        let was_empty = datagrams.waiting_socket().is_none();
+        datagrams.send((self.0.key.index, AnyFd::of::<P>(&socket.fd)), bytes, peer, chosen)?;
+        // The task takes this reply for sent, and may end the process before its poll is over.
+        if was_empty && datagrams.waiting_socket().is_some() {
+            let reactor = self.0.reactor.clone();
+            self.0.reactor.platform.at_exit(move || reactor.flush_datagrams());
+        }
+        Ok(())
     }
 
     fn send_in(
@@ -133,7 +142,8 @@ impl<P: Platform> AsyncDatagram<P> {
     /// Sends one datagram to `address`.
     ///
     /// Replies to the sender that a task has just heard from may wait until the task next waits, to share one
-    /// system call. If such a reply fails, the others are still sent, and the loop's error hook is told.
+    /// system call. They are also sent if the task calls `std::process::exit`.
+    /// If such a reply fails, the others are still sent, and the loop's error hook is told.
     pub async fn send_to(&self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
         self.send_in(bytes, Some(&address.to_address()?), None).await
     }

@@ -181,3 +181,56 @@ fn late_replies_to_900_peers_all_leave_from_the_address_that_was_asked() {
         assert_eq!(client.recv_from(&mut [0]).unwrap().1, asked);
     }
 }
+
+/// The server is this test again, in a process of its own.
+#[test]
+fn a_task_that_has_awaited_its_sends_can_exit_the_process() {
+    let Ok(client) = std::env::var("CLIENT") else {
+        let client = client();
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.args(["--exact", std::thread::current().name().unwrap()]);
+        again.env("CLIENT", client.local_addr().unwrap().to_string());
+        let mut child = again.stdout(std::process::Stdio::null()).spawn().unwrap();
+        let server = client.recv_from(&mut [0]).unwrap().1;
+        client.send_to(b"?", server).unwrap();
+        assert!(child.wait().unwrap().success());
+        client.set_nonblocking(true).unwrap();
+        return assert_eq!(std::iter::from_fn(|| client.recv(&mut [0]).ok()).count(), 5);
+    };
+    let outcome: Result<()> = task::block_on(async |runtime| {
+        let socket = runtime.adopt_datagram(Datagram::bind("127.0.0.1:0")?)?;
+        socket.send_to(b"here", &*client).await?;
+        let (_, sender) = socket.receive_from(&mut [0]).await?;
+        for _ in 0..5 {
+            socket.send_to(b"bye", sender).await?;
+        }
+        std::process::exit(0)
+    });
+    outcome.unwrap();
+}
+
+/// A reply waits only where there are buffers, so the client would see the second at once without them.
+#[test]
+fn a_socket_that_a_server_adopts_shares_its_calls_until_it_is_flushed() {
+    struct Twice(UdpSocket, mpsc::Sender<[usize; 2]>);
+    impl Handler for Twice {
+        fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            let arrived = || std::iter::from_fn(|| self.0.recv(&mut [0]).ok()).count();
+            channel.write(b"a").and(channel.write(b"b"))?;
+            let before = arrived();
+            channel.flush();
+            self.1.send([before, arrived()]).unwrap();
+            Ok(())
+        }
+    }
+    let (client, (report, counts)) = (client(), mpsc::channel());
+    client.set_nonblocking(true).unwrap();
+    let own = client.try_clone().unwrap();
+    let server = Server::bind("127.0.0.1:0").unwrap().on_start(move |_, context| {
+        let socket = Datagram::bind("127.0.0.1:0")?;
+        client.send_to(b"?", socket.local_address()?.ip().unwrap()).unwrap();
+        Ok(context.adopt(socket).map(drop)?)
+    });
+    let _server = server.serve(move || Twice(own.try_clone().unwrap(), report.clone())).unwrap();
+    assert_eq!(counts.recv_timeout(PATIENCE), Ok([1, 1]));
+}

@@ -128,17 +128,14 @@ fn hold_until_read(fd: &OwnedFd) {
 
 /// `std::process::exit` drops nothing, and neither does the end of `main` for other threads.
 #[cfg(feature = "std")]
-#[expect(unsafe_code, reason = "a call of libc, and descriptors that are known by number")]
+#[expect(unsafe_code, reason = "descriptors that are known by number")]
 mod at_exit {
     use super::*;
-
-    unsafe extern "C" {
-        safe fn atexit(callback: extern "C" fn()) -> core::ffi::c_int;
-    }
+    use crate::sys::unix::exit;
 
     pub(super) fn arrange() {
         static ARRANGED: std::sync::Once = std::sync::Once::new();
-        ARRANGED.call_once(|| _ = atexit(release_all));
+        ARRANGED.call_once(|| exit::register(release_all));
     }
 
     extern "C" fn release_all() {

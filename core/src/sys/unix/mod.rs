@@ -14,6 +14,8 @@ mod blocking;
 mod child;
 mod control;
 mod descriptor;
+#[cfg(feature = "std")]
+mod exit;
 mod fd_type;
 #[cfg(feature = "std")]
 mod inherited;
@@ -80,6 +82,16 @@ impl System for Native {
 
     fn release_pages(&self, bytes: &mut [u8]) {
         memory::release_pages(bytes);
+    }
+
+    #[cfg(feature = "std")]
+    fn at_exit(&self, action: impl Fn() + 'static) {
+        exit::arrange(action);
+    }
+
+    #[cfg(feature = "std")]
+    fn cancel_at_exit(&self) {
+        exit::cancel();
     }
 
     fn socket(&self, address: &Address, kind: SocketKind) -> Outcome<OwnedFd> {
