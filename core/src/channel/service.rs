@@ -58,7 +58,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
 impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
     /// When a service is next to connect to its upstream.
     fn connect_at(&self) -> Option<Instant> {
-        self.factory.deadline().filter(|_| !self.table.acceptor.is_closing)
+        self.factory.deadline(self.table.acceptor.is_closing).filter(|_| !self.table.is_stopped)
     }
 
     /// Kept out of the turn, so that the path of a routine read is compiled with no other in view.
@@ -186,9 +186,10 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
         self.release_pages(now);
         self.resume_accepting(core, now);
         while self.connect_at().is_some_and(|at| at <= now) {
+            let is_shutting_down = self.table.acceptor.is_closing;
             let context =
                 &mut Context { scheduler: &mut core.scheduler, service: self.table.lend() };
-            let outcome = self.factory.connect(context);
+            let outcome = self.factory.connect(context, is_shutting_down);
             core.check(Activity::Open, outcome);
         }
     }

@@ -12,11 +12,14 @@ use super::runtime::Runtime;
 use super::users::Origin;
 use crate::address::{Address, ToAddress};
 use crate::error::{Error, Result};
-use crate::io::{self, Datagrams};
+use crate::io::{self, Datagrams, Direction, Kind};
 use crate::net::Datagram;
 use crate::observe::Activity;
 use crate::opaque::opaque_debug;
-use crate::sys::{AnyFd, DatagramOption, Descriptor, During, Native, Outcome, Platform};
+use crate::sys::{
+    AnyFd, Change, DatagramOption, Descriptor, During, Interest, Native, Outcome, Platform, Poller,
+    Trigger, Watch,
+};
 
 const RECEIVE: &str = "receive a datagram";
 const SEND: &str = "send a datagram";
@@ -45,6 +48,17 @@ impl<P: Platform> Reactor<P> {
         if error.is_some() || flushed.is_some_and(|it| it.is_err()) {
             sockets.error = sockets.error.or(error);
             sockets.table.backoff.plan(self.platform.now());
+        }
+    }
+
+    /// Gives a datagram socket's tasks no more input, which would keep a shutdown going for ever.
+    pub(super) fn ignore_datagrams(&self, index: u32) {
+        let table = &mut self.sockets.borrow_mut().table;
+        let watch = Watch { interest: Interest::WRITE, ..table.watch(index, Trigger::Edge) };
+        let io::Socket { fd, status } = &mut table[index].socket;
+        if status.kind == Kind::Datagram && fd.has_peer().is_err() {
+            status.set_ready(Direction::Read, false);
+            _ = P::Poller::control(&self.poller, P::borrow(fd), Change::Modify(watch));
         }
     }
 }

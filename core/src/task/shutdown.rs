@@ -14,6 +14,7 @@ use crate::time::Instant;
 impl<P: Platform> Drain for Reactor<P> {
     fn drain(&self, is_still: bool, is_awaited: bool, horizon: Instant) -> bool {
         self.sockets.borrow_mut().horizon = horizon;
+        let is_first = !self.executor.is_draining();
         self.executor.begin_draining();
         let is_busy = self.survey()
             || self.has(|socket| socket.status.kind.is_stream() && owed(&socket.fd) > 0);
@@ -21,6 +22,13 @@ impl<P: Platform> Drain for Reactor<P> {
         let has_backlog = self.has(|socket| socket.status.kind.is_listener());
         if is_still && !is_busy && (is_awaited || has_backlog) {
             self.for_each(|key| self.retire(key.index));
+        }
+        if !(is_first
+            || is_busy
+            || has_backlog
+            || self.has(|socket| socket.status.kind.is_stream()))
+        {
+            self.for_each(|key| self.ignore_datagrams(key.index));
         }
         !is_busy && !has_backlog
     }

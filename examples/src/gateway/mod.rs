@@ -15,6 +15,8 @@ use totals::{MAX_LINE, Totals};
 use crate::http;
 
 const INTERVAL: Duration = Duration::from_secs(1);
+/// Long enough to send a lost SYN twice more.
+const LAST_ATTEMPT: Duration = Duration::from_secs(4);
 
 #[derive(Clone)]
 struct Table(Arc<Mutex<Totals>>);
@@ -26,6 +28,19 @@ impl Table {
 }
 
 struct Statsd(Table);
+
+impl Statsd {
+    fn new(table: Table) -> Self {
+        table.lock().sources += 1;
+        Self(table)
+    }
+}
+
+impl Drop for Statsd {
+    fn drop(&mut self) {
+        self.0.lock().sources -= 1;
+    }
+}
 
 impl Inbound<[u8], [u8]> for Statsd {
     type Out = ();
@@ -66,7 +81,7 @@ impl Handler for Graphite {
 
     fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         let mut totals = self.table.lock();
-        if self.is_ending && totals.reported == totals.lines {
+        if self.is_ending && totals.sources == 0 && totals.reported == totals.lines {
             channel.close();
             return Ok(());
         }
@@ -79,12 +94,13 @@ impl Handler for Graphite {
         Ok(())
     }
 
+    /// The upstream has left. In a shutdown, a clean end would say that it is owed nothing more.
     fn end_of_input(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-        channel.close();
+        channel.abort();
         Ok(())
     }
 
-    /// It goes on until a quiet period has brought nothing new.
+    /// It goes on until every source of lines has closed, and their last has been reported.
     fn shutdown(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         self.is_ending = true;
         channel.set_timer(crate::QUIET_PERIOD);
@@ -122,7 +138,9 @@ impl<P: Platform> Gateway<P> {
         let table = Table(Arc::new(Totals::new(self.max_names).into()));
         let [input, scraped, asked, forwarded] = core::array::from_fn(|_| table.clone());
         let statsd = move || {
-            Pipeline::new().decode(Lines::<MAX_LINE>::truncating()).inbound(Statsd(input.clone()))
+            Pipeline::new()
+                .decode(Lines::<MAX_LINE>::truncating())
+                .inbound(Statsd::new(input.clone()))
         };
         let pages: http::Pages =
             Arc::new(move |path| (path == "/metrics").then(|| scraped.lock().for_prometheus()));
@@ -132,6 +150,9 @@ impl<P: Platform> Gateway<P> {
             .listen(self.admin, move || {
                 Pipeline::new().decode(Lines::<80>::truncating()).inbound(Admin(asked.clone()))
             })
-            .connect(self.upstream, move || Graphite { table: forwarded.clone(), is_ending: false })
+            .connect_to_the_end(self.upstream, LAST_ATTEMPT, move || Graphite {
+                table: forwarded.clone(),
+                is_ending: false,
+            })
     }
 }

@@ -29,6 +29,8 @@ pub struct Totals {
     pub(super) lines: u64,
     /// How many of those had come in at the last report to the upstream.
     pub(super) reported: u64,
+    /// How many channels may still bring lines.
+    pub(super) sources: usize,
     bad_lines: u64,
     /// Good lines whose name the table had no room for.
     refused_lines: u64,
@@ -84,6 +86,7 @@ impl Totals {
             max_names,
             lines: 0,
             reported: 0,
+            sources: 0,
             bad_lines: 0,
             refused_lines: 0,
             is_forwarding: false,

@@ -1,7 +1,9 @@
 //! Several services in one server, and UDP on a host with several addresses.
 
 mod datagrams;
+mod memory;
 mod several;
+mod shutdown;
 mod simulated;
 
 use bareloop::{Channel, Handler, Result};

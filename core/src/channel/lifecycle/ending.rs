@@ -111,7 +111,7 @@ impl Connection<'_> {
         let is_timed =
             self.shared.wheel.deadline(timer(self.index)).is_some_and(|due| due <= horizon);
         // Input that has ended, or that waits to be offered again, has yet to be answered.
-        let owes_reply = state.input.has_ended()
+        let owes_reply = state.input.has_ended() && !self.is_datagram()
             || flags.any(Flags::NEW | Flags::REPLAY | Flags::WAITS_FOR_POOL);
         let may_write = state.may_produce()
             || !self.balance().is_clear()

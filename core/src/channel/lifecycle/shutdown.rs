@@ -1,11 +1,11 @@
 //! What a graceful shutdown does to a loop's channels.
 
 use crate::channel::connection::Connection;
-use crate::channel::phases::Life;
+use crate::channel::phases::{Input, Life};
 use crate::channel::state::{Attention, Flags, Origin};
 use crate::channel::table::Table;
 use crate::event_loop::Context;
-use crate::io::Direction;
+use crate::io::{Direction, Output};
 use crate::sys::{OnPlatform, Platform, on_any_platform};
 use crate::time::Instant;
 
@@ -14,14 +14,39 @@ impl Connection<'_> {
     /// would otherwise take a client from the backlog for an idle one.
     pub(in crate::channel) fn note_shutdown(&mut self) {
         self.state.flags.insert(Flags::SHUTDOWN_DUE | Flags::ACTIVE);
-        let is_upstream = self.state.origin == Origin::Own && self.state.service > 0;
-        if is_upstream && self.state.life == Life::Connecting && !self.state.has_output() {
+        if self.is_upstream() && self.state.life == Life::Connecting && !self.state.has_output() {
             self.abort();
         }
         if self.state.life == Life::Open && self.status.kind.is_stream() {
             self.state.flags.insert(Flags::READ_FIRST);
             self.status.set_ready(Direction::Read, true);
         }
+    }
+
+    /// Whether a channel that is over has ended cleanly, in a shutdown.
+    pub(super) fn has_shut_down(&self) -> bool {
+        self.shared.is_draining
+            && self.status.output == Output::Ended
+            && self.state.failure.is_none()
+    }
+
+    /// Whether a service keeps it connected.
+    fn is_upstream(&self) -> bool {
+        self.state.origin == Origin::Own && self.state.service > 0 && !self.is_datagram()
+    }
+
+    /// Returns whether it has been silent since the last look. Datagrams may come for ever, and none
+    /// is a request in progress. So once the streams are done, a socket that still gets them stops
+    /// reading, and only finishes its replies.
+    fn take_silence(&mut self, are_streams_done: bool) -> bool {
+        let is_silent = !self.state.flags.take(Flags::ACTIVE);
+        let is_left =
+            are_streams_done && self.is_datagram() && !self.state.flags.any(Flags::SHUTDOWN_DUE);
+        // A connected socket's input may be the answer that its own work waits for.
+        if is_left && !is_silent && !self.state.flags.any(Flags::HAS_PEER) {
+            self.state.set_input(Input::Ended);
+        }
+        is_silent || is_left
     }
 }
 
@@ -51,8 +76,16 @@ impl OnPlatform for Look<'_, '_> {
         }
         let (may_be_idle, mut are_all_closing) =
             (table.accounts_for(jobs), table.acceptor.is_empty());
+        // An upstream may be waiting for the last datagram, to pass that on.
+        let mut are_streams_done = table.acceptor.is_empty();
+        table.list_where(&mut |connection| {
+            are_streams_done &= !connection.state.life.is_open()
+                || connection.is_datagram()
+                || connection.is_upstream();
+            false
+        });
         table.list_where(&mut |mut connection| {
-            let is_quiet = !connection.state.flags.take(Flags::ACTIVE);
+            let is_quiet = connection.take_silence(are_streams_done);
             let is_idle = is_quiet && may_be_idle && !connection.has_outstanding_work(*horizon);
             if is_idle {
                 connection.close_unasked();

@@ -217,7 +217,8 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
             self.partial_input.retain(index, 0);
             self.share_input_buffers();
         }
-        self.factory.note_end(self.table.sockets[index].owner.service, || core.now());
+        let connection = self.table.connection(index);
+        self.factory.note_end(connection.state.service, connection.has_shut_down(), || core.now());
         self.table.remove(&mut core.selector, index);
         core.check(Activity::Read, self.table.shared.datagrams.take_error());
         self.current = NIL;

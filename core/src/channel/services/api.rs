@@ -1,5 +1,7 @@
 //! Naming several services, and building a loop that has them.
 
+use core::time::Duration;
+
 use super::factory::Factories;
 use super::list::{And, ServiceList};
 use super::quotas::MAX_SERVICES;
@@ -20,7 +22,8 @@ use crate::sys::{Native, Platform};
 pub(crate) enum Source<P: Platform> {
     Listener(Listener<P>),
     Datagram(Datagram<P>),
-    Upstream,
+    /// With the timeout of its attempt at a shutdown, if it makes one.
+    Upstream(Option<Duration>),
 }
 
 /// Up to 16 services, each with its own type of handler. They share their loops, their memory and
@@ -116,7 +119,19 @@ impl<L: ServiceList, P: Platform, T> Services<L, P, T> {
         address: A,
         factory: F,
     ) -> Services<And<L, F, A>, P, T> {
-        self.and(Some(Source::Upstream), Some(factory), Some(address))
+        self.and(Some(Source::Upstream(None)), Some(factory), Some(address))
+    }
+
+    /// Works like [`Self::connect`], for an upstream that is owed something at the end. If it has no
+    /// connection when a graceful shutdown begins, or is cut during that, it gets one last attempt at
+    /// once. The shutdown waits up to `timeout` for that to connect.
+    pub fn connect_to_the_end<H: Handler + 'static, F: Fn() -> H, A: ToAddress>(
+        self,
+        address: A,
+        timeout: Duration,
+        factory: F,
+    ) -> Services<And<L, F, A>, P, T> {
+        self.and(Some(Source::Upstream(Some(timeout))), Some(factory), Some(address))
     }
 
     /// Makes room for handlers of type `H`, which no service makes. See [`Channel::set_handler`].
@@ -253,9 +268,11 @@ impl<P: Platform, O: Observer> Builder<P, O> {
                 Source::Datagram(socket) => {
                     event_loop.context().adopt(socket)?.connection().state.service = service
                 }
-                Source::Upstream => {
-                    event_loop.service.factory.keep_connected(service, event_loop.core.now())
-                }
+                Source::Upstream(last_chance) => event_loop.service.factory.keep_connected(
+                    service,
+                    last_chance,
+                    event_loop.core.now(),
+                ),
             }
         }
         Ok(event_loop)

@@ -20,19 +20,19 @@ pub trait Factory<H> {
     #[doc(hidden)]
     fn make(&mut self, service: u8) -> H;
 
-    /// One of the service's channels has ended.
+    /// One of the service's channels has ended. `is_done` says that a shutdown has had it end cleanly.
     #[doc(hidden)]
-    fn note_end(&mut self, _service: u8, _now: impl FnOnce() -> Instant) {}
+    fn note_end(&mut self, _service: u8, _is_done: bool, _now: impl FnOnce() -> Instant) {}
 
     /// When the next connect is due.
     #[doc(hidden)]
-    fn deadline(&self) -> Option<Instant> {
+    fn deadline(&self, _is_shutting_down: bool) -> Option<Instant> {
         None
     }
 
     /// Starts the connect that is due first.
     #[doc(hidden)]
-    fn connect(&mut self, _: &mut Context<'_>) -> Result<()> {
+    fn connect(&mut self, _: &mut Context<'_>, _is_shutting_down: bool) -> Result<()> {
         Ok(())
     }
 }
@@ -50,6 +50,8 @@ struct Upstream {
     due: Option<Instant>,
     last_attempt: Instant,
     delay: Duration,
+    /// The timeout of the attempt that it may still make in a shutdown.
+    last_chance: Option<Duration>,
 }
 
 impl Upstream {
@@ -81,15 +83,34 @@ impl<L> Factories<L> {
     }
 
     /// Has this loop keep the service connected from now on.
-    pub(super) fn keep_connected(&mut self, service: u8, now: Instant) {
+    pub(super) fn keep_connected(
+        &mut self,
+        service: u8,
+        last_chance: Option<Duration>,
+        now: Instant,
+    ) {
         self.upstreams[usize::from(service)] =
-            Some(Upstream { due: Some(now), last_attempt: now, delay: FIRST_DELAY });
+            Some(Upstream { due: Some(now), last_attempt: now, delay: FIRST_DELAY, last_chance });
         self.find_next();
     }
 
     fn find_next(&mut self) {
         let all = self.upstreams.iter().zip(0..);
         self.next = all.filter_map(|(it, service)| Some((it.as_ref()?.due?, service))).min();
+    }
+
+    /// An upstream that has no channel, and has not had its last attempt.
+    #[cold]
+    fn find_last_chance(&self) -> Option<u8> {
+        let is_due = |it: &Upstream| it.due.is_some() && it.last_chance.is_some();
+        self.upstreams.iter().position(|it| it.as_ref().is_some_and(is_due)).map(|at| at as u8)
+    }
+
+    fn next(&self, is_shutting_down: bool) -> Option<(Instant, u8)> {
+        match is_shutting_down {
+            true => self.find_last_chance().map(|service| (Instant::ZERO, service)),
+            false => self.next,
+        }
     }
 
     fn change(&mut self, service: u8, change: impl FnOnce(&mut Upstream)) {
@@ -105,21 +126,27 @@ impl<L: ServiceList> Factory<L::Handler> for Factories<L> {
         self.list.make(service).expect("a service with a source has a factory")
     }
 
-    fn note_end(&mut self, service: u8, now: impl FnOnce() -> Instant) {
-        self.change(service, |upstream| upstream.plan(now()));
+    fn note_end(&mut self, service: u8, is_done: bool, now: impl FnOnce() -> Instant) {
+        if !is_done {
+            self.change(service, |upstream| upstream.plan(now()));
+        }
     }
 
-    fn deadline(&self) -> Option<Instant> {
-        self.next.map(|(due, _)| due)
+    fn deadline(&self, is_shutting_down: bool) -> Option<Instant> {
+        self.next(is_shutting_down).map(|(due, _)| due)
     }
 
-    fn connect(&mut self, context: &mut Context<'_>) -> Result<()> {
-        let (Some((_, service)), now) = (self.next, context.now()) else { return Ok(()) };
-        self.change(service, |upstream| (upstream.due, upstream.last_attempt) = (None, now));
+    fn connect(&mut self, context: &mut Context<'_>, is_shutting_down: bool) -> Result<()> {
+        let Some((_, service)) = self.next(is_shutting_down) else { return Ok(()) };
+        let (now, mut timeout) = (context.now(), CONNECT_TIMEOUT);
+        self.change(service, |upstream| {
+            (upstream.due, upstream.last_attempt) = (None, now);
+            timeout = upstream.last_chance.take_if(|_| is_shutting_down).unwrap_or(timeout);
+        });
         let address = self.list.upstream(service).expect("an upstream has an address");
-        let started = context.connect(address, CONNECT_TIMEOUT);
+        let started = context.connect(address, timeout);
         let started = started.map(|mut channel| channel.connection().state.service = service);
-        started.inspect_err(|_| self.note_end(service, || now))
+        started.inspect_err(|_| self.note_end(service, false, || now))
     }
 }
 
