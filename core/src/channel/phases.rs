@@ -24,7 +24,7 @@ pub(super) enum Life {
     Closing,
     /// It [waits for the peer's end](crate::io::linger).
     Lingering,
-    /// It makes no more syscalls.
+    /// It makes no more syscalls, except to linger after a transport's alert.
     Finished,
     /// Its last completions are being called, and no more are taken.
     Sealed,

@@ -56,6 +56,9 @@ impl Connection<'_> {
             _ if flags.any(Flags::ERROR_DUE) => Action::ReportError,
             (Life::Finished, _) => Action::Seal,
             (Life::Sealed, _) if is_completion_due => Action::Complete,
+            (Life::Sealed, _) if self.lingers_after_alert() => {
+                return status.is_ready(Direction::Read).then_some(Action::Handshake);
+            }
             (Life::Sealed, _) => Action::Release,
             _ if flags.any(Flags::NEW) => {
                 return (is_admitted || state.has_output()).then_some(Action::Register);
@@ -123,7 +126,7 @@ impl Connection<'_> {
     pub(super) fn level_interest(&self) -> Interest {
         let (state, status) = (&*self.state, *self.status);
         let read = match status.awaits_event(Direction::Read) {
-            true => !state.input.has_ended(),
+            true => !state.input.has_ended() || self.lingers_after_alert(),
             false => state.wants_input() && self.is_admitted() && status.is_ready(Direction::Read),
         };
         let has_output = state.has_output() || state.life.is_connecting();

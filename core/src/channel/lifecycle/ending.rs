@@ -129,7 +129,7 @@ impl Connection<'_> {
     /// outstanding ends cleanly though nobody has asked.
     pub(in crate::channel) fn stop(&mut self, may_be_idle: bool) {
         if self.state.life.is_over() {
-            return;
+            return self.stop_lingering_after_alert();
         }
         let is_busy = self.shared.is_draining && self.state.flags.any(Flags::ACTIVE);
         let reason = match self.flush() && self.state.failure.is_none() {

@@ -97,7 +97,8 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         let connection = self.table.connection(index);
         let (flags, is_tcp) = (connection.state.flags, connection.status.kind == Kind::Tcp);
         let was = connection.state.interest;
-        let (interest, is_over) = (connection.level_interest(), connection.state.life.is_over());
+        let interest = connection.level_interest();
+        let is_over = connection.state.life.is_over() && !connection.lingers_after_alert();
         let is_level = self.table.trigger(index) == Some(Trigger::Level);
         if !is_level || interest == was || is_over || flags.any(Flags::NEW) {
             return;

@@ -90,8 +90,12 @@ impl OnPlatform for Look<'_, '_> {
             if is_idle {
                 connection.close_unasked();
             }
+            let is_let_go = is_quiet && connection.lingers_after_alert();
+            if is_let_go {
+                connection.stop_lingering_after_alert();
+            }
             are_all_closing &= !connection.state.life.is_open();
-            is_idle || connection.state.attention == Attention::Routine
+            is_idle || is_let_go || connection.state.attention == Attention::Routine
         });
         Some(are_all_closing)
     }

@@ -2,7 +2,7 @@
 //!
 //! Invariant: nothing is sent past a transport. A channel that may yet get one sends nothing, and
 //! one that has it counts as connecting until the handshake is over. It does so again while it
-//! delivers an alert.
+//! delivers an alert. After that the channel is over, and only its socket lingers.
 
 use core::cell::RefMut;
 
@@ -84,6 +84,9 @@ impl Connection<'_> {
     }
 
     pub(in crate::channel) fn go_on_with_handshake(&mut self) {
+        if self.state.life.is_over() {
+            return self.linger_after_alert();
+        }
         match self.drive(TransportState::handshake) {
             Ok(()) => self.shared.wheel.cancel(watchdog(self.index)),
             Err(errno) if is_delay(errno) => {}
@@ -96,17 +99,34 @@ impl Connection<'_> {
         self.slot().is_some_and(|slot| slot.has_alert())
     }
 
-    /// Puts a failure off until the alert is sent and the peer has ended too, or the handshake's
-    /// deadline has passed.
+    /// Puts a failure off until the alert is sent, or the handshake's deadline has passed.
     fn deliver_alert(&mut self, failure: Errno) {
         let sent = self.drive(|slot, under| Ok(slot.deliver_alert(under)));
         let (has_ended, sent) = sent.unwrap_or((true, Ok(())));
         if has_ended {
             self.state.set_input(Input::Ended);
         }
-        if sent.map_or_else(|errno| !is_delay(errno), |()| self.state.input.has_ended()) {
+        if !sent.is_err_and(is_delay) {
             self.fail(failure);
         }
+    }
+
+    /// Whether a channel that is over keeps its socket open, since a reset could destroy the alert that
+    /// it has sent. That lasts until the peer's end, or the handshake's deadline.
+    pub(in crate::channel) fn lingers_after_alert(&self) -> bool {
+        self.slot().is_some_and(|slot| slot.has_alert() && !slot.has_output)
+            && self.state.life.is_over()
+            && self.shared.wheel.deadline(watchdog(self.index)).is_some()
+    }
+
+    fn linger_after_alert(&mut self) {
+        if self.status.discard_input(&*self.fd) {
+            self.stop_lingering_after_alert();
+        }
+    }
+
+    pub(in crate::channel) fn stop_lingering_after_alert(&mut self) {
+        self.shared.wheel.cancel(watchdog(self.index));
     }
 
     /// Ends a handshake whose deadline has passed. If the loop is late, the peer may have been

@@ -198,3 +198,29 @@ fn a_polled_read_that_fails_waits_for_room_for_its_alert() {
     rig.assert_refused(peer);
     assert_eq!(tasks::outcome(&mut rig, handle).unwrap_err().kind(), ErrorKind::InvalidData);
 }
+
+#[test]
+fn a_handler_hears_of_a_refusal_at_once_and_its_abort_spares_the_alert() {
+    each_version(|config, client| {
+        let choose = |_: &mut Channel<'_>| {
+            Ok(Some(Tls::server(SERVER.clone())?.with_handshake_timeout(2 * PATIENCE)))
+        };
+        let mut rig = rig_over(config, choose, |_, call, channel| {
+            if let Call::Error(_) = call {
+                channel.abort();
+            }
+            Ok(())
+        });
+        let (mut peer, mut silent) = (rig.connect_tls(client.clone()), rig.connect_tls(client));
+        peer.forge();
+        silent.forge();
+        rig.until(|rig| rig.errors_of(0).len() + rig.errors_of(1).len() == 2);
+        assert_eq!(rig.count(&Call::Closed), 0);
+        peer.write(&pattern(1, 1 << 20));
+        rig.assert_refused(peer);
+        rig.until(|rig| rig.count(&Call::Closed) == 1);
+        rig.event_loop.handle().shutdown(10 * MILLISECOND, 2 * PATIENCE);
+        rig.until(Rig::has_stopped);
+        assert_eq!((rig.count(&Call::Closed), rig.errors_of(1).len()), (2, 1));
+    });
+}
