@@ -2,7 +2,8 @@
 //! buffers and the loops.
 
 use super::boss::Boss;
-use super::builder::{BOSS_CONFIG, Plan, Server};
+use super::builder::Server;
+use super::plan::{BOSS_CONFIG, Plan};
 use crate::channel::{ChannelConfig, Handler};
 use crate::error::{Error, Result};
 use crate::sys::{ASKERS_SIZE, Platform};

@@ -8,6 +8,10 @@ mod budget;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod builder;
 mod handle;
+#[cfg(any(feature = "std", feature = "sim"))]
+mod listeners;
+#[cfg(any(feature = "std", feature = "sim"))]
+mod plan;
 #[cfg(feature = "std")]
 #[cfg_attr(not(feature = "record"), path = "unrecorded.rs")]
 mod recorded;
@@ -24,6 +28,8 @@ mod tasks;
 mod threads;
 #[cfg(feature = "task")]
 mod with_runtime;
+#[cfg(any(feature = "std", feature = "sim"))]
+mod workload;
 
 pub use boss::{Boss, Distribution};
 #[cfg(feature = "std")]
@@ -32,7 +38,8 @@ pub use threads::RunningServer;
 pub use {builder::Server, server_handle::ServerHandle};
 #[cfg(feature = "sim")]
 pub(crate) use {
-    builder::{Handlers, Listeners, Workload},
+    listeners::Listeners,
     services::Beside,
     tasks::workers::Functions,
+    workload::{Handlers, Workload},
 };

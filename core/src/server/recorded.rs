@@ -2,7 +2,9 @@
 
 use std::format;
 
-use super::builder::{Plan, Server, Start};
+use super::builder::Server;
+use super::plan::Plan;
+use super::workload::Start;
 use crate::error::Result;
 use crate::observe::Observer;
 use crate::record::Recording;

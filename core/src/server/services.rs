@@ -2,7 +2,10 @@
 
 use alloc::sync::Arc;
 
-use super::builder::{Plan, Server, Sources, Workload};
+use super::builder::Server;
+use super::listeners::Sources;
+use super::plan::Plan;
+use super::workload::Workload;
 use crate::channel::{Channels, Factories, ServiceList, Services, Source};
 use crate::error::Result;
 use crate::event_loop::{EventLoop, Service};

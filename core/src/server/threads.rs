@@ -6,10 +6,13 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::vec::Vec;
 
-use super::builder::{Handlers, Listeners, Plan, Server, Start, Workload};
+use super::builder::Server;
+use super::listeners::Listeners;
+use super::plan::Plan;
 use super::recorded;
 use super::server_handle::ServerHandle;
 use super::services::Beside;
+use super::workload::{Handlers, Start, Workload};
 use crate::channel::{Handler, ServiceList, Services};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{EventLoop, Handle, Service};

@@ -1,6 +1,8 @@
 //! In place of `recorded`, without the `record` feature.
 
-use super::builder::{Plan, Server, Start};
+use super::builder::Server;
+use super::plan::Plan;
+use super::workload::Start;
 use crate::error::Result;
 use crate::observe::Observer;
 use crate::sys::Native;

@@ -5,7 +5,10 @@ use crate::channel::ChannelConfig;
 use crate::error::{Error, Result};
 use crate::event_loop::{Context, EventLoop};
 use crate::observe::Observer;
-use crate::server::builder::{Plan, Server, Sources, Workload, only_listener};
+use crate::server::builder::Server;
+use crate::server::listeners::{Sources, only_listener};
+use crate::server::plan::Plan;
+use crate::server::workload::Workload;
 use crate::sys::Platform;
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig, Tasks};
 
