@@ -3,7 +3,7 @@
 use core::future::poll_fn;
 use core::task::{Context, Poll, ready};
 
-use super::operation::{CLOSED, READ, SHARED, Socket, WaiterKey};
+use super::operation::{CLOSED, NO_BUFFER, READ, SHARED, Socket, WaiterKey};
 use super::runtime::Runtime;
 use super::sockets::AsyncStream;
 use super::users::Origin;
@@ -30,6 +30,11 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
         !self.reactor.sockets.borrow().table.is_full() && !self.executor().is_full()
     }
 
+    #[cfg(any(feature = "std", feature = "sim"))]
+    pub(crate) fn resume_accepting(&self) {
+        self.reactor.feed_starved();
+    }
+
     /// Takes over a connection that a server has accepted.
     #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn adopt_accepted(&self, socket: io::Socket<P::Fd>) -> Result<AsyncStream<P>> {
@@ -54,13 +59,20 @@ impl<P: Platform> AsyncListener<P> {
         let mut waiter = self.0.waiter::<READ>();
         poll_fn(move |context| {
             let (listener, place) = waiter.parts();
-            poll_accept(listener, context, place)
+            poll_accept(listener, context, place, true)
         })
     }
 
     /// Works like [`Self::accept`], by polling instead of with a future.
     pub fn poll_accept(&self, context: &mut Context<'_>) -> Poll<Result<AsyncStream<P>>> {
-        poll_accept(&self.0, context, None)
+        poll_accept(&self.0, context, None, true)
+    }
+
+    /// As [`Self::accept`], for a server with a limit of its own. It pauses while `has_room` is false,
+    /// until [`Runtime::resume_accepting`].
+    #[cfg(any(feature = "std", feature = "sim"))]
+    pub(crate) async fn accept_if(&self, has_room: impl Fn() -> bool) -> Result<AsyncStream<P>> {
+        poll_fn(|context| poll_accept(&self.0, context, None, has_room())).await
     }
 
     /// Returns the address that it listens on, with the port that the kernel chose.
@@ -73,6 +85,7 @@ fn poll_accept<P: Platform>(
     listener: &Socket<P>,
     context: &mut Context<'_>,
     mut place: Option<&mut WaiterKey>,
+    has_room: bool,
 ) -> Poll<Result<AsyncStream<P>>> {
     let reactor = &listener.reactor;
     reactor.move_on();
@@ -81,6 +94,7 @@ fn poll_accept<P: Platform>(
     let is_last = executor.is_draining() && sockets.borrow().accepts_left == 0;
     let accept = |listener: &mut io::Socket<P::Fd>| match (is_last, is_full) {
         (true, _) => Err(CLOSED),
+        _ if !has_room => Err(NO_BUFFER),
         (_, true) => Err(Errno::new(ErrorKind::Full)),
         _ => listener.accept().map_err(|errno| {
             if errno.kind == ErrorKind::WouldBlock && executor.is_draining() {

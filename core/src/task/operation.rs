@@ -28,7 +28,7 @@ pub(super) const SHARED: bool = true;
 
 // No call on a socket fails with any of these.
 pub(super) const CLOSED: Errno = Errno::new(ErrorKind::Closed);
-/// Every buffer is lent, so the read waits for one.
+/// Every buffer is lent, or a server is full, so the call waits until its socket is fed.
 pub(super) const NO_BUFFER: Errno = Errno { kind: ErrorKind::OutOfMemory, code: u16::MAX };
 pub(super) const NO_BUFFERS: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX };
 const NO_PLACE: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX - 1 };

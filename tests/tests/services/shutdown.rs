@@ -130,3 +130,35 @@ fn the_gateway_reports_once_at_a_shutdown_to_an_upstream_that_has_just_come_back
     let total = reports.lines().last().unwrap().split(' ').nth(1).unwrap();
     assert!(total.parse::<f64>().unwrap() > 3020.0, "{reports}");
 }
+
+#[test]
+fn a_full_async_service_answers_the_clients_in_its_backlog() {
+    let answer = async |mut stream: task::AsyncStream<Simulated>| -> Result<()> {
+        while stream.read(&mut [0]).await? > 0 {
+            stream.write_all(b"task").await?;
+        }
+        Ok(())
+    };
+    for is_beside_channels in [false, true] {
+        let (mut sim, config) = (Simulation::new(SimConfig::new()), RuntimeConfig::new());
+        let bind = |address| Listener::bind_with(&sim.platform(), address, SocketOptions::new());
+        let (own, other) = (bind(PORT).unwrap(), bind("127.0.0.1:0").unwrap());
+        let server =
+            |listener| Server::from_listener_with(&sim.platform(), listener).max_connections(2);
+        let server = if is_beside_channels {
+            let services = Services::new(|| Named("")).listen_async(own, config, move |_| answer);
+            sim.start_all(server(other), services)
+        } else {
+            sim.start_async(server(own), config, |_| answer)
+        };
+        let server = server.unwrap();
+        let script =
+            Script::connect(PORT.parse().unwrap()).send("?").expect("task").await_end().close();
+        let clients = [(); 6].map(|()| sim.client(script.clone()));
+        sim.run_for(QUIET).unwrap();
+        server.shutdown(QUIET, TIMEOUT);
+        sim.run_for(TIMEOUT / 2).unwrap();
+        assert!(clients.iter().all(|it| sim[*it].received() == b"task"), "{is_beside_channels}");
+        assert!(has_stopped(&server.workers()[0]), "{is_beside_channels}");
+    }
+}

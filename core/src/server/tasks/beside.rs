@@ -1,8 +1,6 @@
 //! An async service beside a server's channels. Each worker accepts from its own handle to the listener.
 
-use alloc::rc::Rc;
-
-use super::service::{Permit, Permits, start};
+use super::service::accept_in_task;
 use crate::channel::Services;
 use crate::error::Result;
 use crate::event_loop::{EventLoop, STOPPED, Service};
@@ -79,19 +77,8 @@ where
         listener: Option<Listener<P>>,
     ) -> Result<EventLoop<Tasks<S, P>, P, O>> {
         let (event_loop, runtime) = event_loop.with_runtime(self.config(limits))?;
-        let mut listener = runtime.listen(listener.ok_or(STOPPED)?)?;
-        let (handler, own) = (Rc::new(self.1(runtime.clone())), runtime.clone());
-        let permits = Rc::new(Permits::new(limits.each.max_connections));
-        runtime.spawn(async move {
-            loop {
-                core::future::poll_fn(|context| permits.poll_room(context)).await;
-                match listener.accept().await {
-                    // If its task cannot start, that client is reset, and the listener lives.
-                    Ok(stream) => _ = start(&own, handler.clone(), stream, Permit::take(&permits)),
-                    Err(error) => return if error == STOPPED { Ok(()) } else { Err(error) },
-                }
-            }
-        })?;
+        let (listener, handler) = (listener.ok_or(STOPPED)?, self.1(runtime.clone()));
+        accept_in_task(&runtime, listener, limits.each.max_connections, handler)?;
         Ok(event_loop)
     }
 }

@@ -7,46 +7,36 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::rc::Rc;
 use core::cell::{Cell, OnceCell};
-use core::task::{Context, Poll, Waker};
 
 use crate::channel::Departure;
 use crate::error::Result;
-use crate::event_loop::{Core, Lent, Serve};
+use crate::event_loop::{Core, Lent, STOPPED, Serve};
 use crate::io::{ACCEPT_BUDGET, Acceptor, Socket};
 use crate::memory::{Inline, Memory};
+use crate::net::Listener;
 use crate::observe::{Activity, Observer};
 use crate::server::boss::{Intake, lend_intake};
 use crate::sys::{Event, Platform};
 use crate::task::{AsyncStream, Outcome, PollWrite, Runtime};
 use crate::time::Instant;
 
-pub(super) struct Permits {
+struct Permits {
     left: Cell<u32>,
-    /// Tells the boss, if there is one, that a connection has ended.
+    /// Tells the boss, or the task that accepts, that a connection has ended.
     departure: OnceCell<Inline<dyn Departure>>,
-    /// The task that accepts, if a task does and it waits for a permit.
-    waiter: Cell<Option<Waker>>,
 }
 
 impl Permits {
-    pub(super) fn new(count: u32) -> Self {
-        Self { left: count.into(), departure: OnceCell::new(), waiter: None.into() }
-    }
-
-    pub(super) fn poll_room(&self, context: &Context<'_>) -> Poll<()> {
-        if self.left.get() > 0 {
-            return Poll::Ready(());
-        }
-        self.waiter.set(Some(context.waker().clone()));
-        Poll::Pending
+    fn new(count: u32) -> Rc<Self> {
+        Rc::new(Self { left: count.into(), departure: OnceCell::new() })
     }
 }
 
 /// Counts a connection against `max_connections` until its task ends.
-pub(super) struct Permit(Rc<Permits>);
+struct Permit(Rc<Permits>);
 
 impl Permit {
-    pub(super) fn take(permits: &Rc<Permits>) -> Self {
+    fn take(permits: &Rc<Permits>) -> Self {
         permits.left.update(|left| left - 1);
         Self(permits.clone())
     }
@@ -56,12 +46,11 @@ impl Drop for Permit {
     fn drop(&mut self) {
         self.0.left.update(|left| left + 1);
         self.0.departure.get().inspect(|departure| departure(0));
-        self.0.waiter.take().into_iter().for_each(Waker::wake);
     }
 }
 
 /// Starts the task of one connection.
-pub(super) fn start<P: Platform, T: Outcome, const SIZE: usize>(
+fn start<P: Platform, T: Outcome, const SIZE: usize>(
     runtime: &Runtime<P, SIZE>,
     handler: Rc<impl AsyncFn(AsyncStream<P>) -> T + 'static>,
     mut stream: AsyncStream<P>,
@@ -73,6 +62,28 @@ pub(super) fn start<P: Platform, T: Outcome, const SIZE: usize>(
         let _held = &permit;
         stream.set_unfinished(false);
         T::verdict(handler(stream).await.into_error())
+    })?;
+    Ok(())
+}
+
+/// Starts the task that accepts from `listener`, for up to `max_connections` at a time.
+pub(super) fn accept_in_task<P: Platform, T: Outcome, const SIZE: usize>(
+    runtime: &Runtime<P, SIZE>,
+    listener: Listener<P>,
+    max_connections: u32,
+    handler: impl AsyncFn(AsyncStream<P>) -> T + 'static,
+) -> Result<()> {
+    let (listener, permits) = (runtime.listen(listener)?, Permits::new(max_connections));
+    let (handler, own, paused) = (Rc::new(handler), runtime.clone(), runtime.clone());
+    permits.departure.get_or_init(|| Inline::new(move |_| paused.resume_accepting()));
+    runtime.spawn(async move {
+        loop {
+            match listener.accept_if(|| permits.left.get() > 0).await {
+                // If its task cannot start, that client is reset, and the listener lives.
+                Ok(stream) => _ = start(&own, handler.clone(), stream, Permit::take(&permits)),
+                Err(error) => return if error == STOPPED { Ok(()) } else { Err(error) },
+            }
+        }
     })?;
     Ok(())
 }
@@ -113,7 +124,7 @@ impl<P: Platform> TaskSpawner<P> {
         Self {
             acceptor: Acceptor::new(memory, 1),
             arrivals: VecDeque::with_capacity(if has_boss { max_permits as usize } else { 0 }),
-            permits: Rc::new(Permits::new(max_permits)),
+            permits: Permits::new(max_permits),
             spawn: None,
             is_arrival_next: false,
         }
