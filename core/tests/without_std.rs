@@ -34,7 +34,7 @@ const LAST: u8 = 9;
 
 #[test]
 fn each_reply_leaves_from_the_address_that_was_asked() {
-    const CHANNELS: ChannelConfig = ChannelConfig::new().max_connections(1);
+    const CHANNELS: ChannelConfig = ChannelConfig::new().max_connections(1).datagram_batch(4);
     static MEMORY: StaticMemory<
         { LoopConfig::new().memory_size() + CHANNELS.memory_size::<Echo>() },
     > = StaticMemory::new();
