@@ -11,10 +11,18 @@ use super::state::{Flags, State};
 use super::transport::column::Transports;
 use crate::event_loop::Lent;
 use crate::io::{Direction, Kind, Status};
-use crate::memory::Shared;
-use crate::queue::{Key, Wheel};
+use crate::memory::{FixedVec, Shared};
+use crate::queue::{Key, Links, List, Wheel};
 use crate::sys::{AnyFd, Errno};
 use crate::time::Instant;
+
+/// The channels that have [said](super::Channel::set_idle) that they are idle, the longest first.
+pub(super) struct Idlers {
+    pub(super) links: FixedVec<Links>,
+    pub(super) list: List,
+    /// A client waits for a slot, and no channel has been closed for it yet.
+    pub(super) is_slot_wanted: bool,
+}
 
 /// What all channels share.
 pub(super) struct SharedState {
@@ -26,6 +34,7 @@ pub(super) struct SharedState {
     pub(super) pressure: Pressure,
     pub(super) ledger: Shared<Ledger>,
     pub(super) groups: Groups,
+    pub(super) idlers: Idlers,
     /// Present if the handler can put transports under its channels.
     pub(super) transports: Option<Transports>,
     /// A graceful shutdown has begun.

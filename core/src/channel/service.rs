@@ -25,6 +25,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     fn accept<O: Observer>(&mut self, core: &mut Core<P, O>) {
         let outcome = self.table.accept(&mut core.selector, &mut core.observer);
         core.check(Activity::Accept, outcome);
+        self.table.reclaim();
         self.current = if self.table.acceptor.has_current() { LISTENERS } else { NIL };
     }
 
@@ -105,6 +106,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
         let table = &self.table;
         let has_news = table.shared.accounts().has_news()
             || table.shared.ledger.has_mail()
+            || table.shared.ledger.handle.has_word_of_shortage()
             || table.acceptor.has_backlog(|_| false);
         has_news
             || !table.pending.is_empty()
@@ -124,6 +126,10 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
         if table.shared.accounts().has_news() {
             table.take_news();
         }
+        if let Some(is_short) = table.shared.ledger.handle.take_shortage() {
+            table.shared.idlers.is_slot_wanted = is_short;
+        }
+        table.reclaim();
         table.shared.pressure.readmissions = table.sockets.len();
         table.running = core::mem::take(&mut table.pending);
         table.is_mail_due = table.shared.ledger.has_mail();

@@ -88,6 +88,8 @@ impl Flags {
 
     /// The other end of its Unix socket has been closed.
     pub(super) const PEER_HAS_GONE: Self = Self(1 << 23);
+    /// It may be closed when slots are short.
+    pub(super) const IDLE: Self = Self(1 << 24);
 
     #[inline]
     pub(super) fn any(self, of: Self) -> bool {

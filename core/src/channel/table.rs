@@ -8,8 +8,8 @@ use core::any::Any;
 use super::completions::store::Completions;
 use super::config::ChannelConfig;
 use super::connection::{
-    AnyTable, Connection, ConnectionView, SharedState, TIMERS, reminder, stage_timer, timer,
-    watchdog,
+    AnyTable, Connection, ConnectionView, Idlers, SharedState, TIMERS, reminder, stage_timer,
+    timer, watchdog,
 };
 use super::dials::ChannelDials;
 use super::group::tables::Groups;
@@ -23,10 +23,10 @@ use crate::error::{Error, Result};
 use crate::event_loop::{Accounts, Context, Handle, Lent, STOPPED, View};
 use crate::guard::is_unwinding;
 use crate::io::{self, Acceptor, Datagrams, Direction, Entry, Output, Phase, Socket};
-use crate::memory::{Inline, Memory, erasable, total};
+use crate::memory::{FixedVec, Inline, Memory, erasable, size_of_array, total};
 use crate::net::Listener;
 use crate::observe::Observer;
-use crate::queue::{Key, List, NIL, Wheel};
+use crate::queue::{Key, Links, List, NIL, Wheel};
 use crate::selector::Selector;
 use crate::sys::{AnyFd, Outcome, Platform, Poller, Trigger};
 use crate::time::{Instant, LATE};
@@ -73,6 +73,7 @@ impl<P: Platform> Table<P> {
             Datagrams::memory_size(config.batch()),
             Ledger::memory_size(config),
             Groups::memory_size(config),
+            size_of_array::<Links>(slots as usize),
             Pressure::memory_size(slots),
             Accounts::memory_size(slots),
             ChannelDials::<P>::memory_size(config.dials(), slots),
@@ -114,6 +115,11 @@ impl<P: Platform> Table<P> {
                 pressure,
                 ledger: Ledger::new(memory, handle.clone(), &config),
                 groups: Groups::new(memory, &config),
+                idlers: Idlers {
+                    links: FixedVec::new(memory, slots as usize),
+                    list: List::default(),
+                    is_slot_wanted: false,
+                },
                 transports: None,
                 is_draining: false,
                 is_crowded: false,
@@ -155,8 +161,9 @@ impl<P: Platform> Table<P> {
         let Self { sockets, quotas, accepted, loads, .. } = self;
         let has_room =
             |service| !sockets.is_full() && quotas.has_room(service, *accepted, |it| loads[it]);
-        let client = self.acceptor.step(selector, observer, has_room)?;
-        _ = client.map(|(service, socket)| self.insert(socket, Origin::Accepted, service));
+        let client = self.acceptor.step(selector, observer, has_room);
+        self.shared.idlers.is_slot_wanted = self.acceptor.is_short();
+        _ = client?.map(|(service, socket)| self.insert(socket, Origin::Accepted, service));
         Ok(())
     }
 
@@ -202,6 +209,8 @@ impl<P: Platform> Table<P> {
         self.release_partner(index);
         self.connection(index).leave_groups();
         self.connection(index).set_wait(Wait::Nothing);
+        self.connection(index).end_idleness();
+        self.shared.idlers.is_slot_wanted = false;
         self.shared.pressure.forget(index);
         if let Some(Entry { owner, .. }) = self.partner(index) {
             owner.partner = NIL;

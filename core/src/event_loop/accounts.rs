@@ -35,7 +35,7 @@ pub(crate) enum Duty {
 }
 
 /// For this long after its request, a [`Duty::Writer`] is taken for a reply in the making. An older one
-/// is more likely an entry in some list of clients.
+/// is more likely an entry in some list of clients, as a timer of this length is an idle timeout.
 const REPLY_TIME: Duration = Duration::from_secs(30);
 
 /// What any thread can tell a channel, with no place in a queue.
@@ -285,10 +285,10 @@ impl Accounts {
         });
     }
 
-    /// When the latest distant timer is due, if that was set after `answered`.
+    /// When the latest distant timer is due, if that was set after `answered` and may be its reply.
     pub(crate) fn timer_since(&self, index: u32, answered: Instant) -> Option<Instant> {
         let (set, due) = self.look(index, |account| account.timer)??;
-        (set > answered).then_some(due)
+        (set > answered && due - set < REPLY_TIME).then_some(due)
     }
 
     /// Adds a [`Duty::Writer`], which the account's own work has made.

@@ -186,6 +186,22 @@ impl Handle {
         &self.0.arrivals
     }
 
+    /// Tells a worker whether its boss has a client that waits for a slot.
+    pub(crate) fn tell_shortage(&self, is_short: bool) {
+        self.0.shortage.store(1 + u32::from(is_short), Relaxed);
+        self.notify();
+    }
+
+    #[inline]
+    pub(crate) fn has_word_of_shortage(&self) -> bool {
+        self.0.shortage.load(Relaxed) != 0
+    }
+
+    #[inline]
+    pub(crate) fn take_shortage(&self) -> Option<bool> {
+        self.has_word_of_shortage().then(|| self.0.shortage.swap(0, Relaxed) == 2)
+    }
+
     /// Pays a debt from any thread.
     pub(crate) fn pay(&self, account: Key, duty: Duty) {
         self.accounts().pay(Debt { account, duty });

@@ -49,6 +49,8 @@ pub(super) struct Remote<Job, Cell> {
     pub(super) reserved: AtomicU32,
     /// How many of the queued tasks bring a connection from a boss.
     pub(super) arrivals: AtomicU32,
+    /// What that boss has last said of its need for a slot, if the loop has yet to hear: 1 for no, and 2 for yes.
+    pub(super) shortage: AtomicU32,
     /// The last future to join the [line](super::line). The outer `None` is a closed line.
     pub(super) line: Lock<Option<Option<Pooled<Cell>>>>,
     pub(super) has_joiner: AtomicBool,

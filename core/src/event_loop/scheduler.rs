@@ -207,6 +207,7 @@ impl Scheduler {
             thread: super::accounts::current_thread(),
             reserved: AtomicU32::new(0),
             arrivals: AtomicU32::new(0),
+            shortage: AtomicU32::new(0),
             line: Lock::new(Some(None)),
             has_joiner: AtomicBool::new(false),
             accounts: Accounts::new(),

@@ -49,6 +49,8 @@ pub(crate) struct Acceptor<P: Platform> {
     pub(crate) has_starved: bool,
     /// The listener that is giving clients, and how many more it may give in this turn.
     current: Option<(usize, u32)>,
+    /// An event has said that a client waits, and none has been accepted since.
+    has_client: bool,
 }
 
 impl<P: Platform> Acceptor<P> {
@@ -65,6 +67,7 @@ impl<P: Platform> Acceptor<P> {
             awaits_room: false,
             has_starved: false,
             current: None,
+            has_client: false,
         }
     }
 
@@ -114,7 +117,7 @@ impl<P: Platform> Acceptor<P> {
         {
             (listening.interest, self.backoff.retry_at) = (None, Some(Instant::ZERO));
         }
-        self.current = Some((position, budget));
+        (self.current, self.has_client) = (Some((position, budget)), true);
     }
 
     /// Whether it has something to do that no event will ask for.
@@ -155,18 +158,31 @@ impl<P: Platform> Acceptor<P> {
             return self.set_accepting(selector, true).map(|()| None);
         }
         let Some(Listening { service, .. }) = self.listeners[position] else { return Ok(None) };
+        let has_client = core::mem::take(&mut self.has_client) || self.is_closing;
         if !has_room(service) {
+            // If there is a client, the next wait says so. A pause then always means that one is waiting.
+            if !has_client {
+                return Ok(None);
+            }
             observer.observe(Observation::Waited(Shortage::Connections));
             self.awaits_room = true;
             return self.register(selector, Interest::NONE, Some(service)).map(|()| None);
         }
-        let (socket, may_have_more) = self.accept(selector, position)?;
+        let accepted = self.accept(selector, position);
+        // A want of descriptors is reported whether or not a client is there.
+        self.has_starved &= has_client;
+        let (socket, may_have_more) = accepted?;
         match budget {
             _ if !may_have_more => {}
             1 => observer.observe(Observation::BudgetSpent(Budget::Channel)),
             _ => self.current = Some((position, budget - 1)),
         }
         Ok(socket.map(|socket| (service, socket)))
+    }
+
+    /// Whether a client waits for a slot or a descriptor. Call it after each step.
+    pub(crate) fn is_short(&mut self) -> bool {
+        core::mem::take(&mut self.has_starved) || self.awaits_room
     }
 
     /// Resumes, if the retry after a shortage is due.

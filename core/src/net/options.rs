@@ -163,6 +163,6 @@ pub(crate) fn limit_buffers(socket: &(impl Descriptor + ?Sized), bytes: u32) {
     if bytes > 0 {
         // Linux doubles each figure. This fails only if the peer has gone, which a read will say.
         _ = socket.set(Setting::SendBuffer(bytes as usize / 4));
-        _ = socket.set(Setting::ReceiveBuffer(bytes as usize / 4));
+        _ = socket.set(Setting::ReceiveLimit(bytes as usize / 4));
     }
 }

@@ -14,7 +14,7 @@ use crate::memory::{Inline, Shared, check_capture};
 use crate::opaque::opaque_debug;
 use crate::queue::Key;
 use crate::sync::Rejected;
-use crate::sync::{Awaited, Pending, nesting};
+use crate::sync::{Awaited, Pending, nesting, polling};
 use crate::sys::{Native, Platform};
 
 /// An accept, a connect, a read or a write that has not started yet. It starts when you say where
@@ -87,6 +87,9 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
             Ok(claim) => claim,
             Err(error) => return Err(refuse(socket, kind, error)),
         };
+        if K::DIRECTION == Direction::Write {
+            polling::note(polling::HAS_WRITTEN);
+        }
         let operation = &mut Some(Inline::new(Started(Some((kind, handler, socket)))));
         port.run(attempt, operation, deadline, nesting() == (port.address(), true));
         Ok(Ticket { port, key, direction: K::DIRECTION, serial })

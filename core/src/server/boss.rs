@@ -89,6 +89,8 @@ pub struct Boss<P: Platform = Native> {
     next_worker: u32,
     /// A connection that no worker's queue had room for.
     held: Option<Client<P>>,
+    /// The workers have been asked for the slot of an idle connection.
+    is_short: bool,
 }
 
 impl<P: Platform> Boss<P> {
@@ -127,7 +129,7 @@ impl<P: Platform> Boss<P> {
         };
         let (acceptor, loads) =
             (Acceptor::new(memory, MAX_SERVICES as u32), Shared::new(memory, loads));
-        Self { acceptor, workers, loads, least_loaded, next_worker: 0, held: None }
+        Self { acceptor, workers, loads, least_loaded, next_worker: 0, held: None, is_short: false }
     }
 
     /// The workers that have room, starting with the one whose turn it is, and their loads.
@@ -180,6 +182,16 @@ impl<P: Platform> Boss<P> {
             && self.candidates().next().is_some();
         let load = |service: usize| loads.services[service].load(Relaxed);
         move |service| is_open && loads.quotas.has_room(service, loads.total.load(Relaxed), load)
+    }
+
+    /// Asks the workers for a slot while a client waits for one, and tells them when none does.
+    fn tell_shortage(&mut self) {
+        let Loads { total, quotas, is_starved, .. } = &*self.loads;
+        let is_full = total.load(Relaxed) >= quotas.unreserved() || is_starved.load(Relaxed);
+        let is_short = self.acceptor.awaits_room && is_full && !self.has_backlog();
+        if core::mem::replace(&mut self.is_short, is_short) || is_short {
+            self.workers.iter().for_each(|worker| worker.tell_shortage(is_short));
+        }
     }
 
     /// Hands a connection over, and pauses until the next retry if it has to be held.
@@ -245,6 +257,14 @@ impl<P: Platform> Serve<P> for Boss<P> {
         let outcome =
             accepted.and_then(|it| it.map_or(Ok(()), |socket| self.pass_on(core, socket)));
         core.check(Activity::Accept, outcome);
+        self.tell_shortage();
+    }
+
+    /// A slot that has been freed may be in the reserve of another service than the one that waits.
+    fn begin_pass(&mut self) {
+        if self.loads.total.load(Relaxed) < self.loads.quotas.most {
+            self.tell_shortage();
+        }
     }
 
     fn has_backlog(&self) -> bool {

@@ -15,6 +15,8 @@ pub(crate) const AWAITS_WORK: u8 = 1;
 pub(crate) const HAS_FAILED: u8 = 2;
 /// It has dropped streams, which are to be [taken](take_dropped).
 pub(crate) const HAS_DROPPED: u8 = 4;
+/// It has started a write on a port.
+pub(crate) const HAS_WRITTEN: u8 = 16;
 
 #[cfg(feature = "std")]
 pub(crate) use with_std::*;
@@ -51,10 +53,10 @@ mod with_std {
         (poll(), NOTES.get() & !IS_POLLING)
     }
 
-    /// Removes a note, and returns whether it was there.
+    /// Removes some notes, and returns those that were there.
     #[inline(always)]
-    pub(crate) fn take(note: u8) -> bool {
-        NOTES.get() & note != 0 && NOTES.replace(NOTES.get() & !note) != 0
+    pub(crate) fn take(notes: u8) -> u8 {
+        if NOTES.get() & notes == 0 { 0 } else { NOTES.replace(NOTES.get() & !notes) & notes }
     }
 
     pub(crate) fn note(note: u8) {
@@ -84,8 +86,8 @@ mod without_std {
         (poll(), 0)
     }
 
-    pub(crate) fn take(_: u8) -> bool {
-        false
+    pub(crate) fn take(_: u8) -> u8 {
+        0
     }
 
     pub(crate) fn note(_: u8) {}

@@ -60,6 +60,7 @@ impl Dialect {
             _ if !self.is_bsd() => return call(setting),
             Setting::SendBuffer(size) => fit(size, |size| call(Setting::SendBuffer(size))),
             Setting::ReceiveBuffer(size) => fit(size, |size| call(Setting::ReceiveBuffer(size))),
+            Setting::ReceiveLimit(size) => fit(size, |size| call(Setting::ReceiveLimit(size))),
             _ => call(setting),
         };
         match outcome.map_err(|errno| errno.kind) {

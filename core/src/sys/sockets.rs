@@ -50,6 +50,8 @@ pub enum Setting {
     ResetOnClose(bool),
     SendBuffer(usize),
     ReceiveBuffer(usize),
+    /// As `ReceiveBuffer`, on a socket that may have agreed on its segments already.
+    ReceiveLimit(usize),
     /// `TCP_MAXSEG`, which has to be set before the connection is made.
     MaxSegment(u16),
 }

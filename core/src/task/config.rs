@@ -21,7 +21,9 @@ pub struct RuntimeConfig<const SIZE: usize = DEFAULT_SIZE> {
     pub(crate) socket_buffers: u32,
     /// How many datagrams one call may receive. `None` leaves it to where the memory comes from.
     pub(super) datagram_batch: Option<u32>,
-    pub(super) max_sleeps: u32,
+    max_sleeps: u32,
+    /// A server has one more for each connection's time limit.
+    pub(super) reserved_sleeps: u32,
     /// `max_sleeps` is the default, which grows if the library allocates the memory.
     are_sleeps_elastic: bool,
     /// `None` is the default, which follows `max_sockets`.
@@ -41,6 +43,7 @@ impl RuntimeConfig {
             socket_buffers: 0,
             datagram_batch: None,
             max_sleeps: 1024,
+            reserved_sleeps: 0,
             are_sleeps_elastic: true,
             max_buffers: None,
             max_dials: None,
@@ -62,6 +65,7 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
             socket_buffers: self.socket_buffers,
             datagram_batch: self.datagram_batch,
             max_sleeps: self.max_sleeps,
+            reserved_sleeps: self.reserved_sleeps,
             are_sleeps_elastic: self.are_sleeps_elastic,
             max_buffers: self.max_buffers,
             buffer_size: self.buffer_size,
@@ -122,6 +126,10 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
         if let Some(batch) = self.datagram_batch { batch } else { 0 }
     }
 
+    pub(super) const fn sleeps(&self) -> u32 {
+        self.max_sleeps.saturating_add(self.reserved_sleeps)
+    }
+
     pub(super) const fn dials(&self) -> u32 {
         if let Some(dials) = self.max_dials { dials } else { self.max_sockets }
     }
@@ -140,9 +148,13 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
         let more = |set: u32, is_default| {
             connections.saturating_add(if is_frugal && is_default { connections } else { set })
         };
-        Self { datagram_batch: self.datagram_batch.or(is_frugal.then_some(0)), ..self }
-            .max_spawned(more(self.max_spawned, self.are_defaults.0))
-            .max_sockets(more(self.max_sockets, self.are_defaults.1))
+        Self {
+            reserved_sleeps: connections,
+            datagram_batch: self.datagram_batch.or(is_frugal.then_some(0)),
+            ..self
+        }
+        .max_spawned(more(self.max_spawned, self.are_defaults.0))
+        .max_sockets(more(self.max_sockets, self.are_defaults.1))
     }
 
     /// These settings, for memory that the library allocates. What is never touched costs nothing.
@@ -155,8 +167,7 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        if self.max_spawned.max(self.max_sockets).max(self.max_sleeps).max(self.dials()) > MAX_SLOTS
-        {
+        if self.max_spawned.max(self.max_sockets).max(self.sleeps()).max(self.dials()) > MAX_SLOTS {
             return Err(Error::invalid(
                 "max_spawned, max_sockets, max_sleeps and max_dials must be at most 2^30",
             ));

@@ -107,19 +107,19 @@ impl<P: Platform> Reactor<P> {
     /// Acts on what `task` has dropped and cancelled since this was last called.
     #[inline(never)]
     pub(super) fn heed_trail(&self, task: u32) {
-        let News { mut cut, cancelled, failure } = self.executor.trail.take_news();
+        let News { mut cut, cancelled, failure, port_write } = self.executor.trail.take_news();
         self.flush_datagrams();
         if !cancelled.is_empty() {
             self.interrupt(task, 0, |owner| {
                 owner.last_write.is_some_and(|it| cancelled.contains(it))
             });
         }
-        if let Some(failure) = failure.filter(|failure| failure.task == task) {
-            let is_later = |write: u32| write.wrapping_sub(failure.latest_write) as i32 > 0;
+        let failure = failure.filter(|failure| failure.task == task);
+        if let Some(failure) = failure {
             self.interrupt(task, failure.dropped, |owner| {
                 let is_in_doubt =
                     owner.phase != SocketPhase::Undecided && Some(owner.origin) != failure.spared;
-                is_in_doubt && !owner.last_write.is_some_and(is_later)
+                is_in_doubt && !owner.last_write.is_some_and(|write| failure.precedes(write))
             });
         }
         while let Some(index) = self.first(|sockets| Some(sockets.dropped)) {
@@ -134,13 +134,37 @@ impl<P: Platform> Reactor<P> {
             self.decide(index, if cut > 0 { Reason::Cut } else { Reason::Unneeded });
             cut = cut.saturating_sub(1);
         }
-        while let Some(mut stream) = polling::take_dropped() {
-            match self.executor.signals.record(task).is_some_and(|it| it.can_fail.load(Relaxed)) {
-                true => {
-                    self.entrusted.borrow_mut().add(task, self.platform.now() + SHORT_WAIT, stream)
-                }
-                false => stream.mend(),
+        if task != NIL {
+            let tasks = &mut self.sockets.borrow_mut().tasks;
+            let write = port_write
+                .map(|number| (number, false))
+                .or(tasks.get(task as usize).and_then(|it| it.port_write));
+            if let Some((number, was_cut)) = write {
+                let is_cut = was_cut
+                    || cancelled.contains(number)
+                    || failure.is_some_and(|it| !it.precedes(number));
+                tasks.reach(task).port_write = Some((number, is_cut));
             }
+        }
+        core::iter::from_fn(polling::take_dropped).for_each(|stream| self.entrust(task, stream));
+    }
+
+    /// Takes over the end of a port's stream that a task has dropped.
+    fn entrust(&self, task: u32, mut stream: polling::Dropped) {
+        let write = self
+            .sockets
+            .borrow_mut()
+            .tasks
+            .get_mut(task as usize)
+            .and_then(|it| it.port_write.take());
+        let can_fail =
+            self.executor.signals.record(task).is_some_and(|it| it.can_fail.load(Relaxed));
+        match write {
+            Some((_, true)) => drop(stream),
+            _ if can_fail => {
+                self.entrusted.borrow_mut().add(task, self.platform.now() + SHORT_WAIT, stream)
+            }
+            _ => stream.mend(),
         }
     }
 
@@ -217,6 +241,20 @@ impl<P: Platform> Reactor<P> {
         let key = table.key(table.walk(sockets.lingering).take(16).find(is_done).unwrap_or(oldest));
         drop(sockets);
         self.stop_lingering(key);
+    }
+
+    /// Notes whether a client waits for a slot or a descriptor. A stream that lingers for nothing gives up its
+    /// descriptor, and an idle one both.
+    pub(super) fn want_slot(&self, is_wanted: bool) {
+        self.executor.want_slot(is_wanted);
+        let sockets = self.sockets.borrow();
+        let oldest = sockets
+            .lingering
+            .front()
+            .filter(|index| is_wanted && owed(&sockets.table[*index].socket.fd) == 0);
+        let key = oldest.map(|index| sockets.table.key(index));
+        drop(sockets);
+        key.into_iter().for_each(|key| self.stop_lingering(key));
     }
 
     pub(super) fn stop_lingering(&self, key: Key) {

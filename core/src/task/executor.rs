@@ -26,7 +26,7 @@ use crate::memory::{Memory, Shared, total};
 use crate::queue::{Key, NIL, SlotTable};
 use crate::sync::Lock;
 use crate::sync::Rejected;
-use crate::sync::polling::{self, AWAITS_WORK, HAS_DROPPED, HAS_FAILED};
+use crate::sync::polling::{self, AWAITS_WORK, HAS_DROPPED};
 
 const ABORTED: Error = Error::new(ErrorKind::Cancelled, "the task was aborted");
 
@@ -86,7 +86,7 @@ impl Executor {
             Signals::memory_size(config.max_spawned.saturating_add(1)),
             SlotTable::<Task>::memory_size(config.max_spawned),
             Storage::memory_size(config.max_spawned, SIZE),
-            Sleeps::memory_size(config.max_sleeps),
+            Sleeps::memory_size(config.sleeps()),
         ]
     }
 
@@ -99,7 +99,7 @@ impl Executor {
             signals: Signals::new(memory, config.max_spawned + 1, handle),
             tasks: Lock::new(SlotTable::new(memory, config.max_spawned)),
             storage: Storage::new(memory, config.max_spawned, SIZE),
-            sleeps: Lock::new(Sleeps::new(memory, config.max_sleeps)),
+            sleeps: Lock::new(Sleeps::new(memory, config.sleeps(), config.reserved_sleeps)),
             budget: AtomicUsize::new(UNLIMITED),
             trail: Trail::new(),
             opened: AtomicUsize::new(0),
@@ -164,6 +164,17 @@ impl Executor {
         }
     }
 
+    /// Notes whether a client waits for a slot, and has an idle connection give up its own if so.
+    pub(super) fn want_slot(&self, is_wanted: bool) {
+        let has_reclaimed = self.sleeps.with(|sleeps| {
+            sleeps.want_slot(is_wanted);
+            sleeps.reclaim()
+        });
+        if has_reclaimed {
+            self.note_new_deadline();
+        }
+    }
+
     pub(super) fn note_accept(&self) {
         self.since_accept.store(ACCEPTED, Relaxed);
     }
@@ -196,7 +207,7 @@ impl Executor {
     #[cold]
     fn heed_notes(&self, signal: u32, notes: u8) {
         (notes & AWAITS_WORK != 0).then(|| self.signals.note_working(signal));
-        (notes & HAS_FAILED != 0).then(|| self.trail.note_failure(None));
+        self.trail.heed_notes(notes);
         (notes & HAS_DROPPED != 0).then(|| self.trail.note_news());
     }
 

@@ -27,7 +27,14 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Whether one more connection could have a socket and a task.
     #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn has_room(&self) -> bool {
-        !self.reactor.sockets.borrow().table.is_full() && !self.executor().is_full()
+        let sockets = self.reactor.sockets.borrow();
+        !(sockets.table.is_full() && sockets.lingering.is_empty() || self.executor().is_full())
+    }
+
+    /// Notes whether a client of a server waits for a slot or a descriptor.
+    #[cfg(any(feature = "std", feature = "sim"))]
+    pub(crate) fn want_slot(&self, is_wanted: bool) {
+        self.reactor.want_slot(is_wanted);
     }
 
     #[cfg(any(feature = "std", feature = "sim"))]
@@ -107,6 +114,13 @@ fn poll_accept<P: Platform>(
     loop {
         let polled =
             listener.poll_call::<READ, SHARED, _>(context, place.as_deref_mut(), "accept", accept);
+        // Only a listener that may have a client gets as far as being starved.
+        let is_short = sockets
+            .borrow_mut()
+            .table
+            .get_mut(listener.key)
+            .is_some_and(|it| it.socket.status.is_starved());
+        reactor.want_slot(is_short);
         if executor.trail.task() != NIL {
             sockets.borrow_mut().tasks.reach(executor.trail.task()).is_accepting =
                 polled.is_pending();

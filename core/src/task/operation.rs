@@ -48,13 +48,14 @@ impl WaiterKey {
 }
 
 /// Fills `buffer` by calls of `read`.
-pub(super) async fn read_exact(
+pub(super) async fn read_exact<P: Platform>(
+    socket: &Socket<P>,
     mut buffer: &mut [u8],
     read: impl AsyncFn(&mut [u8]) -> Result<usize>,
 ) -> Result<()> {
     while !buffer.is_empty() {
         match read(buffer).await? {
-            0 => return Err(io::ENDED_EARLY),
+            0 => return Err(io::ENDED_EARLY).inspect_err(|_| socket.note_failure()),
             len => buffer = &mut buffer[len..],
         }
     }
@@ -356,6 +357,11 @@ impl<P: Platform> Socket<P> {
             self.reactor.executor.sleeps.with(|sleeps| sleeps.leave(&mut owner.wait_list, place.0))
         };
         drop(sockets);
+    }
+
+    pub(super) fn unacknowledged(&self) -> usize {
+        let sockets = &mut *self.reactor.sockets.borrow_mut();
+        sockets.table.get_mut(self.key).map_or(0, |entry| crate::io::linger::owed(&entry.socket.fd))
     }
 
     /// See [`PollWrite::set_unfinished`](super::PollWrite::set_unfinished).

@@ -54,7 +54,7 @@ impl<P: Platform> AsyncPipe<P> {
 
     /// Fills `buffer`, as [`AsyncStream::read_exact`](super::AsyncStream::read_exact) does.
     pub fn read_exact(&self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
-        read_exact(buffer, async |rest| self.read(rest).await)
+        read_exact(&self.0, buffer, async |rest| self.read(rest).await)
     }
 
     /// Waits for room and writes what fits, as [`AsyncStream::write`](super::AsyncStream::write)
@@ -120,6 +120,10 @@ impl<P: Platform> PollWrite for AsyncPipe<P> {
 
     fn set_unfinished(&mut self, is_unfinished: bool) {
         self.0.set_unfinished(is_unfinished);
+    }
+
+    fn unacknowledged(&self) -> usize {
+        self.0.unacknowledged()
     }
 }
 

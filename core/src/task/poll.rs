@@ -77,6 +77,12 @@ pub trait PollWrite: Sealed {
     /// it. Mark it around a reply that is written in pieces by code whose failure the runtime
     /// cannot see. Shutting the output down also clears the mark.
     fn set_unfinished(&mut self, is_unfinished: bool);
+
+    /// How many written bytes the kernel still holds for the peer, or 0 if it cannot tell.
+    ///
+    /// A full socket takes more only when much of its buffer is free again. So a timeout for writes should
+    /// look at this, to tell a slow peer from one that has stopped.
+    fn unacknowledged(&self) -> usize;
 }
 
 /// Users cannot name this, so the two traits can gain methods without breaking anybody.
@@ -113,6 +119,10 @@ impl<T: PollWrite + ?Sized> PollWrite for &mut T {
 
     fn set_unfinished(&mut self, is_unfinished: bool) {
         T::set_unfinished(self, is_unfinished);
+    }
+
+    fn unacknowledged(&self) -> usize {
+        T::unacknowledged(self)
     }
 }
 

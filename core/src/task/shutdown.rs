@@ -23,10 +23,16 @@ impl<P: Platform> Drain for Reactor<P> {
         if is_still && !is_busy && (is_awaited || has_backlog) {
             self.for_each(|key| self.retire(key.index));
         }
+        // A client's task that is not waiting for its next request may be waiting for a datagram.
+        let is_in_use = |entry: &Entry<P>| {
+            entry.socket.status.kind.is_stream()
+                && entry.owner.phase.is_in_use()
+                && !self.awaits_request(entry)
+        };
         if !(is_first
             || is_busy
             || has_backlog
-            || self.has(|socket| socket.status.kind.is_stream()))
+            || self.sockets.borrow().table.values().any(is_in_use))
         {
             self.for_each(|key| self.ignore_datagrams(key.index));
         }

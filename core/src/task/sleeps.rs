@@ -20,6 +20,8 @@ pub(super) enum Cause {
     /// The time that a future has been given.
     Limit,
     Shutdown,
+    /// A time, or before that a new client's need for a slot. The wait is among the `idlers`.
+    Idle,
     /// A future waits in a socket's wait list, and leaves it if it is cancelled.
     Call(Direction),
     /// A poll method's caller waits there. Nothing says when it has lost interest.
@@ -35,7 +37,7 @@ impl Wait {
     fn direction(&self) -> Option<Direction> {
         match self.cause {
             Cause::Call(direction) | Cause::Poll(direction) => Some(direction),
-            Cause::Time | Cause::Limit | Cause::Shutdown => None,
+            Cause::Time | Cause::Limit | Cause::Shutdown | Cause::Idle => None,
         }
     }
 }
@@ -43,6 +45,12 @@ impl Wait {
 pub(super) struct Sleeps {
     pub(super) table: SlotTable<Wait>,
     pub(super) wheel: Wheel,
+    /// So many places are only for time limits, so that sleepers cannot take a connection's.
+    reserved: u32,
+    /// The longest wait is first.
+    idlers: List,
+    /// A client waits for a slot, and no idler has been told of that yet.
+    is_slot_wanted: bool,
 }
 
 impl Sleeps {
@@ -50,15 +58,46 @@ impl Sleeps {
         total![SlotTable::<Wait>::memory_size(capacity), Wheel::memory_size(capacity)]
     }
 
-    pub(super) fn new(memory: &mut Memory, capacity: u32) -> Self {
-        Self { table: SlotTable::new(memory, capacity), wheel: Wheel::new(memory, capacity) }
+    pub(super) fn new(memory: &mut Memory, capacity: u32, reserved: u32) -> Self {
+        let (table, wheel) = (SlotTable::new(memory, capacity), Wheel::new(memory, capacity));
+        Self { table, wheel, reserved, idlers: List::default(), is_slot_wanted: false }
     }
 
     /// Takes `waker` into a new wait, unless the table is full.
     pub(super) fn insert(&mut self, cause: Cause, waker: &mut Option<Waker>) -> Option<Key> {
+        let is_limit = matches!(cause, Cause::Limit | Cause::Idle);
+        (is_limit || self.table.len() + self.reserved < self.table.capacity()).then_some(())?;
         let key = self.table.insert(Wait { waker: None, cause }).ok()?;
         self.table[key.index].waker = waker.take();
+        if cause == Cause::Idle {
+            self.idlers.push_back(self.table.nodes(), key.index);
+        }
         Some(key)
+    }
+
+    /// Takes out a wait that is in no socket's wait list.
+    pub(super) fn remove(&mut self, key: Key) -> Option<Wait> {
+        if self.table.get_mut(key)?.cause == Cause::Idle {
+            self.idlers.remove(self.table.nodes(), key.index);
+        }
+        self.wheel.cancel(key.index);
+        self.table.remove(key)
+    }
+
+    pub(super) fn want_slot(&mut self, is_wanted: bool) {
+        self.is_slot_wanted = is_wanted;
+    }
+
+    /// Makes the longest idler due, if a slot is wanted. Returns whether it did.
+    pub(super) fn reclaim(&mut self) -> bool {
+        let Some(index) = self.idlers.front().filter(|_| self.is_slot_wanted) else { return false };
+        self.idlers.remove(self.table.nodes(), index);
+        (self.table[index].cause, self.is_slot_wanted) = (Cause::Limit, false);
+        // One whose time is up has been woken already.
+        if self.table[index].waker.is_some() {
+            self.wheel.arm(index, Instant::ZERO);
+        }
+        true
     }
 
     /// Wakes what is due. The error is a panic in another crate's waker.

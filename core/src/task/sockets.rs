@@ -43,7 +43,7 @@ impl<P: Platform> Socket<P> {
     }
 
     fn read_exact(&self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
-        read_exact(buffer, async |rest| self.read(rest).await)
+        read_exact(self, buffer, async |rest| self.read(rest).await)
     }
 
     #[inline]
@@ -128,6 +128,10 @@ macro_rules! poll_methods {
 
             fn set_unfinished(&mut self, is_unfinished: bool) {
                 self.0.set_unfinished(is_unfinished);
+            }
+
+            fn unacknowledged(&self) -> usize {
+                self.0.unacknowledged()
             }
         })*
     };

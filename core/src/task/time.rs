@@ -72,10 +72,7 @@ impl Sleep {
 
     fn release(&mut self, next: Progress) {
         if let Progress::Waiting(key) = core::mem::replace(&mut self.progress, next) {
-            let _wait = self.executor.sleeps.with(|sleeps| {
-                sleeps.wheel.cancel(key.index);
-                sleeps.table.remove(key)
-            });
+            let _wait = self.executor.sleeps.with(|sleeps| sleeps.remove(key));
         }
     }
 
@@ -99,7 +96,7 @@ impl Sleep {
                 }
                 let is_first = sleeps.wheel.next_deadline().is_none_or(|next| self.deadline < next);
                 sleeps.wheel.arm(key.index, self.deadline);
-                Ok(Some((key, is_first)))
+                Ok(Some((key, sleeps.reclaim() || is_first)))
             })
             .inspect_err(|_| executor.note_failure())?;
         let Some((key, is_first)) = begun else { return Poll::Ready(Ok(())) };
@@ -262,6 +259,32 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// It takes one of `max_sleeps` while it waits, and fails with `Full` if none is free.
     pub fn shutting_down(&self) -> Sleep {
         Sleep::until_shutdown(self.executor())
+    }
+
+    /// Returns a future for a connection that has nothing under way. It ends after `limit`, or sooner if a new
+    /// client waits for a slot and no other has been awaited for longer. The task should then end its connection.
+    ///
+    /// A request may cross with that end, and have to be sent again. So await this only when the peer has
+    /// been silent for a while. It fails as a sleep does.
+    ///
+    /// ```
+    /// use std::task::Poll;
+    /// use std::time::Duration;
+    ///
+    /// use bareloop::task::{AsyncStream, PollRead, Runtime};
+    ///
+    /// /// Returns false if the connection is to be closed.
+    /// async fn await_request(runtime: &Runtime, stream: &mut AsyncStream) -> bareloop::Result<bool> {
+    ///     let mut idle = std::pin::pin!(runtime.idle(Duration::from_secs(60)));
+    ///     std::future::poll_fn(|context| match idle.as_mut().poll(context) {
+    ///         Poll::Pending => stream.poll_readable(context).map_ok(|()| true),
+    ///         ended => ended.map_ok(|()| false),
+    ///     })
+    ///     .await
+    /// }
+    /// ```
+    pub fn idle(&self, limit: Duration) -> Sleep {
+        Sleep::new(self.executor(), Cause::Idle, self.now() + limit)
     }
 
     /// Returns whether a graceful shutdown has begun, or the loop has stopped.

@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32};
 use super::users::Origin;
 use crate::queue::NIL;
 use crate::sync::Lock;
-use crate::sync::polling::{self, HAS_FAILED};
+use crate::sync::polling::{self, HAS_FAILED, HAS_WRITTEN};
 
 /// A run of writes, by their numbers. Those wrap around.
 #[derive(Clone, Copy, Default)]
@@ -53,12 +53,20 @@ pub(super) struct Failure {
     pub(super) dropped: u32,
 }
 
+impl Failure {
+    pub(super) fn precedes(self, write: u32) -> bool {
+        write.wrapping_sub(self.latest_write) as i32 > 0
+    }
+}
+
 /// What a poll has left for the reactor.
 pub(super) struct News {
     /// How many of the dropped streams were cut.
     pub(super) cut: u32,
     pub(super) cancelled: Writes,
     pub(super) failure: Option<Failure>,
+    /// The number of its last write on a port.
+    pub(super) port_write: Option<u32>,
 }
 
 pub(super) struct Trail {
@@ -74,6 +82,7 @@ pub(super) struct Trail {
     /// The [`Writes`] of work that has timed out.
     cancelled: [AtomicU32; 2],
     failure: Lock<Option<Failure>>,
+    port_write: Lock<Option<u32>>,
     /// A wait for an upstream has been given up.
     has_left_upstream: AtomicBool,
 }
@@ -92,6 +101,7 @@ impl Trail {
             cut,
             cancelled,
             failure,
+            port_write: Lock::new(None),
             has_left_upstream,
         }
     }
@@ -118,7 +128,9 @@ impl Trail {
     /// Calls `poll`, and adds the writes that it makes to `writes`.
     #[inline(always)]
     pub(super) fn follow<R>(&self, writes: &mut Writes, poll: impl FnOnce() -> R) -> R {
+        self.catch_up();
         let (after, polled) = (self.latest_write.load(Relaxed), poll());
+        self.catch_up();
         let latest = self.latest_write.load(Relaxed);
         *writes = writes.and(Writes { after, count: latest.wrapping_sub(after) }, latest);
         polled
@@ -136,6 +148,7 @@ impl Trail {
     /// Notes that a call of the running task has failed, on a socket of the kind `spared` or on none.
     #[cold]
     pub(super) fn note_failure(&self, spared: Option<Origin>) {
+        self.catch_up();
         let (task, latest_write) = (self.task(), self.latest_write.load(Relaxed));
         self.failure.with(|failure| {
             let earlier = failure.filter(|it| it.task == task);
@@ -146,11 +159,24 @@ impl Trail {
         self.note_news();
     }
 
-    /// Gives a job's failure its place among the writes and drops.
+    /// Gives a job's failure and a port's write their places among the writes and drops.
     #[inline(always)]
     fn catch_up(&self) {
-        if polling::take(HAS_FAILED) {
+        if let notes @ 1.. = polling::take(HAS_FAILED | HAS_WRITTEN) {
+            self.heed_notes(notes);
+        }
+    }
+
+    /// Of a failure and a write that come together, the write is most likely the answer to the failure.
+    #[cold]
+    pub(super) fn heed_notes(&self, notes: u8) {
+        if notes & HAS_FAILED != 0 {
             self.note_failure(None);
+        }
+        if notes & HAS_WRITTEN != 0 {
+            let number = self.count_write();
+            self.port_write.with(|write| *write = Some(number));
+            self.note_news();
         }
     }
 
@@ -193,6 +219,7 @@ impl Trail {
             cut: take(&self.cut),
             cancelled: self.take_cancelled(),
             failure: self.failure.with(Option::take),
+            port_write: self.port_write.with(Option::take),
         }
     }
 }

@@ -173,7 +173,10 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
     /// Has the transport take some bytes, and returns how many.
     fn send(&self, waits: &mut Waits<'_, '_>, all: &Gathered<'_>) -> Poll<Result<usize>> {
         self.check_output()?;
-        while all.offered > 0 {
+        if all.offered == 0 {
+            return Poll::Ready(Ok(0));
+        }
+        loop {
             ready!(self.flush(waits))?;
             ready!(self.ready::<WRITE>(waits))?;
             self.note(Output::Torn)?;
@@ -184,7 +187,6 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
                 return Poll::Ready(self.note_flush().map(|()| taken));
             }
         }
-        Poll::Ready(Ok(0))
     }
 
     pub(super) fn flush(&self, waits: &mut Waits<'_, '_>) -> Poll<Result<()>> {
@@ -231,7 +233,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
 
     /// Fills `buffer`, as [`AsyncStream::read_exact`] does.
     pub fn read_exact(&self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
-        read_exact(buffer, async |rest| self.read(rest).await)
+        read_exact(self.socket(), buffer, async |rest| self.read(rest).await)
     }
 
     /// Writes all of `bytes`, as [`AsyncStream::write_all`] does. It finishes when the kernel has
@@ -324,6 +326,10 @@ impl<T: Transport, P: Platform> PollWrite for TransportStream<T, P> {
 
     fn set_unfinished(&mut self, is_unfinished: bool) {
         self.socket().set_unfinished(is_unfinished);
+    }
+
+    fn unacknowledged(&self) -> usize {
+        self.socket().unacknowledged()
     }
 }
 

@@ -125,6 +125,9 @@ pub(super) struct Holdings {
     pub(super) is_accepting: bool,
     /// The stream that it was spawned for, if it has split that.
     pub(super) split: Option<Key>,
+    /// The number of its last write on a port, and whether the work that made it has been cut short. A port's
+    /// streams are out of sight, so one answer stands for all of them.
+    pub(super) port_write: Option<(u32, bool)>,
     pub(super) used: List,
     pub(super) undecided: List,
 }
@@ -209,7 +212,7 @@ impl<P: Platform> Sockets<P> {
 
     pub(super) fn forget_task(&mut self, task: u32, has_failed: bool) {
         let Some(own) = self.tasks.get_mut(task as usize) else { return };
-        own.is_accepting = false;
+        (own.is_accepting, own.port_write) = (false, None);
         if let Some(entry) = own.split.take().and_then(|key| self.table.get_mut(key)) {
             entry.owner.splitter = NIL;
             has_failed.then(|| entry.socket.status.output.note(io::Output::Failed));

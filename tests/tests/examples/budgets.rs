@@ -115,3 +115,14 @@ fn assert_shrinks_to(server: &Server, before: u64) {
     }
     assert_idle(server);
 }
+
+#[test]
+fn a_local_client_that_came_before_the_budget_applied_can_still_upload() {
+    let server = bareloop::Server::bind("127.0.0.1:0").unwrap().memory_budget(8 << 20);
+    let early = connect(server.local_address().unwrap().ip().unwrap());
+    let (_server, bytes) = (server.serve(|| bareloop_examples::Echo).unwrap(), pattern(0, 4 << 20));
+    std::thread::scope(|scope| {
+        scope.spawn(|| (&early).write_all(&bytes).unwrap());
+        expect(&early, &bytes);
+    });
+}

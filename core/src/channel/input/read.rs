@@ -64,6 +64,7 @@ impl Connection<'_> {
             self.status.note_read(len, limit);
         }
         self.state.probation = self.state.probation.saturating_sub(1);
+        self.end_idleness();
         Ok(len)
     }
 }

@@ -4,6 +4,7 @@ mod action;
 mod debts;
 mod dialing;
 mod ending;
+mod idle;
 mod scheduling;
 mod shutdown;
 mod start;

@@ -4,7 +4,7 @@ use crate::channel::connection::Connection;
 use crate::channel::phases::{Input, Life};
 use crate::channel::state::{Attention, Flags, Origin};
 use crate::channel::table::Table;
-use crate::event_loop::Context;
+use crate::event_loop::{Context, Duty};
 use crate::io::{Direction, Output};
 use crate::sys::{OnPlatform, Platform, on_any_platform};
 use crate::time::Instant;
@@ -28,6 +28,12 @@ impl Connection<'_> {
         self.shared.is_draining
             && self.status.output == Output::Ended
             && self.state.failure.is_none()
+    }
+
+    /// Whether it is a client whose reply may come from another channel.
+    fn awaits_others(&self) -> bool {
+        let is_client = self.state.origin != Origin::Own && self.state.takes_output();
+        is_client && (self.state.flags.any(Flags::PAUSED) || self.balance().has(Duty::Writer))
     }
 
     /// Whether a service keeps it connected.
@@ -77,8 +83,9 @@ impl OnPlatform for Look<'_, '_> {
         let (may_be_idle, mut are_all_closing) =
             (table.accounts_for(jobs), table.acceptor.is_empty());
         // An upstream may be waiting for the last datagram, to pass that on.
-        let mut are_streams_done = table.acceptor.is_empty();
+        let (mut are_streams_done, mut is_any_client_waiting) = (table.acceptor.is_empty(), false);
         table.list_where(&mut |connection| {
+            is_any_client_waiting |= connection.awaits_others();
             are_streams_done &= !connection.state.life.is_open()
                 || connection.is_datagram()
                 || connection.is_upstream();
@@ -86,7 +93,12 @@ impl OnPlatform for Look<'_, '_> {
         });
         table.list_where(&mut |mut connection| {
             let is_quiet = connection.take_silence(are_streams_done);
-            let is_idle = is_quiet && may_be_idle && !connection.has_outstanding_work(*horizon);
+            // Nothing says which upstream a client waits for, and a pause is not the end of its reply.
+            let may_be_awaited = is_any_client_waiting && connection.state.origin == Origin::Own;
+            let is_idle = is_quiet
+                && may_be_idle
+                && !may_be_awaited
+                && !connection.has_outstanding_work(*horizon);
             if is_idle {
                 connection.close_unasked();
             }

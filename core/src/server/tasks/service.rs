@@ -10,7 +10,7 @@ use core::cell::{Cell, OnceCell};
 
 use crate::channel::Departure;
 use crate::error::Result;
-use crate::event_loop::{Core, Lent, STOPPED, Serve};
+use crate::event_loop::{Core, Handle, Lent, STOPPED, Serve};
 use crate::io::{ACCEPT_BUDGET, Acceptor, Socket};
 use crate::memory::{Inline, Memory};
 use crate::net::Listener;
@@ -91,6 +91,7 @@ pub(super) fn accept_in_task<P: Platform, T: Outcome, const SIZE: usize>(
 /// A runtime and a handler, with their types erased.
 trait Spawn<P: Platform> {
     fn has_room(&self) -> bool;
+    fn want_slot(&self, is_wanted: bool);
     fn start(&self, socket: Socket<P::Fd>, permit: Permit) -> Result<()>;
 }
 
@@ -100,6 +101,10 @@ where
 {
     fn has_room(&self) -> bool {
         self.0.has_room()
+    }
+
+    fn want_slot(&self, is_wanted: bool) {
+        self.0.want_slot(is_wanted);
     }
 
     fn start(&self, socket: Socket<P::Fd>, permit: Permit) -> Result<()> {
@@ -115,18 +120,25 @@ pub(crate) struct TaskSpawner<P: Platform> {
     /// The runtime is made after the loop, so this is set then.
     spawn: Option<Box<dyn Spawn<P>>>,
     is_arrival_next: bool,
+    handle: Handle,
 }
 
 impl<P: Platform> TaskSpawner<P> {
     pub(super) const MEMORY_SIZE: usize = Acceptor::<P>::memory_size(1);
 
-    pub(super) fn new(memory: &mut Memory, max_permits: u32, has_boss: bool) -> Self {
+    pub(super) fn new(
+        memory: &mut Memory,
+        handle: Handle,
+        max_permits: u32,
+        has_boss: bool,
+    ) -> Self {
         Self {
             acceptor: Acceptor::new(memory, 1),
             arrivals: VecDeque::with_capacity(if has_boss { max_permits as usize } else { 0 }),
             permits: Permits::new(max_permits),
             spawn: None,
             is_arrival_next: false,
+            handle,
         }
     }
 
@@ -136,6 +148,15 @@ impl<P: Platform> TaskSpawner<P> {
         handler: impl AsyncFn(AsyncStream<P>) -> T + 'static,
     ) {
         self.spawn = Some(Box::new((runtime, Rc::new(handler))));
+    }
+
+    fn want_slot(&self, is_wanted: bool) {
+        self.spawn.iter().for_each(|spawn| spawn.want_slot(is_wanted));
+    }
+
+    fn has_client(&self) -> bool {
+        !self.arrivals.is_empty() && self.can_start()
+            || self.acceptor.has_backlog(|_| self.can_start())
     }
 
     fn can_start(&self) -> bool {
@@ -183,15 +204,22 @@ impl<P: Platform> Serve<P> for TaskSpawner<P> {
                 .map(|it| it.map(|(_, socket)| socket)),
         };
         core.check(Activity::Accept, socket.and_then(|socket| self.start(socket)));
+        if !self.acceptor.is_empty() {
+            let is_short = self.acceptor.is_short();
+            self.want_slot(is_short);
+        }
+    }
+
+    fn begin_pass(&mut self) {
+        self.handle.take_shortage().into_iter().for_each(|is_short| self.want_slot(is_short));
     }
 
     fn has_backlog(&self) -> bool {
-        !self.arrivals.is_empty() && self.can_start()
-            || self.acceptor.has_backlog(|_| self.can_start())
+        self.handle.has_word_of_shortage() || self.has_client()
     }
 
     fn take_next(&mut self) -> bool {
-        if !self.has_backlog() {
+        if !self.has_client() {
             return false;
         }
         self.is_arrival_next = !self.arrivals.is_empty();

@@ -72,9 +72,14 @@ where
     ) -> Result<EventLoop<Self::Service, P, O>> {
         let listener = only_listener(sources);
         let builder = plan.worker(observer);
-        let mut event_loop = builder
-            .build_with(TaskSpawner::<P>::MEMORY_SIZE, |memory, _, _| {
-                TaskSpawner::new(memory, plan.each.max_connections, listener.is_none())
+        let mut event_loop =
+            builder.build_with(TaskSpawner::<P>::MEMORY_SIZE, |memory, _, handle| {
+                TaskSpawner::new(
+                    memory,
+                    handle.clone(),
+                    plan.each.max_connections,
+                    listener.is_none(),
+                )
             })?;
         listener.map(|listener| event_loop.service.acceptor.add(0, listener)).transpose()?;
         let (event_loop, runtime) = event_loop.with_runtime(self.0)?;

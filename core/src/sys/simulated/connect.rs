@@ -90,7 +90,9 @@ impl Kernel {
         }
         let socket = self.socket(id)?;
         match setting {
-            Setting::SendBuffer(size) | Setting::ReceiveBuffer(size)
+            Setting::SendBuffer(size)
+            | Setting::ReceiveBuffer(size)
+            | Setting::ReceiveLimit(size)
                 if size > quirks.largest_buffer =>
             {
                 return Err(Errno::new(ErrorKind::OutOfMemory));
@@ -98,7 +100,7 @@ impl Kernel {
             Setting::SendBuffer(size) => {
                 (socket.send_buffer, socket.tunes_send_buffer) = (size.max(1), false)
             }
-            Setting::ReceiveBuffer(size) => {
+            Setting::ReceiveBuffer(size) | Setting::ReceiveLimit(size) => {
                 (socket.receive_buffer, socket.tunes_receive_buffer) = (size.max(1), false)
             }
             Setting::ResetOnClose(on) => socket.reset_on_close = on,

@@ -1,9 +1,10 @@
 //! Socket options.
 
+use core::net::SocketAddr;
 use core::time::Duration;
 
 use rustix::fd::OwnedFd;
-use rustix::net::sockopt;
+use rustix::net::{getpeername, sockopt};
 
 use super::calls::set_number;
 use crate::sys::{Outcome, Setting};
@@ -26,6 +27,18 @@ pub(super) fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
         }
         Setting::SendBuffer(size) => sockopt::set_socket_send_buffer_size(socket, size),
         Setting::ReceiveBuffer(size) => sockopt::set_socket_recv_buffer_size(socket, size),
+        Setting::ReceiveLimit(size) => {
+            let peer = || SocketAddr::try_from(getpeername(socket).ok()??).ok();
+            let is_local = peer().is_some_and(|peer| peer.ip().to_canonical().is_loopback());
+            // One that has not had this limit from its listener uses loopback's own segments, which are so large
+            // that a smaller buffer would drop each of them.
+            let is_late =
+                is_local && sockopt::socket_recv_buffer_size(socket)? > 2 * size.max(4096);
+            sockopt::set_socket_recv_buffer_size(
+                socket,
+                if is_late { size.max(64 * 1024) } else { size },
+            )
+        }
         // `IPPROTO_TCP` and `TCP_MAXSEG`, on every supported kernel.
         Setting::MaxSegment(size) => set_number(socket, (6, 2), size.into()),
     }?)

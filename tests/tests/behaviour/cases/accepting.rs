@@ -63,3 +63,22 @@ fn a_client_that_resets_before_it_is_accepted_harms_nobody() {
         assert_eq!((rig.event_loop.context().channel_count(), rig.errors.len()), (1, 0));
     });
 }
+
+#[test]
+fn a_client_that_waits_gets_the_slot_of_the_longest_idle_channel_and_input_ends_idleness() {
+    both(|config| {
+        let mut rig = Rig::serving(config.max_connections(3), echo);
+        let ([mut revived, mut oldest, mut newest], ids) =
+            ([(); 3].map(|()| rig.connect()), rig.channel_ids());
+        ids.into_iter().for_each(|id| rig.event_loop.context().channel(id).unwrap().set_idle());
+        rig.assert_echoes(&mut revived, 1);
+        rig.assert_idle();
+        assert!(!oldest.has_ended(), "nobody waits yet");
+        let mut new = rig.dial();
+        rig.assert_echoes(&mut new, 1);
+        rig.until(|_| oldest.has_ended());
+        assert_eq!(oldest.end, Some(Ok(())));
+        rig.assert_echoes(&mut revived, 1);
+        rig.assert_echoes(&mut newest, 1);
+    });
+}

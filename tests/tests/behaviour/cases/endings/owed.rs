@@ -217,3 +217,12 @@ fn a_repeating_timer_ends_when_it_only_looks_for_the_channel_that_started_it() {
         assert_eq!(has_gone_on(), serves_others);
     }
 }
+
+#[test]
+fn a_shutdown_keeps_a_silent_upstream_open_while_a_client_waits_for_it() {
+    let (mut rig, listener) = forwarding();
+    let mut peer = rig.await_half();
+    rig.assert_shutdown_waits_for(&mut peer);
+    listener.accept().unwrap().write(REST).unwrap();
+    rig.assert_whole(&mut peer);
+}

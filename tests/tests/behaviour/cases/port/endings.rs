@@ -239,3 +239,33 @@ fn a_ports_stream_ends_cleanly_if_the_task_that_dropped_it_goes_on_or_shuts_the_
         assert_eq!(dock.end_of(&mut far), CLEAN);
     }
 }
+
+#[test]
+fn a_timeout_round_a_tasks_write_to_a_port_resets_the_stream_unless_the_task_writes_again() {
+    for (writes_again, end) in [(false, RESET), (true, CLEAN)] {
+        let mut dock = Dock::new(1);
+        let (mut event_loop, runtime) = start_on(&dock.platform, RuntimeConfig::new());
+        let ((near, mut far), own, resume) =
+            (dock.pair(), runtime.clone(), Rc::new(Cell::new(false)));
+        let is_resumed = resume.clone();
+        let task = runtime.spawn(async move {
+            let work = async {
+                (near.write_all(HALF).then(drop).unwrap(), std::future::pending::<()>().await)
+            };
+            own.timeout(MILLISECOND, work).await.unwrap_err();
+            while !is_resumed.get() {
+                own.sleep(MILLISECOND).await.unwrap();
+                writes_again.then(|| near.write_all("").then(drop).map_err(Rejected::into_inner));
+            }
+            own.sleep(QUIET).await.unwrap();
+        });
+        let mut task = task.unwrap();
+        for round in 0..6 {
+            resume.set(round > 2);
+            event_loop.block_on(runtime.sleep(3 * MILLISECOND)).unwrap().unwrap();
+            dock.assert_idle();
+        }
+        event_loop.block_on(&mut task).unwrap().unwrap();
+        assert_eq!(dock.end_of(&mut far), end);
+    }
+}

@@ -1,0 +1,83 @@
+//! Channels that may be closed when a new client needs a slot.
+//!
+//! Invariant: a channel is among the idlers exactly while it has [`Flags::IDLE`]. That keeps it off the
+//! short path of a read, so that any input takes it out again.
+
+use crate::channel::api::Channel;
+use crate::channel::connection::{Connection, Idlers};
+use crate::channel::phases::Input;
+use crate::channel::state::Flags;
+use crate::channel::table::Table;
+use crate::io::{Direction, linger};
+use crate::sys::Platform;
+use crate::time::Instant;
+
+impl Channel<'_> {
+    /// Says that the channel has nothing under way, until its next input. If a new client waits for a slot, the
+    /// loop then closes the channel that has been idle longest, as [`Self::close`] does.
+    ///
+    /// A request may cross with that close, and have to be sent again. So call this only when the peer has
+    /// been silent for a while.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use bareloop::{Channel, Handler, Result};
+    ///
+    /// struct Modest;
+    ///
+    /// impl Handler for Modest {
+    ///     fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+    ///         channel.set_timer(Duration::from_secs(1));
+    ///         channel.write(bytes)
+    ///     }
+    ///
+    ///     fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+    ///         Ok(channel.set_idle())
+    ///     }
+    /// }
+    /// ```
+    pub fn set_idle(&mut self) {
+        let Connection { state, shared, index, .. } = self.connection();
+        if !state.flags.any(Flags::IDLE) {
+            let Idlers { links, list, .. } = &mut shared.idlers;
+            state.flags.insert(Flags::IDLE);
+            links.reach(index);
+            list.push_back(links, index);
+        }
+    }
+}
+
+impl Connection<'_> {
+    #[inline(never)]
+    pub(in crate::channel) fn end_idleness(&mut self) {
+        if self.state.flags.take(Flags::IDLE) {
+            let Idlers { links, list, .. } = &mut self.shared.idlers;
+            list.remove(links, self.index);
+        }
+    }
+}
+
+impl<P: Platform> Table<P> {
+    /// Closes the channel that has been idle longest, if a slot is wanted. It passes over any that is busy
+    /// after all, or whose peer has yet to take some output.
+    pub(in crate::channel) fn reclaim(&mut self) {
+        let mut next =
+            self.shared.idlers.list.front().filter(|_| self.shared.idlers.is_slot_wanted);
+        while let Some(index) = next {
+            let Idlers { links, list, .. } = &self.shared.idlers;
+            next = list.after(links, index, |links| links);
+            let mut connection = self.connection(index);
+            let is_busy = connection.status.is_ready(Direction::Read)
+                || connection.has_outstanding_work(Instant::ZERO);
+            if connection.state.life.is_open() && !is_busy && linger::owed(&*connection.fd) == 0 {
+                connection.end_idleness();
+                connection.close_unasked();
+                // There is nothing to linger for, and the slot is needed now.
+                connection.state.set_input(Input::Ended);
+                self.shared.idlers.is_slot_wanted = false;
+                return self.list(index);
+            }
+        }
+    }
+}
