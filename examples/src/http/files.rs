@@ -2,6 +2,7 @@
 //!
 //! The channel does not read during either, so pipelined requests wait their turn.
 
+use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 
@@ -9,11 +10,29 @@ use bareloop::file::{Pool, PoolConfig};
 use bareloop::{Channel, Result};
 use rustix::io::Errno;
 
+use super::conditions::{Answer, Conditions, Version};
 use super::response::{Reply, Response, TEXT};
 use super::root::{Found, Root};
 use crate::Failure;
 
 const BUSY: &str = "503 Service Unavailable";
+
+/// What a request has asked for.
+pub struct Asked<'a> {
+    pub method: Cow<'a, str>,
+    pub path: Cow<'a, str>,
+    pub query: Cow<'a, str>,
+    pub conditions: Conditions,
+    pub reply: Reply,
+}
+
+impl Asked<'_> {
+    pub fn into_owned(self) -> Asked<'static> {
+        let [method, path, query] =
+            [self.method, self.path, self.query].map(|it| it.into_owned().into());
+        Asked { method, path, query, conditions: self.conditions, reply: self.reply }
+    }
+}
 
 pub struct Files {
     root: Root,
@@ -29,39 +48,71 @@ impl Files {
         Ok(Box::leak(Box::new(Self { root, pool })))
     }
 
-    pub fn serve(&'static self, channel: &mut Channel<'_>, path: &str, reply: Reply) -> Result<()> {
-        if let Some(found) = self.root.find_cached(path) {
-            return self.send(channel, found, reply);
+    pub fn serve(&'static self, channel: &mut Channel<'_>, asked: Asked<'_>) -> Result<()> {
+        if let Some(found) = self.root.find_cached(&asked.path) {
+            return self.send(channel, found, &asked);
         }
-        let (id, path, handle) = (channel.id(), path.to_owned(), channel.context().handle());
+        let (id, path, handle) = (channel.id(), asked.path.to_string(), channel.context().handle());
+        let (reply, asked) = (asked.reply, Box::new(asked.into_owned()));
         let job = self.pool.run(move || self.root.find(&path));
         let started = job.on_loop(&handle, move |context, found| {
             let Some(mut channel) = context.channel(id).filter(Channel::is_open) else {
                 return Ok(());
             };
             channel.resume_reading();
-            let outcome = found.and_then(|found| match found {
-                Ok(found) => self.send(&mut channel, found, reply),
-                Err(error) => refuse(&mut channel, status_for(&error), reply),
-            });
-            outcome.inspect_err(|_| channel.abort())
+            match found? {
+                Ok(found) => self.send(&mut channel, found, &asked),
+                Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
+                    let location = format!("Location: {}/{}\r\n", asked.path, asked.query);
+                    answer(&mut channel, "301 Moved Permanently", &location, reply)
+                }
+                Err(error) => answer(&mut channel, status_for(&error), "", reply),
+            }
         });
         match started {
             Ok(()) => channel.pause_reading(),
-            Err(_) => refuse(channel, BUSY, reply)?,
+            Err(_) => answer(channel, BUSY, "", reply)?,
         }
         Ok(())
     }
 
-    fn send(&self, channel: &mut Channel<'_>, found: Found, reply: Reply) -> Result<()> {
-        let Found { file, length, media_type } = found;
-        let Ok(file) = self.pool.adopt(file) else { return refuse(channel, BUSY, reply) };
+    fn send(&self, channel: &mut Channel<'_>, found: Found, asked: &Asked<'_>) -> Result<()> {
+        let (Found { file, length, modified, media_type }, reply) = (found, asked.reply);
+        let version = Version::new(length, modified);
+        let (status, range, content_range) =
+            match asked.conditions.answer(&version, length, !reply.is_head) {
+                Answer::Whole => ("200 OK", Some(0..length), String::new()),
+                Answer::Part(part) => {
+                    let header = format!(
+                        "Content-Range: bytes {}-{}/{length}\r\n",
+                        part.start,
+                        part.end - 1
+                    );
+                    ("206 Partial Content", Some(part), header)
+                }
+                Answer::NotModified => ("304 Not Modified", None, String::new()),
+                Answer::PreconditionFailed => {
+                    return answer(channel, "412 Precondition Failed", "", reply);
+                }
+                Answer::Unsatisfiable => {
+                    let header = format!("Content-Range: bytes */{length}\r\n");
+                    return answer(channel, "416 Range Not Satisfiable", &header, reply);
+                }
+            };
+        let Ok(file) = self.pool.adopt(file) else { return answer(channel, BUSY, "", reply) };
         let end = if media_type.starts_with("text/") { "; charset=utf-8\r\n" } else { "\r\n" };
-        let headers = ["Content-Type: ", media_type, end, reply.connection()];
-        Response { status: "200 OK", headers: &headers, length, body: &[] }
+        let modified = httpdate::fmt_http_date(version.modified);
+        let headers = [
+            ["Content-Type: ", media_type, end],
+            ["ETag: ", &version.tag, "\r\n"],
+            ["Last-Modified: ", &modified, "\r\n"],
+            ["Accept-Ranges: bytes\r\n", &content_range, reply.connection()],
+        ];
+        let length = range.as_ref().map(|range| range.end - range.start);
+        Response { status, headers: headers.as_flattened(), length, body: &[] }
             .write_to(|piece| channel.write(piece))?;
-        if !reply.is_head {
-            channel.write_file(&file, 0..length)?;
+        if let Some(range) = range.filter(|_| !reply.is_head) {
+            channel.write_file(&file, range)?;
         }
         reply.finish(channel);
         Ok(())
@@ -77,10 +128,16 @@ fn status_for(error: &io::Error) -> &'static str {
     }
 }
 
-fn refuse(channel: &mut Channel<'_>, status: &str, reply: Reply) -> Result<()> {
+/// A reply that has only its status to say.
+fn answer(channel: &mut Channel<'_>, status: &str, header: &str, reply: Reply) -> Result<()> {
     let body = if reply.is_head { "" } else { status }.as_bytes();
-    Response { status, headers: &[TEXT, reply.connection()], length: status.len() as u64, body }
-        .write_to(|piece| channel.write(piece))?;
+    Response {
+        status,
+        headers: &[TEXT, header, reply.connection()],
+        length: Some(status.len() as u64),
+        body,
+    }
+    .write_to(|piece| channel.write(piece))?;
     reply.finish(channel);
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! An HTTP/1.1 handler with keep-alive and pipelining, as a pipeline.
 
 mod body;
+mod conditions;
 mod files;
 mod request;
 mod response;

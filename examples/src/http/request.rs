@@ -4,11 +4,14 @@ use bareloop::pipeline::{Decoded, Decoder, Message};
 use bareloop::{Error, ErrorKind, Result};
 
 use super::body::Body;
+use super::conditions::Conditions;
 
 const MAX_HEAD: usize = 8 * 1024;
 
 pub const BAD_REQUEST: Error = Error::new(ErrorKind::InvalidData, "the request is malformed");
 pub const TOO_LARGE: Error = Error::new(ErrorKind::InvalidData, "the request's head is too large");
+pub const LONG_TARGET: Error =
+    Error::new(ErrorKind::InvalidData, "the request's target is too long");
 pub const NOT_IMPLEMENTED: Error =
     Error::new(ErrorKind::InvalidData, "no transfer coding but chunked is supported");
 
@@ -30,6 +33,9 @@ pub struct Request<'a> {
     pub method: &'a str,
     /// Without its scheme, its host and its query.
     pub path: &'a str,
+    /// With its `?`, or empty.
+    pub query: &'a str,
+    pub conditions: Conditions,
     pub keep_alive: bool,
     pub is_http_1_0: bool,
     pub has_body: bool,
@@ -64,7 +70,6 @@ fn is_host(host: &[u8]) -> bool {
 
 /// The path of a target, which in absolute form has a scheme and a host before it.
 fn path_of(target: &str) -> Option<&str> {
-    let target = target.bytes().position(|byte| byte == b'?').map_or(target, |at| &target[..at]);
     if target.starts_with('/') {
         return Some(target);
     }
@@ -80,6 +85,7 @@ fn interpret<'a>(head: &httparse::Request<'_, 'a>) -> Result<(Request<'a>, Body)
     let is_http_1_0 = head.version == Some(0);
     let (mut must_close, mut may_stay, mut expects_answer) = (false, !is_http_1_0, false);
     let (mut hosts, mut length, mut codings, mut ends_chunked) = (0, None, None, false);
+    let mut conditions = Conditions::default();
     for httparse::Header { name, value } in head.headers.iter() {
         let is = |known: &str| name.eq_ignore_ascii_case(known);
         if is("host") {
@@ -99,6 +105,8 @@ fn interpret<'a>(head: &httparse::Request<'_, 'a>) -> Result<(Request<'a>, Body)
             }
         } else if is("expect") {
             expects_answer = true;
+        } else {
+            conditions.note(name, value);
         }
     }
     let body = match codings {
@@ -108,9 +116,14 @@ fn interpret<'a>(head: &httparse::Request<'_, 'a>) -> Result<(Request<'a>, Body)
         Some(1) => Body::chunked(),
         Some(_) => return Err(NOT_IMPLEMENTED),
     };
+    let target = head.path.unwrap_or_default();
+    let (target, query) =
+        target.split_at(target.bytes().position(|byte| byte == b'?').unwrap_or(target.len()));
     let request = Request {
         method: head.method.unwrap_or_default(),
-        path: head.path.and_then(path_of).ok_or(BAD_REQUEST)?,
+        path: path_of(target).ok_or(BAD_REQUEST)?,
+        query,
+        conditions,
         keep_alive: may_stay && !must_close,
         is_http_1_0,
         has_body: !body.is_over(),
@@ -145,6 +158,9 @@ impl Decoder for Requests {
                 Ok(Decoded::Frame(Part::Head(request), len))
             }
             Ok(httparse::Status::Partial) if bytes.len() < MAX_HEAD => Ok(Decoded::Incomplete),
+            Ok(httparse::Status::Partial) if head.method.is_some() && head.version.is_none() => {
+                Err(LONG_TARGET)
+            }
             Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => Err(TOO_LARGE),
             Err(_) => Err(BAD_REQUEST),
         }

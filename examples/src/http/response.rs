@@ -54,7 +54,8 @@ pub struct Response<'a> {
     pub status: &'a str,
     /// Header lines, each with its CRLF, in any number of pieces.
     pub headers: &'a [&'a str],
-    pub length: u64,
+    /// `None` for a status that never has a body.
+    pub length: Option<u64>,
     /// Empty for a HEAD request.
     pub body: &'a [u8],
 }
@@ -69,9 +70,14 @@ impl Response<'_> {
     /// The loop gathers these pieces, and those of the requests pipelined behind, into one send.
     pub fn write_to(&self, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut digits = itoa::Buffer::new();
-        let start =
-            ["HTTP/1.1 ", self.status, "\r\nContent-Length: ", digits.format(self.length), "\r\n"];
-        start.iter().chain(self.headers).try_for_each(|piece| write(piece.as_bytes()))?;
+        let length =
+            self.length.map_or([""; 3], |it| ["Content-Length: ", digits.format(it), "\r\n"]);
+        let start = ["HTTP/1.1 ", self.status, "\r\n"];
+        start
+            .iter()
+            .chain(&length)
+            .chain(self.headers)
+            .try_for_each(|piece| write(piece.as_bytes()))?;
         write(b"Date: ")?;
         write(&date())?;
         write(b"\r\n\r\n")?;

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
@@ -24,6 +25,7 @@ pub struct Root {
 pub struct Found {
     pub file: File,
     pub length: u64,
+    pub modified: SystemTime,
     pub media_type: &'static str,
 }
 
@@ -34,7 +36,8 @@ impl Root {
         Ok(Self { folder, real_path: path.canonicalize()? })
     }
 
-    /// The file that a request's path names. This may wait for the disk.
+    /// The file that a request's path names. This may wait for the disk. A folder's path must end in a
+    /// slash, or the error is `IsADirectory`.
     pub fn find(&self, path: &str) -> io::Result<Found> {
         find_with(path, |path| {
             // The capability refuses every absolute link, though one may lead back inside.
@@ -95,11 +98,15 @@ fn find_with(path: &str, open: impl Fn(&Path) -> io::Result<File>) -> io::Result
         }
         let media_type =
             mime_guess::from_path(path).first_raw().unwrap_or("application/octet-stream");
-        Ok(Found { file, length: metadata.len(), media_type })
+        Ok(Found { file, length: metadata.len(), modified: metadata.modified()?, media_type })
     };
-    let is_folder = matches!(decoded.last(), None | Some(b'/'));
-    match if is_folder { Err(ErrorKind::IsADirectory.into()) } else { inspect(path) } {
-        Err(error) if error.kind() == ErrorKind::IsADirectory => inspect(&path.join("index.html")),
-        outcome => outcome,
+    match decoded.last() {
+        None | Some(b'/') => {
+            inspect(&path.join("index.html")).map_err(|error| match error.kind() {
+                ErrorKind::IsADirectory => ErrorKind::NotFound.into(),
+                _ => error,
+            })
+        }
+        _ => inspect(path),
     }
 }

@@ -9,11 +9,17 @@ pub fn get(path: &str) -> String {
 }
 
 pub fn head(length: u64, kind: &str) -> String {
-    format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\nContent-Type: {kind}\r\n{DATE}")
+    let (time, date) = ("?".repeat(16), "?".repeat(29));
+    let version =
+        format!("ETag: \"{length:x}-{time}\"\r\nLast-Modified: {date}\r\nAccept-Ranges: bytes");
+    format!(
+        "HTTP/1.1 200 OK\r\nContent-Length: {length}\r\nContent-Type: {kind}\r\n{version}\r\n{DATE}"
+    )
 }
 
 fn not_found() -> String {
-    head(13, "text/plain; charset=utf-8").replace("200 OK", "404 Not Found") + "404 Not Found"
+    let headers = "Content-Length: 13\r\nContent-Type: text/plain; charset=utf-8";
+    format!("HTTP/1.1 404 Not Found\r\n{headers}\r\n{DATE}404 Not Found")
 }
 
 fn serve(root: &std::path::Path) -> Server {
@@ -84,8 +90,7 @@ fn a_link_that_stays_inside_the_root_is_followed_and_a_folder_gives_its_index() 
     std::os::unix::fs::symlink(root.path().join("docs"), root.path().join("absolute")).unwrap();
     let server = serve(root.path());
     let mut stream = connect(server.address);
-    for path in ["/docs", "/docs/", "/relative/index.html", "/absolute", "HTTPS://a:1/absolute/?x"]
-    {
+    for path in ["/docs/", "/relative/index.html", "/absolute/", "HTTPS://a:1/absolute/?x"] {
         stream.write_all(get(path).as_bytes()).unwrap();
         expect_dated(&stream, (head(6, "text/html; charset=utf-8") + "inside").as_bytes());
     }

@@ -5,6 +5,7 @@ mod budgets;
 mod cache;
 mod command_line;
 mod documented;
+mod downloads;
 mod echoes;
 mod files;
 mod gateway;
