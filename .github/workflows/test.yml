@@ -18,7 +18,7 @@ jobs:
       - uses: taiki-e/install-action@just
       - run: just test
       - if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install -y netcat-openbsd wrk redis-tools && just clients
+        run: sudo apt-get update && sudo apt-get install -y netcat-openbsd wrk redis-tools nghttp2-client python3-websockets python3-statsd python3-prometheus-client && just clients
 
   miri:
     runs-on: ubuntu-latest

@@ -6,9 +6,12 @@
 //! | `futures-io` | `Io` | `AsyncRead` and `AsyncWrite` of the futures crates |
 //! | `tokio` | `Io` | tokio's `AsyncRead` and `AsyncWrite`, without its runtime |
 //! | `embedded-io-async` | `Io` | `Read` and `Write` of embedded-io-async, without std |
-//! | `hyper` | `hyper` | HTTP/1.1 and HTTP/2 servers and clients, such as axum's |
+//! | `hyper` | `hyper` | HTTP/1.1 and HTTP/2 servers and clients, without tokio's runtime |
+//! | `axum` | `axum` | An axum router, unchanged, with whatever it needs of tokio |
 #![cfg_attr(not(feature = "std"), no_std)]
 
+#[cfg(feature = "axum")]
+pub mod axum;
 #[cfg(feature = "hyper")]
 pub mod hyper;
 #[cfg(any(feature = "embedded-io-async", feature = "futures-io", feature = "tokio"))]

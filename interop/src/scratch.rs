@@ -17,7 +17,7 @@ thread_local! {
 
 /// Reads at most `room` bytes, gives them to `put`, and returns how many they were.
 pub(crate) fn poll_read(
-    input: &mut impl PollRead,
+    input: &mut (impl PollRead + ?Sized),
     context: &mut Context<'_>,
     room: usize,
     put: impl FnOnce(&[u8]),

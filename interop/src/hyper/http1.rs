@@ -1,26 +1,33 @@
-//! HTTP/1.1, for as long as a connection needs hyper's buffers.
+//! HTTP/1.1, for as long as a connection needs hyper's buffers, and what follows an upgrade.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::error::Error;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Poll, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bareloop::task::{PollRead, PollWrite};
 use bareloop::{Platform, Result};
+use futures_util::FutureExt;
 use hyper::body::{Body, Incoming};
-use hyper::service::Service;
+use hyper::service::{Service, service_fn};
 use hyper::{Request, Response};
 
 use super::link::{Lent, Link, Output};
-use super::patience::{Awaited, Parting, Patience};
+use super::patience::{Awaited, Parting, Patience, WARM_TIME};
 use super::settings::Http;
+use super::tunnel::{Carrier, tunnel};
 
-/// Making hyper's buffers anew costs a little, so this many connections keep theirs for this long
+/// Making hyper's buffers anew costs a little, so this many connections keep theirs for a while
 /// after a reply. All others give them back at once.
 const MAX_WARM: u32 = 256;
-const WARM_TIME: Duration = Duration::from_secs(1);
+
+/// A client that has ended its output may have left, which only a write would show. So a reply that it has
+/// begun to get may pause for no longer than this.
+const MAX_PAUSE: Duration = Duration::from_secs(5);
+
+/// A client's end is looked for behind this much input that hyper has not asked for.
+const MAX_AHEAD: usize = 8192;
 
 /// One of [`MAX_WARM`].
 struct Warmth<'a>(&'a Cell<u32>);
@@ -40,15 +47,30 @@ impl Drop for Warmth<'_> {
     }
 }
 
+/// Looks for a client's end while its handler works, as hyper does not. Returns whether that client is
+/// silent in the middle of a reply, and fails if it has left.
+fn watch_client(link: &mut Link, has_reply_begun: bool, context: &mut Context<'_>) -> Result<bool> {
+    let mut has_ended = false;
+    while !has_ended
+        && link.unread.len() < MAX_AHEAD
+        && let Poll::Ready(len) = link.read_ahead(context)?
+    {
+        has_ended = len == 0;
+    }
+    if has_ended && !has_reply_begun && link.output == Output::Flushed {
+        link.probe(context)?;
+    }
+    Ok(has_ended && has_reply_begun)
+}
+
 impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
-    pub(super) async fn serve_http1<T, S, B>(
+    pub(super) async fn serve_http1<S, B>(
         &self,
-        link: &RefCell<Link<T>>,
+        lent: &Lent,
         patience: &mut Patience,
         service: &S,
     ) -> Result<Parting>
     where
-        T: PollRead + PollWrite,
         S: Service<
                 Request<Incoming>,
                 Response = Response<B>,
@@ -56,13 +78,18 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             >,
         B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
     {
-        let (runtime, lent) = (&self.runtime, Lent(link, &self.head_watch));
+        let (runtime, (tunnel, carrier), is_handling) =
+            (&self.runtime, tunnel(), &Cell::new(false));
+        let service = service_fn(|request| {
+            is_handling.set(true);
+            service.call(request).inspect(|_| is_handling.set(false))
+        });
         let mut is_last = runtime.is_shutting_down();
-        let mut connection = match is_last {
-            true => self.http1.clone().keep_alive(false).serve_connection(lent, service),
-            false => self.http1.serve_connection(lent, service),
+        let connection = match is_last {
+            true => self.http1.clone().keep_alive(false).serve_connection(tunnel, service),
+            false => self.http1.serve_connection(tunnel, service),
         };
-        let mut warmth = None;
+        let (mut connection, mut warmth) = (connection.with_upgrades(), None);
         let parting = poll_fn(|context| {
             if !is_last && runtime.is_shutting_down() {
                 // hyper would close at once, though a request may be on its way. The loop closes the
@@ -74,27 +101,32 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
                 is_last = true;
             }
             self.head_watch.clear();
-            link.borrow_mut().doubt_flush();
-            let polled = Pin::new(&mut connection).poll(context);
-            let link = &mut *link.borrow_mut();
+            lent.0.borrow_mut().doubt_flush();
+            lent.0.borrow_mut().awaits_input = false;
+            let polled = carrier.lend(lent, || Pin::new(&mut connection).poll(context));
+            let link = &mut *lent.0.borrow_mut();
             let awaited = match link.output {
-                Output::Stalled => Awaited::Room,
+                Output::Stalled => Awaited::Client,
                 Output::Flushed if polled.is_pending() && self.head_watch.is_waiting() => {
                     Awaited::Request
                 }
+                // In the middle of a request, hyper reads only for its body.
+                _ if link.awaits_input => Awaited::Client,
                 _ => Awaited::Handler,
             };
-            link.stream.set_unfinished(awaited != Awaited::Request);
-            patience.note(awaited, std::mem::take(&mut link.has_progressed), || runtime.now());
+            link.stream.mark_unfinished(awaited != Awaited::Request);
+            // A head has to arrive whole within its time.
+            let has_read = std::mem::take(&mut link.has_read) && awaited == Awaited::Client;
+            patience
+                .note(awaited, std::mem::take(&mut link.has_written) || has_read, || runtime.now());
             let (limit, parting) = match (polled, awaited) {
-                (Poll::Ready(Err(error)), _)
-                    if error.is_parse_version_h2() && !link.has_replied =>
-                {
-                    return Poll::Ready(Ok(Parting::Http2));
-                }
                 (Poll::Ready(outcome), _) => return Poll::Ready(Ok(Parting::Ended(outcome))),
-                (_, Awaited::Handler) => return Poll::Pending,
-                (_, Awaited::Room) => (self.timeout, Parting::Stalled),
+                (_, Awaited::Handler) => match watch_client(link, !is_handling.get(), context) {
+                    Ok(false) => return Poll::Pending,
+                    Ok(true) => (MAX_PAUSE.min(self.timeout), Parting::Abandoned),
+                    Err(_) => return Poll::Ready(Ok(Parting::Abandoned)),
+                },
+                (_, Awaited::Client) => return self.poll_stall(link, patience, context),
                 // A head that comes in pieces stays with hyper, so that it is not copied for each.
                 (_, Awaited::Request) if link.has_new_input => (self.timeout, Parting::Idle),
                 (_, Awaited::Request) => {
@@ -108,8 +140,35 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             Poll::Ready(ready!(patience.poll(runtime, limit, context)).map(|()| parting))
         });
         let parting = parting.await?;
-        let unused = connection.into_parts().read_buf;
-        link.borrow_mut().put_back(&unused);
+        drop(warmth);
+        let Some(unused) = connection.into_parts().map(|parts| parts.read_buf) else {
+            return self.carry(&carrier, lent, patience).await;
+        };
+        lent.0.borrow_mut().put_back(&unused);
         Ok(parting)
+    }
+
+    /// Serves a connection that has been upgraded. It may be idle for as long as its protocol likes.
+    async fn carry(
+        &self,
+        carrier: &Carrier,
+        lent: &Lent,
+        patience: &mut Patience,
+    ) -> Result<Parting> {
+        poll_fn(|context| {
+            let (link, mut has_output) = (&mut *lent.0.borrow_mut(), false);
+            if let Poll::Ready(outcome) = carrier.poll(link, context, &mut has_output) {
+                return Poll::Ready(Ok(
+                    outcome.map_or(Parting::Abandoned, |()| Parting::Ended(Ok(())))
+                ));
+            }
+            let awaited = if has_output { Awaited::Client } else { Awaited::Handler };
+            patience.note(awaited, std::mem::take(&mut link.has_written), || self.runtime.now());
+            match has_output {
+                true => self.poll_stall(link, patience, context),
+                false => Poll::Pending,
+            }
+        })
+        .await
     }
 }

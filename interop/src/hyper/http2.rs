@@ -1,45 +1,74 @@
 //! HTTP/2, with a connection's streams in its own task.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::error::Error;
-use std::future::poll_fn;
+use std::future::{poll_fn, ready};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::task::{Poll, ready};
 
-use bareloop::task::{PollRead, PollWrite};
 use bareloop::{Platform, Result};
 use futures_util::stream::{FuturesUnordered, StreamExt};
+use futures_util::{FutureExt, TryFutureExt};
 use hyper::body::{Body, Incoming};
-use hyper::service::Service;
-use hyper::{Request, Response};
+use hyper::header::CONTENT_TYPE;
+use hyper::service::{Service, service_fn};
+use hyper::{Method, Request, Response};
 
-use super::link::{Lent, Link, Output};
-use super::patience::{Awaited, Parting, Patience};
+use super::frames::Traffic;
+use super::link::{Lent, Output};
+use super::patience::{Awaited, Parting, Patience, WARM_TIME};
 use super::settings::Http;
 
+const PANICKED: bareloop::Error =
+    bareloop::Error::other("the handler of an HTTP/2 stream has panicked");
+
+/// Whether `request` may stay open and silent for as long as its own protocol likes.
+fn is_session(request: &Request<Incoming>) -> bool {
+    let kind = request.headers().get(CONTENT_TYPE);
+    request.method() == Method::CONNECT
+        || kind.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
+}
+
 impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
-    pub(super) async fn serve_http2<T, S, B>(
+    fn report_panic(&self) {
+        _ = self.runtime.handle().post(|_| Err(PANICKED));
+    }
+
+    pub(super) async fn serve_http2<S, B>(
         &self,
-        link: &RefCell<Link<T>>,
+        lent: &Lent,
         patience: &mut Patience,
         service: &S,
     ) -> Result<Parting>
     where
-        T: PollRead + PollWrite,
         S: Service<
                 Request<Incoming>,
                 Response = Response<B>,
-                Error: Into<Box<dyn Error + Send + Sync>>,
+                Error: Into<Box<dyn Error + Send + Sync>> + 'static,
                 Future: 'static,
             >,
         B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
     {
         let (runtime, mut streams) = (&self.runtime, FuturesUnordered::new());
-        let mut connection =
-            pin!(self.http2.serve_connection(Lent(link, &self.head_watch), service));
+        lent.0.borrow_mut().traffic = Some(Box::new(Traffic::new()));
+        lent.0.borrow_mut().stream.mark_unfinished(true);
+        let has_sessions = Cell::new(false);
+        let service = service_fn(|request| {
+            has_sessions.update(|has| has || is_session(&request));
+            match catch_unwind(AssertUnwindSafe(|| service.call(request))) {
+                Ok(reply) => {
+                    reply.map_err(Into::<Box<dyn Error + Send + Sync>>::into).left_future()
+                }
+                Err(_) => {
+                    self.report_panic();
+                    ready(Err(PANICKED.into())).right_future()
+                }
+            }
+        });
+        let mut connection = pin!(self.http2.serve_connection(lent.clone(), service));
         // It is `None` once the client has been told to send no more requests.
         let mut shutdown = Some(runtime.shutting_down());
-        let mut has_timed_out = false;
         poll_fn(|context| {
             loop {
                 if let Some(Poll::Ready(begun)) =
@@ -50,33 +79,55 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
                     connection.as_mut().graceful_shutdown();
                 }
                 let polled = connection.as_mut().poll(context);
-                streams.extend(self.streams.0.borrow_mut().drain(..));
+                streams.extend(
+                    self.streams
+                        .0
+                        .borrow_mut()
+                        .drain(..)
+                        .map(|it| AssertUnwindSafe(it).catch_unwind()),
+                );
                 if let Poll::Ready(outcome) = polled {
                     return Poll::Ready(Ok(Parting::Ended(outcome)));
                 }
                 let mut has_replies = false;
-                while let Poll::Ready(Some(())) = streams.poll_next_unpin(context) {
+                while let Poll::Ready(Some(ending)) = streams.poll_next_unpin(context) {
+                    ending.unwrap_or_else(|_| self.report_panic());
                     has_replies = true;
                 }
                 if has_replies || !self.streams.0.borrow().is_empty() {
                     continue;
                 }
-                let link = &mut *link.borrow_mut();
+                let link = &mut *lent.0.borrow_mut();
+                let Some(traffic) = &mut link.traffic else { unreachable!() };
                 let awaited = match link.output {
-                    Output::Stalled => Awaited::Room,
-                    _ if streams.is_empty() => Awaited::Request,
-                    _ => Awaited::Handler,
+                    Output::Stalled => Awaited::Client,
+                    _ if traffic.is_idle() && streams.is_empty() => Awaited::Request,
+                    // A handler may work on after its reply has ended.
+                    _ if traffic.is_idle()
+                        || traffic.awaits_a_handler(has_sessions.get()) && !streams.is_empty() =>
+                    {
+                        Awaited::Handler
+                    }
+                    _ => Awaited::Client,
                 };
-                patience.note(awaited, std::mem::take(&mut link.has_progressed), || runtime.now());
-                if awaited == Awaited::Handler {
-                    return Poll::Pending;
+                patience.note(awaited, traffic.take_progress(), || runtime.now());
+                match (awaited, &shutdown) {
+                    (Awaited::Handler, _) => return Poll::Pending,
+                    (Awaited::Client, _) => return self.poll_stall(link, patience, context),
+                    (Awaited::Request, Some(_)) => {
+                        ready!(patience.poll_idle(runtime, (WARM_TIME, self.timeout), context))?
+                    }
+                    (Awaited::Request, None) => {
+                        // A client that has been asked to leave only has to acknowledge that.
+                        let limit =
+                            if runtime.is_shutting_down() { self.timeout } else { WARM_TIME };
+                        ready!(patience.poll(runtime, limit, context))?;
+                        link.stream.mark_unfinished(false);
+                        return Poll::Ready(Ok(Parting::Abandoned));
+                    }
                 }
-                ready!(patience.poll(runtime, self.timeout, context))?;
-                if awaited == Awaited::Room || std::mem::replace(&mut has_timed_out, true) {
-                    return Poll::Ready(Ok(Parting::Stalled));
-                }
-                // An idle client is asked to leave, and has the same time again to do so.
-                (shutdown, link.has_progressed) = (None, true);
+                shutdown = None;
+                patience.note(awaited, true, || runtime.now());
                 connection.as_mut().graceful_shutdown();
             }
         })

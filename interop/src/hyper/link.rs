@@ -3,14 +3,55 @@
 use std::cell::RefCell;
 use std::io::{IoSlice, Result};
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bareloop::task::{PollRead, PollWrite};
 use hyper::body::{Buf, Bytes};
 use hyper::rt::{self, ReadBufCursor};
 
+use super::frames::Traffic;
 use super::settings::HeadWatch;
 use crate::scratch;
+
+/// A stream, plain or over TLS, with its type erased.
+pub(super) trait Wire: PollRead {
+    fn write(
+        &mut self,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<bareloop::Result<usize>>;
+    fn flush(&mut self, context: &mut Context<'_>) -> Poll<bareloop::Result<()>>;
+    fn shutdown(&mut self, context: &mut Context<'_>) -> Poll<bareloop::Result<()>>;
+    fn mark_unfinished(&mut self, is_unfinished: bool);
+    fn owed(&self) -> usize;
+}
+
+impl<T: PollRead + PollWrite> Wire for T {
+    fn write(
+        &mut self,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<bareloop::Result<usize>> {
+        self.poll_write_vectored(context, slices)
+    }
+
+    fn flush(&mut self, context: &mut Context<'_>) -> Poll<bareloop::Result<()>> {
+        self.poll_flush(context)
+    }
+
+    fn shutdown(&mut self, context: &mut Context<'_>) -> Poll<bareloop::Result<()>> {
+        self.poll_shutdown(context)
+    }
+
+    fn mark_unfinished(&mut self, is_unfinished: bool) {
+        self.set_unfinished(is_unfinished);
+    }
+
+    fn owed(&self) -> usize {
+        self.unacknowledged()
+    }
+}
 
 /// What hyper's last call on the output found.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,38 +60,52 @@ pub(super) enum Output {
     Unflushed,
     Flushed,
     Stalled,
-    ShutDown,
 }
 
-pub(super) struct Link<T> {
-    pub(super) stream: T,
-    /// Input that an earlier hyper connection had read and not used.
-    unread: Bytes,
+pub(super) struct Link<T: ?Sized = dyn Wire> {
+    /// Input that has been read, and that hyper has yet to get.
+    pub(super) unread: Bytes,
     pub(super) output: Output,
-    /// The stream has taken output since this was last cleared.
-    pub(super) has_progressed: bool,
+    /// The stream has taken output, or has given input, since these were last cleared.
+    pub(super) has_written: bool,
+    pub(super) has_read: bool,
+    /// hyper's last read found nothing.
+    pub(super) awaits_input: bool,
     pub(super) has_replied: bool,
     /// Input has come since the last output.
     pub(super) has_new_input: bool,
-    pub(super) has_input_ended: bool,
+    /// The first byte of the next reply has been [sent already](Self::probe).
+    is_ahead: bool,
+    /// Present once it speaks HTTP/2.
+    pub(super) traffic: Option<Box<Traffic>>,
+    pub(super) stream: T,
 }
 
-impl<T> Link<T> {
-    pub(super) fn new(stream: T) -> Self {
-        Self {
-            stream,
-            unread: Bytes::new(),
-            output: Output::Flushed,
-            has_progressed: false,
-            has_replied: false,
-            has_new_input: false,
-            has_input_ended: false,
-        }
+impl Link {
+    /// Reads some more into `unread`, and returns how much that was.
+    pub(super) fn read_ahead(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<bareloop::Result<usize>> {
+        let unread = &mut self.unread;
+        scratch::poll_read(&mut self.stream, context, 8192, |bytes| {
+            *unread = [unread, bytes].concat().into()
+        })
     }
 
     /// Has `bytes` read again. They are copied, so that hyper's buffer is freed.
     pub(super) fn put_back(&mut self, bytes: &[u8]) {
         self.unread = [bytes, &self.unread].concat().into();
+    }
+
+    /// Sends the first byte of the next HTTP/1 reply, which is the same for all. A client that has only
+    /// ended its output takes that, and one that has left answers with a reset.
+    pub(super) fn probe(&mut self, context: &mut Context<'_>) -> bareloop::Result<()> {
+        if !self.is_ahead && self.stream.write(context, &[IoSlice::new(b"H")])?.is_ready() {
+            self.is_ahead = true;
+            _ = self.stream.flush(context)?;
+        }
+        Ok(())
     }
 
     /// To be called when hyper may be about to make output.
@@ -62,7 +117,6 @@ impl<T> Link<T> {
 
     fn note<R>(&mut self, polled: Poll<bareloop::Result<R>>, success: Output) -> Poll<Result<R>> {
         self.output = match polled {
-            _ if self.output == Output::ShutDown => Output::ShutDown,
             Poll::Pending => Output::Stalled,
             Poll::Ready(Ok(_)) => success,
             Poll::Ready(Err(_)) => Output::Unflushed,
@@ -72,33 +126,58 @@ impl<T> Link<T> {
 }
 
 /// A link as hyper's transport.
-pub(super) struct Lent<'a, T>(pub(super) &'a RefCell<Link<T>>, pub(super) &'a HeadWatch);
+#[derive(Clone)]
+pub(super) struct Lent(pub(super) Rc<RefCell<Link>>, pub(super) HeadWatch);
 
-impl<T: PollRead> rt::Read for Lent<'_, T> {
+impl Lent {
+    pub(super) fn new(stream: impl Wire + 'static, head_watch: HeadWatch) -> Self {
+        let link = Link {
+            unread: Bytes::new(),
+            output: Output::Flushed,
+            has_written: false,
+            has_read: false,
+            awaits_input: false,
+            has_replied: false,
+            has_new_input: false,
+            is_ahead: false,
+            traffic: None,
+            stream,
+        };
+        Self(Rc::new(RefCell::new(link)), head_watch)
+    }
+}
+
+impl rt::Read for Lent {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
         mut buffer: ReadBufCursor<'_>,
     ) -> Poll<Result<()>> {
         let (link, room) = (&mut *self.0.borrow_mut(), buffer.remaining());
+        let mut put = |bytes: &[u8]| {
+            link.traffic.iter_mut().for_each(|traffic| traffic.note_input(bytes));
+            buffer.put_slice(bytes);
+        };
         if link.unread.is_empty() {
-            let put = |bytes: &[u8]| buffer.put_slice(bytes);
-            let len = ready!(scratch::poll_read(&mut link.stream, context, room, put))?;
-            link.has_input_ended = len == 0 && room > 0;
+            link.awaits_input = true;
+            ready!(scratch::poll_read(&mut link.stream, context, room, put))?;
         } else {
             let len = room.min(link.unread.len());
-            buffer.put_slice(&link.unread[..len]);
+            put(&link.unread[..len]);
             link.unread.advance(len);
+            if link.unread.is_empty() {
+                link.unread = Bytes::new();
+            }
         }
         // These bytes may complete a request.
         self.1.clear();
         link.doubt_flush();
-        link.has_new_input = true;
+        (link.awaits_input, link.has_read, link.has_new_input) = (false, true, true);
         Poll::Ready(Ok(()))
     }
 }
 
-impl<T: PollWrite> rt::Write for Lent<'_, T> {
+impl rt::Write for Lent {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -113,9 +192,13 @@ impl<T: PollWrite> rt::Write for Lent<'_, T> {
         slices: &[IoSlice<'_>],
     ) -> Poll<Result<usize>> {
         let link = &mut *self.0.borrow_mut();
-        let polled = link.stream.poll_write_vectored(context, slices);
-        if polled.is_ready() {
-            (link.has_progressed, link.has_replied, link.has_new_input) = (true, true, false);
+        let polled = match std::mem::take(&mut link.is_ahead) {
+            true => Poll::Ready(Ok(1)),
+            false => link.stream.write(context, slices),
+        };
+        if let Poll::Ready(Ok(len)) = polled {
+            link.traffic.iter_mut().for_each(|traffic| traffic.note_output(slices, len));
+            (link.has_written, link.has_replied, link.has_new_input) = (true, true, false);
         }
         link.note(polled, Output::Unflushed)
     }
@@ -126,13 +209,13 @@ impl<T: PollWrite> rt::Write for Lent<'_, T> {
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         let link = &mut *self.0.borrow_mut();
-        let polled = link.stream.poll_flush(context);
+        let polled = link.stream.flush(context);
         link.note(polled, Output::Flushed)
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         let link = &mut *self.0.borrow_mut();
-        let polled = link.stream.poll_shutdown(context);
-        link.note(polled, Output::ShutDown)
+        let polled = link.stream.shutdown(context);
+        link.note(polled, Output::Flushed)
     }
 }

@@ -18,12 +18,14 @@
 //! ```
 
 mod adapters;
+mod frames;
 mod http1;
 mod http2;
 mod link;
 mod patience;
 mod server;
 mod settings;
+mod tunnel;
 
 pub use adapters::{Executor, Io, Timer};
 pub use settings::{Http, Streams};

@@ -1,33 +1,53 @@
-//! How long a connection has waited for its peer, with one sleep that is rarely moved.
+//! How long a connection has waited for its peer, with one timer that is rarely moved.
 
+use std::future::{Pending, pending};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bareloop::task::{Runtime, Sleep};
-use bareloop::{Instant, Platform, Result};
+use bareloop::task::{Runtime, Sleep, Timeout};
+use bareloop::{ErrorKind, Instant, Platform, Result};
+
+/// A connection that has had no request for this long may have to give up its slot. Until then its next
+/// one is likely to be on the way.
+pub(super) const WARM_TIME: Duration = Duration::from_secs(1);
+
+/// A wait for a client is this many looks at what the kernel still holds for it.
+const LOOKS: u8 = 8;
+
+/// A client has made progress once it has taken this much. The answers to its `PING`s are less.
+const PROGRESS: u32 = 512;
 
 /// What a connection waits for.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Awaited {
     Request,
     Handler,
-    Room,
+    /// For its client to send more of a request, or to take more of a reply.
+    Client,
 }
 
 pub(super) struct Patience {
     pub(super) awaited: Awaited,
     since: Instant,
+    /// How many looks have found no progress, and the most that the client was owed at any of them.
+    stall: (u8, u32),
     /// It may be due before the deadline, which moves on with each request.
-    alarm: Option<(Sleep, Instant)>,
+    alarm: Option<(Alarm, Instant)>,
+}
+
+enum Alarm {
+    /// Unlike a sleep, this has a place reserved, and no shutdown waits for it.
+    Limit(Timeout<Pending<()>>),
+    Idle(Sleep),
 }
 
 impl Patience {
     pub(super) fn new(now: Instant) -> Self {
-        Self { awaited: Awaited::Request, since: now, alarm: None }
+        Self { awaited: Awaited::Request, since: now, stall: (0, 0), alarm: None }
     }
 
-    /// The time starts again if the wait is a new one, or the peer has taken output.
+    /// The time starts again if the wait is a new one, or the peer has made progress.
     pub(super) fn note(
         &mut self,
         awaited: Awaited,
@@ -35,8 +55,17 @@ impl Patience {
         now: impl FnOnce() -> Instant,
     ) {
         if std::mem::replace(&mut self.awaited, awaited) != awaited || has_progressed {
-            self.since = now();
+            (self.since, self.stall) = (now(), (0, 0));
+            self.end_idleness();
         }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        matches!(self.alarm, Some((Alarm::Idle(_), _)))
+    }
+
+    pub(super) fn end_idleness(&mut self) {
+        self.alarm.take_if(|(alarm, _)| matches!(alarm, Alarm::Idle(_)));
     }
 
     pub(super) fn has_lasted(&self, limit: Duration, now: Instant) -> bool {
@@ -53,14 +82,55 @@ impl Patience {
         let deadline = self.since + limit;
         self.alarm.take_if(|(_, due)| *due > deadline);
         loop {
-            let new = || (runtime.sleep(deadline - runtime.now()), deadline);
-            let (sleep, due) = self.alarm.get_or_insert_with(new);
-            ready!(Pin::new(sleep).poll(context))?;
-            if *due == deadline {
-                return Poll::Ready(Ok(()));
+            let new =
+                || (Alarm::Limit(runtime.timeout(deadline - runtime.now(), pending())), deadline);
+            let outcome = match &mut self.alarm.get_or_insert_with(new).0 {
+                Alarm::Limit(timeout) => ready!(Pin::new(timeout).poll(context)),
+                Alarm::Idle(sleep) => ready!(Pin::new(sleep).poll(context)),
+            };
+            let is_last = self.alarm.take().is_some_and(|(_, due)| due == deadline);
+            match outcome {
+                Err(error) if error.kind() != ErrorKind::TimedOut => {
+                    return Poll::Ready(Err(error));
+                }
+                _ if is_last => return Poll::Ready(Ok(())),
+                _ => {}
             }
-            self.alarm = None;
         }
+    }
+
+    /// As [`Self::poll`], but the time starts again whenever the client takes some of what it is `owed`.
+    pub(super) fn poll_client<P: Platform, const SIZE: usize>(
+        &mut self,
+        runtime: &Runtime<P, SIZE>,
+        limit: Duration,
+        owed: impl Fn() -> usize,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<()>> {
+        while self.stall.0 < LOOKS {
+            ready!(self.poll(runtime, limit / LOOKS.into(), context))?;
+            let ((looks, most), owed) = (self.stall, owed().try_into().unwrap_or(u32::MAX));
+            let has_progressed = most.saturating_sub(owed) >= PROGRESS;
+            self.stall = if has_progressed { (0, owed) } else { (looks + 1, most.max(owed)) };
+            self.since = runtime.now();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// As [`Self::poll`], for a connection that has nothing under way. Once the wait has lasted for
+    /// `grace`, it also ends when a new client needs the slot.
+    pub(super) fn poll_idle<P: Platform, const SIZE: usize>(
+        &mut self,
+        runtime: &Runtime<P, SIZE>,
+        (grace, limit): (Duration, Duration),
+        context: &mut Context<'_>,
+    ) -> Poll<Result<()>> {
+        if !self.is_idle() {
+            ready!(self.poll(runtime, grace.min(limit), context))?;
+            let deadline = self.since + limit;
+            self.alarm = Some((Alarm::Idle(runtime.idle(deadline - runtime.now())), deadline));
+        }
+        self.poll(runtime, limit, context)
     }
 }
 
@@ -68,9 +138,7 @@ impl Patience {
 pub(super) enum Parting {
     /// It waits for a request, and holds nothing that has not been put back.
     Idle,
-    /// The client has begun with the preface of HTTP/2.
-    Http2,
     Ended(hyper::Result<()>),
-    /// The peer has taken no output for too long.
-    Stalled,
+    /// The client has left, or has stalled for too long.
+    Abandoned,
 }

@@ -3,7 +3,6 @@
 //! Invariant: the stream is unfinished unless it waits for a request with every reply flushed. So
 //! only then, or by hyper's own shutdown, can it end cleanly.
 
-use std::cell::RefCell;
 use std::error::Error;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
@@ -15,14 +14,13 @@ use hyper::body::{Body, Incoming};
 use hyper::service::Service;
 use hyper::{Request, Response};
 
-use super::link::{Link, Output};
-use super::patience::{Awaited, Parting, Patience};
+use super::frames::PREFACE;
+use super::link::{Lent, Link};
+use super::patience::{Parting, Patience, WARM_TIME};
 use super::settings::Http;
-use crate::scratch;
 
-/// How long input is discarded after the last reply. Closing with input unread resets the peer,
-/// which can destroy that reply.
-const LINGER: Duration = Duration::from_secs(2);
+/// A new client keeps its slot for this long in any case. It would not send its first request again.
+const FIRST_GRACE: Duration = Duration::from_secs(5);
 
 const FAILED: bareloop::Error =
     bareloop::Error::other("an HTTP service, or the body of its reply, has failed");
@@ -31,83 +29,84 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
     /// Serves `stream`, plain or over TLS, until it ends. Wrap a tower service, such as an axum
     /// router, in hyper-util's `TowerToHyperService`.
     ///
-    /// It fails if `service` or the body of an HTTP/1.1 reply does, or if `max_sleeps` are waiting. A
-    /// client that leaves, stalls or breaks the protocol is routine, and is no error. Upgrades are
-    /// not supported, because hyper needs a stream that is `Send` for those.
-    pub async fn serve<T, S, B>(&self, stream: T, service: &S) -> Result<()>
+    /// After an [upgrade](hyper::upgrade) the stream can be used from any thread, and this call goes on
+    /// until that is dropped.
+    ///
+    /// It fails if `service` or the body of an HTTP/1.1 reply does. A client that leaves, stalls or
+    /// breaks the protocol is routine, and is no error.
+    pub fn serve<T, S, B>(&self, stream: T, service: &S) -> impl Future<Output = Result<()>>
     where
-        T: PollRead + PollWrite,
+        T: PollRead + PollWrite + 'static,
         S: Service<
                 Request<Incoming>,
                 Response = Response<B>,
-                Error: Into<Box<dyn Error + Send + Sync>>,
+                Error: Into<Box<dyn Error + Send + Sync>> + 'static,
                 Future: 'static,
             >,
         B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
     {
-        let (link, mut patience) =
-            (RefCell::new(Link::new(stream)), Patience::new(self.runtime.now()));
-        loop {
-            let request =
-                |context: &mut Context<'_>| match link.borrow_mut().stream.poll_readable(context) {
-                    Poll::Pending => {
-                        patience.poll(&self.runtime, self.timeout, context).map_ok(|()| false)
-                    }
-                    ready => ready.map_ok(|()| true),
+        let (lent, mut patience) =
+            (Lent::new(stream, self.head_watch.clone()), Patience::new(self.runtime.now()));
+        async move {
+            while poll_fn(|context| self.poll_request(&lent, &mut patience, context)).await? {
+                // hyper's state is on the heap, so that the task of an idle connection is small.
+                let parting = match !lent.0.borrow().has_replied
+                    && lent.0.borrow().unread.starts_with(PREFACE)
+                {
+                    true => Box::pin(self.serve_http2(&lent, &mut patience, service)).await?,
+                    false => Box::pin(self.serve_http1(&lent, &mut patience, service)).await?,
                 };
-            // hyper's state is on the heap, so that the task of an idle connection is small.
-            if !poll_fn(request).await?
-                || !Box::pin(self.converse(&link, &mut patience, service)).await?
-            {
-                return Ok(());
+                match parting {
+                    Parting::Idle if !patience.has_lasted(self.timeout, self.runtime.now()) => {}
+                    Parting::Ended(Err(error)) if error.is_user() => return Err(FAILED),
+                    _ => break,
+                }
             }
+            Ok(())
         }
     }
 
-    /// Lends the stream to hyper. Returns whether it is then idle, and has not ended.
-    async fn converse<T, S, B>(
+    /// Gives a client up once it has gone for the whole timeout with no progress.
+    pub(super) fn poll_stall(
         &self,
-        link: &RefCell<Link<T>>,
+        link: &Link,
         patience: &mut Patience,
-        service: &S,
-    ) -> Result<bool>
-    where
-        T: PollRead + PollWrite,
-        S: Service<
-                Request<Incoming>,
-                Response = Response<B>,
-                Error: Into<Box<dyn Error + Send + Sync>>,
-                Future: 'static,
-            >,
-        B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
-    {
-        let mut parting = self.serve_http1(link, patience, service).await?;
-        if let Parting::Http2 = parting {
-            parting = Box::pin(self.serve_http2(link, patience, service)).await?;
+        context: &mut Context<'_>,
+    ) -> Poll<Result<Parting>> {
+        let stalled =
+            patience.poll_client(&self.runtime, self.timeout, || link.stream.owed(), context);
+        stalled.map_ok(|()| Parting::Abandoned)
+    }
+
+    /// Waits for the start of a request, and returns false if the connection is to end instead. Of a first
+    /// request it reads enough to tell the version.
+    fn poll_request(
+        &self,
+        lent: &Lent,
+        patience: &mut Patience,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<bool>> {
+        let link = &mut *lent.0.borrow_mut();
+        // A connection that has been asked for its slot has to give that up, whatever has just come.
+        if patience.is_idle() && patience.poll(&self.runtime, self.timeout, context)?.is_ready() {
+            return Poll::Ready(Ok(false));
         }
-        match parting {
-            Parting::Idle => return Ok(!patience.has_lasted(self.timeout, self.runtime.now())),
-            Parting::Ended(Err(error)) if error.is_user() => return Err(FAILED),
-            Parting::Http2 | Parting::Ended(_) | Parting::Stalled => {}
+        let polled = loop {
+            if link.has_replied {
+                break link.stream.poll_readable(context);
+            } else if link.unread.len() >= PREFACE.len() || !PREFACE.starts_with(&link.unread) {
+                break Poll::Ready(Ok(()));
+            }
+            match link.read_ahead(context) {
+                Poll::Ready(Ok(1..)) => {}
+                other => break other.map_ok(drop),
+            }
+        };
+        if let Poll::Ready(outcome) = polled {
+            patience.end_idleness();
+            return Poll::Ready(Ok(outcome.is_ok()));
         }
-        if link.borrow().output == Output::ShutDown && !link.borrow().has_input_ended {
-            patience.note(Awaited::Request, true, || self.runtime.now());
-            let linger = poll_fn(|context| {
-                loop {
-                    match scratch::poll_read(
-                        &mut link.borrow_mut().stream,
-                        context,
-                        usize::MAX,
-                        |_| (),
-                    ) {
-                        Poll::Pending => return patience.poll(&self.runtime, LINGER, context),
-                        Poll::Ready(Ok(1..)) => {}
-                        Poll::Ready(_) => return Poll::Ready(Ok(())),
-                    }
-                }
-            });
-            linger.await?;
-        }
-        Ok(false)
+        let grace = if link.has_replied { WARM_TIME } else { FIRST_GRACE };
+        patience.poll_idle(&self.runtime, (grace, self.timeout), context).map_ok(|()| false)
     }
 }

@@ -24,6 +24,7 @@ use super::adapters::Timer;
 /// - An idle HTTP/1.1 connection gives hyper's buffers back, and keeps only its task.
 /// - A graceful shutdown lets requests in flight finish, and tells clients to send no more.
 /// - A reply that is cut ends in a reset.
+/// - An idle connection gives up its slot when a new client needs that, and a stalled one after a time.
 /// - HTTP/2 streams run in their connection's task, so one client cannot use up `max_spawned`.
 ///
 /// ```no_run
@@ -72,17 +73,19 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
     }
 
     /// How long a client may take to send the whole head of its next request, or may go without
-    /// taking any output. The default is 60 s. A handler's own time is not limited, and neither is
-    /// the request body that it reads.
+    /// sending more of a body or taking more of a reply. The default is 60 s. A handler's own time is not limited.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
     /// Changes hyper's settings for HTTP/1.1. [`Self::timeout`] stands in for its timer and its
-    /// `header_read_timeout`.
+    /// `header_read_timeout`, and `half_close` is always on.
     pub fn http1(mut self, change: impl FnOnce(&mut http1::Builder)) -> Self {
         change(&mut self.http1);
-        self.http1.timer(self.head_watch.clone()).header_read_timeout(Duration::from_secs(1));
+        self.http1
+            .timer(self.head_watch.clone())
+            .header_read_timeout(Duration::from_secs(1))
+            .half_close(true);
         self
     }
 

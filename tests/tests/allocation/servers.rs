@@ -52,8 +52,8 @@ fn an_http_connection_keeps_hypers_buffers_after_a_reply_and_gives_all_back_when
     };
     let (start, address) = (heap(&server).1, server.handle().local_address().ip().unwrap());
     let clients: Vec<_> = (0..50).map(|_| connect(address)).collect();
-    // What is left is the thread's one read buffer, and hyper's copy of the date.
-    let is_idle = || heap(&server).1 - start < 66 * 1024;
+    // What is left is the thread's one read buffer, hyper's copy of the date, and each stream.
+    let is_idle = || heap(&server).1 - start < 66 * 1024 + 50 * 128;
     let patience = std::time::Instant::now() + PATIENCE;
     for _ in 0..2 {
         loop {

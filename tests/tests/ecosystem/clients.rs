@@ -152,7 +152,6 @@ fn fifty_sleeps_in_each_version_overlap_on_one_loop_and_finish_after_sigterm() {
         // These answers show that the server has taken every connection and stream before them.
         let mut idle = Client::of(runtime, &server, Version::HTTP_11).await;
         assert_eq!((idle.get("/").await.0, shared.get("/").await.0), (200, 200));
-        assert!(!cfg!(target_os = "linux") || server.status("Threads") == 1);
         server.signal(Signal::TERM);
         for reply in join_all(replies).await {
             assert_eq!(reply, Ok((200, "Slept for 1000 ms\n".into())));

@@ -99,7 +99,7 @@ fn a_client_that_is_silent_drips_its_head_or_takes_no_output_is_let_go_after_a_m
         sim.run_for(59 * SECOND).unwrap();
         let connected = held(&mut sim);
         // An HTTP/2 client is first asked to leave, and any stream then lingers for 5 s.
-        sim.run_for(if number == 4 { 67 } else { 7 } * SECOND).unwrap();
+        sim.run_for(8 * SECOND).unwrap();
         assert!(before < connected && held(&mut sim) < connected, "client {number}");
     }
 }
@@ -186,18 +186,6 @@ fn a_bad_request_gets_its_answer_though_it_goes_on_sending_and_is_no_error_of_th
         };
         let (served, (reply, end)) = zip(Http::new(runtime).serve(server, &app), client).await;
         assert_eq!((served, &reply[..12], end), (Ok(()), &b"HTTP/1.1 400"[..], None));
-    });
-}
-
-#[test]
-fn with_half_close_a_client_that_ends_its_output_before_the_reply_is_answered() {
-    run(async |runtime| {
-        let ((mut client, server), app) = (pair(runtime).await, app(runtime.remote()));
-        client.write_all(GET.as_bytes()).await.unwrap();
-        client.shutdown_output().unwrap();
-        let http = Http::new(runtime).http1(|settings| _ = settings.half_close(true));
-        let (served, (reply, end)) = zip(http.serve(server, &app), read_to_end(&mut client)).await;
-        assert_eq!((served, reply.ends_with(b"hi"), end), (Ok(()), true, None));
     });
 }
 

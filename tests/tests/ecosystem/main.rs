@@ -3,6 +3,7 @@
 mod axum_in_the_simulator;
 mod clients;
 mod http_server;
+mod lockouts;
 mod servers;
 mod traits;
 

@@ -41,6 +41,7 @@ fn each_kind_of_request_gets_its_status_and_only_some_end_the_connection() {
     let server = start("http");
     let last = "GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n";
     let large = format!("GET / HTTP/1.1\r\nHost: a\r\nX: {}\r\n\r\n", "y".repeat(9000));
+    let long = format!("GET /{} HTTP/1.1\r\nHost: a\r\n\r\n", "y".repeat(9000));
     for (request, expected) in [
         ("GET /absent HTTP/1.1\r\nHost: a\r\n\r\n", &["404", "200"][..]),
         ("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\n\r\nGET /", &["405", "200"]),
@@ -61,6 +62,8 @@ fn each_kind_of_request_gets_its_status_and_only_some_end_the_connection() {
         ),
         ("GET / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", &["400"]),
         (&large, &["431"]),
+        (&long, &["414"]),
+        ("BREW / HTTP/1.1\r\nHost: a\r\n\r\n", &["501", "200"]),
     ] {
         assert_eq!(
             statuses(&exchange(&server, &format!("{request}{last}"))),
@@ -222,4 +225,61 @@ fn curl_and_wrk_work_directly_and_through_the_proxy() {
                 && !report.contains("Non-2xx")
         );
     }
+}
+
+#[test]
+fn a_new_client_gets_the_slot_of_the_one_that_has_been_idle_longest() {
+    for name in ["http", "http --threads 2", "http-axum", "http-axum --threads 2"] {
+        let server = start(&format!("{name} --max-connections 4"));
+        let visit = || {
+            let mut stream = connect(server.address);
+            stream.write_all(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
+            let mut reply = Vec::new();
+            while !reply.ends_with(BODY.as_bytes()) {
+                reply.push(0);
+                stream.read_exact(reply.last_chunk_mut::<1>().unwrap()).unwrap();
+            }
+            stream
+        };
+        let (idle, began) = ([(); 4].map(|()| visit()), std::time::Instant::now());
+        visit();
+        // The timeouts are 10 s and 60 s.
+        assert!(began.elapsed() < Duration::from_secs(8), "{name}");
+        let has_ended = |stream: &std::net::TcpStream| {
+            stream.set_nonblocking(true).unwrap();
+            read_one(stream).is_ok()
+        };
+        let ended: Vec<_> = (0..4).filter(|number| has_ended(&idle[*number])).collect();
+        assert!(matches!(ended[..], [0] | [1] | [0, 1]), "{name} has ended {ended:?}");
+        assert_eq!(read_one(&idle[ended[0]]).unwrap(), 0);
+    }
+}
+
+#[test]
+#[ignore = "needs curl, nghttp2's client and Python's websockets; `just clients` runs it"]
+fn real_clients_of_http_axum_get_http2_events_and_websocket_messages() {
+    let server = start("http-axum");
+    let run = |script: &str| {
+        let output = Command::new("sh")
+            .args(["-c", script])
+            .env("AT", server.address.to_string())
+            .output()
+            .unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert_eq!(run("curl -s --noproxy '*' --http2-prior-knowledge http://$AT/"), BODY);
+    assert_eq!(run("curl -sN --noproxy '*' --max-time 1 http://$AT/events"), "data: tick\n\n");
+    assert_eq!(run("nghttp -m 20 http://$AT/sleep/5"), "Slept for 5 ms\n".repeat(20));
+    let half_closed =
+        run("printf 'GET /sleep/200 HTTP/1.1\\r\\nHost: a\\r\\n\\r\\n' | nc -N ${AT%:*} ${AT#*:}");
+    assert!(half_closed.starts_with("HTTP/1.1 200 OK") && half_closed.ends_with("200 ms\n"));
+    let python = "
+import asyncio, os, websockets
+async def main():
+    async with websockets.connect('ws://' + os.environ['AT'] + '/echo') as socket:
+        for message in ['hi', os.urandom(900_000)]:
+            await socket.send(message)
+            print(await socket.recv() == message)
+asyncio.run(main())";
+    assert_eq!(run(&format!("no_proxy='*' /usr/bin/python3 -c \"{python}\"")), "True\nTrue\n");
 }
