@@ -22,6 +22,8 @@ pub enum Change {
     PowerOff(Host),
     /// The host starts again.
     Start(Host),
+    /// The host's process does not run for this long.
+    Freeze(Host, Duration),
 }
 
 impl fmt::Display for Change {
@@ -34,6 +36,9 @@ impl fmt::Display for Change {
             Self::Kill(host) => write!(out, "{} is killed", host.ipv4()),
             Self::PowerOff(host) => write!(out, "{} loses power", host.ipv4()),
             Self::Start(host) => write!(out, "{} starts", host.ipv4()),
+            Self::Freeze(host, length) => {
+                write!(out, "{} is frozen for {} ns", host.ipv4(), length.as_nanos())
+            }
         }
     }
 }
@@ -99,6 +104,12 @@ impl Incident {
         Self::new(Change::Start(host), false)
     }
 
+    /// A host's process does not run for `length`, as between `SIGSTOP` and `SIGCONT`. Its kernel and
+    /// its scripted clients go on, and a step that has begun is finished first.
+    pub fn freeze(host: Host, length: Duration) -> Self {
+        Self::new(Change::Freeze(host, length), false)
+    }
+
     /// Makes it happen this long after it is planned.
     pub fn after(self, delay: Duration) -> Self {
         Self { when: delay..delay, ..self }
@@ -106,7 +117,7 @@ impl Incident {
 
     /// Makes it happen at a seeded time in this range, to the millisecond. It is then a
     /// [fault](super::FaultKind::Incident), which a sweep takes out if a failure does not need it.
-    /// A `heal` or a `start` is never taken out.
+    /// A `heal`, a `start` or a `freeze` is never taken out.
     pub fn within(self, when: Range<Duration>) -> Self {
         Self { when, ..self }
     }
@@ -115,9 +126,9 @@ impl Incident {
     /// happened to it since.
     ///
     /// # Panics
-    /// For a `heal` or a `start`.
+    /// For a `heal`, a `start` or a `freeze`.
     pub fn lasting(self, length: Duration) -> Self {
-        assert!(self.is_harm(), "a heal or a start has no length");
+        assert!(self.is_harm(), "a heal or a start has no length, and a freeze has its own");
         Self { length: Some(length), ..self }
     }
 
@@ -140,7 +151,7 @@ impl Change {
         match self {
             Self::Cut(from, to) => Some(Self::Mend(from, to)),
             Self::Kill(host) | Self::PowerOff(host) => Some(Self::Start(host)),
-            Self::Mend(..) | Self::Heal(..) | Self::Start(_) => None,
+            Self::Mend(..) | Self::Heal(..) | Self::Start(_) | Self::Freeze(..) => None,
         }
     }
 }

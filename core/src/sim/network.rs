@@ -114,6 +114,7 @@ impl Simulation {
                 Change::Heal(from, to) => kernel.change_cuts(from, to, |_| 0),
                 Change::Kill(host) => kernel.kill(host),
                 Change::PowerOff(host) => kernel.power_off(host),
+                Change::Freeze(host, length) => kernel.freeze(host, length),
                 Change::Start(host) => return kernel.is_running(host),
             }
             false

@@ -64,6 +64,7 @@ fn events(record: &Record, shift: i32, connections: &mut Connections) -> [Option
                 Change::Kill(host) => (2, host),
                 Change::PowerOff(host) => (3, host),
                 Change::Start(host) => (4, host),
+                Change::Freeze(host, _) => (5, host),
             };
             Some(Event::new(kind::FAULT, host.0.into(), FaultKind::Incident as u64 + number))
         }

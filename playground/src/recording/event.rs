@@ -22,7 +22,7 @@ const ACTIVITIES: [&str; 14] = [
 const SHORTAGES: [&str; 4] =
     ["the output pool", "an input buffer", "a peer to take its output", "room for a connection"];
 const BUDGETS: [&str; 3] = ["a channel's steps", "timers", "tasks"];
-const FAULTS: [&str; 18] = [
+const FAULTS: [&str; 19] = [
     "interrupt",
     "descriptor-limit",
     "no-buffers",
@@ -41,6 +41,7 @@ const FAULTS: [&str; 18] = [
     "kill",
     "power-off",
     "start",
+    "freeze",
 ];
 
 fn name(names: &[&'static str], number: u32, unknown: &'static str) -> &'static str {

@@ -227,6 +227,13 @@ impl Kernel {
         self.look_at(host);
     }
 
+    /// Keeps a host's threads from taking a step for `length`.
+    pub(crate) fn freeze(&mut self, host: Host, length: Duration) {
+        for thread in self.threads.iter_mut().filter(|thread| thread.host == host) {
+            thread.free_at = thread.free_at.max(self.clock + length);
+        }
+    }
+
     pub(crate) fn cpu_time(&self) -> Duration {
         self.threads.iter().fold(Duration::ZERO, |sum, thread| sum.saturating_add(thread.cpu))
     }
