@@ -20,7 +20,7 @@ import {
 
 const [BLOCK_SIZE, EVENTS_IN_A_BLOCK] = [4096, 506];
 
-/** A million events in the documented format. Halfway, a read's handler blocks for 50 ms on fd 9. */
+/** A million events in version 1 of the format. Halfway, a read's handler blocks for 50 ms on fd 9. */
 function busyRecording() {
   /** @type {number[]} */
   const words = [];
@@ -48,6 +48,26 @@ function busyRecording() {
     file.write("<i>loop", at + 16);
     own.forEach((word, index) => file.writeUInt32LE(word, at + 48 + 4 * index));
   }
+  return file;
+}
+
+/** A loop that waits while its process is stopped, from 100 to 400 ms. Its file is still being written. */
+function stoppedRecording() {
+  /** @param {number} kind @param {number} subject @param {number} millis */
+  const event = (kind, subject, millis) => [kind + subject * 256, millis * 1e6];
+  const watchdog = [...event(11, 0, 100), ...event(12, 0, 400)];
+  const loop = [...event(1, 1, 0), ...event(2, 1, 400)];
+  const file = Buffer.alloc(3 * BLOCK_SIZE);
+  /** @param {number} at @param {number[]} words */
+  const put = (at, words) => words.forEach((it, index) => file.writeUInt32LE(it, at + 4 * index));
+  file.write("\x89bareloop-rec\r\n\x1a", "latin1");
+  put(16, [2, 2, 2, 0, 500e6]);
+  put(56, [2, 0, 0, 2, 1, 0, 2]);
+  [watchdog, loop].forEach((words, lane) => {
+    const sum = words.reduce((total, word) => total + word, lane);
+    put((1 + lane) * BLOCK_SIZE, [lane, 0, 0, 2 + ((sum ^ (sum >>> 16)) & 0xffff) * 0x10000]);
+    put((1 + lane) * BLOCK_SIZE + 48, words);
+  });
   return file;
 }
 
@@ -84,6 +104,21 @@ test("a million events open, and a blocked handler is named as explain names it"
   assert.ok(requests.every((url) => !url.includes("busy")));
 });
 
+test("a stop of the process is listed, and has a lane of its own", async () => {
+  const page = await open("");
+  await choose(page, "stopped.rec", stoppedRecording());
+  const stall = page.locator("#stalls button");
+  assert.match(await stall.innerText(), /^290 ms at 110 ms: the process did not run/);
+  assert.match(await text(page, "#recording .remark"), /Events after 500 ms may be missing/);
+
+  await stall.click();
+  const canvas = page.locator("#recording .lanes canvas");
+  await canvas.press("ArrowDown");
+  await page.locator("#recording .sentence", { hasText: "not counting 300 ms" }).waitFor();
+  await canvas.press("ArrowDown");
+  await page.locator("#recording .sentence", { hasText: await stall.innerText() }).waitFor();
+});
+
 test("a real server's recording opens when it is dropped, even cut short, and closes again", async () => {
   const page = await open("#lesson=edge");
   const before = await hashes(page);
@@ -98,7 +133,7 @@ test("a real server's recording opens when it is dropped, even cut short, and cl
       });
       document.body.dispatchEvent(drop);
     },
-    [...bytes.subarray(0, 2 * BLOCK_SIZE - 8)],
+    [...bytes.subarray(0, Math.min(bytes.length, 3 * BLOCK_SIZE) - 8)],
   );
   assert.match(await text(page, "#recording .remark"), /cut short/);
   assert.match(await text(page, "#counts"), /Turns\s+\d/);
@@ -110,9 +145,9 @@ test("a real server's recording opens when it is dropped, even cut short, and cl
 test("a recording that is refused says why, and the page keeps what it had", async () => {
   const page = await open("");
   const later = Buffer.alloc(BLOCK_SIZE);
-  later.write("\x89bareloop-rec\r\n\x1a\x02", "latin1");
+  later.write("\x89bareloop-rec\r\n\x1a\x03", "latin1");
   await choose(page, "later.bin", later);
-  await page.getByText("later.bin was refused: the recording has version 2").waitFor();
+  await page.getByText("later.bin was refused: the recording has version 3").waitFor();
   await choose(page, "notes.rec", Buffer.from("notes"));
   await page.getByText("notes.rec was refused: this is not a bareloop recording").waitFor();
   assert.ok(await page.locator("main").isVisible());

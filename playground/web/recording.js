@@ -17,7 +17,7 @@ const LEGEND = {
   io: "I/O",
   tasks: "tasks",
   timers: "timers",
-  overhead: "between callbacks",
+  overhead: "between callbacks, or not running",
 };
 const HINT =
   "Click a span for its details and its connection. Zoom with Ctrl and the wheel, or pinch. Then " +
@@ -68,7 +68,7 @@ class RecordingView extends Viewport {
   async #draw() {
     if (this.#isDrawing) return;
     this.#isDrawing = true;
-    const { faults } = this.overview;
+    const faults = this.overview.lists.find(({ id }) => id === "injected")?.items ?? [];
     const marks = {
       name: "",
       stops: faults.map((it) => it.at),
@@ -130,8 +130,8 @@ class RecordingView extends Viewport {
     reveal(this.#canvas);
   }
 
-  /** @param {string} id @param {string} title @param {Item[]} items */
-  #list(id, title, items) {
+  /** @param {RecordingOverview["lists"][number]} list */
+  #list({ id, title, remark, items }) {
     const rows = items.map((item) => {
       const jump = () => {
         const length = this.allowedLength(3 * item.length || this.viewLength);
@@ -141,12 +141,13 @@ class RecordingView extends Viewport {
       };
       return html("li", {}, button({}, jump, item.text));
     });
-    const none = rows.length === 0 && html("small", {}, "None.");
-    return html("div", { id }, html("h2", {}, title), none, html("ol", {}, ...rows));
+    const words = rows.length === 0 ? "None found." : remark;
+    const note = words !== null && html("small", {}, words);
+    return html("div", { id }, html("h2", {}, title), note, html("ol", {}, ...rows));
   }
 
   parts() {
-    const { headline, remarks, counts, stalls, slowest, faults } = this.overview;
+    const { headline, remarks, counts, lists } = this.overview;
     /** @type {[string, string, () => void][]} */
     const controls = [
       ["−", "Zoom out", () => this.zoom(1 / 2)],
@@ -182,10 +183,8 @@ class RecordingView extends Viewport {
       html(
         "div",
         { class: "card pair" },
-        this.#list("stalls", "Longest stalls, of 1 ms or more", stalls),
-        this.#list("slowest", "Slowest connections, from input to the next write", slowest),
+        ...lists.map((list) => this.#list(list)),
         html("div", {}, html("h2", {}, "Counts"), html("table", { id: "counts" }, ...rows)),
-        faults.length > 0 && this.#list("injected", "Injected faults", faults),
       ),
     ];
   }

@@ -135,9 +135,7 @@
  * @property {string} headline
  * @property {string[]} remarks
  * @property {[label: string, total: string][]} counts
- * @property {Item[]} stalls
- * @property {Item[]} slowest
- * @property {Item[]} faults
+ * @property {{id: string, title: string, remark: string | null, items: Item[]}[]} lists
  */
 
 export {};

@@ -96,10 +96,24 @@ impl Pool {
     /// Starts a pool and all its threads. Fails if a setting is out of range, or memory or threads
     /// are short.
     pub fn new(config: PoolConfig) -> Result<Self> {
+        Self::start(config, || ())
+    }
+
+    /// As [`Self::new`], and each of its threads gets a lane in `recording`, which shows a slow disk.
+    #[cfg(feature = "record")]
+    pub fn recorded(config: PoolConfig, recording: &crate::record::Recording) -> Result<Self> {
+        let recording = recording.clone();
+        Self::start(config, move || {
+            recording.recorder(std::thread::current().name().unwrap_or("pool")).attach()
+        })
+    }
+
+    fn start(config: PoolConfig, prepare: impl Fn() + Clone + Send + 'static) -> Result<Self> {
         let memory = Memory::allocate(config.memory_size::<Native>())?;
         let pool = Self::without_threads(Native, config, memory, Threads::parker())?;
         let queue = pool.queue.clone();
         pool.threads.start("bareloop-pool", config.threads, config.stack_size, move || {
+            prepare();
             Worker::new(queue.clone()).run()
         })?;
         Ok(pool)

@@ -10,7 +10,7 @@ use crate::sync::{
     CANCELLED, Lock, OPERATION_SIZE, Parker, Pool, Pooled, Progress, Results, call_handler,
     work_for,
 };
-use crate::sys::Platform;
+use crate::sys::{Mark, Platform, tap};
 
 pub(super) const SHUT_DOWN: Error = Error::new(ErrorKind::Closed, "the pool has been shut down");
 
@@ -210,7 +210,9 @@ impl<P: Platform> Worker<P> {
         let Some(entry) = entry else {
             return if closed { Progress::Stopped } else { Progress::Idle };
         };
+        tap::note_with(|| (Mark::Working, None));
         entry.execute(self.queue.address(), closed.then_some(SHUT_DOWN));
+        tap::note_with(|| (Mark::Served, None));
         self.finished = Some(entry);
         Progress::Worked
     }

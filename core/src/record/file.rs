@@ -6,18 +6,26 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use std::vec::Vec;
 
-use super::format::{BLOCK_SIZE, Header};
-use crate::sys::{Native, System};
+use super::clock::read_clock;
+use super::format::{BLOCK_SIZE, Block, End, Header};
 use crate::time::nanos;
+
+/// How many neighbouring blocks are written with one call.
+const BATCH_BLOCKS: usize = 32;
 
 pub(super) struct CircularFile {
     file: File,
-    /// Where the next write would go without a seek.
-    position: Option<u64>,
     capacity: u64,
     /// How many places have been given out.
     placed: u64,
+    /// Blocks that have yet to be written, and the offset of the first.
+    batch: Vec<u8>,
+    batch_offset: u64,
+    /// For each block of the file, the time of its newest event.
+    times: Vec<u64>,
+    overwritten_until: u64,
 }
 
 /// `path` with a suffix.
@@ -56,44 +64,83 @@ impl CircularFile {
             is_recording(&old).and_then(|_| fs::rename(path, &old))?;
         }
         let file = File::options().read(true).write(true).create(true).truncate(true).open(path)?;
-        let mut created =
-            Self { file, position: None, capacity: max_bytes / BLOCK_SIZE as u64 - 1, placed: 0 };
-        created.write_header().map(|()| created)
+        let capacity = max_bytes / BLOCK_SIZE as u64 - 1;
+        let mut created = Self {
+            file,
+            capacity,
+            placed: 0,
+            batch: Vec::with_capacity(BATCH_BLOCKS * BLOCK_SIZE),
+            batch_offset: 0,
+            times: std::vec![0; capacity as usize],
+            overwritten_until: 0,
+        };
+        created.write_header(read_clock(), &[], false).map(|()| created)
     }
 
-    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        if self.position.take() != Some(offset) {
-            self.file.seek(SeekFrom::Start(offset))?;
+    /// Blocks that cannot be written are lost, which a reader sees by their numbers.
+    fn write_batch(&mut self) -> io::Result<()> {
+        if self.batch.is_empty() {
+            return Ok(());
         }
-        self.file.write_all(bytes)?;
-        self.position = Some(offset + bytes.len() as u64);
+        let sought = self.file.seek(SeekFrom::Start(self.batch_offset));
+        let outcome = sought.and_then(|_| self.file.write_all(&self.batch));
+        self.batch.clear();
+        outcome
+    }
+
+    pub(super) fn is_overwritten(&self, place: u64) -> bool {
+        self.placed - place > self.capacity
+    }
+
+    /// Writes a block to `place`, by the time of the next header at the latest. It gets a new place
+    /// unless it has one in the newest quarter of the file, or a quiet thread's new events would be
+    /// the next to be overwritten.
+    pub(super) fn write_block(&mut self, place: &mut Option<u64>, block: &Block) -> io::Result<()> {
+        let is_recent = |own: &u64| self.placed - own <= self.capacity.div_ceil(4);
+        let own = place.filter(is_recent).unwrap_or(self.placed);
+        let (index, len) = (own % self.capacity, self.batch.len());
+        let offset = (1 + index) * BLOCK_SIZE as u64;
+        if offset != self.batch_offset + len as u64 || len == BATCH_BLOCKS * BLOCK_SIZE {
+            self.write_batch()?;
+            self.batch_offset = offset;
+        }
+        self.batch.extend(&block.bytes);
+        let time = &mut self.times[index as usize];
+        if own == self.placed {
+            (self.placed, self.overwritten_until) = (own + 1, self.overwritten_until.max(*time));
+        }
+        (*place, *time) = (Some(own), block.last_time().unwrap_or_else(read_clock));
         Ok(())
     }
 
-    /// Writes a block to `place`, or to a new one if it has none or that has been given out again.
-    pub(super) fn write_block(&mut self, place: &mut Option<u64>, block: &[u8]) -> io::Result<()> {
-        let own = place.filter(|own| own + self.capacity >= self.placed).unwrap_or(self.placed);
-        self.write_at((1 + own % self.capacity) * BLOCK_SIZE as u64, block)?;
-        (*place, self.placed) = (Some(own), self.placed.max(own + 1));
-        Ok(())
-    }
-
-    pub(super) fn write_header(&mut self) -> io::Result<()> {
+    /// Notes that the blocks up to `ends` have every event up to the time `complete_until`.
+    pub(super) fn write_header(
+        &mut self,
+        complete_until: u64,
+        ends: &[End],
+        is_closed: bool,
+    ) -> io::Result<()> {
+        self.write_batch()?;
         let (blocks, unix) = (self.placed.min(self.capacity), SystemTime::UNIX_EPOCH.elapsed());
+        let unix_then = unix.map_or(0, nanos).saturating_sub(read_clock() - complete_until);
         let header = Header {
             is_simulated: false,
+            has_watchdog: !ends.is_empty(),
+            is_closed,
             blocks: blocks as u32,
             overwritten: (self.placed - blocks).try_into().unwrap_or(u32::MAX),
-            written_at: (Native.now().as_nanos(), unix.map_or(0, nanos)),
+            overwritten_until: self.overwritten_until,
+            complete_until: (complete_until, unix_then),
+            ends,
         };
-        self.write_at(0, &header.to_bytes(""))
+        self.file.rewind()?;
+        self.file.write_all(&header.to_bytes(""))
     }
 
     pub(super) fn copy_to(&mut self, path: &Path) -> io::Result<()> {
         // The copy gets its name only when it is whole.
         let partial = beside(path, ".part");
         is_recording(path).and(is_recording(&partial))?;
-        self.position = None;
         self.file.rewind()?;
         io::copy(&mut self.file, &mut File::create(&partial)?)?;
         fs::rename(partial, path)

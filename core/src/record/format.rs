@@ -4,19 +4,22 @@
 
 use core::time::Duration;
 
-use crate::error::ErrorKind;
 use crate::observe::Observation;
-use crate::sys::Mark;
 
 pub(crate) const BLOCK_SIZE: usize = 4096;
 const MAGIC: &[u8; 16] = b"\x89bareloop-rec\r\n\x1a";
-const VERSION: u32 = 1;
-const NOTE_AT: usize = 48;
+const VERSION: u32 = 2;
+/// How many threads the header has room to list.
+const MAX_ENDS: usize = 320;
+/// How long the watchdog sleeps. It is late if it wakes after twice that.
+#[cfg(any(feature = "std", feature = "sim"))]
+pub(crate) const PULSE_NANOS: u64 = 10_000_000;
 pub(super) const NAME_SIZE: usize = 32;
 const EVENTS_AT: usize = 16 + NAME_SIZE;
 const MAX_SUBJECT: u32 = (1 << 24) - 1;
 
 /// The kinds of event. One below `EPOCH` has the low half of the clock as its value.
+#[cfg_attr(not(all(feature = "std", feature = "sim")), allow(dead_code))]
 pub(crate) mod kind {
     pub(crate) const WAIT: u8 = 1;
     pub(crate) const WOKE: u8 = 2;
@@ -27,9 +30,9 @@ pub(crate) mod kind {
     pub(crate) const RESET: u8 = 7;
     pub(crate) const PAUSED: u8 = 8;
     pub(crate) const RESUMED: u8 = 9;
-    #[cfg(feature = "sim")]
     pub(crate) const TIME: u8 = 10;
-    #[cfg(feature = "sim")]
+    pub(crate) const SLEPT: u8 = 11;
+    pub(crate) const OVERSLEPT: u8 = 12;
     pub(crate) const STARTED_JOB: u8 = 30;
     pub(crate) const STARTED_COMPLETION: u8 = 31;
     /// An activity's number is added to this.
@@ -47,7 +50,6 @@ pub(crate) mod kind {
     pub(crate) const CUT: u8 = 74;
     pub(crate) const ERROR: u8 = 75;
     pub(crate) const BUDGET_SPENT: u8 = 76;
-    #[cfg(feature = "sim")]
     pub(crate) const FAULT: u8 = 77;
 }
 
@@ -64,11 +66,12 @@ impl Event {
 
     #[inline(always)]
     fn on(kind: u8, descriptor: Option<i32>, value: usize) -> Self {
-        Self::new(kind, descriptor.map_or(0, |number| number as u64 + 1), value as u64)
+        let subject = descriptor.map_or(0, |number| (number as u32).wrapping_add(1));
+        Self::new(kind, subject.into(), value as u64)
     }
 
     #[inline(always)]
-    pub(super) fn kind(self) -> u8 {
+    pub(crate) fn kind(self) -> u8 {
         self.0 as u8
     }
 
@@ -108,11 +111,26 @@ impl Event {
         })
     }
 
+    /// What the watchdog notes of a sleep in which the process used `cpu_nanos`, each with its time.
+    #[cfg(any(feature = "std", feature = "sim"))]
+    pub(crate) fn of_pulse(
+        slept: u64,
+        woke: u64,
+        cpu_nanos: u64,
+    ) -> impl Iterator<Item = (u64, Self)> {
+        let overslept = Self::new(kind::OVERSLEPT, cpu_nanos.div_ceil(1_000_000), 0);
+        let events = [(slept, Self::new(kind::SLEPT, 0, 0)), (woke, overslept)];
+        events.into_iter().filter(move |_| woke - slept >= 2 * PULSE_NANOS)
+    }
+
     /// `None` for a call that only has to be made again.
     #[inline(always)]
-    pub(crate) fn of_mark(mark: Mark, descriptor: Option<i32>) -> Option<Self> {
-        use ErrorKind::*;
+    #[cfg(any(feature = "std", feature = "sim"))]
+    pub(crate) fn of_mark(mark: crate::sys::Mark, descriptor: Option<i32>) -> Option<Self> {
         use kind::*;
+
+        use crate::error::ErrorKind::*;
+        use crate::sys::Mark;
         let (kind, value) = match mark {
             Mark::Read(Ok(0)) => (INPUT_ENDED, 0),
             Mark::Read(Ok(len)) => (READ, len),
@@ -130,6 +148,7 @@ impl Event {
             Mark::Waiting => return Some(Self::new(WAIT, 1, 0)),
             Mark::Woken { events } => return Some(Self::new(WOKE, events as u64, 0)),
             Mark::Serving => (STARTED_COMPLETION, 0),
+            Mark::Working => (STARTED_JOB, 0),
             Mark::Served => (FINISHED, 0),
         };
         Some(Self::on(kind, descriptor, value))
@@ -142,28 +161,47 @@ pub(super) fn put_text(place: &mut [u8], text: &str) {
     place[..text.len()].copy_from_slice(text);
 }
 
+/// Where a thread's events end: its number, that of its last block, and the events in that block.
+pub(crate) type End = [u32; 3];
+
 /// The first block of a recording.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Header {
+pub(crate) struct Header<'a> {
     pub(crate) is_simulated: bool,
+    /// The first of `ends` is the watchdog's.
+    pub(crate) has_watchdog: bool,
+    /// Nothing more will be written.
+    pub(crate) is_closed: bool,
     /// How many blocks follow, or zero if that is not known.
     pub(crate) blocks: u32,
     /// How many older ones have been overwritten.
     pub(crate) overwritten: u32,
-    /// The clock when it was last written, and the Unix time then, in nanoseconds. Zero is unknown.
-    pub(crate) written_at: (u64, u64),
+    /// The time of the newest event in those.
+    pub(crate) overwritten_until: u64,
+    /// The time up to which `ends` has every event, and the Unix time then. Zero is unknown.
+    pub(crate) complete_until: (u64, u64),
+    /// A reader compares these with the blocks, to tell a thread that hangs from one that is cut off.
+    pub(crate) ends: &'a [End],
 }
 
-impl Header {
+impl Header<'_> {
     pub(crate) fn to_bytes(self, note: &str) -> [u8; BLOCK_SIZE] {
-        let mut bytes = [0; BLOCK_SIZE];
-        bytes[..16].copy_from_slice(MAGIC);
-        let words = [VERSION, self.is_simulated.into(), self.blocks, self.overwritten];
-        bytes[16..32].copy_from_slice(words.map(u32::to_le_bytes).as_flattened());
-        bytes[32..NOTE_AT].copy_from_slice(
-            <[u64; 2]>::from(self.written_at).map(u64::to_le_bytes).as_flattened(),
-        );
-        put_text(&mut bytes[NOTE_AT..], note);
+        let (mut bytes, mut len) = ([0; BLOCK_SIZE], 0);
+        let mut put = |part: &[u8]| {
+            bytes[len..][..part.len()].copy_from_slice(part);
+            len += part.len();
+        };
+        let flags = u32::from(self.is_simulated)
+            | u32::from(self.has_watchdog) << 1
+            | u32::from(self.is_closed) << 2;
+        let (ends, (clock, unix)) =
+            (&self.ends[..self.ends.len().min(MAX_ENDS)], self.complete_until);
+        put(MAGIC);
+        put([VERSION, flags, self.blocks, self.overwritten].map(u32::to_le_bytes).as_flattened());
+        put([clock, unix, self.overwritten_until].map(u64::to_le_bytes).as_flattened());
+        put(&(self.ends.len() as u32).to_le_bytes());
+        ends.as_flattened().iter().for_each(|word| put(&word.to_le_bytes()));
+        put_text(&mut bytes[len..], note);
         bytes
     }
 
@@ -176,8 +214,11 @@ impl Header {
 /// Some of one thread's events.
 pub(crate) struct Block {
     pub(crate) bytes: [u8; BLOCK_SIZE],
+    lane: u32,
     number: u32,
     count: usize,
+    /// Of both halves of each event.
+    sum: u32,
     /// The high half of the clock, as of its last event.
     epoch: u32,
 }
@@ -187,34 +228,61 @@ impl Block {
         let mut bytes = [0; BLOCK_SIZE];
         bytes[..4].copy_from_slice(&lane.to_le_bytes());
         put_text(&mut bytes[16..EVENTS_AT], name);
-        Self { bytes, number: 0, count: 0, epoch: 0 }
+        Self { bytes, lane, number: 0, count: 0, sum: 0, epoch: 0 }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.count == 0
     }
 
-    pub(crate) fn is_full(&self) -> bool {
-        EVENTS_AT + self.count * 8 == BLOCK_SIZE
+    /// How many more events fit.
+    pub(crate) fn room(&self) -> usize {
+        (BLOCK_SIZE - EVENTS_AT) / 8 - self.count
     }
 
-    /// It must not be full.
+    #[cfg(any(feature = "std", feature = "sim"))]
+    pub(crate) fn end(&self) -> End {
+        [self.lane, self.number, self.count as u32]
+    }
+
+    /// Adds events, for which it must have room.
     #[inline]
-    pub(crate) fn push(&mut self, event: Event) {
-        let word = u64::from(event.1) << 32 | u64::from(event.0);
-        self.bytes[EVENTS_AT + self.count * 8..][..8].copy_from_slice(&word.to_le_bytes());
-        self.count += 1;
-        self.bytes[12..16].copy_from_slice(&(self.count as u32).to_le_bytes());
-        if event.kind() == kind::EPOCH {
-            self.epoch = event.1;
+    pub(crate) fn extend(&mut self, events: impl ExactSizeIterator<Item = Event>) {
+        debug_assert!(events.len() <= self.room());
+        let (places, _) = self.bytes[EVENTS_AT + self.count * 8..].as_chunks_mut();
+        let (mut sum, mut epoch) = (self.sum, self.epoch);
+        self.count += events.len();
+        for (place, event) in places.iter_mut().zip(events) {
+            *place = (u64::from(event.1) << 32 | u64::from(event.0)).to_le_bytes();
+            sum = sum.wrapping_add(event.0).wrapping_add(event.1);
+            if event.kind() == kind::EPOCH {
+                epoch = event.1;
+            }
         }
+        (self.sum, self.epoch) = (sum, epoch);
+        // The check shows a block that was read while it was written, or half of which reached the disk.
+        let all = sum.wrapping_add(self.lane).wrapping_add(self.number);
+        let word = self.count as u32 | (all ^ all >> 16) << 16;
+        self.bytes[12..16].copy_from_slice(&word.to_le_bytes());
     }
 
-    /// Makes it the thread's next block.
+    #[cfg(feature = "std")]
+    pub(super) fn events(&self) -> impl DoubleEndedIterator<Item = Event> + ExactSizeIterator {
+        let words = self.bytes[EVENTS_AT..].as_chunks().0[..self.count].iter();
+        words.map(|word| u64::from_le_bytes(*word)).map(|it| Event(it as u32, (it >> 32) as u32))
+    }
+
+    /// A time that none of its events is after, if any of them has a time.
+    #[cfg(feature = "std")]
+    pub(super) fn last_time(&self) -> Option<u64> {
+        let last = self.events().rfind(|event| event.is_timed())?;
+        Some(u64::from(self.epoch) << 32 | u64::from(last.1))
+    }
+
+    /// Makes it the thread's next block. What lies beyond a block's events means nothing.
     pub(crate) fn advance(&mut self) {
-        (self.number, self.count) = (self.number.wrapping_add(1), 0);
+        (self.number, self.count, self.sum) = (self.number.wrapping_add(1), 0, 0);
         self.bytes[4..16]
             .copy_from_slice([self.number, self.epoch, 0].map(u32::to_le_bytes).as_flattened());
-        self.bytes[EVENTS_AT..].fill(0);
     }
 }

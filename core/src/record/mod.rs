@@ -22,12 +22,17 @@
 //! ```
 
 #[cfg(feature = "std")]
+mod attachment;
+mod clock;
+#[cfg(feature = "std")]
 mod file;
 pub(crate) mod format;
 mod recorder;
 #[cfg(feature = "std")]
 mod recording;
 mod ring;
+#[cfg(feature = "std")]
+mod watchdog;
 
 pub use recorder::Recorder;
 #[cfg(feature = "std")]

@@ -2,22 +2,26 @@
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+#[cfg(feature = "std")]
+use super::attachment::{Attachment, attach};
+use super::clock::{Clock, read_clock};
 use super::format::{Block, Event};
 use super::ring::{Drain, Ring};
 use crate::error::{Error, Result};
 use crate::memory::{Memory, Shared};
 use crate::observe::{Observation, Observer};
 use crate::opaque::opaque_debug;
-use crate::sys::tap::{self, Tap};
-use crate::sys::{Mark, Native, System};
+use crate::sys::meters::cycles;
 
 /// An observer that records what its loop does. See [the module](super).
 ///
 /// With std it also records each accept, connect, read, write, pause and close on the loop's thread,
 /// of channels and async sockets alike. A thread has one recorder at a time.
 pub struct Recorder {
-    ring: Shared<Ring>,
-    is_attached: bool,
+    pub(super) ring: Shared<Ring>,
+    clock: Clock,
+    #[cfg(feature = "std")]
+    attachment: Option<Attachment>,
 }
 
 impl Recorder {
@@ -41,57 +45,33 @@ impl Recorder {
         memory.require(Self::memory_size(events))?;
         let ring = Ring::new(&mut memory, events, LANES.fetch_add(1, Relaxed));
         let drain = Drain { block: Block::first(ring.lane, name), ring: ring.clone() };
-        Ok((Self { ring, is_attached: false }, drain))
+        let recorder = Self {
+            ring,
+            clock: Clock::default(),
+            #[cfg(feature = "std")]
+            attachment: None,
+        };
+        Ok((recorder, drain))
     }
 
-    /// Records the calling thread's sockets and its work for a port, until the thread ends. This is
+    /// Records the calling thread's sockets and its work for a port or a pool, until the thread ends. This is
     /// for a thread that runs no loop, such as one that calls [`Port::work`](crate::port::Port::work).
     #[cfg(feature = "std")]
     pub fn attach(self) {
-        tap::attach(self.ring.clone());
+        core::mem::forget(attach(&self.ring));
     }
-
-    #[cold]
-    fn attach_to_loop(&mut self) {
-        self.is_attached = true;
-        tap::attach(self.ring.clone());
-    }
-}
-
-#[inline(always)]
-fn clock() -> u64 {
-    Native.now().as_nanos()
 }
 
 impl Observer for Recorder {
     #[inline(always)]
     fn observe(&mut self, observation: Observation) {
         // A loop cannot move, so this is its thread for good.
-        if matches!(observation, Observation::Turn) && !self.is_attached {
-            self.attach_to_loop();
+        #[cfg(feature = "std")]
+        if matches!(observation, Observation::Turn) && self.attachment.is_none() {
+            self.attachment = Some(attach(&self.ring));
         }
         if let Some(event) = Event::of_observation(observation) {
-            self.ring.record(event, clock);
-        }
-    }
-}
-
-impl Tap for Shared<Ring> {
-    fn note(&self, mark: Mark, descriptor: Option<i32>) {
-        if let Some(event) = Event::of_mark(mark, descriptor) {
-            self.record(event, clock);
-        }
-    }
-
-    fn id(&self) -> u32 {
-        self.lane
-    }
-}
-
-impl Drop for Recorder {
-    fn drop(&mut self) {
-        if self.is_attached {
-            tap::detach(self.ring.lane);
+            self.ring.record(event, || self.clock.at(cycles(), read_clock));
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The thread that empties recorders' rings into a file.
 
+use core::sync::atomic::Ordering::Release;
 use core::time::Duration;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -9,9 +10,10 @@ use std::time::Instant;
 use std::vec::Vec;
 
 use super::file::{CircularFile, beside};
-use super::format::{BLOCK_SIZE, Event, kind};
+use super::format::{BLOCK_SIZE, End, Event, kind};
 use super::recorder::Recorder;
 use super::ring::Drain;
+use super::watchdog::Watchdog;
 use crate::memory::Memory;
 use crate::opaque::opaque_debug;
 use crate::time::nanos;
@@ -22,6 +24,8 @@ const PERIOD: Duration = Duration::from_millis(50);
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// The least time between two dumps for slow callbacks.
 const DUMP_INTERVAL: Duration = Duration::from_secs(10);
+/// The watchdog makes at most 100 events a second.
+const WATCHDOG_RING_EVENTS: u32 = 1024;
 /// The most that the playground reads.
 const MAX_BYTES: u64 = 128 << 20;
 
@@ -97,42 +101,74 @@ impl Stopwatch {
 
 struct Lane {
     drain: Drain,
-    /// Where its unfinished block lies in the file.
+    /// Where its last block lies in the file.
     place: Option<u64>,
     stopwatch: Stopwatch,
+}
+
+impl Lane {
+    fn is_in_callback(&self) -> bool {
+        let begins = |kind| (kind::STARTED_JOB..kind::EPOCH).contains(&kind);
+        let mut kinds = self.drain.block.events().map(Event::kind);
+        kinds.rfind(|kind| begins(*kind) || *kind == kind::FINISHED).is_some_and(begins)
+    }
 }
 
 struct Writer {
     file: CircularFile,
     config: RecordingConfig,
     slow_path: PathBuf,
+    watchdog: Arc<Watchdog>,
+    /// The first is the watchdog's.
     lanes: Vec<Lane>,
+    ends: Vec<End>,
     header_written: Instant,
     dumped: Option<Instant>,
     is_over: bool,
 }
 
 impl Writer {
+    fn add_lane(&mut self, events: u32, name: &str) -> Recorder {
+        let made = Memory::allocate(Recorder::memory_size(events))
+            .and_then(|memory| Recorder::new(memory, events, name));
+        let (recorder, drain) = made.expect("memory for a recorder's ring");
+        self.ends.push(drain.block.end());
+        self.lanes.push(Lane { drain, place: None, stopwatch: Stopwatch::default() });
+        recorder
+    }
+
     /// Writes what the rings hold now.
     fn flush(&mut self) -> io::Result<()> {
-        let mut has_written = false;
-        for Lane { drain, place, stopwatch } in &mut self.lanes {
+        // Whatever happened before this time is in a ring by now, a stop of the process included.
+        let (complete_until, mut has_written) = (self.watchdog.pulse(), false);
+        for (Lane { drain, place, stopwatch }, end) in self.lanes.iter_mut().zip(&mut self.ends) {
             // A ring that fills as fast as it is emptied must not keep the others waiting.
-            for _ in 0..self.config.ring_events as usize * 9 / BLOCK_SIZE + 2 {
-                if drain.block.is_full() {
+            let most = self.config.ring_events.max(WATCHDOG_RING_EVENTS) as usize;
+            for _ in 0..most * 9 / BLOCK_SIZE + 2 {
+                if drain.ring.is_empty() {
+                    break;
+                } else if drain.block.room() == 0 {
                     drain.block.advance();
                     *place = None;
                 }
-                if !drain.fill(|event| stopwatch.see(event)) {
-                    break;
+                let known = drain.block.events().len();
+                drain.fill();
+                if self.config.slow_nanos < u64::MAX {
+                    drain.block.events().skip(known).for_each(|event| stopwatch.see(event));
                 }
-                self.file.write_block(place, &drain.block.bytes)?;
-                has_written = true;
+                (*end, has_written) = (drain.block.end(), true);
+                self.file.write_block(place, &drain.block)?;
             }
         }
-        if has_written || self.header_written.elapsed() >= HEARTBEAT {
+        // A callback that hangs must stay in the file, however busy the other threads are.
+        for lane in self.lanes.iter_mut().filter(|_| has_written) {
+            if lane.place.is_some_and(|it| self.file.is_overwritten(it)) && lane.is_in_callback() {
+                self.file.write_block(&mut lane.place, &lane.drain.block)?;
+            }
+        }
+        if has_written || self.is_over || self.header_written.elapsed() >= HEARTBEAT {
             self.header_written = Instant::now();
-            self.file.write_header()?;
+            self.file.write_header(complete_until, &self.ends, self.is_over)?;
         }
         Ok(())
     }
@@ -171,26 +207,32 @@ fn keep_writing(writer: &Mutex<Writer>) {
     }
 }
 
-/// Ends the thread, after a last write.
+/// Ends the two threads, after a last write.
 struct Owner {
     writer: Arc<Mutex<Writer>>,
-    thread: Option<JoinHandle<()>>,
+    watchdog: Arc<Watchdog>,
+    writer_thread: Option<JoinHandle<()>>,
+    watchdog_thread: Option<JoinHandle<()>>,
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        lock(&self.writer).is_over = true;
-        if let Some(thread) = self.thread.take() {
+        let join = |thread: JoinHandle<()>| {
             thread.thread().unpark();
             _ = thread.join();
-        }
+        };
+        self.watchdog.is_over.store(true, Release);
+        self.watchdog_thread.take().into_iter().for_each(join);
+        lock(&self.writer).is_over = true;
+        self.writer_thread.take().into_iter().for_each(join);
     }
 }
 
 /// A file that keeps the newest events of any number of threads. See [the module](super).
 ///
-/// A thread of its own writes to it every 50 ms, so it survives `kill -9`. Clones are the same
-/// recording. Dropping the last writes what is left, and ends that thread.
+/// A thread of its own writes to it every 50 ms, so it survives `kill -9`. A second thread notes when
+/// the whole process does not run. Clones are the same recording. Dropping the last writes what is
+/// left, and ends those threads.
 #[derive(Clone)]
 pub struct Recording(Arc<Owner>);
 
@@ -211,19 +253,33 @@ impl Recording {
                 "ring_events must be a power of two from 4 to 2^24",
             ));
         }
-        let writer = Arc::new(Mutex::new(Writer {
-            file: CircularFile::create(path, config.max_bytes)?,
+        let file = CircularFile::create(path, config.max_bytes)?;
+        let watchdog = Arc::new(Watchdog::new());
+        let mut writer = Writer {
+            file,
             config,
             slow_path: beside(path, ".slow"),
+            watchdog: watchdog.clone(),
             lanes: Vec::new(),
+            ends: Vec::new(),
             header_written: Instant::now(),
             dumped: None,
             is_over: false,
-        }));
-        let (own, builder) =
-            (writer.clone(), thread::Builder::new().name("bareloop-record".into()));
-        let thread = Some(builder.spawn(move || keep_writing(&own))?);
-        Ok(Self(Arc::new(Owner { writer, thread })))
+        };
+        let recorder = writer.add_lane(WATCHDOG_RING_EVENTS, "watchdog");
+        writer.file.write_header(watchdog.pulse(), &writer.ends, false)?;
+        let writer = Arc::new(Mutex::new(writer));
+        let mut owner = Owner {
+            writer: writer.clone(),
+            watchdog: watchdog.clone(),
+            writer_thread: None,
+            watchdog_thread: None,
+        };
+        let named = |name: &str| thread::Builder::new().name(name.into());
+        owner.watchdog_thread =
+            Some(named("bareloop-watch").spawn(move || watchdog.run(&recorder))?);
+        owner.writer_thread = Some(named("bareloop-record").spawn(move || keep_writing(&writer))?);
+        Ok(Self(Arc::new(owner)))
     }
 
     /// A recorder for one more thread, which `name` labels. Its ring lasts as long as the recording.
@@ -233,11 +289,7 @@ impl Recording {
     pub fn recorder(&self, name: &str) -> Recorder {
         let mut writer = lock(&self.0.writer);
         let events = writer.config.ring_events;
-        let made = Memory::allocate(Recorder::memory_size(events))
-            .and_then(|memory| Recorder::new(memory, events, name));
-        let (recorder, drain) = made.expect("memory for a recorder's ring");
-        writer.lanes.push(Lane { drain, place: None, stopwatch: Stopwatch::default() });
-        recorder
+        writer.add_lane(events, name)
     }
 
     /// Copies the recording, with every event so far, to `path`. This waits for the disk.

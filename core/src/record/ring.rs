@@ -20,6 +20,8 @@ pub(super) struct Ring {
     pushed: AtomicU32,
     taken: AtomicU32,
     dropped: AtomicU32,
+    /// The writer can push up to here without a look at the drain's side. Only the writer uses it.
+    limit: AtomicU32,
     /// The high half of the clock at the last timed event. Only the writer uses it.
     epoch: AtomicU32,
     pub(super) lane: u32,
@@ -33,47 +35,62 @@ impl Ring {
     pub(super) fn new(memory: &mut Memory, count: u32, lane: u32) -> Shared<Self> {
         let mut slots = FixedVec::new(memory, count as usize);
         slots.grow_to(count as usize, Default::default);
-        let ([pushed, taken, dropped], epoch) = (Default::default(), NO_EPOCH.into());
-        Shared::new(memory, Self { slots, pushed, taken, dropped, epoch, lane })
+        let ([pushed, taken, dropped, limit], epoch) = (Default::default(), NO_EPOCH.into());
+        Shared::new(memory, Self { slots, pushed, taken, dropped, limit, epoch, lane })
     }
 
-    #[inline(always)]
-    fn slot(&self, position: u32) -> &[AtomicU32; 2] {
-        &self.slots[position as usize & (self.slots.len() - 1)]
+    /// Whether the drain would find neither an event nor a count of dropped ones.
+    #[cfg(feature = "std")]
+    pub(super) fn is_empty(&self) -> bool {
+        self.taken.load(Relaxed) == self.pushed.load(Acquire) && self.dropped.load(Acquire) == 0
     }
 
     /// Adds an event, with the time from `clock` if it is a timed one. One thread may call this.
     #[inline(always)]
     pub(super) fn record(&self, mut event: Event, clock: impl FnOnce() -> u64) {
-        let mut position = self.pushed.load(Relaxed);
-        // There has to be room for an epoch as well.
-        let used = position.wrapping_sub(self.taken.load(Acquire)) as usize;
-        if used + 2 > self.slots.len() || self.dropped.load(Relaxed) > 0 {
-            return self.drop_event();
-        }
-        let mut put = |event: Event| {
-            let slot = self.slot(position);
-            slot[0].store(event.0, Relaxed);
-            slot[1].store(event.1, Relaxed);
-            position = position.wrapping_add(1);
-        };
         if event.is_timed() {
             let epoch;
             (event, epoch) = event.at(clock());
-            if epoch.1 != self.epoch.load(Relaxed) {
-                self.epoch.store(epoch.1, Relaxed);
-                put(epoch);
+            if epoch.1 != self.epoch.load(Relaxed) && !self.begin_epoch(epoch) {
+                return;
             }
         }
-        put(event);
-        self.pushed.store(position, Release);
+        self.push(event);
     }
 
+    /// Returns false if the epoch was dropped. It is then counted in place of the event that needs it.
     #[cold]
-    fn drop_event(&self) {
-        if self.dropped.load(Relaxed) < u32::MAX {
-            self.dropped.fetch_add(1, Release);
+    fn begin_epoch(&self, epoch: Event) -> bool {
+        self.push(epoch).then(|| self.epoch.store(epoch.1, Relaxed)).is_some()
+    }
+
+    /// Adds an event as it is. Returns false if it was dropped.
+    #[inline(always)]
+    pub(super) fn push(&self, event: Event) -> bool {
+        let position = self.pushed.load(Relaxed);
+        if position == self.limit.load(Relaxed) && !self.find_room(position) {
+            return false;
         }
+        let slot = &self.slots[position as usize & (self.slots.len() - 1)];
+        slot[0].store(event.0, Relaxed);
+        slot[1].store(event.1, Relaxed);
+        self.pushed.store(position.wrapping_add(1), Release);
+        true
+    }
+
+    /// Moves the limit on, or else counts an event as dropped.
+    #[cold]
+    fn find_room(&self, position: u32) -> bool {
+        let limit = self.taken.load(Acquire).wrapping_add(self.slots.len() as u32);
+        match self.dropped.load(Relaxed) {
+            0 if limit != position => {
+                self.limit.store(limit, Relaxed);
+                return true;
+            }
+            u32::MAX => {}
+            _ => _ = self.dropped.fetch_add(1, Release),
+        }
+        false
     }
 }
 
@@ -97,33 +114,27 @@ impl Drain {
         if !self.block.is_empty() {
             self.block.advance();
         }
-        self.fill(|_| ()).then_some(&self.block.bytes)
+        self.fill();
+        (!self.block.is_empty()).then_some(&self.block.bytes)
     }
 
-    /// Adds events to its block, and shows each to `see`. Returns whether there were any.
-    pub(super) fn fill(&mut self, mut see: impl FnMut(Event)) -> bool {
-        let ring = &*self.ring;
-        let has_dropped = ring.dropped.load(Acquire) > 0;
-        let (start, end) = (ring.taken.load(Relaxed), ring.pushed.load(Acquire));
-        let (mut position, mut has_added) = (start, false);
-        let mut add = |block: &mut Block, event| {
-            has_added = true;
-            see(event);
-            block.push(event);
-        };
-        while position != end && !self.block.is_full() {
-            let slot = ring.slot(position);
-            add(&mut self.block, Event(slot[0].load(Relaxed), slot[1].load(Relaxed)));
-            position = position.wrapping_add(1);
+    /// Adds events to its block, as far as that has room.
+    pub(super) fn fill(&mut self) {
+        let (ring, block) = (&*self.ring, &mut self.block);
+        let (has_dropped, room) = (ring.dropped.load(Acquire) > 0, block.room());
+        let start = ring.taken.load(Relaxed);
+        let count = (ring.pushed.load(Acquire).wrapping_sub(start) as usize).min(room);
+        let (later, earlier) = ring.slots.split_at(start as usize & (ring.slots.len() - 1));
+        let first = count.min(earlier.len());
+        for run in [&earlier[..first], &later[..count - first]] {
+            block
+                .extend(run.iter().map(|slot| Event(slot[0].load(Relaxed), slot[1].load(Relaxed))));
         }
-        ring.taken.store(position, Release);
-        if has_dropped && !self.block.is_full() {
-            add(
-                &mut self.block,
-                Event::new(kind::DROPPED, 0, ring.dropped.swap(0, Relaxed).into()),
-            );
+        ring.taken.store(start.wrapping_add(count as u32), Release);
+        if has_dropped && block.room() > 0 {
+            let dropped = ring.dropped.swap(0, Relaxed);
+            block.extend([Event::new(kind::DROPPED, 0, dropped.into())].into_iter());
         }
-        has_added
     }
 }
 

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use super::incident::Change;
 use super::trace::{Happening, Record, Trace};
 use crate::observe::Observation;
-use crate::record::format::{BLOCK_SIZE, Block, Event, Header, kind};
+use crate::record::format::{BLOCK_SIZE, Block, End, Event, Header, PULSE_NANOS, kind};
 use crate::sys::simulated::FaultKind;
 use crate::sys::{Errno, Mark};
 use crate::time::nanos;
@@ -81,14 +81,14 @@ fn events(record: &Record, shift: i32, connections: &mut Connections) -> [Option
     [event.map(|event| (at, event)), None]
 }
 
-fn write_lane(bytes: &mut Vec<u8>, mut block: Block, mut events: Vec<(u64, Event)>) {
+fn write_lane(bytes: &mut Vec<u8>, mut block: Block, mut events: Vec<(u64, Event)>) -> End {
     events.sort_by_key(|(at, _)| *at);
     let mut push = |event| {
-        block.push(event);
-        if block.is_full() {
+        if block.room() == 0 {
             bytes.extend(block.bytes);
             block.advance();
         }
+        block.extend([event].into_iter());
     };
     let mut last = None;
     for (at, event) in events {
@@ -108,9 +108,33 @@ fn write_lane(bytes: &mut Vec<u8>, mut block: Block, mut events: Vec<(u64, Event
     if !block.is_empty() {
         bytes.extend(block.bytes);
     }
+    block.end()
 }
 
 impl Trace {
+    /// What a recording's watchdog would have noted. `None` if a freeze spared some threads, since a
+    /// recording is of one process.
+    fn pulses(&self) -> Option<Vec<(u64, Event)>> {
+        let mut sleeps = Vec::<(u64, u64)>::new();
+        for record in self.records() {
+            let Happening::Change(Change::Freeze(host, length)) = record.happening else {
+                continue;
+            };
+            if self.hosts.iter().any(|other| *other != host) {
+                return None;
+            }
+            let (at, end) = (nanos(record.at), nanos(record.at).saturating_add(nanos(length)));
+            match sleeps.last_mut() {
+                Some((_, woke)) if at <= *woke => *woke = end.max(*woke),
+                last => {
+                    let since = last.map_or(0, |sleep| sleep.1);
+                    sleeps.push((at - (at - since) % PULSE_NANOS, end));
+                }
+            }
+        }
+        Some(sleeps.into_iter().flat_map(|(at, woke)| Event::of_pulse(at, woke, 0)).collect())
+    }
+
     /// The trace as the bytes of a [recording](crate::record), with its injected faults marked. The
     /// tools show `note` beside it.
     pub fn to_recording(&self, note: &str) -> Vec<u8> {
@@ -123,13 +147,36 @@ impl Trace {
             let shift =
                 self.hosts.get(lane).map_or(0, |host| host.0 as i32 * DESCRIPTORS_OF_A_HOST);
             lanes[lane].extend(events(record, shift, &mut connections).into_iter().flatten());
+            if let Happening::Change(Change::Kill(host) | Change::PowerOff(host)) = record.happening
+            {
+                // Its threads would otherwise seem to wait for ever.
+                let woke = (nanos(record.at), Event::new(kind::WOKE, 0, 0));
+                let own = lanes.iter_mut().zip(&self.hosts).filter(|it| *it.1 == host);
+                let waits = |events: &[(u64, Event)]| {
+                    events
+                        .iter()
+                        .rfind(|it| it.1.is_timed())
+                        .is_some_and(|it| it.1.kind() == kind::WAIT)
+                };
+                own.filter(|it| waits(it.0)).for_each(|(events, _)| events.push(woke));
+            }
         }
-        let mut bytes = alloc::vec![0; BLOCK_SIZE];
-        for ((lane, name), events) in (0..).zip(names).zip(lanes) {
-            write_lane(&mut bytes, Block::first(lane, name), events);
+        let last = lanes.iter().flatten().map(|(at, _)| *at).max().unwrap_or(0);
+        let (mut bytes, mut ends, pulses) = (alloc::vec![0; BLOCK_SIZE], Vec::new(), self.pulses());
+        let has_watchdog = pulses.is_some();
+        let watchdog = pulses.map(|events| ((names.len() as u32, "watchdog"), events));
+        for ((lane, name), events) in watchdog.into_iter().chain((0..).zip(names).zip(lanes)) {
+            ends.push(write_lane(&mut bytes, Block::first(lane, name), events));
         }
-        let blocks = (bytes.len() / BLOCK_SIZE - 1) as u32;
-        let header = Header { is_simulated: true, blocks, ..Header::default() };
+        let header = Header {
+            is_simulated: true,
+            has_watchdog,
+            is_closed: true,
+            blocks: (bytes.len() / BLOCK_SIZE - 1) as u32,
+            complete_until: (last, 0),
+            ends: &ends,
+            ..Header::default()
+        };
         bytes[..BLOCK_SIZE].copy_from_slice(&header.to_bytes(note));
         bytes
     }

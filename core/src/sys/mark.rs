@@ -3,7 +3,7 @@
 
 use super::errno::Errno;
 
-/// Something that a thread has done. All but a port's own steps come with a descriptor's number.
+/// Something that a thread has done. All but a port's and a pool's own steps come with a descriptor's number.
 #[derive(Clone, Copy)]
 pub enum Mark {
     Accepted,
@@ -22,5 +22,9 @@ pub enum Mark {
     },
     /// A port's thread has begun on a socket's operation and its handler.
     Serving,
+    /// A pool's thread has begun on a job.
+    #[cfg_attr(not(feature = "file"), allow(dead_code))]
+    Working,
+    /// That operation or job is over.
     Served,
 }

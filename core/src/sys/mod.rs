@@ -23,6 +23,8 @@ mod interop;
 #[cfg(any(target_os = "freebsd", target_vendor = "apple", feature = "sim"))]
 mod kqueue;
 mod mark;
+#[cfg(feature = "record")]
+pub(crate) mod meters;
 mod process;
 mod readiness;
 #[cfg(feature = "sim")]

@@ -112,11 +112,23 @@ pub struct Event {
 }
 
 impl Event {
+    pub(super) const TIME: u8 = 10;
+    /// The watchdog fell asleep, and woke late.
+    pub(super) const LONG_SLEEP: [u8; 2] = [11, 12];
     pub(super) const EPOCH: u8 = 64;
     pub(super) const DROPPED: u8 = 65;
 
     pub(super) fn code(&self) -> u8 {
         self.head as u8
+    }
+
+    pub(super) fn subject(&self) -> u64 {
+        (self.head >> 8).into()
+    }
+
+    /// Whether the file gives its time. Any other event has the time of the one before it.
+    pub(super) fn is_timed(&self) -> bool {
+        self.code() < Self::EPOCH
     }
 
     /// What happened.

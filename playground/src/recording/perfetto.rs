@@ -24,11 +24,11 @@ impl Recording {
             put(
                 json!({"name": "thread_name", "ph": "M", "pid": 1, "tid": tid, "args": {"name": lane.name}}),
             )?;
-            for span in lane.spans(self.length) {
+            for span in lane.spans() {
                 let name = match span.state {
                     State::Waiting => "wait",
                     State::Running(what) => what,
-                    State::Between => continue,
+                    State::Between | State::Stopped { .. } => continue,
                 };
                 let (ts, dur) = (micros(span.start), micros(span.end - span.start));
                 put(
@@ -44,6 +44,13 @@ impl Recording {
                     )?;
                 }
             }
+        }
+        for stop in self.stops() {
+            let (ts, dur) = (micros(stop.span.start), micros(stop.length()));
+            let tid = self.lanes.len() + 1;
+            put(
+                json!({"name": stop.cause(), "ph": "X", "pid": 1, "tid": tid, "ts": ts, "dur": dur}),
+            )?;
         }
         out.write_all(b"\n]}\n")?;
         out.flush()

@@ -1,11 +1,44 @@
-//! A recording's summary, as text.
+//! A recording's summary in words, which `explain` prints and the page shows.
 
+use serde::Serialize;
+
+use super::connections::Connection;
 use super::reader::Recording;
-use super::summary::Counts;
+use super::summary::{Counts, Stall, Summary};
 use crate::units::{count, grouped, time};
 
-/// How many stalls and connections are printed.
+/// How many lines of each list are printed, except of the faults.
 const PRINTED: usize = 10;
+
+/// A line of a list, which leads to its moment.
+#[derive(Debug, Serialize)]
+pub struct Item {
+    pub(super) at: u64,
+    pub(super) length: u64,
+    pub(super) lane: Option<usize>,
+    pub(super) descriptor: Option<u32>,
+    pub(super) text: String,
+}
+
+/// One list of findings.
+#[derive(Debug, Serialize)]
+pub struct List {
+    id: &'static str,
+    title: String,
+    /// What its figures cannot tell.
+    remark: Option<&'static str>,
+    items: Vec<Item>,
+}
+
+fn story(connection: &Connection) -> String {
+    format!(
+        "It read {} and wrote {}{}; {}",
+        count(connection.read, "byte"),
+        grouped(connection.written),
+        if connection.is_partial { " in the events that are here" } else { "" },
+        connection.ending.map_or("no close is recorded", |ending| ending.words()),
+    )
+}
 
 fn counts(counts: &Counts) -> Vec<String> {
     let line = |label: &str, number: u64| format!("  {label:<9} {:>11}", grouped(number));
@@ -38,74 +71,164 @@ impl Recording {
         format!("{} ({hour:02}:{minute:02}:{second:02}.{:03} UTC)", time(at), millis % 1000)
     }
 
-    /// What a reader should know of its gaps, a sentence each.
-    pub fn caveats(&self, counts: &Counts) -> Vec<String> {
-        let dropped = format!(
-            "{} dropped, because the file was not written fast enough.",
-            count(counts.dropped, "event")
-        );
-        let all = [
-            (
-                self.is_cut_short,
-                "The file is cut short, and has been read as far as it goes.".into(),
+    pub(super) fn headline(&self, counts: &Counts) -> String {
+        format!(
+            "{}: {} on {}, in {}.",
+            if self.is_simulated { "A simulated run" } else { "A recording" },
+            count(counts.events, "event"),
+            count(self.lanes.len() as u64, "thread"),
+            time(self.length),
+        )
+    }
+
+    /// What a reader should know of its gaps, a sentence each, and then its writer's note.
+    pub(super) fn remarks(&self, counts: &Counts) -> Vec<String> {
+        let mut remarks = Vec::new();
+        if self.is_cut_short {
+            remarks.push(
+                "The file is cut short, or lacks blocks. A thread's lane ends where its own events \
+                 end, and the rest is missing."
+                    .into(),
+            );
+        }
+        match (self.complete_until, self.is_closed) {
+            _ if self.is_cut_short => {}
+            (None, _) => remarks.push(
+                "The file does not say when it ended, so each lane ends at its last event.".into(),
             ),
-            (self.has_wrapped, "The file was full, so it has only the newest events.".into()),
-            (counts.dropped > 0, dropped),
+            (Some(until), Some(false)) => remarks.push(format!(
+                "The file was still being written, or its process was killed. Events after {} may be \
+                 missing.",
+                self.moment(until)
+            )),
+            _ => {}
+        }
+        if self.has_wrapped {
+            let until = self
+                .overwritten_until
+                .map(|until| format!(" Those up to {} may be missing.", self.moment(until)));
+            let until = until.unwrap_or_default();
+            remarks.push(format!("The file was full, so older events were overwritten.{until}"));
+        }
+        if counts.dropped > 0 {
+            remarks.push(format!(
+                "{} dropped, because a thread's ring was full. The counts and the lists leave them out.",
+                count(counts.dropped, "event")
+            ));
+        }
+        if !self.has_watchdog {
+            remarks.push(
+                "It had no watchdog, so a stop of the whole process shows as a stall of whatever was \
+                 running, or not at all."
+                    .into(),
+            );
+        }
+        remarks.extend(self.note.lines().map(String::from));
+        remarks
+    }
+
+    pub(super) fn item(&self, stall: &Stall) -> Item {
+        let (at, length) = (stall.span.start, stall.span.end - stall.span.start);
+        let who = stall.lane.map(|lane| format!(", thread {}", self.lanes[lane].name));
+        let (figure, who) = (time(stall.length()), who.unwrap_or_default());
+        let text = format!("{figure} at {}{who}: {}", self.moment(at), stall.cause());
+        Item { at, length, lane: stall.lane, descriptor: stall.span.descriptor, text }
+    }
+
+    fn slow_item(&self, it: &Connection) -> Item {
+        let before = match it.unseen {
+            0 => String::new(),
+            unseen => format!("up to {} while its thread was not looking, and ", time(unseen)),
+        };
+        let text = format!(
+            "{} at {}, fd {}: {before}up to {} from the wake-up. {}",
+            time(it.slowest),
+            self.moment(it.slowest_at),
+            it.descriptor,
+            time(it.slowest - it.unseen),
+            story(it),
+        );
+        Item {
+            at: it.slowest_at,
+            length: it.slowest,
+            lane: None,
+            descriptor: Some(it.descriptor),
+            text,
+        }
+    }
+
+    fn full_item(&self, it: &Connection) -> Item {
+        let (at, length) = (it.longest_full_at, it.longest_full);
+        let text = format!(
+            "{} in all, fd {}: the longest was {} at {}. {}",
+            time(it.total_full),
+            it.descriptor,
+            time(length),
+            self.moment(at),
+            story(it),
+        );
+        Item { at, length, lane: None, descriptor: Some(it.descriptor), text }
+    }
+
+    /// The lists that apply to it.
+    pub(super) fn lists(&self, summary: &Summary) -> Vec<List> {
+        let list = |id, title: &str, remark, items| List { id, title: title.into(), remark, items };
+        let faults = summary.faults.iter().map(|&(at, lane, fault)| {
+            let text = format!("{fault} at {}, on {}", time(at), self.lanes[lane].name);
+            Item { at, length: 0, lane: Some(lane), descriptor: None, text }
+        });
+        let injected = format!("Injected faults: {}", grouped(summary.counts.faults));
+        let mut lists = vec![
+            list("injected", &injected, None, faults.collect()),
+            list(
+                "stalls",
+                "Longest stalls, of 1 ms or more",
+                None,
+                summary.stalls.iter().map(|it| self.item(it)).collect(),
+            ),
+            list(
+                "jobs",
+                "Longest jobs of pools, of 1 ms or more",
+                Some("A job waits for the disk, or does other blocking work. It holds up no loop."),
+                summary.jobs.iter().map(|it| self.item(it)).collect(),
+            ),
+            list(
+                "fullest",
+                "Full sockets, by their time until the next write",
+                Some(
+                    "A peer that reads slowly looks the same as a link that is slow or loses packets.",
+                ),
+                summary.fullest.iter().map(|it| self.full_item(it)).collect(),
+            ),
+            list(
+                "slowest",
+                "Slowest connections, from when input may have come to the next write",
+                Some(
+                    "This leaves out the network, pauses in reading, and waits to be accepted or to be woken.",
+                ),
+                summary.slowest.iter().map(|it| self.slow_item(it)).collect(),
+            ),
         ];
-        all.into_iter().filter_map(|(holds, sentence)| holds.then_some(sentence)).collect()
+        lists.retain(|list| !list.items.is_empty() || matches!(list.id, "stalls" | "slowest"));
+        lists
     }
 
     /// What `bareloop-playground explain` prints.
     pub fn report(&self) -> String {
         let summary = self.summary();
-        let mut lines = vec![format!(
-            "{}: {} on {}, in {}.",
-            if self.is_simulated { "A simulated run" } else { "A recording" },
-            count(summary.counts.events, "event"),
-            count(self.lanes.len() as u64, "thread"),
-            time(self.length),
-        )];
-        lines.extend(self.caveats(&summary.counts));
-        lines.extend(self.note.lines().map(String::from));
-        let mut section = |title: &str, rows: Vec<String>| {
-            lines.extend([String::new(), title.into()]);
-            lines.extend(if rows.is_empty() { vec!["  none".into()] } else { rows });
-        };
-        section("Counts", counts(&summary.counts));
-        if self.is_simulated {
-            let rows = summary.faults.iter().map(|(at, lane, fault)| {
-                format!("  {fault} at {}, on {}", time(*at), self.lanes[*lane].name)
-            });
-            section(
-                &format!("Injected faults: {}", grouped(summary.counts.faults)),
-                rows.collect(),
-            );
+        let mut lines = vec![self.headline(&summary.counts)];
+        lines.extend(self.remarks(&summary.counts));
+        lines.extend([String::new(), "Counts".into()]);
+        lines.extend(counts(&summary.counts));
+        for List { id, title, remark, items } in self.lists(&summary) {
+            lines.extend([String::new(), title]);
+            let most = if id == "injected" { items.len() } else { PRINTED };
+            lines.extend(items.iter().take(most).map(|item| format!("  {}", item.text)));
+            match items.is_empty() {
+                true => lines.push("  none found".into()),
+                false => lines.extend(remark.map(|remark| format!("  ({remark})"))),
+            }
         }
-        let stalls = summary.stalls.iter().take(PRINTED).map(|stall| {
-            let (length, thread) =
-                (time(stall.span.end - stall.span.start), &self.lanes[stall.lane].name);
-            format!(
-                "  {length:>9} at {}, thread {thread}: {}",
-                self.moment(stall.span.start),
-                stall.cause()
-            )
-        });
-        section("Longest stalls, of 1 ms or more", stalls.collect());
-        let slowest = summary.slowest.iter().take(PRINTED).map(|it| {
-            format!(
-                "  {:>9} at {}, fd {}: read {}, wrote {}, {}",
-                time(it.slowest),
-                self.moment(it.slowest_at),
-                it.descriptor,
-                count(it.read, "byte"),
-                grouped(it.written),
-                it.ending.map_or("still open", |ending| ending.words()),
-            )
-        });
-        section(
-            "Slowest connections, by their longest time from input to the next write",
-            slowest.collect(),
-        );
         lines.join("\n") + "\n"
     }
 }

@@ -12,8 +12,13 @@ pub enum State {
     Waiting,
     /// In a callback, a task or a timer, which this names.
     Running(&'static str),
-    /// Awake, between those: in the loop's own syscalls, or kept off its core.
+    /// Awake, between those: in the loop's own syscalls, kept off its core, or outside the loop.
     Between,
+    /// The whole process did not run.
+    Stopped {
+        /// If false, its busy threads may only have kept the recording's watchdog from a core.
+        is_certain: bool,
+    },
 }
 
 /// A stretch of one thread's time. Spans do not overlap.
@@ -32,8 +37,8 @@ pub struct Span {
 }
 
 impl Lane {
-    /// Its spans, in order, in a recording that ends at `end`. There are none where events are missing.
-    pub fn spans(&self, end: u64) -> impl Iterator<Item = Span> + '_ {
+    /// Its spans, in order. There are none where events are missing.
+    pub fn spans(&self) -> impl Iterator<Item = Span> + '_ {
         let (mut events, mut open, mut depth) = (self.events.iter(), None::<Span>, 0u32);
         // Only a thread that reports its waits is known to be awake outside them.
         let mut has_waited = false;
@@ -61,7 +66,7 @@ impl Lane {
                 has_waited |= next.is_some() && depth == 0;
                 let begin = |state| Span {
                     start: event.at,
-                    end,
+                    end: event.at,
                     state,
                     descriptor: event.descriptor(),
                     is_unfinished: true,
@@ -71,7 +76,8 @@ impl Lane {
                 }
             }
             // A loop that has stopped ends between callbacks.
-            open.take().filter(|span| span.state != State::Between)
+            let last = open.take().filter(|span| span.state != State::Between)?;
+            Some(Span { end: self.end?, ..last })
         })
     }
 }

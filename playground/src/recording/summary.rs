@@ -1,4 +1,4 @@
-//! What a recording comes to: its counts, its longest stalls and its slowest connections.
+//! What a recording comes to: its counts, its longest stalls, and the connections that waited.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,9 +9,13 @@ use super::connections::{Connection, Ending};
 use super::event::Kind;
 use super::reader::Recording;
 use super::spans::{Span, State};
+use super::stops::PULSE_NANOS;
+use crate::units::time;
 
 /// A thread that is busy with one thing for this long has stalled.
 const STALL_NANOS: u64 = 1_000_000;
+/// A connection is listed if its socket was full for this long in all.
+const FULL_NANOS: u64 = 10_000_000;
 /// How many stalls, connections and faults are listed.
 const LISTED: usize = 100;
 
@@ -52,28 +56,52 @@ pub struct Counts {
     pub closes: BTreeMap<Ending, u64>,
 }
 
-/// A time in which a thread served nobody else.
+/// A time in which a thread served nobody else, or the whole process nobody at all.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Stall {
-    /// The thread's place among the lanes.
-    pub lane: usize,
+    /// The thread's place among the lanes. A stop of the process has none.
+    pub lane: Option<usize>,
     /// When it was, and in what.
     pub span: Span,
+    /// The part of a thread's span in which the process did not run.
+    pub stopped: u64,
+    /// The recording cannot show whether the process ran for the rest.
+    pub is_doubtful: bool,
 }
 
 impl Stall {
+    /// The nanoseconds that its cause is to blame for.
+    pub fn length(&self) -> u64 {
+        self.span.end - self.span.start - self.stopped
+    }
+
     /// What caused it, in words.
     pub fn cause(&self) -> String {
-        let on = self.span.descriptor.map(|number| format!(" on fd {number}")).unwrap_or_default();
-        let end = if self.span.is_unfinished {
-            ", which had not returned when the recording ended"
-        } else {
-            ""
-        };
-        match self.span.state {
-            State::Running(what) => format!("{what}{on}{end}"),
-            _ => "between callbacks: in a syscall, or kept off its core".into(),
+        let mut words = match self.span.state {
+            State::Running(what) => what,
+            State::Waiting => "waiting for events or for work",
+            State::Between => {
+                "between callbacks: in a syscall, kept off its core, or outside the loop"
+            }
+            State::Stopped { is_certain: true } => {
+                "the process did not run: it was stopped, or got no core"
+            }
+            State::Stopped { is_certain: false } => {
+                "either the process was stopped, or its busy threads kept the watchdog from a core"
+            }
         }
+        .to_string();
+        words.extend(self.span.descriptor.map(|number| format!(" on fd {number}")));
+        if self.span.is_unfinished && self.span.state != State::Waiting {
+            words += ", which had not returned when the recording ended";
+        }
+        if self.stopped > 0 {
+            words += &format!(", not counting {} for a stop of the process", time(self.stopped));
+        }
+        if self.is_doubtful {
+            words += ". The recording cannot show whether the process was stopped then";
+        }
+        words
     }
 }
 
@@ -84,8 +112,12 @@ pub struct Summary {
     pub counts: Counts,
     /// Up to 100 stalls of 1 ms or more, from the longest.
     pub stalls: Vec<Stall>,
+    /// Up to 100 jobs of pools that took 1 ms or more, from the longest.
+    pub jobs: Vec<Stall>,
     /// Up to 100 connections that were answered, from the slowest.
     pub slowest: Vec<Connection>,
+    /// Up to 100 connections whose sockets were full for 10 ms or more in all, from the longest.
+    pub fullest: Vec<Connection>,
     /// The first 100 injected faults, each with its time and its lane.
     pub faults: Vec<(u64, usize, &'static str)>,
 }
@@ -125,40 +157,60 @@ impl Counts {
 }
 
 impl Recording {
-    /// Its counts, its longest stalls and its slowest connections.
+    /// A span of a thread, with the stops of the process taken out.
+    pub(super) fn stall(&self, lane: usize, span: Span) -> Stall {
+        let stopped = self.stops.certain.overlap(span.start, span.end);
+        // The watchdog would not have noted a shorter stop in any case.
+        let is_doubtful = self.stops.possible.overlap(span.start, span.end) >= 2 * PULSE_NANOS;
+        Stall { lane: Some(lane), span, stopped, is_doubtful }
+    }
+
+    /// The times in which the whole process did not run, in order.
+    pub(super) fn stops(&self) -> impl Iterator<Item = Stall> {
+        self.stops.spans.iter().map(|&span| Stall {
+            lane: None,
+            span,
+            stopped: 0,
+            is_doubtful: false,
+        })
+    }
+
+    /// Its counts, its longest stalls, and the connections that waited.
     pub fn summary(&self) -> Summary {
-        let (mut counts, mut stalls, mut slowest, mut faults) =
-            (Counts::default(), Vec::new(), Vec::new(), Vec::new());
-        let length = |stall: &Stall| stall.span.end - stall.span.start;
+        let (mut counts, mut faults) = (Counts::default(), Vec::new());
         for (lane, event) in self.merged() {
             counts.add(event.kind());
             if let (Kind::Fault(name), ..LISTED) = (event.kind(), faults.len()) {
                 faults.push((event.at, lane, name));
             }
         }
+        let (mut stalls, mut jobs) = (self.stops().collect(), Vec::new());
         for (lane, thread) in self.lanes.iter().enumerate() {
-            // Blocking is what a pool's threads are for.
-            let is_busy =
-                |span: &Span| !matches!(span.state, State::Waiting | State::Running("pool job"));
-            for span in thread
-                .spans(self.length)
-                .filter(|span| span.end - span.start >= STALL_NANOS)
-                .filter(is_busy)
-            {
-                stalls.push(Stall { lane, span });
-                prune(&mut stalls, 4 * LISTED, length);
+            let is_long =
+                |it: &Span| it.state != State::Waiting && it.end - it.start >= STALL_NANOS;
+            for stall in thread.spans().filter(is_long).map(|span| self.stall(lane, span)) {
+                // Blocking is what a pool's threads are for.
+                let is_job = stall.span.state == State::Running("pool job");
+                let list = if is_job { &mut jobs } else { &mut stalls };
+                list.extend(Some(stall).filter(|stall| stall.length() >= STALL_NANOS));
+                prune(list, 4 * LISTED, Stall::length);
             }
         }
+        let (mut slowest, mut fullest) = (Vec::new(), Vec::new());
         self.for_each_connection(|connection| {
             connection
                 .ending
                 .into_iter()
                 .for_each(|ending| *counts.closes.entry(ending).or_default() += 1);
             slowest.extend(Some(connection).filter(|it| it.slowest > 0));
+            fullest.extend(Some(connection).filter(|it| it.total_full >= FULL_NANOS));
             prune(&mut slowest, 4 * LISTED, |it| it.slowest);
+            prune(&mut fullest, 4 * LISTED, |it| it.total_full);
         });
-        prune(&mut stalls, 0, length);
+        prune(&mut stalls, 0, Stall::length);
+        prune(&mut jobs, 0, Stall::length);
         prune(&mut slowest, 0, |it| it.slowest);
-        Summary { counts, stalls, slowest, faults }
+        prune(&mut fullest, 0, |it| it.total_full);
+        Summary { counts, stalls, jobs, slowest, fullest, faults }
     }
 }

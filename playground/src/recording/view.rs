@@ -6,9 +6,10 @@
 use serde::Serialize;
 
 use super::reader::Recording;
+use super::report::{Item, List};
 use super::spans::{Span, State};
-use super::summary::{Counts, Stall};
-use crate::units::{count, grouped, time};
+use super::summary::Counts;
+use crate::units::grouped;
 
 /// How many events of a connection are listed on each side of a moment.
 const HISTORY_EVENTS: usize = 100;
@@ -18,17 +19,8 @@ const KINDS: [&str; 5] = ["idle", "io", "tasks", "timers", "overhead"];
 /// A recording, with its spans at hand.
 pub struct View {
     recording: Recording,
+    /// Each thread's, and then the stops of the process if there are any.
     spans: Vec<Vec<Span>>,
-}
-
-/// A line of a list, which leads to its moment.
-#[derive(Debug, Serialize)]
-pub struct Item {
-    at: u64,
-    length: u64,
-    lane: Option<usize>,
-    descriptor: Option<u32>,
-    text: String,
 }
 
 /// All that does not depend on the cursor.
@@ -39,9 +31,7 @@ pub struct Overview {
     /// Its gaps, and its writer's note.
     remarks: Vec<String>,
     counts: Vec<(String, String)>,
-    stalls: Vec<Item>,
-    slowest: Vec<Item>,
-    faults: Vec<Item>,
+    lists: Vec<List>,
 }
 
 /// The lanes of a stretch of time, in the form of a run's timeline.
@@ -64,6 +54,8 @@ fn look(state: State) -> (usize, &'static str) {
     match state {
         State::Waiting => (0, "waiting"),
         State::Between => (4, "between callbacks"),
+        State::Stopped { is_certain: true } => (4, "did not run"),
+        State::Stopped { is_certain: false } => (4, "may not have run"),
         State::Running(what) if what.contains("timer") => (3, what),
         State::Running(what) if what.contains("task") || what.contains("job") => (2, what),
         State::Running(what) => (1, what),
@@ -95,65 +87,32 @@ fn count_rows(counts: &Counts) -> Vec<(String, String)> {
 impl View {
     /// Works out the spans of every thread.
     pub fn of(recording: Recording) -> Self {
-        let spans = recording.lanes.iter().map(|lane| lane.spans(recording.length).collect());
-        Self { spans: spans.collect(), recording }
+        let threads = recording.lanes.iter().map(|lane| lane.spans().collect());
+        let stops = Some(recording.stops.spans.clone()).filter(|stops| !stops.is_empty());
+        Self { spans: threads.chain(stops).collect(), recording }
     }
 
     /// The counts, and the lists that `explain` has.
     pub fn overview(&self) -> Overview {
         let (recording, summary) = (&self.recording, self.recording.summary());
-        let slowest = summary.slowest.iter().map(|it| Item {
-            at: it.slowest_at,
-            length: it.slowest,
-            lane: None,
-            descriptor: Some(it.descriptor),
-            text: format!(
-                "{} at {}, fd {}",
-                time(it.slowest),
-                recording.moment(it.slowest_at),
-                it.descriptor
-            ),
-        });
-        let faults = summary.faults.iter().map(|&(at, lane, fault)| {
-            let text = format!("{fault} at {}, on {}", time(at), recording.lanes[lane].name);
-            Item { at, length: 0, lane: Some(lane), descriptor: None, text }
-        });
-        let mut remarks = recording.caveats(&summary.counts);
-        remarks.extend(recording.note.lines().map(String::from));
         Overview {
             length: recording.length,
-            headline: format!(
-                "{}: {} on {}, in {}.",
-                if recording.is_simulated { "A simulated run" } else { "A recording" },
-                count(summary.counts.events, "event"),
-                count(recording.lanes.len() as u64, "thread"),
-                time(recording.length),
-            ),
-            remarks,
+            headline: recording.headline(&summary.counts),
+            remarks: recording.remarks(&summary.counts),
             counts: count_rows(&summary.counts),
-            stalls: summary.stalls.iter().map(|stall| self.item(stall.lane, stall.span)).collect(),
-            slowest: slowest.collect(),
-            faults: faults.collect(),
+            lists: recording.lists(&summary),
         }
-    }
-
-    fn item(&self, lane: usize, span: Span) -> Item {
-        let (at, length, thread) =
-            (span.start, span.end - span.start, &self.recording.lanes[lane].name);
-        let what = match span.state {
-            State::Waiting => "waiting for events or for work".into(),
-            _ => Stall { lane, span }.cause(),
-        };
-        let text =
-            format!("{} at {}, thread {thread}: {what}", time(length), self.recording.moment(at));
-        Item { at, length, lane: Some(lane), descriptor: span.descriptor, text }
     }
 
     /// What a thread was doing at a time, if that is known.
     pub fn span_at(&self, lane: usize, at: u64) -> Option<Item> {
-        let spans = self.spans.get(lane)?;
-        let span = spans[..spans.partition_point(|span| span.start <= at)].last()?;
-        (span.end >= at).then(|| self.item(lane, *span))
+        let (recording, spans) = (&self.recording, self.spans.get(lane)?);
+        let place = spans.partition_point(|span| span.start <= at).checked_sub(1)?;
+        let stall = match lane < recording.lanes.len() {
+            true => recording.stall(lane, spans[place]),
+            false => recording.stops().nth(place)?,
+        };
+        (stall.span.end >= at).then(|| recording.item(&stall))
     }
 
     /// The events nearest to `at` of the connection that then had `descriptor`, and how many it has.
@@ -173,7 +132,8 @@ impl View {
         let column = end.saturating_sub(start).div_ceil(columns.max(1).into()).max(1);
         let mut labels = KINDS.map(|kind| (kind, "")).to_vec();
         let mut lanes = Vec::new();
-        for (lane, all) in self.recording.lanes.iter().zip(&self.spans) {
+        let names = self.recording.lanes.iter().map(|lane| &*lane.name).chain(["process"]);
+        for (name, all) in names.zip(&self.spans) {
             let shown = &all[all.partition_point(|span| span.end < start)..];
             let shown = &shown[..shown.partition_point(|span| span.start <= end)];
             let is_narrow = |span: &Span| span.end - span.start < column;
@@ -204,7 +164,7 @@ impl View {
                     now += sum;
                 }
             }
-            lanes.push(WindowLane { name: &lane.name, client: None, spans });
+            lanes.push(WindowLane { name, client: None, spans });
         }
         Window { lanes, labels }
     }

@@ -110,7 +110,7 @@ fn a_file_that_is_cut_anywhere_is_read_as_far_as_it_goes_and_says_so() {
 fn a_file_that_cannot_be_read_gets_a_message_that_names_the_cause() {
     let (mut later, mut large) = (recorded(), vec![0; MAX_FILE_BYTES + 1]);
     large[..48].copy_from_slice(&later[..48]);
-    later[16] = 2;
+    later[16] = 3;
     assert_eq!(
         read(&large).unwrap_err().to_string(),
         "the file is too large: a recording can be 128 MiB"
@@ -120,7 +120,7 @@ fn a_file_that_cannot_be_read_gets_a_message_that_names_the_cause() {
         (&b""[..], "the file is empty"),
         (b"{\"version\": 1}", "this is not a bareloop recording"),
         (&later[..20], "cut short inside its header"),
-        (&later, "has version 2, and this playground reads version 1"),
+        (&later, "has version 3, and this playground reads versions 1 and 2"),
     ] {
         std::fs::write(&file, bytes).unwrap();
         let complaint = playground(&["explain", file.path().to_str().unwrap()]).unwrap_err();
@@ -133,6 +133,11 @@ fn damage_anywhere_gives_a_report_or_a_refusal() {
     let (whole, mut random) = (recorded(), fastrand::Rng::with_seed(1));
     for _ in 0..300 {
         let mut file = whole[..4 * 4096].to_vec();
+        if random.bool() {
+            // Version 1 has no check, so its damage reaches the events.
+            file[16] = 1;
+            file.chunks_mut(4096).skip(1).for_each(|block| block[14..16].fill(0));
+        }
         for _ in 0..1 << random.u32(0..9) {
             let within = if random.bool() { random.usize(..48) } else { random.usize(..4096) };
             file[random.usize(..4) * 4096 + within] = [0, 255, random.u8(..)][random.usize(..3)];
@@ -154,8 +159,8 @@ fn the_clocks_largest_value_is_a_time_like_any_other() {
     // Three events of the kind that has only the time.
     let events = [10, u32::MAX - 2, 10, u32::MAX - 1, 10, u32::MAX];
     block[48..72].copy_from_slice(&events.map(u32::to_le_bytes).concat());
-    // Without the flag of a simulation, times count from the first event.
-    file[20] = 0;
+    // Version 1 has no check. Without the flag of a simulation, times count from the first event.
+    (file[16], file[20]) = (1, 0);
     let recording = read(&file).unwrap();
     let times: Vec<_> = recording.lanes[0].events.iter().map(|event| event.at).collect();
     assert_eq!(times, [0, 1, 2]);

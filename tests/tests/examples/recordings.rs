@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::time::Instant;
 
+use bareloop::file::{Pool, PoolConfig};
 use bareloop::record::{self, Drain, Recorder, RecordingConfig};
 use bareloop::{Channel, EventLoop, Handler, Memory, Observation, Observer};
-use bareloop_playground::recording::{Counts, Ending, Kind, Recording, State};
+use bareloop_playground::recording::{Counts, Ending, Kind, Recording, Stall, State};
 use rustix::process::Signal;
 
 use super::*;
@@ -202,7 +203,7 @@ fn a_full_file_keeps_the_newest_events_of_every_thread_and_does_not_grow() {
     let recording = read(&path);
     assert_eq!(std::fs::metadata(path).unwrap().len(), 32 << 10);
     assert!(recording.has_wrapped && !recording.is_cut_short);
-    assert!((2500..3100).contains(&recording.lanes[0].events.len()));
+    assert!((2000..3100).contains(&recording.lanes[0].events.len()));
     assert_eq!(recording.lanes[0].events.last().unwrap().kind(), Kind::Finished);
     assert_eq!(recording.lanes[1].events.len(), 2);
 }
@@ -220,8 +221,8 @@ fn a_ring_that_is_not_emptied_drops_events_and_says_how_many_where_they_are_miss
     }
     let recording = Recording::read(&file, |_| ()).unwrap();
     let kinds: Vec<_> = recording.lanes[0].events.iter().map(|event| event.kind()).collect();
-    assert_eq!(kinds, [&[Kind::Turn; 15][..], &[Kind::Dropped(85)], &[Kind::Turn; 3]].concat());
-    assert!(recording.report().contains("85 events dropped"));
+    assert_eq!(kinds, [&[Kind::Turn; 16][..], &[Kind::Dropped(84)], &[Kind::Turn; 3]].concat());
+    assert!(recording.report().contains("84 events dropped"));
 }
 
 #[test]
@@ -255,4 +256,133 @@ fn every_event_is_either_read_or_counted_while_another_thread_drains() {
         recording.lanes[0].events.iter().map(|event| size(event.kind())).sum::<u64>(),
         counted
     );
+}
+
+fn unix_nanos() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64
+}
+
+#[test]
+fn a_process_that_is_stopped_while_clients_ask_is_listed_every_time_and_no_callback_is_blamed() {
+    const MS: u64 = 1_000_000;
+
+    let (_folder, path, server) = recorded("cache --threads 2");
+    let mut streams = [(); 4].map(|()| connect(server.address));
+    for _ in 0..3 {
+        streams.iter_mut().for_each(|stream| stream.write_all(b"PING\r\n").unwrap());
+        streams.iter().for_each(|stream| expect(stream, b"+PONG\r\n"));
+        server.signal(Signal::STOP);
+        let stopped = unix_nanos();
+        // The two sleeps are the stall that is staged.
+        std::thread::sleep(Duration::from_millis(100));
+        streams.iter_mut().for_each(|stream| stream.write_all(b"PING\r\n").unwrap());
+        std::thread::sleep(Duration::from_millis(200));
+        let continued = unix_nanos();
+        server.signal(Signal::CONT);
+        streams.iter().for_each(|stream| expect(stream, b"+PONG\r\n"));
+
+        // On a busy machine the signal can be late, and other things can stall too.
+        let (from, to) = (stopped + 60 * MS, continued - MS);
+        let covers = |recording: &Recording, start: u64, length: u64| {
+            let start = recording.unix_start.unwrap() + start;
+            start <= from && start + length >= to
+        };
+        let recording = await_file(&path, |recording| {
+            let is_it = |stall: &Stall| {
+                stall.span.state == State::Stopped { is_certain: true }
+                    && covers(recording, stall.span.start, stall.length())
+            };
+            let summary = recording.summary();
+            let waited = summary.slowest.iter().filter(|it| it.slowest >= 200 * MS);
+            summary.stalls.iter().any(is_it) && waited.count() == 4
+        });
+        let blames =
+            |it: &Stall| it.lane.is_some() && covers(&recording, it.span.start, it.length());
+        assert!(!recording.summary().stalls.iter().any(blames), "{}", recording.report());
+        assert!(recording.report().contains("the process did not run"));
+    }
+}
+
+/// Answers with more than a socket's buffers hold.
+struct Flood;
+
+impl Handler for Flood {
+    fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> bareloop::Result<()> {
+        Ok(channel.write_buffer(vec![0; 32 << 20])?)
+    }
+}
+
+#[test]
+fn a_peer_that_does_not_read_and_a_job_that_blocks_are_each_named_while_they_last() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("server.rec");
+    let live = record::Recording::create(&path, RecordingConfig::new()).unwrap();
+    let server =
+        bareloop::Server::bind("127.0.0.1:0").unwrap().record(&live).serve(|| Flood).unwrap();
+    let pool = Pool::recorded(PoolConfig::new().threads(1), &live).unwrap();
+    let ((release, released), began) = (std::sync::mpsc::channel::<()>(), Instant::now());
+    pool.run(move || _ = released.recv()).then(|_| ()).unwrap();
+    let mut stream = connect(server.handle().local_address().ip().unwrap());
+    stream.write_all(b"?").unwrap();
+
+    let summary = await_file(&path, |recording| {
+        let summary = recording.summary();
+        summary.fullest.iter().any(|it| it.longest_full >= 100_000_000)
+            && summary.jobs.iter().any(|it| it.span.is_unfinished && it.length() >= 100_000_000)
+    })
+    .summary();
+    let ([socket], [job]) = (&summary.fullest[..], &summary.jobs[..]) else {
+        panic!("{summary:?}")
+    };
+    assert!(socket.total_full.max(job.length()) <= began.elapsed().as_nanos() as u64);
+    assert!(summary.stalls.iter().all(|stall| stall.span.state != State::Running("pool job")));
+    drop((release, stream));
+}
+
+#[test]
+fn a_full_file_keeps_a_callback_that_hangs_and_a_quiet_threads_new_events() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, copy) = (folder.path().join("small.rec"), folder.path().join("copy.rec"));
+    let config = RecordingConfig::new().max_bytes(128 << 10);
+    let live = record::Recording::create(&path, config).unwrap();
+    let pool = Pool::recorded(PoolConfig::new().threads(1), &live).unwrap();
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    pool.run(move || _ = released.recv()).then(|_| ()).unwrap();
+    await_file(&path, |recording| !recording.summary().jobs.is_empty());
+
+    let [mut busy, mut quiet] = ["busy", "quiet"].map(|name| live.recorder(name));
+    for round in 1..=40 {
+        quiet.observe(Observation::Turn);
+        live.dump(&copy).unwrap();
+        (0..2000).for_each(|_| busy.observe(Observation::Finished(bareloop::Activity::Task)));
+        live.dump(&copy).unwrap();
+        let recording = read(&copy);
+        let lane = recording.lanes.iter().find(|lane| lane.name == "quiet");
+        assert_eq!(lane.map(|lane| lane.events.len()), Some(round));
+        assert!(!recording.is_cut_short && recording.summary().jobs[0].span.is_unfinished);
+    }
+    assert!(read(&copy).report().contains("older events were overwritten. Those up to"));
+    drop(release);
+}
+
+#[test]
+fn a_recording_says_whether_it_was_finished_and_no_cut_of_it_adds_a_stall() {
+    let (_folder, path, mut server) = recorded("echo --threads 2");
+    echo_rounds(&[(); 4].map(|()| connect(server.address)), 100, 64);
+    let live = await_file(&path, |recording| recording.summary().counts.writes == 400);
+    assert!(live.report().contains("still being written"));
+    server.signal(Signal::TERM);
+    assert!(server.wait().success());
+    let (whole, bytes) = (read(&path), std::fs::read(&path).unwrap());
+    assert_eq!((whole.is_closed, whole.is_cut_short), (Some(true), false));
+
+    // A busy machine has stalls of its own. A cut can move the time from which they are counted.
+    let spans = whole.lanes.iter().flat_map(|lane| lane.spans());
+    let real: Vec<_> = spans.map(|span| (span.state, span.end - span.start)).collect();
+    for len in (48..bytes.len()).step_by(200) {
+        let stalls = Recording::read(&bytes[..len], |_| ()).unwrap().summary().stalls;
+        for Stall { span, .. } in stalls.into_iter().filter(|stall| stall.lane.is_some()) {
+            assert!(real.contains(&(span.state, span.end - span.start)), "at {len}: {span:?}");
+        }
+    }
 }

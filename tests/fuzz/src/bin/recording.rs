@@ -20,7 +20,11 @@ fn check(file: &[u8]) {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     check(input);
     // Few inputs get past the header by themselves, so each is also tried as what follows one.
-    let (mut header, (fields, blocks)) = (Drain::header(), input.split_at(input.len().min(28)));
+    let (mut header, (fields, blocks)) = (Drain::header(), input.split_at(input.len().min(64)));
     header[20..][..fields.len()].copy_from_slice(fields);
-    check(&[&header[..], blocks].concat());
+    // Version 1 has no check of a block, which few inputs would pass.
+    for version in [1, 2] {
+        header[16] = version;
+        check(&[&header[..], blocks].concat());
+    }
 });
