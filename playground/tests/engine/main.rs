@@ -7,6 +7,8 @@ mod export;
 mod lessons;
 mod origins;
 mod reader;
+mod recording_gaps;
+mod recording_truth;
 mod recording_view;
 mod recordings;
 mod runs;
