@@ -22,10 +22,15 @@ const REQUESTS: f64 = (CONNECTIONS * (LONG_RUN - SHORT_RUN)) as f64;
 const SERVERS: &[(&[&str], f64)] = &[
     (&["echo", "--trigger", "edge"], 165.0),
     (&["echo", "--trigger", "level"], 165.0),
+    (&["echo", RECORD], 520.0),
     (&["echo-async"], 550.0),
     (&["echo-port"], 2800.0),
 ];
+/// This flag is given a temporary file. The counts then include the threads of the recording.
+const RECORD: &str = "--record";
 const MAX_SYSCALLS: f64 = 2.05;
+/// A recording's threads wake by the clock, so a slower run has more of their syscalls.
+const MAX_RECORDED_SYSCALLS: f64 = 2.15;
 
 /// Runs a server under `tool`, whose last argument is followed by a file name, and returns the
 /// file.
@@ -34,9 +39,10 @@ fn measure(tool: &[&str], server: &[&str], rounds: usize) -> String {
     let [program, flags @ .., output] = tool else { unreachable!() };
     let mut command = Command::new(program);
     command.args(flags).arg(format!("{output}{}", report.path().display()));
-    let mut server = Server::start(
-        command.arg(example(server[0])).args(&server[1..]).args(["--listen", "127.0.0.1:0"]),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    command.arg(example(server[0])).args(&server[1..]);
+    command.args(server.ends_with(&[RECORD]).then(|| folder.path().join("counted.rec")));
+    let mut server = Server::start(command.args(["--listen", "127.0.0.1:0"]));
     let streams: Vec<_> = (0..CONNECTIONS).map(|_| connect(server.address)).collect();
     echo_rounds(&streams, rounds, 64);
     drop(streams);
@@ -71,8 +77,10 @@ fn main() -> ExitCode {
         let instructions =
             (instructions(server, LONG_RUN) - instructions(server, SHORT_RUN)) / REQUESTS;
         println!("{:24} {total:>8.3} {changes:>10.3} {instructions:>13.1}", server.join(" "));
+        let max_syscalls =
+            if server.contains(&RECORD) { MAX_RECORDED_SYSCALLS } else { MAX_SYSCALLS };
         within_targets &=
-            total <= MAX_SYSCALLS && changes < 0.0005 && instructions <= *max_instructions;
+            total <= max_syscalls && changes < 0.0005 && instructions <= *max_instructions;
     }
     if !within_targets {
         eprintln!("counts: a figure is over its target");
