@@ -1,5 +1,6 @@
 bare := "--manifest-path examples/bare/Cargo.toml"
 guide_bare := "--manifest-path examples/guide/bare/Cargo.toml"
+axum := "--manifest-path tests/axum/Cargo.toml"
 bench := "--manifest-path tests/bench/Cargo.toml"
 fuzz := "--manifest-path tests/fuzz/Cargo.toml"
 target := env("CARGO_TARGET_DIR", "target")
@@ -30,6 +31,7 @@ lint:
     cargo fmt {{ guide_bare }} --check
     cargo fmt {{ bench }} -p bareloop-bench -p bareloop-contestants -p bareloop-simulators --check
     cargo fmt {{ fuzz }} --check
+    cargo fmt {{ axum }} --check
     cargo clippy --workspace --all-targets --all-features -- -D warnings
     cargo clippy -p bareloop -- -D warnings
     for feature in "" alloc std pipeline task port file record sim; do \
@@ -70,6 +72,11 @@ emulated *processors="aarch64 armv7 mipsel":
 # Run curl, wrk and openssl against http, https and the proxy, Redis's clients against the cache, Python's StatsD client and Prometheus parser against the gateway, and the guide's commands.
 clients:
     cargo test --workspace --test examples -- --ignored --nocapture
+
+# Lint and run the tests of axum routers that were written for tokio. Needs redis-server.
+axum:
+    cargo clippy {{ axum }} --target-dir "{{ target }}" --all-targets -- -D warnings
+    cargo test {{ axum }} --target-dir "{{ target }}"
 
 # Load `cache` over real links between network namespaces, beside their simulated twins. Needs root, iproute2, nftables and vde2.
 links *names:

@@ -1,0 +1,7 @@
+//! Routers that were written for tokio, behind `bareloop_interop::axum`.
+
+mod bodies;
+mod clients;
+mod handlers;
+mod layers;
+mod websockets;
