@@ -4,4 +4,5 @@ mod bodies;
 mod clients;
 mod handlers;
 mod layers;
+mod waiting;
 mod websockets;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::extract::ws::{WebSocket, WebSocketUpgrade};
 use axum::{Router, routing::get};
-use bareloop_axum_tests::{Identity, QUIET, Running, server, soon};
+use bareloop_axum_tests::{Identity, PATIENCE, QUIET, Running, server, soon};
 use bareloop_interop::axum::App;
 use futures_util::{SinkExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -70,6 +70,17 @@ async fn an_upgraded_connection_keeps_its_slot() {
     exchange(&mut socket, "still here".into()).await;
     close(socket).await;
     assert_eq!(next.await, "plain");
+}
+
+#[tokio::test]
+async fn a_shutdown_waits_for_an_upgraded_connection() {
+    let mut running = Running::router(router());
+    let mut socket = open(running.connect().await).await;
+    running.shutdown(10 * PATIENCE).await;
+    assert!(timeout(QUIET, running.ended()).await.is_err());
+    exchange(&mut socket, "still here".into()).await;
+    close(socket).await;
+    running.ended().await;
 }
 
 #[tokio::test]
