@@ -137,7 +137,10 @@ impl RunningServer {
         let (sender, endings) = mpsc::sync_channel(workers.len() + 1);
         let handle = ServerHandle { address, boss: None, workers: first.iter().cloned().collect() };
         let mut server = Self { handle, threads: Vec::new(), endings };
+        let kept = plan.clone();
         let ended = move |result: Result<()>| {
+            // The plan's recording must last for as long as any of the threads.
+            let _kept = &kept;
             // The thread that is to see the error may be running a loop of its own.
             first.iter().filter(|_| result.is_err()).for_each(Handle::stop);
             _ = sender.send(result);

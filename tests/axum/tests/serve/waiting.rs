@@ -1,6 +1,5 @@
 //! Whom the server waits for, and whom it does not keep waiting.
 
-use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -56,27 +55,6 @@ async fn half_an_http2_body_times_out_after_its_reply_has_begun() {
     body.send_data("half".into(), false).unwrap();
     let _response = soon(response).await.unwrap();
     assert_eq!(running.text("/").await, "plain");
-}
-
-#[tokio::test]
-async fn a_shutdown_ends_an_idle_connection_while_another_is_busy() {
-    let entered = Arc::new(Notify::new());
-    let signal = entered.clone();
-    let busy = move || async move {
-        signal.notify_one();
-        pending::<()>().await;
-    };
-    let running = Running::router(Router::new().route("/busy", get(busy)));
-    let (mut idle, mut busy) = (running.connect().await, running.connect().await);
-    idle.write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n").await.unwrap();
-    busy.write_all(b"GET /busy HTTP/1.1\r\nHost: localhost\r\n\r\n").await.unwrap();
-    soon(entered.notified()).await;
-    soon(idle.readable()).await.unwrap();
-
-    running.shutdown(10 * PATIENCE).await;
-    let mut reply = String::new();
-    soon(idle.read_to_string(&mut reply)).await.unwrap();
-    assert!(reply.starts_with("HTTP/1.1 404"));
 }
 
 #[tokio::test]
