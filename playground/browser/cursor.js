@@ -128,7 +128,7 @@ test("the first Tab is a link that skips to the timelines, and each step is anno
   const announcer = page.locator("[aria-live=polite]#announcer");
   assert.match(
     (await announcer.textContent()) ?? "",
-    /B, at [\d.]+ µs: selector gets fd \d+ from epoll_wait/,
+    /B, at [\d.]+ µs: selector gets client 0 from epoll_wait/,
   );
   await key(page, "ArrowRight");
   assert.match(

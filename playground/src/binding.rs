@@ -32,7 +32,7 @@ impl Session {
         #[derive(Serialize)]
         struct Overview<'a> {
             scenario: &'a Scenario,
-            first_difference: Option<u32>,
+            first_difference: Option<u64>,
             runs: [Summary<'a>; 2],
         }
 
@@ -56,9 +56,9 @@ impl Session {
         })
     }
 
-    /// Both runs at the cursor.
-    pub fn states(&self, at: u32) -> String {
-        json(&self.comparison.runs.each_ref().map(|run| run.state(at)))
+    /// Both runs at the cursor. A `u64` would be a `BigInt` to the page.
+    pub fn states(&self, at: f64) -> String {
+        json(&self.comparison.runs.each_ref().map(|run| run.state(at as u64)))
     }
 
     /// One span's details, or `null`.

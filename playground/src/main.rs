@@ -87,7 +87,7 @@ fn answer() -> Result<String, String> {
         Output::Metrics => metrics(&scenario, &comparison),
         Output::Trace(run) => comparison.runs[run].trace.to_chrome_json(),
         Output::Story(run) => {
-            let line = |(at, sentence): (u32, _)| format!("{:>10}  {sentence}\n", time(at.into()));
+            let line = |(at, sentence): (u64, _)| format!("{:>10}  {sentence}\n", time(at));
             comparison.runs[run].story().map(line).collect()
         }
     })

@@ -34,11 +34,6 @@ pub(crate) fn nanos(time: Duration) -> u64 {
     time.as_nanos() as u64
 }
 
-/// A time within a run, which lasts a second at most. A step that overruns by seconds is capped.
-pub(crate) fn ticks(time: Duration) -> u32 {
-    u32::try_from(time.as_nanos()).unwrap_or(u32::MAX)
-}
-
 pub(crate) fn micros(micros: u32) -> Duration {
     Duration::from_micros(micros.into())
 }

@@ -7,12 +7,12 @@ use bareloop::sim::{Happening, Record, Trace};
 
 use super::sorting::sorted;
 use crate::scenario::{Backend, Machine};
-use crate::units::ticks;
+use crate::units::nanos;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Call {
-    pub(super) at: u32,
-    pub(super) end: u32,
+    pub(super) at: u64,
+    pub(super) end: u64,
     pub(super) thread: Option<u32>,
     pub(super) name: &'static str,
     pub(super) descriptor: Option<i32>,
@@ -27,10 +27,10 @@ impl Call {
         let Happening::Syscall { name, descriptor, result, took, .. } = record.happening else {
             return None;
         };
-        let (at, end, thread) = (ticks(record.at), ticks(record.at + took), record.thread);
+        let (at, end, thread) = (nanos(record.at), nanos(record.at + took), record.thread);
         let location = record.location;
         let call = Self { at, end, thread, name, descriptor, result, slept: false, location };
-        Some(Self { slept: call.is_wait() && ticks(took) > machine.syscall_ns, ..call })
+        Some(Self { slept: call.is_wait() && nanos(took) > machine.syscall_ns.into(), ..call })
     }
 
     pub(super) fn is_wait(&self) -> bool {
@@ -39,6 +39,11 @@ impl Call {
 
     pub(super) fn is_wake(&self) -> bool {
         matches!(self.name, "write" | "kevent TRIGGER" | "futex_wake")
+    }
+
+    /// The new descriptor, if it is an accept that succeeded.
+    pub(super) fn accepted(&self) -> Option<i32> {
+        self.result.ok().filter(|_| self.name == "accept").map(|number| number as i32)
     }
 
     /// `recv(7)`, or `epoll_ctl(7, ADD)`.
@@ -74,10 +79,10 @@ pub(super) fn wait_name(backend: Backend) -> &'static str {
 
 /// Those that began within the run, in that order. The trace has a wait only once it has ended, so
 /// the waits that the run ends in are given apart.
-pub(super) fn collect(trace: &Trace, waits: &[Record], machine: &Machine, end: u32) -> Vec<Call> {
+pub(super) fn collect(trace: &Trace, waits: &[Record], machine: &Machine, end: u64) -> Vec<Call> {
     let call = |record| Call::of(record, machine);
     let unfinished =
-        waits.iter().filter_map(call).map(|it| Call { end: u32::MAX, slept: true, ..it });
+        waits.iter().filter_map(call).map(|it| Call { end: u64::MAX, slept: true, ..it });
     let calls = trace.records().iter().filter_map(call).chain(unfinished);
     sorted(&calls.filter(|call| call.at < end).collect::<Vec<_>>(), |call| call.at.into())
 }

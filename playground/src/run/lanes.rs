@@ -13,7 +13,7 @@ use super::moments::Cause;
 use super::requests::Outcome;
 use super::sorting::sorted;
 use crate::scenario::Machine;
-use crate::units::ticks;
+use crate::units::nanos;
 
 pub(super) const NO_CORE: &str = "waiting for a core";
 
@@ -41,10 +41,10 @@ pub(super) enum Kind {
 
 #[derive(Clone, Copy)]
 pub(super) struct Span {
-    pub(super) start: u32,
-    pub(super) end: u32,
+    pub(super) start: u64,
+    pub(super) end: u64,
     /// Its start and its end, with what nests in it and what lies past the end of the run.
-    pub(super) whole: (u32, u32),
+    pub(super) whole: (u64, u64),
     pub(super) kind: Kind,
     pub(super) label: &'static str,
     pub(super) descriptor: Option<i32>,
@@ -64,14 +64,14 @@ impl Lane {
     pub(super) fn cpu_ns(&self, machine: &Machine) -> u64 {
         let on_core = |span: &Span| match span.kind {
             Kind::Io | Kind::Tasks | Kind::Timers | Kind::Overhead => span.end - span.start,
-            Kind::Disk => machine.syscall_ns.min(span.end - span.start),
+            Kind::Disk => u64::from(machine.syscall_ns).min(span.end - span.start),
             _ => 0,
         };
-        self.spans.iter().map(|span| u64::from(on_core(span))).sum()
+        self.spans.iter().map(on_core).sum()
     }
 
     /// Whether the run ends in the middle of one of its thread's steps.
-    pub(super) fn ends_busy(&self, run_end: u32) -> bool {
+    pub(super) fn ends_busy(&self, run_end: u64) -> bool {
         let is_busy = |kind| !matches!(kind, Kind::Idle | Kind::Leading | Kind::Runnable);
         let last = self.spans.last().filter(|_| self.thread.is_some());
         last.is_some_and(|span| span.end == run_end && is_busy(span.kind))
@@ -79,14 +79,14 @@ impl Lane {
 }
 
 impl Span {
-    fn new(start: u32, end: u32, kind: Kind, label: &'static str) -> Self {
+    fn new(start: u64, end: u64, kind: Kind, label: &'static str) -> Self {
         Self { start, end, whole: (start, end), kind, label, descriptor: None, record: None }
     }
 
     /// What to tell of a span on `thread`, and as of when.
-    pub(super) fn cause(&self, run: &Run, thread: u32) -> Option<(u32, Cause)> {
+    pub(super) fn cause(&self, run: &Run, thread: u32) -> Option<(u64, Cause)> {
         match self.record.map(|index| run.trace.records()[index as usize]) {
-            Some(record) => Some((ticks(record.at), Cause::Record(record))),
+            Some(record) => Some((nanos(record.at), Cause::Record(record))),
             None if self.label.contains(wait_name(run.settings.backend)) => {
                 Some((self.start, Cause::Sleep(thread)))
             }
@@ -105,10 +105,10 @@ pub(super) fn collect(run: &Run) -> Vec<Lane> {
         match record.happening {
             Happening::Loop(Observation::Started { .. }) => callbacks[thread] = spans.len(),
             Happening::Loop(Observation::Finished(_)) => {
-                spans[callbacks[thread]].end = ticks(record.at);
+                spans[callbacks[thread]].end = nanos(record.at);
             }
             Happening::Dispatched { waited, .. } if !waited.is_zero() => {
-                let (start, end) = (ticks(record.at - waited), ticks(record.at));
+                let (start, end) = (nanos(record.at - waited), nanos(record.at));
                 let span = Span::new(start, end, Kind::Runnable, NO_CORE);
                 spans.push(Span { record: Some(index), ..span });
             }
@@ -118,7 +118,7 @@ pub(super) fn collect(run: &Run) -> Vec<Lane> {
     }
     // A wait that sleeps is a syscall first.
     for call in run.calls.iter().filter(|call| call.slept) {
-        let end = call.at + run.machine.syscall_ns;
+        let end = call.at + u64::from(run.machine.syscall_ns);
         let span = Span::new(call.at, end, Kind::Overhead, call.name);
         nested[call.thread.unwrap_or(0) as usize]
             .push(Span { descriptor: call.descriptor, ..span });
@@ -126,7 +126,7 @@ pub(super) fn collect(run: &Run) -> Vec<Lane> {
     // The trace has a wait for a core only once the thread has got one.
     for (thread, spans) in (0..).zip(&mut nested) {
         if let Some(ThreadStatus::Runnable(since)) = run.history.status(thread, run.end) {
-            spans.push(Span::new(ticks(since), run.end, Kind::Runnable, NO_CORE));
+            spans.push(Span::new(nanos(since), run.end, Kind::Runnable, NO_CORE));
         }
     }
     let threads = (0..).zip(nested).map(|(thread, spans)| Lane {
@@ -139,7 +139,7 @@ pub(super) fn collect(run: &Run) -> Vec<Lane> {
 }
 
 fn span_of(run: &Run, record: &Record) -> Option<Span> {
-    let at = ticks(record.at);
+    let at = nanos(record.at);
     if let Some(call) = Call::of(record, &run.machine) {
         let kind = match call.result {
             _ if call.slept => return None,
@@ -157,11 +157,11 @@ fn span_of(run: &Run, record: &Record) -> Option<Span> {
     }
     match record.happening {
         Happening::Dispatched { .. } => {
-            Some(Span::new(at, at.saturating_add(run.machine.switch_ns), Kind::Overhead, "switch"))
+            Some(Span::new(at, at + u64::from(run.machine.switch_ns), Kind::Overhead, "switch"))
         }
         Happening::Fault(fault) if fault.kind == FaultKind::ThreadOrder => {
             let has_ended = run.history.status(record.thread?, at) == Some(ThreadStatus::Ended);
-            let end = at.saturating_add(fault.amount * 1000);
+            let end = at + u64::from(fault.amount) * 1000;
             (!has_ended).then(|| Span::new(at, end, Kind::Late, "late"))
         }
         Happening::Work { name, took, .. } => {
@@ -170,7 +170,7 @@ fn span_of(run: &Run, record: &Record) -> Option<Span> {
                 "timer" => Kind::Timers,
                 _ => Kind::Tasks,
             };
-            Some(Span::new(at, ticks(record.at + took), kind, name))
+            Some(Span::new(at, nanos(record.at + took), kind, name))
         }
         Happening::Loop(Observation::Started { activity, descriptor, .. }) => {
             let kind = match activity {
@@ -185,11 +185,12 @@ fn span_of(run: &Run, record: &Record) -> Option<Span> {
 }
 
 /// Where spans nest, the innermost shows.
-fn flatten(nested: Vec<Span>, run_end: u32) -> Vec<Span> {
+fn flatten(nested: Vec<Span>, run_end: u64) -> Vec<Span> {
     // A port's or a pool's step is recorded after what it contains.
     let is_inner = |span: &Span| !matches!(span.label, "completion" | "job" | "delivery");
     let nested = sorted(&nested, |span| {
-        u128::from(span.start) << 33 | u128::from(!span.end) << 1 | u128::from(is_inner(span))
+        let outermost_first = (1 << 47) - 1 - u128::from(span.end);
+        u128::from(span.start) << 48 | outermost_first << 1 | u128::from(is_inner(span))
     });
     let (mut flat, mut open, mut now) = (Vec::new(), Vec::<Span>::new(), 0);
     for next in nested.into_iter().chain([Span::new(run_end, run_end, Kind::Idle, "")]) {

@@ -84,7 +84,7 @@ impl Metrics {
     pub(super) fn of(run: &Run, ledger: &Tally) -> Self {
         let lengths = |fates: &[Outcome]| -> Vec<u64> {
             let requests = run.requests.iter().filter(|request| fates.contains(&request.fate));
-            requests.map(|request| (request.end - request.start).into()).collect()
+            requests.map(|request| request.end - request.start).collect()
         };
         let count = |fates: &[Outcome]| lengths(fates).len() as u64;
         let lost = count(&[Outcome::Lost, Outcome::LostCleanly]);
@@ -102,10 +102,10 @@ impl Metrics {
             lost,
             lost_cleanly: count(&[Outcome::LostCleanly]),
             not_sent: run.clients.iter().map(planned).sum::<u64>() - run.requests.len() as u64,
-            throughput: latency.count * 1_000_000_000 / u64::from(run.end),
+            throughput: latency.count * 1_000_000_000 / run.end,
             latency,
-            task_wait: delays(&ledger.tasks, run.end.into()),
-            timer_delay: delays(&ledger.timer_runs, run.end.into()),
+            task_wait: delays(&ledger.tasks, run.end),
+            timer_delay: delays(&ledger.timer_runs, run.end),
             tasks_refused: ledger.tasks_refused,
             syscalls: calls().count() as u64,
             wake_calls: calls().filter(|call| call.is_wake()).count() as u64,

@@ -30,7 +30,7 @@ pub use timeline::{Detail, Faults, Timeline};
 use self::history::{History, Track};
 use self::world::World;
 use crate::scenario::{Machine, Problem, Scenario, Settings};
-use crate::units::{grouped, nanos, ticks, time};
+use crate::units::{grouped, nanos, time};
 
 /// The most steps that one run may take.
 pub const MAX_STEPS: usize = 500_000;
@@ -54,7 +54,7 @@ impl Comparison {
     }
 
     /// When the runs first differ, once their workload has begun.
-    pub fn first_difference(&self) -> Option<u32> {
+    pub fn first_difference(&self) -> Option<u64> {
         moments::first_difference(&self.runs[0].moments, &self.runs[1].moments)
     }
 }
@@ -67,7 +67,7 @@ pub struct Run {
     pub trace: Trace,
     settings: Settings,
     machine: Machine,
-    end: u32,
+    end: u64,
     clients: Vec<requests::Client>,
     history: History,
     /// By descriptor: the thread that last used it.
@@ -82,7 +82,7 @@ pub struct Run {
 struct Wakeup {
     thread: u32,
     /// When its wait ended. It may then have waited for a core.
-    ready: u32,
+    ready: u64,
     by: Option<u32>,
     was_parked: bool,
 }
@@ -93,11 +93,11 @@ impl Run {
         let mut world = World::new(scenario, settings).map_err(|error| failed(error.into()))?;
         let (mut history, mut steps, mut goes_on) = (History::default(), 0, true);
         loop {
-            let (now, snapshot) = (ticks(world.sim.elapsed()), world.sim.snapshot());
+            let (now, snapshot) = (nanos(world.sim.elapsed()), world.sim.snapshot());
             steps += 1 + snapshot.descriptors.len() / DESCRIPTORS_PER_STEP;
             history.note(now, snapshot, world.queued_tasks());
             if steps > MAX_STEPS {
-                let (most, now) = (grouped(MAX_STEPS as u64), time(now.into()));
+                let (most, now) = (grouped(MAX_STEPS as u64), time(now));
                 let name = name.to_ascii_uppercase();
                 let reason = format!(
                     "run {name} reaches the limit of {most} steps at {now}: make it shorter or lighter"
@@ -108,7 +108,7 @@ impl Run {
             }
             goes_on = world.step().map_err(failed)?;
         }
-        let (trace, end) = (world.sim.trace(), scenario.duration_us * 1000);
+        let (trace, end) = (world.sim.trace(), u64::from(scenario.duration_us) * 1000);
         let calls = calls::collect(&trace, &world.sim.unfinished_waits(), &scenario.machine, end);
         let mut run = Self {
             metrics: Metrics::default(),
@@ -130,7 +130,7 @@ impl Run {
         run.metrics = Metrics::of(&run, &world.app.ledger());
         // The simulator charges a step whole, so it agrees unless the end cuts one.
         let (drawn, charged) = (run.metrics.cpu_ns, nanos(world.sim.cpu_time()));
-        let is_late = |record: &Record| record.thread.is_some() && ticks(record.at) >= end;
+        let is_late = |record: &Record| record.thread.is_some() && nanos(record.at) >= end;
         let is_cut = || {
             run.lanes.iter().any(|lane| lane.ends_busy(end))
                 || run.trace.records().iter().any(is_late)
@@ -145,7 +145,7 @@ impl Run {
     }
 
     /// Each place where the cursor stops, with its sentence.
-    pub fn story(&self) -> impl Iterator<Item = (u32, String)> {
+    pub fn story(&self) -> impl Iterator<Item = (u64, String)> {
         self.moments.iter().map(|moment| (moment.stop, self.tell(moment.at, &moment.cause)))
     }
 
@@ -155,7 +155,7 @@ impl Run {
 
     fn wakeup(&self, record: &Record) -> Option<Wakeup> {
         let Happening::Dispatched { woken_by, waited, .. } = record.happening else { return None };
-        let (thread, ready) = (record.thread?, ticks(record.at - waited));
+        let (thread, ready) = (record.thread?, nanos(record.at - waited));
         // A waker's step runs whole, so the status may change before the time of its call.
         let blocked_at = |time| self.history.status_before(thread, time);
         let was_parked = match (blocked_at(ready), woken_by) {
@@ -168,15 +168,17 @@ impl Run {
     }
 
     /// Whether a thread's call to wake another ends at `time`.
-    fn has_just_woken(&self, thread: u32, time: u32) -> bool {
+    fn has_just_woken(&self, thread: u32, time: u64) -> bool {
         let earlier = &self.calls[..self.calls.partition_point(|call| call.at < time)];
-        let mut recent =
-            earlier.iter().rev().take_while(|call| time - call.at <= self.machine.syscall_ns);
+        let mut recent = earlier
+            .iter()
+            .rev()
+            .take_while(|call| time - call.at <= u64::from(self.machine.syscall_ns));
         recent.any(|call| call.thread == Some(thread) && call.is_wake())
     }
 
     /// The last call that a thread began before `time`.
-    fn last_call(&self, thread: u32, time: u32) -> Option<&calls::Call> {
+    fn last_call(&self, thread: u32, time: u64) -> Option<&calls::Call> {
         let earlier = &self.calls[..self.calls.partition_point(|call| call.at < time)];
         earlier.iter().rev().find(|call| call.thread == Some(thread))
     }

@@ -7,7 +7,7 @@ use super::Run;
 use super::calls::Call;
 use super::sorting::sorted;
 use crate::scenario::{Intervention, Server};
-use crate::units::ticks;
+use crate::units::nanos;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cause {
@@ -30,8 +30,8 @@ pub(super) enum Cause {
 #[derive(Clone, Copy)]
 pub(super) struct Moment {
     /// Where the cursor stops. Moments of one time are set a nanosecond apart.
-    pub(super) stop: u32,
-    pub(super) at: u32,
+    pub(super) stop: u64,
+    pub(super) at: u64,
     pub(super) cause: Cause,
     pub(super) begins_turn: bool,
 }
@@ -57,7 +57,7 @@ fn is_told(run: &Run, record: &Record) -> bool {
         }
         Happening::Client { step, .. } => matches!(step, "send" | "receive" | "cut_off" | "close"),
         Happening::Work { name: "post", .. } => {
-            !record.thread.is_some_and(|thread| run.has_just_woken(thread, ticks(record.at)))
+            !record.thread.is_some_and(|thread| run.has_just_woken(thread, nanos(record.at)))
         }
         Happening::Work { name, .. } => !matches!(name, "completion" | "job"),
         _ => true,
@@ -101,7 +101,7 @@ pub(super) fn collect(
         )
     });
     for record in causes.into_iter().chain(others).filter(|record| is_told(run, record)) {
-        add(ticks(record.at), Cause::Record(*record), begins_turn(run, record));
+        add(nanos(record.at), Cause::Record(*record), begins_turn(run, record));
     }
     // By thread, so that their order at one time does not depend on which of them ends first.
     let sleeps: Vec<_> = run.calls.iter().filter(|call| call.slept).collect();
@@ -156,7 +156,7 @@ impl Cause {
 }
 
 /// The first stop, once there is work, at which the runs are not doing the same at the same time.
-pub(super) fn first_difference(a: &[Moment], b: &[Moment]) -> Option<u32> {
+pub(super) fn first_difference(a: &[Moment], b: &[Moment]) -> Option<u64> {
     let [a, b] = [a, b].map(|run| run.iter().skip_while(|moment| !moment.cause.is_work()));
     let differ = |(a, b): &(&Moment, &Moment)| a.at != b.at || !a.cause.is_like(&b.cause);
     a.zip(b)

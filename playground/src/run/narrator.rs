@@ -11,10 +11,10 @@ use super::requests::Outcome;
 use super::state::trigger_name;
 use super::{Run, Wakeup};
 use crate::scenario::{Action, Intervention, Server, Wait};
-use crate::units::{count, grouped, nanos, ticks, time};
+use crate::units::{count, grouped, nanos, time};
 
 impl Run {
-    pub(super) fn tell(&self, at: u32, cause: &Cause) -> String {
+    pub(super) fn tell(&self, at: u64, cause: &Cause) -> String {
         match *cause {
             Cause::Start => "The server opens its descriptors and starts its threads.".into(),
             Cause::Record(record) => self.tell_record(at, &record),
@@ -36,7 +36,7 @@ impl Run {
         }
     }
 
-    fn tell_record(&self, at: u32, record: &Record) -> String {
+    fn tell_record(&self, at: u64, record: &Record) -> String {
         let thread = record.thread.unwrap_or(0);
         let deed = match record.happening {
             Happening::Client { client, step, bytes, .. } => {
@@ -65,22 +65,22 @@ impl Run {
         format!("`{}` {deed}.", self.name(record.thread))
     }
 
-    fn kernel(&self, number: i32, at: u32) -> Option<DescriptorState> {
+    fn kernel(&self, number: i32, at: u64) -> Option<DescriptorState> {
         self.history.descriptor(number, at).map(|descriptor| descriptor.kernel)
     }
 
-    fn queued_tasks(&self, thread: u32, at: u32) -> u64 {
+    fn queued_tasks(&self, thread: u32, at: u64) -> u64 {
         match self.history.role(thread, at) {
             Role::Loop { tasks, .. } => (*tasks).into(),
             _ => 0,
         }
     }
 
-    fn tell_arrival(&self, at: u32, number: i32, amount: u64) -> String {
+    fn tell_arrival(&self, at: u64, number: i32, amount: u64) -> String {
         let kernel = self.kernel(number, at);
         if kernel.is_some_and(|kernel| kernel.kind == "listener") {
             return format!(
-                "The kernel queues {} on fd {number}.",
+                "The kernel queues {} on the listener.",
                 count(amount, "new connection")
             );
         }
@@ -96,10 +96,11 @@ impl Run {
             }
             Some(_) => "which is reported for as long as any are unread",
         };
-        format!("The kernel receives {} on fd {number}, {effect}.", count(amount, "byte"))
+        let peer = self.called(number, at);
+        format!("The kernel receives {} from {peer}, {effect}.", count(amount, "byte"))
     }
 
-    fn sleep(&self, at: u32, thread: u32) -> String {
+    fn sleep(&self, at: u64, thread: u32) -> String {
         let wait = wait_name(self.settings.backend);
         let stalled = self.history.open_at(at).find(|descriptor| {
             descriptor.kernel.watch.is_some_and(|watch| watch.waiter == Some(thread))
@@ -107,21 +108,21 @@ impl Run {
                 && self.stall(descriptor).is_some()
         });
         match (stalled, self.history.role(thread, at)) {
-            (Some(Descriptor { kernel, channel: Some(channel) }), _) if channel.is_writable => {
+            (Some(Descriptor { kernel, channel: Some(channel), .. }), _) if channel.is_writable => {
                 format!(
-                    "sleeps with fd {} unread, because it has no room for a reply",
-                    kernel.number
+                    "sleeps with bytes from {} unread, because it has no room for a reply",
+                    self.called(kernel.number, at)
                 )
             }
-            (Some(Descriptor { kernel, channel: Some(channel) }), _) => format!(
-                "has {} queued for fd {}, which is full, and nothing else that it can do, so it sleeps",
+            (Some(Descriptor { kernel, channel: Some(channel), .. }), _) => format!(
+                "has {} queued for {}, whose socket is full, and nothing else to do, so it sleeps",
                 count(channel.queued as u64, "byte"),
-                kernel.number
+                self.called(kernel.number, at)
             ),
             (Some(stuck), _) => format!(
-                "goes to sleep with {} on fd {}, because their edge has already been reported",
+                "goes to sleep with {} from {}, because their edge has already been reported",
                 count(stuck.kernel.unread, "unread byte"),
-                stuck.kernel.number
+                self.called(stuck.kernel.number, at)
             ),
             (_, Role::Loop { timers, .. }) if !timers.is_empty() => format!(
                 "has nothing to do, so it sleeps in `{wait}` until its next timer, at {}",
@@ -149,13 +150,14 @@ impl Run {
             }
             (Some(by), _) => format!("is woken from its wait by `{}`", self.name(Some(by))),
             (None, Some(kernel)) if kernel.kind != "timerfd" => {
-                let what = match kernel.unread {
-                    1.. if kernel.kind == "listener" => "a connection to accept",
-                    1.. => "bytes to read",
-                    0 if kernel.is_readable => "come to the end of its input",
-                    0 => "room to write again",
+                let peer = self.called(kernel.number, wakeup.ready);
+                let why = match kernel.unread {
+                    1.. if kernel.kind == "listener" => "there is a connection to accept".into(),
+                    1.. => format!("there are bytes to read from {peer}"),
+                    0 if kernel.is_readable => format!("the input from {peer} has ended"),
+                    0 => format!("there is room to write to {peer} again"),
                 };
-                format!("is woken by the kernel, because fd {} has {what}", kernel.number)
+                format!("is woken by the kernel, because {why}")
             }
             _ => "is woken by the kernel, because its deadline has come".into(),
         }
@@ -165,19 +167,20 @@ impl Run {
         let (name, number) = (call.name, call.descriptor.unwrap_or(0));
         let state = self.history.descriptor(number, call.at);
         let unread = state.map_or(0, |state| state.kernel.unread);
+        let peer = self.called(number, call.at);
         match (name, call.result) {
             (_, Ok(events)) if call.is_wait() => self.poll(call, thread, events),
-            ("recv", Ok(0)) => format!("reads the end of fd {number}'s input: the peer has closed"),
+            ("recv", Ok(0)) => format!("reads the end of the input from {peer}, which has closed"),
             ("recv", Ok(bytes)) if unread > 0 => format!(
-                "reads {} from fd {number}, which leaves {} in the kernel",
+                "reads {} from {peer}, which leaves {} in the kernel",
                 count(bytes, "byte"),
                 grouped(unread)
             ),
             ("recv", Ok(bytes)) => {
-                format!("reads {} from fd {number}, which is all there is", count(bytes, "byte"))
+                format!("reads {} from {peer}, which is all there is", count(bytes, "byte"))
             }
             ("recv", Err(ErrorKind::WouldBlock)) => {
-                format!("reads fd {number} and gets `EAGAIN`, because it is empty")
+                format!("reads from {peer} and gets `EAGAIN`, because nothing is there")
             }
             ("send" | "sendmsg", Ok(bytes)) => {
                 let queued = state.and_then(|state| state.channel).map_or(0, |it| it.queued as u64);
@@ -185,16 +188,12 @@ impl Run {
                 let is_last = !self.is_followed_by_a_write(call);
                 let rest = (queued > 0 && is_last)
                     .then(|| format!(", and {} stay queued", grouped(queued)));
-                format!(
-                    "writes {} to fd {number}{}",
-                    count(bytes, "byte"),
-                    rest.unwrap_or_default()
-                )
+                format!("writes {} to {peer}{}", count(bytes, "byte"), rest.unwrap_or_default())
             }
             ("send" | "sendmsg", Err(ErrorKind::WouldBlock)) => {
-                format!("writes to fd {number} and gets `EAGAIN`, because its send buffer is full")
+                format!("writes to {peer} and gets `EAGAIN`, because the send buffer is full")
             }
-            ("accept", Ok(accepted)) => format!("accepts a connection as fd {accepted}"),
+            ("accept", Ok(accepted)) => self.accept(call, accepted as i32, thread),
             ("accept", Err(ErrorKind::WouldBlock)) => {
                 "calls `accept` and gets `EAGAIN`, because no connection is waiting".into()
             }
@@ -203,12 +202,12 @@ impl Run {
             }
             ("epoll_ctl ADD" | "epoll_ctl MOD", _) => match state.and_then(|it| it.kernel.watch) {
                 Some(watch) => format!(
-                    "calls `epoll_ctl` to have fd {number} watched, {}-triggered",
+                    "calls `epoll_ctl` to have {peer} watched, {}-triggered",
                     trigger_name(watch)
                 ),
-                None => format!("calls `epoll_ctl` to have fd {number} watched"),
+                None => format!("calls `epoll_ctl` to have {peer} watched"),
             },
-            ("epoll_ctl DEL", _) => format!("calls `epoll_ctl` to stop watching fd {number}"),
+            ("epoll_ctl DEL", _) => format!("calls `epoll_ctl` to stop watching {peer}"),
             ("kevent ADD" | "kevent DELETE", _) => {
                 "calls `kevent` only to change its filters".into()
             }
@@ -219,14 +218,30 @@ impl Run {
             }
             ("pread", _) => format!(
                 "reads a file, and can do nothing else for the {} that the disk takes",
-                time((call.end - call.at).into())
+                time(call.end - call.at)
             ),
             ("futex_wait", _) => "finds its queue empty, so it parks".into(),
             ("futex_wake", _) => "has queued work, so it unparks a thread to take it".into(),
-            ("setsockopt", _) => format!("sets an option on fd {number}"),
-            ("close", _) => format!("closes fd {number}"),
-            ("shutdown", _) => format!("ends fd {number}'s output, after all that it has written"),
+            ("setsockopt", _) => format!("sets an option on {}", self.connection(number, call.at)),
+            ("close", _) => format!("closes {}", self.connection(number, call.at)),
+            ("shutdown", _) => format!("ends its output to {peer}, after all that it has written"),
             _ => format!("calls `{}`", call.invocation()),
+        }
+    }
+
+    fn connection(&self, number: i32, at: u64) -> String {
+        let client = self.client_of(number, at);
+        client.map_or(format!("fd {number}"), |client| format!("client {client}'s connection"))
+    }
+
+    fn accept(&self, call: &Call, number: i32, thread: u32) -> String {
+        let client = self.client_of(number, call.at);
+        let who = client.map_or("a connection".into(), |client| format!("client {client}"));
+        match self.recipient(number, call.at).filter(|recipient| *recipient != thread) {
+            None => format!("accepts {who} as fd {number}"),
+            taker => {
+                format!("accepts {who} as fd {number}, and gives it to `{}`", self.name(taker))
+            }
         }
     }
 
@@ -242,7 +257,7 @@ impl Run {
     fn poll(&self, call: &Call, thread: u32, events: u64) -> String {
         let (wait, tasks) = (wait_name(self.settings.backend), self.queued_tasks(thread, call.at));
         let again = self.history.open_at(call.at).map(|it| it.kernel).find(|kernel| {
-            let reported_now = |at| ticks(at) == call.end;
+            let reported_now = |at| nanos(at) == call.end;
             kernel.kind == "stream"
                 && kernel.unread > 0
                 && kernel.watch.is_some_and(|watch| {
@@ -253,8 +268,8 @@ impl Run {
         let changes = if call.name.ends_with("changes") { ", with its changes," } else { "" };
         match again {
             Some(kernel) => format!(
-                "gets fd {} from `{wait}` at once, because it is level-triggered and has {}",
-                kernel.number,
+                "gets {} from `{wait}` at once, because it is level-triggered and has {}",
+                self.called(kernel.number, call.at),
                 count(kernel.unread, "unread byte")
             ),
             None if tasks > 0 => format!(
@@ -287,7 +302,7 @@ impl Run {
         format!("{how}, {why}")
     }
 
-    fn work(&self, at: u32, thread: u32, name: &str, took: &str) -> String {
+    fn work(&self, at: u64, thread: u32, name: &str, took: &str) -> String {
         match name {
             "handler" => format!("has a whole request, so its handler runs, for {took}"),
             "task" => {
@@ -320,7 +335,7 @@ impl Run {
         }
     }
 
-    fn observation(&self, at: u32, observation: Observation, thread: u32) -> String {
+    fn observation(&self, at: u64, observation: Observation, thread: u32) -> String {
         match observation {
             Observation::BudgetSpent(Budget::Tasks) => format!(
                 "leaves {} queued and goes back to I/O, because their share of the turn is used up",
@@ -340,7 +355,8 @@ impl Run {
                 format!("holds work back, because it waits for {}", awaited(shortage))
             }
             Observation::Cut { descriptor, shortage, .. } => format!(
-                "resets fd {descriptor}, because its peer has stalled while work waits for {}",
+                "resets {}, because it has stalled while work waits for {}",
+                self.called(descriptor, at),
                 awaited(shortage)
             ),
             Observation::Failed(_, error) => format!("reports an error: {error}"),
@@ -360,24 +376,37 @@ impl Run {
                     Activity::Closed => "it has closed",
                     _ => return "runs a callback".into(),
                 };
-                let whose = descriptor.map_or("a channel".into(), |number| format!("fd {number}"));
+                let whose = descriptor.map_or("a channel".into(), |number| self.called(number, at));
                 format!("runs a callback for {whose}, because {why}")
             }
             observation => format!("reports {observation:?}"),
         }
     }
 
-    fn client_step(&self, at: u32, client: u32, step: &str, bytes: u64) -> String {
+    fn client_step(&self, at: u64, client: u32, step: &str, bytes: u64) -> String {
         let later = &self.requests[self.requests.partition_point(|request| request.end < at)..];
         let answered = later.iter().take_while(|request| request.end == at);
         let mut own = answered.filter(|it| it.client == client && it.fate == Outcome::Answered);
         let is_clean = self.clients[client as usize].ended_cleanly;
+        let taken = |wanted: &str| {
+            let is_wanted = |record: &&Record| {
+                matches!(record.happening, Happening::Client { client: whose, step, .. }
+                    if whose == client && step == wanted)
+            };
+            self.trace.records().iter().filter(is_wanted).count()
+        };
         match (step, own.next()) {
             ("send", _) => format!("sends a request of {}", count(bytes, "byte")),
             ("receive", Some(request)) => {
-                format!("has its whole reply, {} after it asked", time((at - request.start).into()))
+                format!("has its whole reply, {} after it asked", time(at - request.start))
             }
             ("receive", None) => "has its whole reply".into(),
+            ("cut_off", _) if taken("connect") == 0 => {
+                "is refused, because nothing listens any more".into()
+            }
+            ("cut_off", _) if taken("send") == taken("receive") => {
+                "finds that its connection has ended, before it could send its request".into()
+            }
             ("cut_off", _) if is_clean => {
                 "sees a clean end before its whole reply, and no error says that it was cut".into()
             }
@@ -419,7 +448,7 @@ pub(super) fn fault_name(kind: FaultKind) -> &'static str {
 
 fn awaited(shortage: Shortage) -> &'static str {
     match shortage {
-        Shortage::OutputPool => "room in the output pool",
+        Shortage::OutputPool => "room in the output pool for a reply of up to 1 MiB",
         Shortage::InputBuffers => "a buffer for a large frame",
         Shortage::PeerOutput => "a channel that is far behind",
         _ => "room",

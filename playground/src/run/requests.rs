@@ -9,7 +9,7 @@ use bareloop::sim::Happening;
 
 use super::Run;
 use super::sorting::sorted;
-use crate::units::ticks;
+use crate::units::nanos;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Outcome {
@@ -27,8 +27,8 @@ pub(super) enum Outcome {
 #[derive(Clone, Copy)]
 pub(super) struct Request {
     pub(super) client: u32,
-    pub(super) start: u32,
-    pub(super) end: u32,
+    pub(super) start: u64,
+    pub(super) end: u64,
     pub(super) fate: Outcome,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Client {
     /// How many requests its script has.
     pub(super) scripted: u32,
     /// When the user had it send one more.
-    pub(super) extra: Vec<u32>,
+    pub(super) extra: Vec<u64>,
     /// Whether its input has ended with no error.
     pub(super) ended_cleanly: bool,
 }
@@ -47,15 +47,15 @@ pub(super) struct Client {
 struct Open {
     is_connected: bool,
     /// When a loop cut it for stalling. Since it is not reading, it may never find that out.
-    cut_at: Option<u32>,
+    cut_at: Option<u64>,
     /// The kernel has yet to take their last bytes.
-    unsent: Vec<u32>,
+    unsent: Vec<u64>,
     /// In the order in which the server meets them, and so answers them.
-    sent: VecDeque<u32>,
+    sent: VecDeque<u64>,
 }
 
 impl Open {
-    fn take(&mut self) -> impl Iterator<Item = u32> {
+    fn take(&mut self) -> impl Iterator<Item = u64> {
         self.sent.drain(..).chain(self.unsent.drain(..))
     }
 }
@@ -66,13 +66,13 @@ pub(super) fn collect(run: &Run) -> Vec<Request> {
     let (mut requests, mut all) = (Vec::new(), run.clients.iter().map(begun).collect::<Vec<_>>());
     for record in run.trace.records() {
         if let Happening::Loop(Observation::Cut { descriptor, .. }) = record.happening
-            && let Some(client) = run.client_before(descriptor, ticks(record.at))
+            && let Some(client) = run.client_of(descriptor, nanos(record.at))
         {
-            all[client as usize].cut_at = Some(ticks(record.at)).filter(|at| *at < run.end);
+            all[client as usize].cut_at = Some(nanos(record.at)).filter(|at| *at < run.end);
         }
         let Happening::Client { client, step, took, .. } = record.happening else { continue };
         let (facts, open) = (&run.clients[client as usize], &mut all[client as usize]);
-        let (began, end) = (ticks(record.at - took), ticks(record.at));
+        let (began, end) = (nanos(record.at - took), nanos(record.at));
         let ended = |fate| move |start| Request { client, start, end, fate };
         match step {
             "connect" => open.is_connected = true,
@@ -108,12 +108,4 @@ pub(super) fn collect(run: &Run) -> Vec<Request> {
         }));
     }
     sorted(&requests, |request| request.end.into())
-}
-
-impl Run {
-    /// The client that a descriptor was last for, though the step at `at` may have closed it.
-    fn client_before(&self, descriptor: i32, at: u32) -> Option<u32> {
-        let entries = self.history.descriptors[descriptor as usize].entries().iter().rev();
-        entries.filter(|entry| entry.0 <= at).find_map(|entry| entry.1?.kernel.client)
-    }
 }

@@ -20,7 +20,7 @@ pub struct Stall {
 }
 
 impl Run {
-    pub(super) fn stalls(&self, at: u32) -> impl Iterator<Item = Stall> {
+    pub(super) fn stalls(&self, at: u64) -> impl Iterator<Item = Stall> {
         self.history.open_at(at).filter_map(|descriptor| self.stall(descriptor))
     }
 
@@ -39,19 +39,20 @@ impl Run {
         })
     }
 
-    pub(super) fn stall(&self, Descriptor { kernel, channel }: &Descriptor) -> Option<Stall> {
+    pub(super) fn stall(&self, Descriptor { kernel, channel, .. }: &Descriptor) -> Option<Stall> {
         let watch = kernel.watch.filter(|watch| !watch.is_pending)?;
-        let (who, number) = (self.name(Some(watch.waiter?)), kernel.number);
+        let who = self.name(Some(watch.waiter?));
+        let peer = kernel.client.map_or("a peer that has gone".into(), |it| format!("client {it}"));
         let unread = count(kernel.unread, "unread byte");
         let (is_stuck, kernel, belief) = match (kernel.kind, channel) {
             ("stream", Some(channel)) if !channel.is_writable => (
                 false,
                 format!(
-                    "fd {number} has {} in its send buffer, and no room for more.",
+                    "{} in its send buffer for {peer}, and no room for more.",
                     count(kernel.unsent, "byte")
                 ),
                 format!(
-                    "{who} knows that fd {number} is not writable, with {} bytes queued. It reads \
+                    "{who} knows that {peer} is not writable, with {} bytes queued. It reads \
                      no more until the peer catches up.",
                     grouped(channel.queued as u64)
                 ),
@@ -61,7 +62,7 @@ impl Run {
             {
                 (
                     false,
-                    format!("fd {number} has {unread}."),
+                    format!("{unread} from {peer}."),
                     format!("{who} knows, and reads them once there is room for a reply."),
                 )
             }
@@ -74,13 +75,13 @@ impl Run {
                 let reported = time(nanos(watch.last_reported?));
                 (
                     true,
-                    format!("fd {number} has {unread}. Its edge was reported at {reported}."),
+                    format!("{unread} from {peer}. Their edge was reported at {reported}."),
                     format!("{who} has nothing left to read, and sleeps until the next edge."),
                 )
             }
             ("listener", _) if kernel.unread > 0 => (
                 false,
-                format!("fd {number} has {}.", count(kernel.unread, "waiting connection")),
+                format!("{}.", count(kernel.unread, "waiting connection")),
                 format!("{who} has no room for another, and has paused accepting."),
             ),
             _ => return None,

@@ -16,7 +16,7 @@ pub struct State {
     /// What has just happened, and why.
     pub sentence: String,
     /// When that was.
-    pub since: u32,
+    pub since: u64,
     /// The line that did it.
     pub origin: Option<Origin>,
     /// The first few descriptors that are not being served.
@@ -51,7 +51,7 @@ struct ThreadRow {
 
 #[derive(Debug, Serialize)]
 struct LogLine {
-    at: u32,
+    at: u64,
     thread: String,
     call: String,
     /// Nothing while it blocks.
@@ -69,11 +69,11 @@ pub(super) fn trigger_name(watch: WatchState) -> &'static str {
     }
 }
 
-fn descriptor_row(kernel: &DescriptorState, owner: &str) -> DescriptorRow {
+fn descriptor_row(kernel: &DescriptorState, client: Option<u32>, owner: &str) -> DescriptorRow {
     let interest = |it: Interest| directions(it.has_read(), it.has_write());
     DescriptorRow {
         number: kernel.number,
-        what: kernel.client.map_or(kernel.kind.into(), |client| format!("client {client}")),
+        what: client.map_or(kernel.kind.into(), |client| format!("client {client}")),
         owner: owner.into(),
         is_stream: kernel.kind == "stream",
         unread: kernel.unread,
@@ -95,11 +95,13 @@ fn listed(items: impl ExactSizeIterator<Item = String>, empty: &str) -> String {
 
 impl Run {
     /// The state after everything that began by `at`.
-    pub fn state(&self, at: u32) -> State {
+    pub fn state(&self, at: u64) -> State {
         let past = &self.moments[..self.moments.partition_point(|moment| moment.stop <= at)];
         let moment = &past[past.len() - 1];
         let open = self.history.open_at(at).map(|descriptor| &descriptor.kernel);
-        let rows = open.map(|kernel| descriptor_row(kernel, self.owner(kernel, at)));
+        let rows = open.map(|kernel| {
+            descriptor_row(kernel, self.client_of(kernel.number, at), self.owner(kernel, at))
+        });
         let (mut descriptors, others): (Vec<_>, Vec<_>) = rows.partition(|row| row.is_stream);
         descriptors.extend(others);
         let threads = (0..).zip(&self.history.threads);
@@ -123,7 +125,7 @@ impl Run {
         }
     }
 
-    fn thread_row(&self, number: u32, thread: &ThreadState, at: u32) -> ThreadRow {
+    fn thread_row(&self, number: u32, thread: &ThreadState, at: u64) -> ThreadRow {
         let spans = &self.lanes[number as usize].spans;
         let span = spans[..spans.partition_point(|span| span.start <= at)].last();
         let doing = match span {
@@ -148,7 +150,7 @@ impl Run {
             }
             Role::Port { has_token, queue, .. } => {
                 let places = queue.iter().map(|place| match place {
-                    Queued::Socket(Some(number)) => format!("fd {number}"),
+                    Queued::Socket(Some(number)) => self.called(*number, at),
                     Queued::Token => "◆ token".into(),
                     _ => "closed socket".into(),
                 });

@@ -8,7 +8,7 @@ use super::history::Track;
 use super::lanes::{Kind, NO_CORE, Span};
 use super::moments::Cause;
 use super::narrator::fault_name;
-use crate::units::{ticks, time};
+use crate::units::{nanos, time};
 
 /// The lanes, arrows and stops of one run.
 #[derive(Serialize)]
@@ -17,13 +17,13 @@ pub struct Timeline {
     lanes: Vec<Lane>,
     labels: Vec<(Kind, &'static str)>,
     /// Four numbers for each wakeup: the lane and the time that it came from, and went to.
-    arrows: Vec<u32>,
+    arrows: Vec<u64>,
     gauges: [Gauge; 3],
     faults: Vec<Faults>,
     /// Where the cursor stops.
-    pub stops: Vec<u32>,
+    pub stops: Vec<u64>,
     /// The stops at which a turn begins.
-    pub turns: Vec<u32>,
+    pub turns: Vec<u64>,
 }
 
 #[derive(Serialize)]
@@ -32,7 +32,7 @@ struct Lane {
     /// Whose requests it has, unless it is a thread's.
     client: Option<u32>,
     /// Four numbers for each: its start, its end, its place in `labels`, and its descriptor or 0.
-    spans: Vec<u32>,
+    spans: Vec<u64>,
 }
 
 #[derive(Serialize)]
@@ -49,7 +49,7 @@ pub struct Faults {
     /// What happens in each.
     pub name: &'static str,
     /// Where the cursor stops for each.
-    pub stops: Vec<u32>,
+    pub stops: Vec<u64>,
     /// The thread that met each, unless it was the network.
     threads: Vec<Option<u32>>,
 }
@@ -66,7 +66,7 @@ pub struct Detail {
 }
 
 fn gauge(name: &'static str, unit: &'static str, track: &Track<u64>) -> Gauge {
-    let points = track.entries().iter().flat_map(|&(at, level)| [at.into(), level]).collect();
+    let points = track.entries().iter().flat_map(|&(at, level)| [at, level]).collect();
     Gauge { name, unit, points }
 }
 
@@ -80,7 +80,7 @@ impl Run {
                 labels.push(label);
                 labels.len() - 1
             });
-            [span.start, span.end, place as u32, span.descriptor.unwrap_or(0) as u32]
+            [span.start, span.end, place as u64, span.descriptor.unwrap_or(0) as u64]
         };
         let lanes = self.lanes.iter().map(|lane| Lane {
             name: lane.name.clone(),
@@ -119,19 +119,27 @@ impl Run {
         kinds
     }
 
-    fn arrows(&self) -> Vec<u32> {
+    fn arrows(&self) -> Vec<u64> {
         let records = self.trace.records().iter();
         let dispatches = records.filter(|it| matches!(it.happening, Happening::Dispatched { .. }));
         let arrow = |record| {
             let wakeup = self.wakeup(record)?;
             let (lane, delay) = match wakeup.by {
-                Some(thread) => (thread, self.machine.syscall_ns),
+                Some(thread) => (thread, u64::from(self.machine.syscall_ns)),
                 None => {
                     let client = self.waking_descriptor(&wakeup)?.client?;
-                    (self.trace.threads().len() as u32 + client, self.machine.latency_us * 1000)
+                    (
+                        self.trace.threads().len() as u32 + client,
+                        u64::from(self.machine.latency_us) * 1000,
+                    )
                 }
             };
-            Some([lane, wakeup.ready.saturating_sub(delay), wakeup.thread, ticks(record.at)])
+            Some([
+                lane.into(),
+                wakeup.ready.saturating_sub(delay),
+                wakeup.thread.into(),
+                nanos(record.at),
+            ])
         };
         dispatches.filter_map(arrow).flatten().collect()
     }
@@ -155,10 +163,13 @@ impl Run {
                 _ => "It is off its core until a set time.",
             })
         });
-        let on = span.descriptor.map(|number| format!(" on fd {number}")).unwrap_or_default();
-        let between = |start: u32, end: u32| time((end - start).into());
+        let on = span
+            .descriptor
+            .map(|number| format!(" on {}", self.called(number, span.start)))
+            .unwrap_or_default();
+        let between = |start: u64, end: u64| time(end - start);
         let (start, end) = (span.whole.0, span.whole.1.min(self.end));
-        let mut timing = format!("{}, from {}", between(start, end), time(start.into()));
+        let mut timing = format!("{}, from {}", between(start, end), time(start));
         if end == self.end {
             timing += " to the end of the run";
         }

@@ -175,7 +175,7 @@ impl<'a> World<'a> {
                 if std::ptr::eq(posts[0], intervention) {
                     let post = self.poster(0)?;
                     let times = posts.iter().map(|each| (each.at(), each.work_us)).collect();
-                    self.sim.spawn("you", tasks::user(self.app.clone(), times, post));
+                    self.sim.spawn("your-thread", tasks::user(self.app.clone(), times, post));
                 }
             }
         }

@@ -36,7 +36,7 @@ pub struct Field {
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// A whole number, from the first to the second.
-    Range(u32, u32),
+    Range(u64, u64),
     /// One of these values, each with its label.
     Choice(&'static [(&'static str, &'static str)]),
     /// True or false.
@@ -57,8 +57,8 @@ impl Field {
 
 use Kind::{Choice, Flag, Range};
 
-const SECOND: u32 = 1_000_000;
-const MIB: u32 = 1 << 20;
+const SECOND: u64 = 1_000_000;
+const MIB: u64 = 1 << 20;
 const LOOP: &[&str] = &["loop"];
 const POLLERS: &[&str] = &["loop", "selector"];
 
@@ -142,7 +142,7 @@ const MACHINE: &[Field] = &[
 pub const SECTIONS: &[Section] = &[
     Section { name: "scenario", paths: &[""], max_items: None, fields: &[
         field("duration_us", "Duration", Range(100, SECOND), "How long each run lasts."),
-        field("seed", "Seed", Range(0, u32::MAX), "The seed of the jitter and the faults."),
+        field("seed", "Seed", Range(0, u32::MAX as u64), "The seed of the jitter and the faults."),
     ] },
     Section { name: "settings", paths: &["a", "b"], max_items: None, fields: SETTINGS },
     Section { name: "workload", paths: &["workload"], max_items: None, fields: &[

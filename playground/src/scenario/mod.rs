@@ -174,7 +174,7 @@ impl Default for Machine {
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "SECTIONS describes the fields")]
 pub struct Intervention {
-    pub at_ns: u32,
+    pub at_ns: u64,
     pub action: Action,
     pub client: u32,
     pub bytes: u32,
@@ -189,7 +189,7 @@ impl Default for Intervention {
 
 impl Intervention {
     pub(crate) fn at(&self) -> std::time::Duration {
-        std::time::Duration::from_nanos(self.at_ns.into())
+        std::time::Duration::from_nanos(self.at_ns)
     }
 }
 

@@ -170,13 +170,11 @@ fn clean_value(value: &mut Json, kind: &Kind) -> Result<(), String> {
     let wanted = match (kind, &mut *value) {
         (Kind::Flag, Json::Flag(_)) => return Ok(()),
         (Kind::Flag, _) => "true or false".into(),
-        (&Kind::Range(low, high), Json::Whole(it))
-            if (i64::from(low)..=high.into()).contains(it) =>
-        {
+        (&Kind::Range(low, high), Json::Whole(it)) if (low as i64..=high as i64).contains(it) => {
             return Ok(());
         }
         (&Kind::Range(low, high), _) => {
-            format!("a whole number from {} to {}", grouped(low.into()), grouped(high.into()))
+            format!("a whole number from {} to {}", grouped(low), grouped(high))
         }
         (Kind::Choice(choices), Json::Text(text))
             if choices.iter().any(|it| it.0 == plain(text)) =>

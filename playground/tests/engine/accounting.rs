@@ -9,7 +9,7 @@ use super::*;
 /// Asserts the invariants of a run's lanes and metrics.
 pub fn check(scenario: &Scenario, cores: u32, run: &Run) {
     let (file, end) = (json!(scenario), u64::from(scenario.duration_us) * 1000);
-    let (lanes, metrics, last) = (lanes(run), &run.metrics, json!(run.state(end as u32)));
+    let (lanes, metrics, last) = (lanes(run), &run.metrics, json!(run.state(end)));
     for (number, lane) in lanes.iter().enumerate() {
         let edges = lane.spans.iter().flat_map(|span| [span.start, span.end]);
         assert!(edges.chain([end]).is_sorted(), "{file}");
@@ -25,7 +25,7 @@ pub fn check(scenario: &Scenario, cores: u32, run: &Run) {
 
     let groups = scenario.workload.clients.iter();
     let mut scripts: Vec<_> = groups.flat_map(|it| vec![it.requests; it.count as usize]).collect();
-    for each in scenario.interventions.iter().filter(|it| u64::from(it.at_ns) < end) {
+    for each in scenario.interventions.iter().filter(|it| it.at_ns < end) {
         if each.action == Action::Connect {
             scripts.push(scripts[each.client as usize]);
         }

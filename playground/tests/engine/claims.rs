@@ -93,3 +93,15 @@ pub fn results(run: &Run, call: &str) -> Vec<u64> {
 pub fn ever_shows(run: &Run, words: &str) -> bool {
     run.story().any(|(at, _)| json!(run.state(at)).to_string().contains(words))
 }
+
+/// Each thread that the Descriptors table gives for a client, over every step.
+pub fn owners(run: &Run, client: u32) -> Vec<String> {
+    let owner = |(at, _)| {
+        let state = json!(run.state(at));
+        let mut rows = state["descriptors"].as_array()?.iter();
+        Some(rows.find(|row| row["what"] == format!("client {client}"))?["owner"].as_str()?.into())
+    };
+    let mut owners: Vec<_> = run.story().filter_map(owner).collect();
+    owners.dedup();
+    owners
+}

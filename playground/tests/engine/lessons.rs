@@ -176,8 +176,8 @@ fn blocking_is_late_by_a_switch_and_busy_waiting_costs_a_core() {
     let woken = ["its deadline has come", "bytes to read"].map(|why| times(&block, why) > 0);
     lesson.says("until a socket or its deadline wakes it", woken == [true; 2]);
     let switches = labelled(&block, "switch");
-    let has_switch = |at: &u32| {
-        switches.iter().any(|it| it.1.start.abs_diff((*at).into()) < 9 && it.1.length() == 10_000)
+    let has_switch = |at: &u64| {
+        switches.iter().any(|it| it.1.start.abs_diff(*at) < 9 && it.1.length() == 10_000)
     };
     lesson.says(
         "late by a context switch each time",
@@ -237,15 +237,11 @@ fn close_overtakes_write_on_a_shared_queue() {
 fn a_slow_handler_holds_up_only_its_own_loop() {
     let mut lesson = Claims::of("workers");
     let ([one, three], [stop, graceful]) = (lesson.runs(0), lesson.runs(1));
-    let owners = |at| -> Vec<_> {
-        let state = json!(three.state(at));
-        let rows = state["descriptors"].as_array().unwrap().iter();
-        rows.filter(|row| row["is_stream"] == true).map(|row| row["owner"].clone()).collect()
-    };
+    let homes: Vec<_> = (0..6).map(|client| owners(&three, client)).collect();
     let accepts = times(&three, "`boss` accepts") == 6;
     lesson.says(
         "deals each connection to a worker loop for good",
-        accepts && owners(800_000) == owners(1_600_000),
+        accepts && homes.iter().all(|all| all.len() == 1 && all[0].starts_with("worker")),
     );
     lesson.says("of its own loop, and no other", held_up(&three) == [0, 3]);
     let [quick, _] =
@@ -253,7 +249,7 @@ fn a_slow_handler_holds_up_only_its_own_loop() {
     lesson.says("Client 0 has the slow one", held_up(&quick).is_empty());
 
     lesson.says("all the clients queue behind client 0", held_up(&one) == [0, 1, 2, 3, 4, 5]);
-    let on_first: Vec<_> = owners(1_600_000).iter().map(|owner| owner == "worker-0").collect();
+    let on_first: Vec<_> = homes.iter().map(|all| all == &["worker-0"]).collect();
     lesson.says("it shares worker 0", on_first == [true, false, false, true, false, false]);
 
     let told_at = told(&stop, "tells the loops to end")[0];
@@ -363,7 +359,7 @@ fn only_the_stalled_peer_that_others_wait_for_is_cut() {
     );
     let [roomy, _] = lesson.runs_with(1, |file| file["a"]["output_pool_bytes"] = json!(4 << 20));
     lesson.says("cut only while work waits", roomy.metrics.peers_cut == 0);
-    let cut = told(&strict, "because its peer has stalled");
+    let cut = told(&strict, "because it has stalled");
     lesson.says(
         "taken nothing for `stall_timeout`",
         cut.len() == 1 && cut[0] >= waits[0] + 1_000_000,
@@ -399,7 +395,8 @@ fn a_cut_stream_ends_in_a_reset_unless_the_handler_says_that_it_is_whole() {
     lesson.says("Any other end is a reset", ending(&stop) == ending(&fails));
 
     let told_at = told(&graceful, "tells the loops to end")[0];
-    let (writes, whole) = (told(&graceful, "to fd 8"), told(&graceful, "has its whole reply"));
+    let (writes, whole) =
+        (told(&graceful, "bytes to client 0"), told(&graceful, "has its whole reply"));
     lesson.says("in the middle of a long reply", writes[0] < told_at && told_at < whole[0]);
     lesson.says(
         "A stops at once, and its client sees a reset",

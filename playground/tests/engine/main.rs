@@ -12,6 +12,7 @@ mod recording_truth;
 mod recording_view;
 mod recordings;
 mod runs;
+mod sentences;
 
 use bareloop_playground::run::{Comparison, Run};
 use bareloop_playground::scenario;
@@ -22,7 +23,7 @@ fn compare(file: &Value) -> Comparison {
 }
 
 /// The times of the sentences that have `words` in them.
-fn told(run: &Run, words: &str) -> Vec<u32> {
+fn told(run: &Run, words: &str) -> Vec<u64> {
     run.story().filter(|(_, sentence)| sentence.contains(words)).map(|(at, _)| at).collect()
 }
 

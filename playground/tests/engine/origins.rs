@@ -8,7 +8,7 @@ use super::*;
 const TRACES: [(&str, &[&str]); 12] = [
     ("` reads 64 bytes", &[".read(", ".receive("]),
     ("` writes 64 bytes", &[".write(", ".send("]),
-    ("accepts a connection", &["accept("]),
+    ("` accepts ", &["accept("]),
     ("its handler runs", &["app.work("]),
     ("runs a task for", &["spend_on(\"task\""]),
     ("goes back to I/O", &["BudgetSpent"]),
@@ -16,7 +16,7 @@ const TRACES: [(&str, &[&str]); 12] = [
     ("is woken by the kernel", &["epoll_wait(", "kevent("]),
     ("reads a file", &["read_file("]),
     ("crossed a watermark", &["Activity::Writability"]),
-    ("its peer has stalled", &["Observation::Cut"]),
+    ("because it has stalled", &["Observation::Cut"]),
     ("puts the token back", &["return_token("]),
 ];
 

@@ -19,7 +19,7 @@ fn with(server: &str, interventions: Value) -> Run {
 
 #[test]
 fn an_intervention_has_its_effect_and_changes_nothing_before_its_time() {
-    const AT: u32 = 230_500;
+    const AT: u64 = 230_500;
     let before = |run: &Run| run.story().take_while(|(at, _)| *at < AT).collect::<Vec<_>>();
     for server in SERVERS {
         let plain = with(server, json!([]));
@@ -116,7 +116,7 @@ fn random_object(random: &mut fastrand::Rng, name: &str) -> Value {
             (Kind::Choice(choices), _) => json!(random.choice(*choices).unwrap().0),
             (Kind::Range(low, _), 0 | 1) => json!(low),
             (Kind::Range(_, high), 2) => json!(high),
-            (Kind::Range(low, high), _) => json!(random.u32(*low..=(low + 300).min(*high))),
+            (Kind::Range(low, high), _) => json!(random.u64(*low..=(low + 300).min(*high))),
         };
     }
     object

@@ -1,0 +1,67 @@
+//! What a step says, and what the panels show beside it.
+
+use bareloop_playground::lessons::LESSONS;
+
+use super::claims::owners;
+use super::*;
+
+fn first(mut file: Value) -> Run {
+    file["version"] = json!(1);
+    let [run, _] = compare(&file).runs;
+    run
+}
+
+#[test]
+fn a_step_names_the_client_and_not_its_descriptor() {
+    for experiment in LESSONS.iter().flat_map(|lesson| lesson.experiments) {
+        for run in compare(&serde_json::from_str(experiment.file).unwrap()).runs {
+            for (at, sentence) in run.story().filter(|it| !it.1.contains(" accepts ")) {
+                let state = json!(run.state(at));
+                let rows = state["descriptors"].as_array().unwrap().iter();
+                let said = format!("{sentence} {}", state["stalls"]);
+                let mut numbers =
+                    said.split("fd ").skip(1).map(|it| it.split([' ', ',', '.', '\'']).next());
+                let streams: Vec<_> = rows
+                    .filter(|it| it["is_stream"] == true)
+                    .map(|it| it["number"].to_string())
+                    .collect();
+                assert!(!numbers.any(|it| streams.iter().any(|fd| Some(&**fd) == it)), "{said}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_connection_belongs_to_the_thread_that_it_was_given_to_from_the_accept_on() {
+    for (settings, giver, taker) in [
+        (json!({"workers": 2}), "boss", "worker"),
+        (json!({"server": "threads"}), "acceptor", "thread"),
+    ] {
+        let clients = json!([{"work_us": 400}, {"count": 3, "start_us": 150}]);
+        let run = first(json!({"a": settings, "workload": {"clients": clients}}));
+        for client in 0..4 {
+            let [owner] = &owners(&run, client)[..] else { panic!("{:?}", owners(&run, client)) };
+            assert!(owner.starts_with(taker), "{owner}");
+            let accept = format!("`{giver}` accepts client {client} as");
+            let step = run.story().find(|it| it.1.starts_with(&accept)).unwrap().1;
+            assert!(step.ends_with(&format!("and gives it to `{owner}`.")), "{step}");
+        }
+    }
+}
+
+#[test]
+fn a_client_that_has_not_asked_is_not_told_of_a_reply() {
+    let clients = json!([{"start_us": 900}, {"requests": 2, "think_us": 900}]);
+    let run = first(
+        json!({"workload": {"clients": clients, "shutdown_at_us": 300}, "a": {"workers": 2}}),
+    );
+    assert_eq!(told(&run, "Client 0 is refused").len(), 1);
+    assert_eq!(told(&run, "Client 0 sees").len(), 0);
+    assert_eq!(told(&run, "Client 1 sees a clean end").len(), 1);
+}
+
+#[test]
+fn the_thread_that_posts_for_the_visitor_is_not_called_you() {
+    let run = first(json!({"interventions": [{"at_ns": 100_000, "action": "post"}]}));
+    assert_eq!((told(&run, "`you`").len(), told(&run, "`your-thread` writes").len()), (0, 1));
+}
