@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::format;
 use alloc::rc::Rc;
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::failure::{Failure, catch};
@@ -11,7 +12,7 @@ use super::incident::{Change, Incident};
 use super::simulation::{Boot, NEVER, Program, Simulation};
 use super::trace::Happening;
 use crate::error::{Error, Result};
-use crate::sys::simulated::{FaultKind, Host, Link};
+use crate::sys::simulated::{FaultKind, Host, Link, Packet};
 
 impl Simulation {
     /// Adds a host, and calls `boot` to start its program. It is called again each time that the host
@@ -77,6 +78,13 @@ impl Simulation {
     pub fn link_one_way(&mut self, from: Host, to: Host, link: Link) {
         assert_ne!(from, to, "a link joins two hosts");
         self.platform.with(|kernel| kernel.set_link(from, to, link));
+    }
+
+    /// Returns every TCP packet that hosts have sent each other so far. One host's own are in the
+    /// order in which its steps were taken, which is not always that of their times.
+    pub fn packets(&self) -> Vec<Packet> {
+        self.require_trace();
+        self.platform.with(|kernel| kernel.packets.clone())
     }
 
     /// Plans an incident. [`Self::run`] goes on until it has happened.

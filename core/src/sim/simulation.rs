@@ -425,14 +425,18 @@ impl Simulation {
 
     /// Returns the trace of everything that has happened so far.
     pub fn trace(&self) -> Trace {
+        self.require_trace();
+        let names = self.threads.iter().map(|it| (it.name.clone(), it.platform.host)).unzip();
+        self.platform.with(|kernel| Trace::new(names, &kernel.log))
+    }
+
+    pub(super) fn require_trace(&self) {
         self.is_trace_wanted.set(true);
         // The sweep runs this seed again, with a trace.
         #[cfg(feature = "std")]
         if !self.is_traced {
             std::panic::resume_unwind(Box::new(()));
         }
-        let names = self.threads.iter().map(|it| (it.name.clone(), it.platform.host)).unzip();
-        self.platform.with(|kernel| Trace::new(names, &kernel.log))
     }
 
     /// Returns the waits that threads are in now, which are added to the trace only when they

@@ -145,6 +145,7 @@ pub(super) enum Drawn {
 pub(crate) struct Kernel {
     pub(crate) config: SimConfig,
     pub(crate) log: Vec<Entry>,
+    pub(crate) packets: Vec<super::Packet>,
     /// Nothing is logged.
     pub(crate) is_untraced: bool,
     pub(super) caller: Caller,

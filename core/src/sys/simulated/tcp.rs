@@ -76,7 +76,9 @@ impl Kernel {
     fn launch(&mut self, frame: Frame) -> Option<Mishap> {
         let len = if let Content::Data { bytes, .. } = &frame.content { bytes.len() } else { 0 };
         let is_news = matches!(frame.content, Content::Reset | Content::Ack { .. });
-        let mishap = match self.carry(frame.wire, len) {
+        let carried = self.carry(frame.wire, len);
+        self.log_packet(&frame, carried);
+        let mishap = match carried {
             Ok(at) => {
                 self.schedule(at, frame.from, Arrival::Frame(Box::new(frame)));
                 return None;

@@ -70,6 +70,8 @@ pub(super) struct Tcp {
     pub(super) acked: u64,
     pub(super) next: u64,
     pub(super) has_sent_end: bool,
+    /// The log of packets has every byte before this one.
+    pub(super) logged: u64,
     /// The peer has room up to here.
     pub(super) window_end: u64,
     pub(super) serial: u64,
