@@ -142,14 +142,17 @@ counts:
     cargo build --release -p bareloop-tests --bin counts
     chrt --batch 0 taskset --cpu-list "$(taskset -cp $$ | grep -o '[0-9]*$')" "{{ target }}/release/counts"
 
-# Write the playground to playground/dist, with the API docs under api/.
-playground-build: _playground-page
+# Write the playground to playground/dist, with the API docs under api/. Needs Node.
+playground-build: _playground-site
+    node playground/split.js
+
+_playground-site: _playground-page
     @# The flag has each item say which feature it needs.
     RUSTC_BOOTSTRAP=bareloop RUSTDOCFLAGS="--cfg docsrs" cargo doc -p bareloop --no-deps --all-features --target-dir "{{ target }}/api"
     cp -R "{{ target }}/api/doc" playground/dist/api
 
 # Build the playground, and serve it with the http example.
-playground address="127.0.0.1:8080": playground-build
+playground address="127.0.0.1:8080": _playground-site
     cargo run -p bareloop-examples --bin http -- --root playground/dist --listen {{ address }}
 
 # Lint the page and test it in a browser. Needs Node 20.19 or later, and Chromium.

@@ -20,5 +20,5 @@ export default [
       "prefer-const": ["error", { destructuring: "all" }],
     },
   },
-  { files: ["browser/**"], languageOptions: { globals: globals.node } },
+  { files: ["browser/**", "split.js"], languageOptions: { globals: globals.node } },
 ];

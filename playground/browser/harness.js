@@ -54,6 +54,10 @@ export const requests = [];
 const faults = [];
 afterEach(() => assert.deepEqual(faults.splice(0), []));
 
+/** Lets a test have the errors that it has caused on purpose. @param {RegExp} expected */
+export const forgive = (expected) =>
+  faults.push(...faults.splice(0).filter((fault) => !expected.test(fault)));
+
 /** @param {Record<string, number>} firefoxUserPrefs */
 async function launch(firefoxUserPrefs = {}) {
   const { FIREFOX = "/usr/bin/firefox-esr", CHROMIUM = "/usr/bin/chromium" } = process.env;
@@ -226,4 +230,18 @@ export async function touch(page, y, fingers) {
   }
   await session.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
   await session.detach();
+}
+
+/**
+ * Has the page's own `fetch` of one file fail, as it does with no network, for as long as `action` takes.
+ * @param {Page} page @param {string} path @param {() => Promise<void>} action
+ */
+export async function expectFailure(page, path, action) {
+  const restore = await page.evaluateHandle((lost) => {
+    const { fetch } = window;
+    window.fetch = (url) => (url === lost ? Promise.reject(new TypeError("offline")) : fetch(url));
+    return () => void (window.fetch = fetch);
+  }, path);
+  await action();
+  await restore.evaluate((it) => it());
 }

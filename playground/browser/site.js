@@ -1,24 +1,50 @@
 // The built site as a whole.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { ROOT, SITE, open, requests } from "./harness.js";
+import { ROOT, SITE, forgive, key, open, point, requests, settled, text } from "./harness.js";
 
-test("the first load is at most 320 KiB gzipped", async (t) => {
+test("the first load is at most 250 KiB gzipped", async (t) => {
   await open("");
   // Not every browser tells of a worker's requests.
   const asked = requests.map((url) => new URL(url).pathname.replace("/dist/", "") || "index.html");
   const names = new Set([...asked, "worker.js", "engine.js", "engine_bg.wasm", "icon.svg"]);
-  assert.ok(names.has("catalog.json") && !names.has("source.js"));
+  assert.ok(names.has("catalog.json") && !names.has("source.js") && !names.has("engine.rest"));
   const sizes = [...names].map(
     (name) => gzipSync(readFileSync(join(ROOT, "dist", name)), { level: 9 }).length,
   );
   const kibibytes = sizes.reduce((sum, size) => sum + size) / 1024;
   t.diagnostic(`${kibibytes.toFixed(1)} KiB`);
-  assert.ok(kibibytes <= 320);
+  assert.ok(kibibytes <= 250);
+});
+
+test("the first lesson needs no more of the engine, and another waits until it has the rest", async () => {
+  const rest = join(ROOT, "dist/engine.rest");
+  renameSync(rest, `${rest}.away`);
+  let page;
+  try {
+    page = await open("");
+    await page.locator(".experiment").nth(1).click();
+    await settled(page);
+    await page.mouse.click(...(await point(page, 0.5, 0.9)));
+    await page.locator("#detail", { hasText: "spinner" }).waitFor();
+    await key(page, "ArrowRight");
+    assert.ok(await page.locator("#problem").isHidden());
+
+    await page.locator("#lessons a", { hasText: "Leader" }).click();
+    await page.locator("#problem", { hasText: "engine.rest has status 404" }).waitFor();
+    const before = await text(page, "#runs");
+    await key(page, "Shift+ArrowRight");
+    assert.notEqual(await text(page, "#runs"), before);
+  } finally {
+    renameSync(`${rest}.away`, rest);
+    forgive(/status of 404/);
+  }
+  await page.locator("#lessons a", { hasText: "Leader" }).click();
+  await page.locator("#state-a", { hasText: "leader, holds" }).waitFor();
 });
 
 test("the page links to the API docs", async () => {
