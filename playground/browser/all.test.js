@@ -3,6 +3,8 @@
 import "./lessons.js";
 import "./cursor.js";
 import "./timeline.js";
+import "./controls.js";
+import "./network.js";
 import "./source.js";
 import "./scenarios.js";
 import "./edits.js";

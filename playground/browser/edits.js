@@ -27,7 +27,7 @@ test("a value that is still being typed is in the file and in the link", async (
   await typeOver(field(page, "a.workers"), "4");
   assert.equal(readJson(await saved(page, "Save")).a.workers, 4);
   await typeOver(field(page, "a.workers"), "5");
-  assert.match(decodeURIComponent(await copiedLink(page)), /"a":{"workers":5}/);
+  assert.match(decodeURIComponent(await copiedLink(page)), /"a":{"workers":5,/);
 });
 
 test("ten presses of the up arrow add ten", async () => {

@@ -60,6 +60,11 @@ const OUTCOMES = {
     ["Answered", 1],
     ["Peers cut", 0],
   ],
+  outage: [["Lost", 0]],
+  subscriber: [
+    ["Peers cut", 1],
+    ["Messages skipped", 1],
+  ],
   endings: [
     ["Lost", 0],
     ["Lost with a clean end", 0],
@@ -151,7 +156,7 @@ test("an experiment that is changed loses its explanation, until it is restored"
   assert.equal(await text(page, chosen), explained);
 
   await press(page, "Post a task");
-  assert.match(await text(page, chosen), /Changed/);
+  assert.match(await text(page, chosen), /You have intervened/);
   await page.locator(chosen).click();
   await settled(page);
   assert.deepEqual([await text(page, chosen), await hashes(page)], [explained, before]);

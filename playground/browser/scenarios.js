@@ -84,7 +84,7 @@ test("a link of version 1 opens whole, and its text stays text", async () => {
   const fragment = readFileSync(fixture("v1-link.txt"), "utf8").trim();
   const scenario = JSON.parse(new URLSearchParams(fragment.slice(1)).get("scenario") ?? "");
   const page = await open(fragment);
-  assertHolds(readJson(await saved(page, "Save")), scenario);
+  assertHolds(readJson(await saved(page, "Save")), { ...scenario, version: 2 });
   assert.equal(await cursor(page), 200_000);
   assert.equal(await text(page, "#title"), scenario.title);
   assert.equal(await page.locator("#title *").count(), 0);
@@ -96,7 +96,7 @@ test("a file of version 1 opens whole, runs as it does natively, and fits in a l
   assert.deepEqual(await hashes(page), native(path)["Trace hash"]);
   await page.reload();
   await settled(page);
-  assertHolds(readJson(await saved(page, "Save")), readJson(path));
+  assertHolds(readJson(await saved(page, "Save")), { ...readJson(path), version: 2 });
 });
 
 test("the sandbox has every setting, and its workload can be edited", async () => {
@@ -147,7 +147,7 @@ test("a refused file, change or run names its field, and the page keeps what it 
 test("a refused link says why, opens the first lesson, and stays in the address bar", async () => {
   for (const [fragment, message] of [
     [linkFor({ seed: -1 }), "Seed (seed): must be a whole number"],
-    [linkFor({ version: 2 }), "version: this release reads up to 1, not 2"],
+    [linkFor({ version: 3 }), "version: this release reads up to 2, not 3"],
     [linkFor({}).slice(0, 5), "it is cut short"],
     [linkFor({}).slice(0, 22), "it is cut short"],
     [linkFor({}).slice(0, 25), "it is cut short"],

@@ -21,11 +21,12 @@ pub struct Lesson {
     pub text: &'static str,
     /// The first is the one that it opens with.
     pub experiments: &'static [Experiment],
-    /// The fields that it has controls for. `ab.` stands for both `a.` and `b.`.
+    /// The fields that it has controls for. `ab.` stands for both `a.` and `b.`, and `*` for each
+    /// item of a list.
     pub controls: &'static [&'static str],
     /// The labels of the metrics that head each timeline.
     pub headlines: &'static [&'static str],
-    /// The panel of the state that comes first: `threads`, `descriptors` or `log`.
+    /// The panel of the state that comes first: `threads`, `descriptors`, `clients` or `log`.
     pub panel: &'static str,
 }
 
@@ -82,7 +83,7 @@ pub static LESSONS: &[Lesson] = &[
                 "playground/src/servers/spin.rs": "fn start(",
                 "core/src/event_loop/turn.rs": "fn step("),
         ],
-        controls: &["ab.server", "ab.cores", "workload.clients.0.count", "machine.switch_ns"],
+        controls: &["ab.server", "ab.cores", "workload.clients.*.count", "machine.switch_ns"],
         headlines: &["Latency p99", "Syscalls", "Wakeups", "CPU"],
         panel: "threads",
     },
@@ -103,7 +104,7 @@ pub static LESSONS: &[Lesson] = &[
                 one report.",
                 "playground/src/servers/selector.rs": "fn serve("),
         ],
-        controls: &["ab.trigger", "ab.drain", "ab.read_bytes", "workload.clients.0.request_bytes"],
+        controls: &["ab.trigger", "ab.drain", "ab.read_bytes", "workload.clients.*.request_bytes"],
         headlines: &["Answered", "Latency p99", "Syscalls"],
         panel: "descriptors",
     },
@@ -113,11 +114,14 @@ pub static LESSONS: &[Lesson] = &[
         title: "io_ratio: tasks against I/O",
         text: "One thread serves sockets and runs posted tasks, so a flood of tasks can starve the \
             sockets. `io_ratio` is I/O's share of a busy turn. At 50, tasks get as long as the I/O \
-            took, and then the loop polls again. The higher it is, the sooner that is, up to 99.",
+            took, and then the loop polls again. A higher ratio polls sooner, but never before the \
+            loop next reads the clock. Here it does so every four tasks, so 60 to 99 give one and \
+            the same run.",
         experiments: &[
             experiment!("ratio", 700, "200 tasks arrive. A gives them nine times as long as its I/O \
                 took, so its clients wait. B gives I/O more of the turn: its slowest requests are \
-                far quicker, and the tasks finish later.",
+                far quicker, and the tasks finish later. The median is better in A, and worst near \
+                20: tasks that are spread over more turns get in the way of more requests.",
                 "core/src/event_loop/turn.rs": "fn begin_tasks(",
                 "core/src/event_loop/config.rs": "fn allowance("),
             experiment!("ratio-unlimited", 700, "100 is not the far end of that scale, but turns the \
@@ -130,7 +134,7 @@ pub static LESSONS: &[Lesson] = &[
                 however short the I/O was.",
                 "core/src/event_loop/turn.rs": "fn run_task("),
         ],
-        controls: &["ab.io_ratio", "ab.clock_check_interval", "workload.tasks.0.count", "workload.tasks.0.work_us"],
+        controls: &["ab.io_ratio", "ab.clock_check_interval", "workload.tasks.*.count", "workload.tasks.*.work_us"],
         headlines: &["Latency p90", "Latency p99", "Task wait p99"],
         panel: "threads",
     },
@@ -148,7 +152,7 @@ pub static LESSONS: &[Lesson] = &[
                 "core/src/event_loop/turn.rs": "fn choose_wait(",
                 "core/src/event_loop/turn.rs": "fn before_sleep_then_announce("),
         ],
-        controls: &["ab.wait", "ab.backend", "workload.timers.0.every_us", "machine.switch_ns"],
+        controls: &["ab.wait", "ab.backend", "workload.timers.*.every_us", "machine.switch_ns"],
         headlines: &["Latency p99", "Timer delay p99", "CPU"],
         panel: "threads",
     },
@@ -169,7 +173,7 @@ pub static LESSONS: &[Lesson] = &[
                 read.",
                 "core/src/selector/waker.rs": "fn acknowledge("),
         ],
-        controls: &["ab.server", "ab.waker", "workload.tasks.0.count", "workload.tasks.0.post_ns"],
+        controls: &["ab.server", "ab.waker", "workload.tasks.*.count", "workload.tasks.*.post_ns"],
         headlines: &["Tasks run", "Wake syscalls", "Syscalls", "CPU"],
         panel: "threads",
     },
@@ -186,7 +190,7 @@ pub static LESSONS: &[Lesson] = &[
                 one after the other.",
                 "playground/src/servers/order.rs": "fn dispatch("),
         ],
-        controls: &["ab.events", "ab.pool_threads", "workload.clients.0.work_us"],
+        controls: &["ab.events", "ab.pool_threads", "workload.clients.*.work_us"],
         headlines: &["Answered", "Lost"],
         panel: "threads",
     },
@@ -207,7 +211,7 @@ pub static LESSONS: &[Lesson] = &[
                 "playground/src/servers/loops.rs": "fn shut_down_later(",
                 "core/src/server/shutdown.rs": "fn look("),
         ],
-        controls: &["ab.workers", "ab.distribution", "ab.shutdown", "workload.clients.0.work_us", "workload.shutdown_at_us"],
+        controls: &["ab.workers", "ab.distribution", "ab.shutdown", "workload.clients.*.work_us", "workload.shutdown_at_us"],
         headlines: &["Answered", "Lost", "Latency p50", "CPU"],
         panel: "threads",
     },
@@ -225,7 +229,7 @@ pub static LESSONS: &[Lesson] = &[
                 "playground/src/servers/port.rs": "fn read(",
                 "core/src/port/worker.rs": "fn step("),
         ],
-        controls: &["ab.server", "ab.port_threads", "workload.clients.0.count", "workload.clients.0.work_us"],
+        controls: &["ab.server", "ab.port_threads", "workload.clients.*.count", "workload.clients.*.work_us"],
         headlines: &["Latency p99", "Syscalls", "Wakeups"],
         panel: "threads",
     },
@@ -242,7 +246,7 @@ pub static LESSONS: &[Lesson] = &[
                 waits.",
                 "playground/src/servers/files.rs": "fn serve("),
         ],
-        controls: &["ab.files", "ab.pool_threads", "machine.disk_us", "workload.clients.0.count"],
+        controls: &["ab.files", "ab.pool_threads", "machine.disk_us", "workload.clients.*.count"],
         headlines: &["Answered", "Latency p90", "CPU"],
         panel: "threads",
     },
@@ -263,7 +267,7 @@ pub static LESSONS: &[Lesson] = &[
                 the kernel has the last byte.",
                 "playground/src/servers/replies.rs": "fn close("),
         ],
-        controls: &["ab.writes", "ab.close", "ab.low_watermark_bytes", "ab.high_watermark_bytes", "workload.clients.0.sip_every_us"],
+        controls: &["ab.writes", "ab.close", "ab.low_watermark_bytes", "ab.high_watermark_bytes", "workload.clients.*.sip_every_us"],
         headlines: &["Answered", "Lost", "Latency p99", "Peak queued"],
         panel: "descriptors",
     },
@@ -271,13 +275,15 @@ pub static LESSONS: &[Lesson] = &[
         id: "stalled",
         tab: "Stalled peer",
         title: "A stalled peer, and who pays",
-        text: "A loop's channels queue their output in one pool. When that runs short no write \
-            fails, but work waits. A peer is cut only while work waits for what it \
-            holds, and only if it has taken nothing for `stall_timeout`. Clients 0 and 1 ask for \
+        text: "A loop's channels queue their output in one pool. So that no write fails, a callback \
+            starts only while the largest reply, 1 MiB, would still fit. This pool has just 2 MiB, \
+            so work waits when it is about half full. A peer is cut only while work waits for what \
+            it holds, and only if it has taken nothing for `stall_timeout`. Clients 0 and 1 ask for \
             large replies here, and stop reading.",
         experiments: &[
-            experiment!("stalled", 1000, "In A the timeout is far off, so clients 2 and 3 wait for \
-                room that they never held. B cuts client 0, which holds the most, and they go on. \
+            experiment!("stalled", 1000, "A has the default timeout of 30 s, so clients 2 and 3 wait \
+                for room that they never held. After 1 ms B cuts client 0, which holds the most, and \
+                only then are they answered. \
                 Client 1 has stalled too, but by then nobody waits for it, so it stays.",
                 "core/src/channel/pressure/relief.rs": "fn relieve("),
             experiment!("stalled-watermarks", 1000, "Both have a timeout of 1 ms. B writes only while \
@@ -286,9 +292,50 @@ pub static LESSONS: &[Lesson] = &[
                 "playground/src/servers/replies.rs": "fn write_what_is_owed(",
                 "core/src/channel/pressure/relief.rs": "fn relieve("),
         ],
-        controls: &["ab.stall_timeout_ms", "ab.output_pool_bytes", "ab.writes", "workload.clients.0.reply_bytes"],
+        controls: &["ab.stall_timeout_ms", "ab.output_pool_bytes", "ab.writes", "workload.clients.*.reply_bytes"],
         headlines: &["Answered", "In flight at the end", "Peers cut", "Peak queued"],
         panel: "descriptors",
+    },
+    Lesson {
+        id: "outage",
+        tab: "Bad link",
+        title: "A bad link is not a dead peer",
+        text: "Client 0 fetches 1 MB over a link that loses 1% of its packets, and the kernel sends \
+            what is lost again. From 0.3 s to 1.8 s the link is cut. To the server that looks just \
+            like a peer that has stopped reading. The pool is small, so client 1 has to wait for the \
+            room that client 0 holds.",
+        experiments: &[
+            experiment!("outage", 1_500_000, "A resets client 0 after 1 s with no progress, so client 1 is \
+                answered sooner and the download is lost. B has the default of 30 s, and both get \
+                their whole reply. B stays silent for a while after the link heals, because the \
+                kernel waits longer before each new try.",
+                "core/src/channel/pressure/relief.rs": "fn relieve("),
+        ],
+        controls: &["ab.stall_timeout_ms", "ab.output_pool_bytes", "workload.clients.0.link_kbps", "workload.clients.0.link_delay_us", "workload.clients.0.link_loss_percent"],
+        headlines: &["Answered", "Lost", "Peers cut", "Sent again"],
+        panel: "clients",
+    },
+    Lesson {
+        id: "subscriber",
+        tab: "Subscriber",
+        title: "One slow subscriber",
+        text: "Client 0 publishes 160 messages to a group. Client 1 keeps up, but client 2 is behind a \
+            link that carries a third of that rate. Memory is bounded, so somebody has to pay, and \
+            the subscriber's `LagPolicy` says who.",
+        experiments: &[
+            experiment!("subscriber", 1_700_000, "In A the publisher waits, so nothing is lost, but \
+                client 1 is held to the pace of client 2. B resets client 2 once it is well past \
+                `max_backlog`, and the others never wait. That is the default.",
+                "playground/src/servers/subscribers.rs": "fn subscribe(",
+                "playground/src/servers/subscribers.rs": "fn publish("),
+            experiment!("subscriber-skip", 1_700_000, "In B client 2 stays connected, but misses whole \
+                messages, and its handler is told how many. Nobody waits for it.",
+                "playground/src/servers/subscribers.rs": "fn subscribe(",
+                "playground/src/servers/subscribers.rs": "fn count_skipped("),
+        ],
+        controls: &["ab.lag_policy", "ab.max_backlog_bytes", "workload.clients.0.think_us", "workload.clients.2.link_kbps"],
+        headlines: &["Messages received", "Messages skipped", "Peers cut", "Latency p90"],
+        panel: "clients",
     },
     Lesson {
         id: "endings",
@@ -309,7 +356,7 @@ pub static LESSONS: &[Lesson] = &[
                 "playground/src/servers/replies.rs": "fn fail(",
                 "core/src/channel/lifecycle/ending.rs": "fn give_up("),
         ],
-        controls: &["ab.shutdown", "ab.on_error", "workload.shutdown_at_us", "workload.clients.0.fails_halfway"],
+        controls: &["ab.shutdown", "ab.on_error", "workload.shutdown_at_us", "workload.clients.*.fails_halfway"],
         headlines: &["Answered", "Lost", "Lost with a clean end"],
         panel: "log",
     },
@@ -327,7 +374,7 @@ pub static LESSONS: &[Lesson] = &[
                 "core/src/sys/epoll.rs": "fn wait(",
                 "core/src/sys/kqueue.rs": "fn wait("),
         ],
-        controls: &["ab.backend", "ab.trigger", "workload.clients.0.count"],
+        controls: &["ab.backend", "ab.trigger", "workload.clients.*.count"],
         headlines: &["Latency p99", "Syscalls"],
         panel: "log",
     },

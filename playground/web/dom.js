@@ -74,6 +74,13 @@ export function shiftingButton(attributes, action, ...children) {
 /** Scrolls no further than it takes to show an element. @param {Element} element */
 export const reveal = (element) => element.scrollIntoView({ block: "nearest" });
 
+/** Shows a part of the page, and takes the focus there as a link would. @param {HTMLElement} element */
+export function visit(element) {
+  element.tabIndex = -1;
+  element.focus({ preventScroll: true });
+  reveal(element);
+}
+
 /** An element of `index.html`. @param {string} id */
 export function byId(id) {
   const element = document.getElementById(id);

@@ -29,6 +29,12 @@ export function clientsOf({ scenario, sizes }, at = Infinity) {
   );
 }
 
+/** A group by its clients' numbers, such as `clients 1–5`. @param {Draft} draft @param {number} group */
+export function clientsName({ sizes }, group) {
+  const first = sizes.slice(0, group).reduce((sum, size) => sum + size, 0);
+  return sizes[group] > 1 ? `clients ${first}–${first + sizes[group] - 1}` : `client ${first}`;
+}
+
 /**
  * A changed copy, and how many interventions it has lost because their clients are gone.
  * @param {Catalog} catalog

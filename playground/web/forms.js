@@ -6,10 +6,12 @@
 /** @typedef {HTMLInputElement | HTMLSelectElement} Control */
 
 import { badge, button, byId, fill, html, shiftingButton, reveal } from "./dom.js";
+import { clientsName } from "./draft.js";
 import {
   NOUNS,
   fieldAt,
   isHeeded,
+  labelAt,
   lessonOf,
   pathOf,
   sectionNamed,
@@ -34,17 +36,21 @@ function control(field, name, label) {
   return html("label", { class: "unit" }, input, unitOf(field));
 }
 
-/** A row with one control, or with one for each run. @param {Store} store @param {string} path */
-function row(store, path) {
+/**
+ * A row with one control, or with one for each run.
+ * @param {Store} store @param {string} path
+ * @param {boolean} namesItem Whether it says which item of its list it is for.
+ */
+function row(store, path, namesItem = false) {
   const isPair = path.startsWith("ab.");
   const paths = isPair ? ["a", "b"].map((run) => run + path.slice(2)) : [path];
   const field = fieldAt(store.catalog, paths[0]);
   const label = (/** @type {number} */ run) =>
-    isPair ? `${field.label}, ${"AB"[run]}` : field.label;
+    isPair || namesItem ? (labelAt(store.catalog, paths[run]) ?? "") : field.label;
   return html(
     "div",
     { class: isPair ? "field two" : "field", title: field.help },
-    html("span", {}, field.label),
+    html("span", {}, field.label, namesItem && html("small", { "data-item": path })),
     ...paths.map((each, run) => control(field, each, label(run))),
   );
 }
@@ -55,14 +61,21 @@ const pairHeading = () =>
 /** @param {Store} store @param {Entry} lesson */
 function lessonForm(store, { controls }) {
   const pairs = controls.filter((path) => path.startsWith("ab."));
-  // A scenario from a file may lack the client or the producer that a control is for.
-  const shared = controls.filter((path) => valueAt(store.draft.scenario, path) !== undefined);
+  const { scenario } = store.draft;
+  /** @param {string} path */
+  const itemsOf = (path) => scenario.workload[/** @type {ListName} */ (path.split(".")[1])] ?? [];
+  const shared = controls
+    .flatMap((path) =>
+      path.includes("*") ? itemsOf(path).map((_, item) => path.replace("*", `${item}`)) : path,
+    )
+    // A scenario from a file may lack the client that a control is for.
+    .filter((path) => valueAt(scenario, path) !== undefined);
   const toSandbox = () => store.edit((it) => Object.assign(it, { lesson: "sandbox", title: "" }));
   return [
     pairHeading(),
     ...pairs.map((path) => row(store, path)),
     html("h3", {}, "For both"),
-    ...shared.map((path) => row(store, path)),
+    ...shared.map((path) => row(store, path, itemsOf(path).length > 1)),
     button({ class: "wide" }, toSandbox, "Open in the sandbox"),
   ];
 }
@@ -165,6 +178,12 @@ export function mountControls(store) {
     }
     for (const input of /** @type {NodeListOf<Control>} */ (form.querySelectorAll("[name]"))) {
       if (input !== unfinished) refresh(store, input);
+    }
+    for (const caption of form.querySelectorAll("[data-item]")) {
+      const [, list, item] = caption.getAttribute("data-item")?.split(".") ?? [];
+      const noun = NOUNS[/** @type {ListName} */ (list)].toLowerCase();
+      const index = Number(item);
+      fill(caption, list === "clients" ? clientsName(store.draft, index) : `${noun} ${index + 1}`);
     }
   });
 }

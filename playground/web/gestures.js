@@ -16,7 +16,7 @@ const SLOP_PIXELS = 4;
  * @param {Viewport} viewport
  * @param {HTMLCanvasElement} canvas
  * @param {() => Painter} painter The canvas's, as it was last drawn.
- * @param {(y: number) => void} pick Called for a click, once the cursor is there.
+ * @param {(y: number, x: number) => void} pick Called for a click, once the cursor is there.
  */
 export function listen(viewport, canvas, painter, pick) {
   /** Where each pointer is, and the time that it holds. @type {Map<number, {x: number, at: number}>} */
@@ -62,7 +62,7 @@ export function listen(viewport, canvas, painter, pick) {
       grip();
       if (isDrag || type === "pointercancel") return;
       viewport.seek(painter().timeAt(xOf(event)));
-      pick(event.offsetY);
+      pick(event.offsetY, xOf(event));
     });
   }
 

@@ -1,6 +1,6 @@
-// The state of each run at the cursor: stalls, descriptors, threads and the syscall log.
+// The state of each run at the cursor: stalls, descriptors, threads, links and the syscall log.
 
-/** @import { DescriptorRow, LogLine, Stall, ThreadRow } from "./types.js" */
+/** @import { DescriptorRow, LogLine, Stall, ActorRow } from "./types.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { Store } from "./store.js" */
 
@@ -62,8 +62,8 @@ const descriptorRow = (row) =>
     ),
   );
 
-/** @param {ThreadRow} thread */
-const threadRow = ({ name, doing, facts }) =>
+/** @param {ActorRow} actor */
+const actorRow = ({ name, doing, facts }) =>
   html(
     "li",
     {},
@@ -117,7 +117,8 @@ const panel = (title, name, content) =>
 function stateCard(store, run) {
   const stalls = new Rows(html("div", { class: "stalls" }), stallRow);
   const descriptors = new Rows(html("tbody"), descriptorRow);
-  const threads = new Rows(html("ul"), threadRow);
+  const threads = new Rows(html("ul", { class: "actors" }), actorRow);
+  const clients = new Rows(html("ul", { class: "actors" }), actorRow);
   const log = new Rows(html("tbody"), logRow);
   const columns = ["fd", "is", "thread", "unread", "unsent", "interest", "trigger", "ready"];
   const head = html("thead", {}, html("tr", {}, ...columns.map((name) => html("th", {}, name))));
@@ -128,6 +129,7 @@ function stateCard(store, run) {
     stalls.show(state.stalls);
     descriptors.show(state.descriptors.map((row) => ({ ...row, capacity })));
     threads.show(state.threads);
+    clients.show(state.clients);
     log.show(state.log);
   });
   return html(
@@ -136,23 +138,42 @@ function stateCard(store, run) {
     html("h2", {}, badge(run), "State at the cursor"),
     stalls.element,
     panel("Threads", "threads", threads.element),
+    panel("Links and subscribers", "clients", clients.element),
     panel("Descriptors", "descriptors", html("table", {}, head, descriptors.element)),
     panel("Syscalls", "log", html("table", {}, log.element)),
   );
 }
 
+/** How many rows each panel of a run can come to have. @param {Store} store @param {number} run */
+function mostRows({ overview: { runs, scenario } }, run) {
+  const { lanes, links = [], descriptors = 0 } = runs[run].timeline;
+  const subscribers = scenario.workload.clients
+    .filter((group) => group.role === "subscribes" && group.link_kbps === 0)
+    .reduce((sum, group) => sum + Number(group.count), 0);
+  return {
+    // Both runs have this panel if either has, so that the others line up.
+    stalls: Math.max(...runs.map(({ timeline }) => timeline.stalls ?? 0)),
+    threads: lanes.filter((lane) => lane.client === null).length,
+    clients: links.length + subscribers,
+    descriptors,
+  };
+}
+
 /** @param {Store} store */
 export function mountInspector(store) {
   const states = byId("states");
-  fill(states, stateCard(store, 0), stateCard(store, 1));
-  // Once there has been a stall its place is kept, so that the panels do not jump.
+  const cards = [0, 1].map((run) => stateCard(store, run));
+  fill(states, ...cards);
   store.on(["overview"], () => {
-    states.classList.remove("has-stalled");
+    // Each panel has room for the most that it will show, so that a step moves nothing.
+    cards.forEach((card, run) => {
+      for (const [name, rows] of Object.entries(mostRows(store, run))) {
+        card.style.setProperty(`--${name}-rows`, String(rows));
+        card.classList.toggle(`no-${name}`, rows === 0);
+      }
+    });
     for (const each of states.querySelectorAll(".panel")) {
       each.classList.toggle("featured", each.classList.contains(store.lesson.panel));
     }
-  });
-  store.on(["states"], () => {
-    if (store.states.some((state) => state.stalls.length > 0)) states.classList.add("has-stalled");
   });
 }

@@ -5,7 +5,7 @@
 
 import { button, byId, fill, html, inputById, onClick, shiftingButton } from "./dom.js";
 import { clientsOf } from "./draft.js";
-import { count, grouped, time } from "./numbers.js";
+import { count, countUpTo, grouped, time } from "./numbers.js";
 import { fieldAt, isInRange } from "./scenario.js";
 import { showTime } from "./timeline.js";
 
@@ -16,6 +16,8 @@ function describe({ action, client, bytes, work_us }) {
     connect: `a client like ${client} connects`,
     reset: `client ${client} resets`,
     post: `a task of ${work_us} µs`,
+    cut: `link ${client} is cut`,
+    heal: `link ${client} is healed`,
   }[action];
 }
 
@@ -48,14 +50,29 @@ function intervene(store, action) {
 /** @param {Store} store */
 export function mountInterventions(store) {
   const chooser = inputById("client");
-  for (const action of /** @type {const} */ (["send", "connect", "reset", "post"])) {
-    onClick(action, () => intervene(store, action));
+  for (const action of /** @type {const} */ (["send", "connect", "reset", "post", "cut", "heal"])) {
+    onClick(action, () => byId(action).ariaDisabled !== "true" && intervene(store, action));
   }
   for (const [id, key] of Object.values(AMOUNTS)) {
     const { kind } = fieldAt(store.catalog, `interventions.${key}`);
     const input = inputById(id);
     if (kind !== "flag" && "range" in kind) [input.min, input.max] = kind.range.map(String);
   }
+
+  /** The chosen client's link can be either cut or healed, as it is at the cursor. */
+  const offerLink = () => {
+    if (!store.overview) return;
+    const { links = [] } = store.overview.runs[0].timeline;
+    const changes = links.find((link) => link.client === Number(chooser.value))?.is_cut;
+    const isCut = changes?.[countUpTo(changes, store.cursor, 2) * 2 - 1] === 1;
+    byId("link").hidden = links.length === 0;
+    // Unlike `disabled`, this leaves a button the focus.
+    byId("cut").ariaDisabled = String(!changes || isCut);
+    byId("heal").ariaDisabled = String(!isCut);
+    byId("link").title = changes ? "" : `Client ${chooser.value} is not behind a link`;
+  };
+  chooser.addEventListener("change", offerLink);
+  store.on(["cursor"], offerLink);
 
   store.on(["draft"], () => {
     const clients = clientsOf(store.draft);

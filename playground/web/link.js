@@ -83,5 +83,10 @@ export async function bindAddress(store) {
     if (!isRefused) write(false);
   };
   addEventListener("hashchange", ({ newURL }) => follow(newURL));
+  // A link to the address that has just failed changes nothing, so there is no other event.
+  addEventListener("click", ({ target }) => {
+    const link = target instanceof Element ? target.closest("a") : null;
+    if (isRefused && link?.href === location.href) follow(link.href);
+  });
   await follow(location.href);
 }

@@ -5,6 +5,7 @@
 /** @typedef {{top: number, height: number}} Band */
 
 import { blocks, captions } from "./blocks.js";
+import { paintLink } from "./link-band.js";
 import { clamp, countUpTo, grouped, roundStep, time } from "./numbers.js";
 import { KINDS, paintSpan, prepare } from "./palette.js";
 
@@ -14,6 +15,8 @@ const NAME_HEIGHT = 12;
 const GAUGE_HEIGHT = 32;
 /** Neighbours of one kind that are narrower than this are drawn as one. */
 const NARROW_PIXELS = 7;
+/** How wide a span of these kinds is drawn at the least. Others are 1 px. @type {Record<string, number>} */
+const LEAST_PIXELS = { unanswered: 10, message: 2 };
 const PLACES = Object.fromEntries(KINDS.map(({ kind }, place) => [kind, place]));
 /** More arrows than one for each so many pixels would hide the lanes. */
 const PIXELS_PER_ARROW = 12;
@@ -50,8 +53,18 @@ export class Painter {
     );
     /** By the lane's number. @type {Band[]} */
     this.bands = [];
+    /** Each lies between the clients and the threads. */
+    this.links = (timeline.links ?? []).map((link, _, all) => ({
+      link,
+      top: 0,
+      height: clamp(Math.floor(96 / all.length), 4, 28),
+    }));
     this.bottom = AXIS_HEIGHT + 2;
     for (const lane of laneOrder(timeline)) {
+      for (const band of lane === 0 ? this.links : []) {
+        band.top = this.bottom + 2;
+        this.bottom += band.height;
+      }
       if (lane === 0 && clients > 0) this.bottom += 5;
       const height = timeline.lanes[lane].client === null ? threadHeight : clientHeight;
       this.bands[lane] = { top: this.bottom, height };
@@ -80,6 +93,17 @@ export class Painter {
     return this.bands.findIndex(({ top, height }) => y >= top && y < top + height);
   }
 
+  /** The span of a lane that is drawn at `x`, or -1. @param {number} lane @param {number} x */
+  spanAt(lane, x) {
+    const spans = this.timeline.lanes[lane]?.spans ?? [];
+    const last = countUpTo(spans, this.timeAt(x + 0.5), 4) - 1;
+    const exact = countUpTo(spans, this.timeAt(x), 4) - 1;
+    if (spans[exact * 4 + 1] >= this.timeAt(x)) return exact;
+    if (last < 0) return -1;
+    const least = LEAST_PIXELS[this.timeline.labels[spans[last * 4 + 2]][0]] ?? 1;
+    return x <= this.x(spans[last * 4]) + least ? last : -1;
+  }
+
   /** @param {{at: number, sign: string}[]} marks @param {{lane: number, span: number} | null} selected */
   paint(marks, selected) {
     const { context, timeline } = this;
@@ -89,6 +113,7 @@ export class Painter {
     context.clip();
     this.#axis(marks.map(({ at }) => this.x(at)));
     timeline.lanes.forEach((_, lane) => this.#lane(lane));
+    for (const band of this.links) paintLink(this, band.link, band);
     this.gauges.forEach(({ gauge, peak }, place) => this.#gauge(gauge, peak, place));
     this.#arrows();
     this.#faults();
@@ -101,7 +126,8 @@ export class Painter {
       const [x, y, width, height] = this.#box(selected.lane, start, end);
       context.strokeStyle = this.palette.colour("text");
       context.lineWidth = 2;
-      context.strokeRect(x - 1, y - 1, width + 2, height + 2);
+      const kind = timeline.labels[timeline.lanes[selected.lane].spans[selected.span * 4 + 2]][0];
+      context.strokeRect(x - 1, y - 1, Math.max(width, LEAST_PIXELS[kind] ?? 1) + 2, height + 2);
     }
   }
 
@@ -118,9 +144,17 @@ export class Painter {
       const [{ top, height }, { name, client }] = [this.bands[lane], this.timeline.lanes[lane]];
       const middle = top + height / 2;
       if (client !== null && middle < free) continue;
-      if (client !== null && middle + NAME_HEIGHT / 2 > this.bands[0].top) continue;
+      if (client !== null && middle + NAME_HEIGHT / 2 > (this.links[0] ?? this.bands[0]).top)
+        continue;
       free = middle + NAME_HEIGHT;
       this.#text(name, 0, middle, client === null ? "text" : "muted");
+    }
+    for (const { link, top, height } of this.links) {
+      const middle = top + height / 2;
+      if (middle - NAME_HEIGHT / 2 < this.links[0].top) continue;
+      if (middle + NAME_HEIGHT / 2 > this.bands[0].top) continue;
+      if (link.client % Math.ceil(NAME_HEIGHT / height) > 0) continue;
+      this.#text(`link ${link.client}`, 0, middle, "muted");
     }
     this.gauges.forEach(({ gauge }, place) => {
       this.#text(gauge.name, 0, this.bottom + (place + 0.55) * GAUGE_HEIGHT, "muted");
@@ -163,13 +197,13 @@ export class Painter {
     for (const block of blocks(timeline, lane, view, NARROW_PIXELS / scale)) {
       const width = (block.end - block.start) * scale;
       const column = Math.floor((block.start - view.start) * scale);
-      if (width >= 1 || block.kind === "unanswered") wide.push(block);
+      if (width >= 1 || block.kind in LEAST_PIXELS) wide.push(block);
       else if (column >= 0) shares[column * KINDS.length + PLACES[block.kind]] += width;
     }
     this.#columns(lane, shares);
     for (const block of wide) {
       const box = this.#box(lane, block.start, block.end);
-      box[2] = Math.max(box[2], block.kind === "unanswered" ? 10 : 1);
+      box[2] = Math.max(box[2], LEAST_PIXELS[block.kind] ?? 1);
       paintSpan(this.context, this.palette, block.kind, box);
       if (box[2] > 12 && box[3] >= 10)
         this.#label(captions(timeline, lane, block), block.kind, box);
@@ -209,27 +243,38 @@ export class Painter {
     this.#text(text, left, y + height / 2, kind === "idle" ? "muted" : "text");
   }
 
-  /** Each column has the highest level within it. @param {Gauge} gauge @param {number} peak @param {number} place */
-  #gauge({ points, unit }, peak, place) {
+  /**
+   * Draws a level that changes. Each column has the highest within it, and the highest of all is returned.
+   * @param {number[]} points @param {number} peak @param {number} base @param {number} tall
+   * @param {[edge: string, fill: string]} colours
+   */
+  area(points, peak, base, tall, [edge, fill]) {
     const { context } = this;
-    const base = this.bottom + (place + 1) * GAUGE_HEIGHT;
     const outline = new Path2D(`M${this.left} ${base}`);
-    let [next, own] = [countUpTo(points, this.view.start, 2) * 2, 0];
+    let [next, highest] = [countUpTo(points, this.view.start, 2) * 2, 0];
     for (let x = this.left; x < this.left + this.width; x += 1) {
       let level = points[next - 1] ?? 0;
       for (const until = this.timeAt(x + 1); points[next] <= until; next += 2) {
         level = Math.max(level, points[next + 1]);
       }
-      own = Math.max(own, level);
-      const y = base - (level / peak) * (GAUGE_HEIGHT - 5);
+      highest = Math.max(highest, level);
+      const y = base - (level / peak) * tall;
       outline.lineTo(x, y);
       outline.lineTo(x + 1, y);
     }
-    context.strokeStyle = this.palette.colour("muted");
+    context.strokeStyle = this.palette.colour(edge);
     context.stroke(outline);
     outline.lineTo(this.left + this.width, base);
-    context.fillStyle = this.palette.colour("gauge");
+    context.fillStyle = this.palette.colour(fill);
     context.fill(outline);
+    return highest;
+  }
+
+  /** @param {Gauge} gauge @param {number} peak @param {number} place */
+  #gauge({ points, unit }, peak, place) {
+    const { context } = this;
+    const base = this.bottom + (place + 1) * GAUGE_HEIGHT;
+    const own = this.area(points, peak, base, GAUGE_HEIGHT - 5, ["muted", "gauge"]);
     const label = `peak ${grouped(own)}${unit}`;
     this.#text(
       label,

@@ -19,6 +19,7 @@ export const KINDS = [
   { kind: "answered", name: "answered", texture: "" },
   { kind: "open", name: "in flight at the end", texture: "" },
   { kind: "unanswered", name: "lost or stalled", texture: "M-1 -1L7 7M5 -1L7 1M-1 5L1 7" },
+  { kind: "message", name: "message received", texture: "" },
 ];
 
 /** The context of a canvas of this size in CSS pixels, cleared. @param {HTMLCanvasElement} canvas @param {number} width @param {number} height */
@@ -60,7 +61,8 @@ export function readPalette() {
 export function paintSpan(context, palette, kind, [x, y, width, height]) {
   const { fill, edge } = palette.paints[kind];
   context.strokeStyle = edge;
-  context.fillStyle = width < 3 ? edge : fill;
+  // A pale fill needs its outline, for which a thin span has no room.
+  context.fillStyle = width < 3 || height < 4 ? edge : fill;
   context.beginPath();
   if (kind === "idle") {
     context.setLineDash([1.5, 3]);

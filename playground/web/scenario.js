@@ -6,7 +6,7 @@
 import { grouped } from "./numbers.js";
 
 /** @type {Record<string, string>} */
-const UNITS = { ms: "ms", us: "µs", ns: "ns", bytes: "B" };
+const UNITS = { ms: "ms", us: "µs", ns: "ns", bytes: "B", kbps: "kbit/s", percent: "%" };
 
 /** What the page calls an item of each list. @type {Record<ListName | "interventions", string>} */
 export const NOUNS = {
@@ -74,7 +74,7 @@ export function isInRange({ kind }, value) {
 export const pathOf = (field) => field.replace(/\[(\d+)]/, ".$1");
 
 /** A field as the page labels it, such as `Workers, A`. @param {Catalog} catalog @param {string} path */
-function labelAt(catalog, path) {
+export function labelAt(catalog, path) {
   if (path === "workload.clients") return "Client groups";
   const label = findField(catalog, path)?.label;
   const [, list, index] = path.match(/(\w+)\.(\d+)\./) ?? [];

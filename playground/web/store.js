@@ -53,6 +53,7 @@ export class Store extends Viewport {
     super();
     this.catalog = catalog;
     this.on(["cursor"], () => this.#catchUp());
+    this.on(["cursor"], () => this.#dropSelection());
   }
 
   get scenario() {
@@ -71,6 +72,13 @@ export class Store extends Viewport {
   /** Whether the scenario is other than an experiment as it was written. */
   get isChanged() {
     return !isSame(this.scenario, this.experiment?.scenario);
+  }
+
+  /** Whether it differs from that only by interventions, which leave its explanation standing. */
+  get isForked() {
+    const written = this.experiment?.scenario;
+    const forked = { ...this.scenario, interventions: written?.interventions };
+    return this.isChanged && isSame(forked, written);
   }
 
   get canUndo() {
@@ -112,6 +120,15 @@ export class Store extends Viewport {
       if (!lesson) return false;
       const { scenario, cursor_us } = lesson.experiments[experiment];
       return this.#load(encode(JSON.stringify(scenario)), "The lesson", cursor_us * 1000, WHOLE);
+    });
+  }
+
+  /** Tries again to fetch the text of a lesson whose runs are shown without it. */
+  refetch() {
+    return this.#enqueue(async () => {
+      await this.#findLesson(this.overview);
+      this.#adopt(this.overview, this.cursor, this.view);
+      return true;
     });
   }
 
@@ -245,11 +262,23 @@ export class Store extends Viewport {
     this.tell("busy");
     for (let at, overview; at !== this.cursor || overview !== this.overview;) {
       [at, overview] = [this.cursor, this.overview];
-      this.states = await ask("states", at);
-      if (overview === this.overview) this.tell("states");
+      const states = await ask("states", at).catch((/** @type {Problem} */ { reason }) =>
+        this.report(`This step cannot be shown: ${reason}`),
+      );
+      if (!states || overview !== this.overview) continue;
+      this.states = states;
+      this.tell("states");
     }
     this.#isAsking = false;
     this.tell("busy");
+  }
+
+  /** A span is selected only while the cursor is on it. */
+  #dropSelection() {
+    if (!this.selection) return;
+    const { run, lane, span } = this.selection;
+    const { spans } = this.overview.runs[run].timeline.lanes[lane];
+    if (this.cursor < spans[span * 4] || this.cursor > spans[span * 4 + 1]) this.select(null);
   }
 
   /** @param {Selection | null} selection */

@@ -5,9 +5,10 @@
 /** @import { Store } from "./store.js" */
 
 import { ask } from "./client.js";
-import { badge, button, byId, fill, html, placeName, prose, reveal } from "./dom.js";
+import { badge, button, byId, fill, html, placeName, prose, visit } from "./dom.js";
 import { listen } from "./gestures.js";
-import { countUpTo, time } from "./numbers.js";
+import { LINK_LEGEND } from "./link-band.js";
+import { clamp, countUpTo, time } from "./numbers.js";
 import { Painter, laneOrder } from "./painter.js";
 import { KINDS, paintSpan, prepare, readPalette } from "./palette.js";
 import { distinctions } from "./scenario.js";
@@ -23,7 +24,7 @@ export const isWorthShowing = (row) => Boolean(row.value) || row.is_bound;
 /** Moves the cursor from elsewhere on the page, and shows a run's sentence there. @param {Store} store @param {number} at */
 export function showTime(store, at, run = 0) {
   store.seek(at);
-  reveal(byId(`run-${"ab"[run]}`));
+  visit(byId(`run-${"ab"[run]}`));
 }
 
 /** The peak of each gauge over both runs, so that they share a scale. @param {Overview} overview */
@@ -47,7 +48,7 @@ class RunView {
   #time = html("time");
   #words = html("span");
   #origin = button({ class: "origin", title: "Show the line that ran this step" }, () =>
-    reveal(byId(`source-${"ab"[this.run]}`)),
+    visit(byId(`source-${"ab"[this.run]}`)),
   );
 
   /** @param {Store} store @param {number} run */
@@ -142,9 +143,14 @@ class RunView {
   #listen() {
     const { canvas, store } = this;
     const painter = () => /** @type {Painter} */ (this.#painter);
-    listen(store, canvas, painter, (y) =>
-      store.select(this.#spanAt(painter().laneAt(y), store.cursor)),
-    );
+    listen(store, canvas, painter, (y, x) => {
+      const lane = painter().laneAt(y);
+      const span = painter().spanAt(lane, x);
+      if (span < 0) return store.select(null);
+      const [start, end] = this.#timeline.lanes[lane].spans.slice(span * 4, span * 4 + 2);
+      store.seek(clamp(store.cursor, start, end));
+      store.select({ run: this.run, lane, span });
+    });
 
     canvas.addEventListener("keydown", (event) => {
       if (event.key === "Escape") store.select(null);
@@ -171,11 +177,15 @@ function drawLegend({ overview }) {
     paintSpan(prepare(swatch, 20, 13), palette, kind, [0, 0, 20, 13]);
     return html("li", {}, swatch, name);
   });
+  const hasLinks = overview?.runs.some((run) => run.timeline.links?.length);
   const hasFaults = overview?.runs.some((run) => run.timeline.faults.length > 0);
   fill(
     byId("legend"),
     ...entries,
     html("li", {}, html("b", {}, "↘"), "wakeup"),
+    ...(hasLinks ? LINK_LEGEND : []).map(([name, sign]) =>
+      html("li", {}, html("b", { class: `sign ${sign}` }), name),
+    ),
     hasFaults && html("li", {}, html("b", { class: "errno" }, "▼"), "injected fault"),
   );
 }

@@ -82,15 +82,15 @@ class Player {
 let clicked = null;
 
 /**
- * Whether the focused element has its own use for a key. Space presses a control only for a user
- * who has come to it by keyboard.
+ * Whether the focused element has its own use for a key. A control keeps Space and its letters
+ * only for a user who has come to it by keyboard. The step keys are for all but a number.
  * @param {KeyboardEvent} event
  */
 function isClaimed({ target, key, ctrlKey, metaKey, altKey }) {
   if (ctrlKey || metaKey || altKey || !(target instanceof Element)) return true;
-  if (target.matches("input[type=number], pre")) return true;
-  if (key === " ")
-    return target !== clicked && target.matches("button, summary, select, [type=checkbox]");
+  if (target.matches("input[type=number]")) return true;
+  if (target === clicked || key.startsWith("Arrow")) return false;
+  if (key === " ") return target.matches("button, summary, select, pre, [type=checkbox]");
   return target.matches("select");
 }
 
@@ -130,6 +130,8 @@ export function mountTransport(store) {
     const isSame = store.overview.first_difference === null;
     player.pause();
     scrub.max = String(store.end);
+    // As wide as its longest time, so that the scrubber stays where it is.
+    byId("time").style.width = `${Math.max(9, time(store.end - 100).length)}ch`;
     byId("difference").toggleAttribute("disabled", isSame);
     byId("difference").textContent = isSame ? "= No difference" : "≠ First difference";
   });

@@ -18,7 +18,7 @@
 /**
  * @typedef {object} Intervention
  * @property {number} at_ns
- * @property {"send" | "connect" | "reset" | "post"} action
+ * @property {"send" | "connect" | "reset" | "post" | "cut" | "heal"} action
  * @property {number} client
  * @property {number} bytes
  * @property {number} work_us
@@ -70,12 +70,17 @@
 /** @typedef {{name: string, stops: number[], threads: (number | null)[]}} Faults */
 /** @typedef {{name: string, unit: string, points: number[]}} Gauge */
 
+/** @typedef {{client: number} & Record<"is_cut" | "in_flight" | "lost" | "repeated", number[]>} Link */
+
 /**
  * @typedef {object} Timeline
  * @property {Lane[]} lanes
  * @property {[kind: string, text: string][]} labels
  * @property {number[]} arrows
  * @property {Gauge[]} gauges
+ * @property {Link[]} [links]
+ * @property {number} [stalls]
+ * @property {number} [descriptors]
  * @property {Faults[]} faults
  * @property {number[]} stops
  * @property {number[]} turns
@@ -109,7 +114,7 @@
  */
 
 /** @typedef {{is_stuck: boolean, kernel: string, belief: string}} Stall */
-/** @typedef {{name: string, doing: string, facts: [string, string][]}} ThreadRow */
+/** @typedef {{name: string, doing: string, facts: [string, string][]}} ActorRow */
 /** @typedef {{at: number, thread: string, call: string, result: string | null}} LogLine */
 
 /**
@@ -119,7 +124,8 @@
  * @property {Origin | null} origin
  * @property {Stall[]} stalls
  * @property {DescriptorRow[]} descriptors
- * @property {ThreadRow[]} threads
+ * @property {ActorRow[]} threads
+ * @property {ActorRow[]} clients
  * @property {LogLine[]} log
  */
 

@@ -30,7 +30,7 @@ impl Call {
         let (at, end, thread) = (nanos(record.at), nanos(record.at + took), record.thread);
         let location = record.location;
         let call = Self { at, end, thread, name, descriptor, result, slept: false, location };
-        Some(Self { slept: call.is_wait() && nanos(took) > machine.syscall_ns.into(), ..call })
+        Some(Self { slept: call.is_wait() && nanos(took) > u64::from(machine.syscall_ns), ..call })
     }
 
     pub(super) fn is_wait(&self) -> bool {

@@ -37,6 +37,26 @@ impl<T: PartialEq> Track<T> {
     }
 }
 
+impl Track<u64> {
+    /// It is zero until its first value.
+    pub(super) fn level(&self, time: u64) -> u64 {
+        self.at(time).map_or(0, |level| *level)
+    }
+
+    pub(super) fn add(&mut self, now: u64, amount: i64) {
+        if amount != 0 {
+            self.note(now, self.level(now).saturating_add_signed(amount));
+        }
+    }
+}
+
+impl<T: Copy + Into<u64>> Track<T> {
+    /// Two numbers for each change: its time, and the new value.
+    pub(super) fn points(&self) -> Vec<u64> {
+        self.0.iter().flat_map(|&(at, value)| [at, value.into()]).collect()
+    }
+}
+
 /// One descriptor number, as the kernel has it and as a loop does.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Descriptor {

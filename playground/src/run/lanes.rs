@@ -37,6 +37,8 @@ pub(super) enum Kind {
     /// A request that was in flight at the end.
     Open,
     Unanswered,
+    /// The instant at which a subscriber got a message.
+    Message,
 }
 
 #[derive(Clone, Copy)]
@@ -166,7 +168,7 @@ fn span_of(run: &Run, record: &Record) -> Option<Span> {
         }
         Happening::Work { name, took, .. } => {
             let kind = match name {
-                "handler" | "completion" => Kind::Io,
+                "handler" | "completion" | "publish" | "take_skipped" => Kind::Io,
                 "timer" => Kind::Timers,
                 _ => Kind::Tasks,
             };
@@ -264,6 +266,10 @@ fn clients(run: &Run) -> Vec<Lane> {
             lanes.len() - 1
         });
         lanes[place].spans.push(Span::new(request.start, request.end, kind, label));
+    }
+    for (lane, client) in lanes.iter_mut().zip(&run.clients) {
+        lane.spans
+            .extend(client.messages.iter().map(|&at| Span::new(at, at, Kind::Message, "message")));
     }
     lanes
 }

@@ -48,8 +48,18 @@ pub struct Metrics {
     pub cpu_ns: u64,
     /// The most output that channels held at once.
     pub peak_queued_bytes: u64,
-    /// The stalled peers that a loop has reset.
+    /// The peers that a loop has reset, for stalling or for falling behind.
     pub peers_cut: u64,
+    /// The requests of publishers that a handler has taken.
+    pub messages_published: u64,
+    /// The messages that subscribers have got whole, summed over the subscribers.
+    pub messages_received: u64,
+    /// Those that subscribers' handlers have been told that they missed.
+    pub messages_skipped: u64,
+    /// The bytes of streams in the packets that links have lost.
+    pub bytes_lost: u64,
+    /// The bytes that were sent over a link again, each time that they were.
+    pub bytes_repeated: u64,
     /// The faults that were injected.
     pub faults: u64,
     /// The records of the trace.
@@ -90,7 +100,7 @@ impl Metrics {
         let lost = count(&[Outcome::Lost, Outcome::LostCleanly]);
         let open = lengths(&[Outcome::InFlight, Outcome::Stalled]);
         let latency = Delays::of(&lengths(&[Outcome::Answered]), &open, lost);
-        let planned = |client: &Client| u64::from(client.scripted) + client.extra.len() as u64;
+        let planned = |client: &Client| u64::from(client.plan.requests) + client.extra.len() as u64;
         let calls = || run.calls.iter().filter(|call| call.thread.is_some());
         let records = run.trace.records();
         let is_cut = |it| matches!(it, Happening::Loop(bareloop::Observation::Cut { .. }));
@@ -113,6 +123,11 @@ impl Metrics {
             cpu_ns: run.lanes.iter().map(|lane| lane.cpu_ns(&run.machine)).sum(),
             peak_queued_bytes: queued.max().unwrap_or(0),
             peers_cut: records.iter().filter(|record| is_cut(record.happening)).count() as u64,
+            messages_published: ledger.messages_published,
+            messages_received: run.clients.iter().map(|it| it.messages.len() as u64).sum(),
+            messages_skipped: ledger.messages_skipped,
+            bytes_lost: run.links.iter().map(|link| link.lost.level(run.end)).sum(),
+            bytes_repeated: run.links.iter().map(|link| link.repeated.level(run.end)).sum(),
             faults: run.faults().iter().map(|faults| faults.stops.len() as u64).sum(),
             events: records.len() as u64,
         }
@@ -140,6 +155,11 @@ impl Metrics {
             percentile("Timer delay p99", &self.timer_delay, 99),
             number("Peak queued", self.peak_queued_bytes, " B"),
             number("Peers cut", self.peers_cut, ""),
+            number("Messages published", self.messages_published, ""),
+            number("Messages received", self.messages_received, ""),
+            number("Messages skipped", self.messages_skipped, ""),
+            number("Lost on links", self.bytes_lost, " B"),
+            number("Sent again", self.bytes_repeated, " B"),
             number("Syscalls", self.syscalls, ""),
             number("Wake syscalls", self.wake_calls, ""),
             number("Wakeups", self.wakeups, ""),

@@ -7,10 +7,12 @@ mod calls;
 mod delays;
 mod history;
 mod lanes;
+mod links;
 mod metrics;
 mod moments;
 mod narrator;
 mod origin;
+mod outsiders;
 mod owners;
 mod requests;
 mod sorting;
@@ -76,6 +78,7 @@ pub struct Run {
     requests: Vec<requests::Request>,
     moments: Vec<moments::Moment>,
     lanes: Vec<lanes::Lane>,
+    links: Vec<links::Link>,
 }
 
 /// A blocked thread's return to a core.
@@ -116,6 +119,7 @@ impl Run {
             requests: Vec::new(),
             moments: Vec::new(),
             lanes: Vec::new(),
+            links: Vec::new(),
             machine: scenario.machine,
             clients: world.clients(),
             calls,
@@ -125,6 +129,8 @@ impl Run {
             history,
         };
         run.requests = requests::collect(&run);
+        let packets = world.sim.packets();
+        run.links = links::collect(&run, &packets, &scenario.interventions, &world.took_effect);
         run.moments = moments::collect(&run, &scenario.interventions, &world.took_effect);
         run.lanes = lanes::collect(&run);
         run.metrics = Metrics::of(&run, &world.app.ledger());

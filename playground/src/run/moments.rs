@@ -1,6 +1,6 @@
 //! The places where the cursor stops: the things in a run that are worth a sentence.
 
-use bareloop::sim::{Happening, Record};
+use bareloop::sim::{FaultKind, Happening, Packet, Record};
 use bareloop::{Activity, Observation};
 
 use super::Run;
@@ -19,6 +19,16 @@ pub(super) enum Cause {
     Arrival {
         descriptor: i32,
         amount: u64,
+    },
+    /// A packet on a client's link was lost, or was a repeat.
+    Setback {
+        client: u32,
+        packet: Packet,
+    },
+    /// A subscriber got its message of this number, from 1.
+    Message {
+        client: u32,
+        number: usize,
     },
     Intervention {
         what: Intervention,
@@ -60,6 +70,9 @@ fn is_told(run: &Run, record: &Record) -> bool {
             !record.thread.is_some_and(|thread| run.has_just_woken(thread, nanos(record.at)))
         }
         Happening::Work { name, .. } => !matches!(name, "completion" | "job"),
+        // A link's setbacks and the user's interventions tell of these.
+        Happening::Fault(fault) => fault.kind != FaultKind::Loss,
+        Happening::Change(_) => false,
         _ => true,
     }
 }
@@ -102,6 +115,16 @@ pub(super) fn collect(
     });
     for record in causes.into_iter().chain(others).filter(|record| is_told(run, record)) {
         add(nanos(record.at), Cause::Record(*record), begins_turn(run, record));
+    }
+    for link in &run.links {
+        for &packet in &link.setbacks {
+            add(nanos(packet.at), Cause::Setback { client: link.client, packet }, false);
+        }
+    }
+    for (client, facts) in (0..).zip(&run.clients) {
+        for (number, &at) in (1..).zip(&facts.messages) {
+            add(at, Cause::Message { client, number }, false);
+        }
     }
     // By thread, so that their order at one time does not depend on which of them ends first.
     let sleeps: Vec<_> = run.calls.iter().filter(|call| call.slept).collect();

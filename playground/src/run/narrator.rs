@@ -7,10 +7,9 @@ use bareloop::{Activity, Budget, ErrorKind, Observation, Shortage, Trigger};
 use super::calls::{Call, wait_name};
 use super::history::Descriptor;
 use super::moments::Cause;
-use super::requests::Outcome;
 use super::state::trigger_name;
 use super::{Run, Wakeup};
-use crate::scenario::{Action, Intervention, Server, Wait};
+use crate::scenario::{Server, Wait};
 use crate::units::{count, grouped, nanos, time};
 
 impl Run {
@@ -22,7 +21,11 @@ impl Run {
                 format!("`{}` {}.", self.name(Some(thread)), self.sleep(at, thread))
             }
             Cause::Arrival { descriptor, amount } => self.tell_arrival(at, descriptor, amount),
-            Cause::Intervention { what, took_effect } => tell_intervention(what, took_effect),
+            Cause::Setback { client, packet } => self.tell_setback(client, &packet),
+            Cause::Message { client, number } => {
+                format!("Client {client} gets a message, and now has {}.", grouped(number as u64))
+            }
+            Cause::Intervention { what, took_effect } => self.tell_intervention(what, took_effect),
             Cause::End if self.requests.is_empty() => "The run ends.".into(),
             Cause::End => format!(
                 "The run ends, with {} of {} answered{}.",
@@ -88,8 +91,10 @@ impl Run {
         let was_awaited = before.is_some_and(|watch| watch.waiter.is_some());
         let effect = match kernel.and_then(|kernel| kernel.watch) {
             None if self.settings.server == Server::Spin => "but only a read will find that out",
-            None => "which has yet to be registered",
-            Some(watch) if !watch.is_pending => "but it is not being watched for input just now",
+            None => "whose socket has yet to be registered",
+            Some(watch) if !watch.is_pending => {
+                "whose socket is not being watched for input just now"
+            }
             Some(_) if !was_awaited => "but they must wait, since no thread is polling for it now",
             Some(watch) if watch.trigger == Trigger::Edge => {
                 "which is an edge: it is reported once"
@@ -110,12 +115,13 @@ impl Run {
         match (stalled, self.history.role(thread, at)) {
             (Some(Descriptor { kernel, channel: Some(channel), .. }), _) if channel.is_writable => {
                 format!(
-                    "sleeps with bytes from {} unread, because it has no room for a reply",
-                    self.called(kernel.number, at)
+                    "sleeps with bytes from {} unread, because it has no {}",
+                    self.called(kernel.number, at),
+                    self.needed_room(kernel.client)
                 )
             }
             (Some(Descriptor { kernel, channel: Some(channel), .. }), _) => format!(
-                "has {} queued for {}, whose socket is full, and nothing else to do, so it sleeps",
+                "has {} queued for {}, which is behind, and nothing else to do, so it sleeps",
                 count(channel.queued as u64, "byte"),
                 self.called(kernel.number, at)
             ),
@@ -330,6 +336,8 @@ impl Run {
             }
             "job" => "runs a job from the pool's queue".into(),
             "delivery" => "has finished its job, so it posts the result to the loop".into(),
+            "publish" => "has a publisher's message, and writes it once for all subscribers".into(),
+            "take_skipped" => "learns that a subscriber has skipped messages, and how many".into(),
             "shutdown" => "tells the loops to end".into(),
             event => format!("takes {event} from its queue, and works on it for {took}"),
         }
@@ -354,6 +362,10 @@ impl Run {
             Observation::Waited(shortage) => {
                 format!("holds work back, because it waits for {}", awaited(shortage))
             }
+            Observation::Cut { descriptor, shortage: Shortage::PeerOutput, .. } => format!(
+                "resets {}, because it is too far behind with what others write to it",
+                self.called(descriptor, at)
+            ),
             Observation::Cut { descriptor, shortage, .. } => format!(
                 "resets {}, because it has stalled while work waits for {}",
                 self.called(descriptor, at),
@@ -367,6 +379,9 @@ impl Run {
                     Activity::Open => "it has been accepted",
                     Activity::Read => "bytes have been read",
                     Activity::EndOfInput => "its input has ended",
+                    Activity::Writability if self.metrics.messages_published > 0 => {
+                        "its room to write has changed, or it has skipped messages"
+                    }
                     Activity::Writability => "its queued output has crossed a watermark",
                     Activity::Listener => {
                         "the output that a listener waited for is written or lost"
@@ -381,52 +396,6 @@ impl Run {
             }
             observation => format!("reports {observation:?}"),
         }
-    }
-
-    fn client_step(&self, at: u64, client: u32, step: &str, bytes: u64) -> String {
-        let later = &self.requests[self.requests.partition_point(|request| request.end < at)..];
-        let answered = later.iter().take_while(|request| request.end == at);
-        let mut own = answered.filter(|it| it.client == client && it.fate == Outcome::Answered);
-        let is_clean = self.clients[client as usize].ended_cleanly;
-        let taken = |wanted: &str| {
-            let is_wanted = |record: &&Record| {
-                matches!(record.happening, Happening::Client { client: whose, step, .. }
-                    if whose == client && step == wanted)
-            };
-            self.trace.records().iter().filter(is_wanted).count()
-        };
-        match (step, own.next()) {
-            ("send", _) => format!("sends a request of {}", count(bytes, "byte")),
-            ("receive", Some(request)) => {
-                format!("has its whole reply, {} after it asked", time(at - request.start))
-            }
-            ("receive", None) => "has its whole reply".into(),
-            ("cut_off", _) if taken("connect") == 0 => {
-                "is refused, because nothing listens any more".into()
-            }
-            ("cut_off", _) if taken("send") == taken("receive") => {
-                "finds that its connection has ended, before it could send its request".into()
-            }
-            ("cut_off", _) if is_clean => {
-                "sees a clean end before its whole reply, and no error says that it was cut".into()
-            }
-            ("cut_off", _) => "sees a reset, so it knows that its reply is not whole".into(),
-            _ if is_clean => "sees the server close, and closes too".into(),
-            _ => "sees a reset, with no reply outstanding".into(),
-        }
-    }
-}
-
-fn tell_intervention(what: Intervention, took_effect: bool) -> String {
-    let client = what.client;
-    match what.action {
-        _ if !took_effect => format!("Client {client} has no connection now, so nothing happens."),
-        Action::Send => {
-            format!("You have client {client} send {}.", count(what.bytes.into(), "byte"))
-        }
-        Action::Connect => format!("You start a new client, which does as client {client} does."),
-        Action::Reset => format!("You have client {client} reset its connection."),
-        Action::Post => format!("You post a task of {}.", time(u64::from(what.work_us) * 1000)),
     }
 }
 

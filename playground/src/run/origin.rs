@@ -67,6 +67,10 @@ impl Run {
             Happening::Work { name: "delivery", .. } => "file/struct.Pool.html",
             Happening::Work { name: "timer", .. } => TIMER,
             Happening::Work { name: "shutdown", .. } => SHUTDOWN,
+            Happening::Work { name: "publish", .. } => "struct.Channel.html#method.write_to_others",
+            Happening::Work { name: "take_skipped", .. } => {
+                "struct.Channel.html#method.take_skipped"
+            }
             Happening::Work { name: "handler", .. } => self.transfer("recv"),
             Happening::Work { .. } => POST,
             Happening::Syscall { name, .. } if name.starts_with("futex") => "trait.Parker.html",
@@ -124,6 +128,8 @@ fn observed(observation: Observation) -> &'static str {
         Observation::Waited(Shortage::Connections) => {
             "struct.ChannelConfig.html#method.max_connections"
         }
+        Observation::Waited(Shortage::PeerOutput)
+        | Observation::Cut { shortage: Shortage::PeerOutput, .. } => "enum.LagPolicy.html",
         Observation::Waited(_) => "struct.ChannelConfig.html#method.shared_chunks",
         Observation::Cut { .. } => "struct.ChannelConfig.html#method.stall_timeout",
         Observation::Started { activity: Activity::Writability, .. } => {

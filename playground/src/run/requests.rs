@@ -5,10 +5,11 @@
 use std::collections::VecDeque;
 
 use bareloop::Observation;
-use bareloop::sim::Happening;
+use bareloop::sim::{Happening, Host};
 
 use super::Run;
 use super::sorting::sorted;
+use crate::scenario::Clients;
 use crate::units::nanos;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,8 +35,12 @@ pub(super) struct Request {
 
 /// What the trace does not say of a client.
 pub(super) struct Client {
-    /// How many requests its script has.
-    pub(super) scripted: u32,
+    /// Its group.
+    pub(super) plan: Clients,
+    /// Its own host, if it is behind a link.
+    pub(super) host: Option<Host>,
+    /// When it got each message, as a subscriber.
+    pub(super) messages: Vec<u64>,
     /// When the user had it send one more.
     pub(super) extra: Vec<u64>,
     /// Whether its input has ended with no error.
@@ -85,7 +90,7 @@ pub(super) fn collect(run: &Run) -> Vec<Request> {
             "receive" => requests.extend(open.sent.pop_front().map(ended(Outcome::Answered))),
             "cut_off" | "reset" | "close" => {
                 // A connection that is refused costs the request that it was for.
-                let is_refused = !open.is_connected && step == "cut_off" && facts.scripted > 0;
+                let is_refused = !open.is_connected && step == "cut_off" && facts.plan.requests > 0;
                 open.unsent.extend(is_refused.then_some(began));
                 let is_clean = step != "reset" && facts.ended_cleanly;
                 let fate = if is_clean { Outcome::LostCleanly } else { Outcome::Lost };

@@ -4,8 +4,8 @@ use bareloop::Trigger;
 use serde::Serialize;
 
 use super::Run;
-use super::history::Descriptor;
-use crate::scenario::Server;
+use super::history::{Descriptor, Track};
+use crate::scenario::{Role, Server};
 use crate::units::{count, grouped, nanos, time};
 
 /// One descriptor that is not being served, from both sides.
@@ -22,6 +22,22 @@ pub struct Stall {
 impl Run {
     pub(super) fn stalls(&self, at: u64) -> impl Iterator<Item = Stall> {
         self.history.open_at(at).filter_map(|descriptor| self.stall(descriptor))
+    }
+
+    pub(super) fn ever_stalls(&self, track: &Track<Option<Descriptor>>) -> bool {
+        track
+            .entries()
+            .iter()
+            .filter_map(|entry| entry.1.as_ref())
+            .any(|it| self.stall(it).is_some())
+    }
+
+    /// What a loop needs room for before it reads from a client.
+    pub(super) fn needed_room(&self, client: Option<u32>) -> &'static str {
+        match client.map(|client| self.clients[client as usize].plan.role) {
+            Some(Role::Publishes) => "room for a message and a reply",
+            _ => "room for a reply",
+        }
     }
 
     /// Whether the server has slept on a client's unread bytes, and heard nothing of them since.
@@ -48,12 +64,11 @@ impl Run {
             ("stream", Some(channel)) if !channel.is_writable => (
                 false,
                 format!(
-                    "{} in its send buffer for {peer}, and no room for more.",
+                    "{} in its send buffer, which {peer} has yet to take.",
                     count(kernel.unsent, "byte")
                 ),
                 format!(
-                    "{who} knows that {peer} is not writable, with {} bytes queued. It reads \
-                     no more until the peer catches up.",
+                    "{who} has {} more queued, so {peer} is not writable until it catches up.",
                     grouped(channel.queued as u64)
                 ),
             ),
@@ -63,7 +78,10 @@ impl Run {
                 (
                     false,
                     format!("{unread} from {peer}."),
-                    format!("{who} knows, and reads them once there is room for a reply."),
+                    format!(
+                        "{who} knows, and reads them once there is {}.",
+                        self.needed_room(kernel.client)
+                    ),
                 )
             }
             ("stream", None)

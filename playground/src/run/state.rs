@@ -5,6 +5,7 @@ use bareloop::{Interest, Trigger};
 use serde::Serialize;
 
 use super::{Origin, Run, Stall};
+use crate::scenario;
 use crate::units::{count, grouped, nanos, time};
 
 const LOG_LINES: usize = 24;
@@ -22,7 +23,9 @@ pub struct State {
     /// The first few descriptors that are not being served.
     pub stalls: Vec<Stall>,
     descriptors: Vec<DescriptorRow>,
-    threads: Vec<ThreadRow>,
+    threads: Vec<ActorRow>,
+    /// Those that subscribe or are behind a link.
+    clients: Vec<ActorRow>,
     /// The last few syscalls, the latest last.
     log: Vec<LogLine>,
 }
@@ -41,11 +44,12 @@ struct DescriptorRow {
     is_pending: bool,
 }
 
+/// A thread or a client.
 #[derive(Debug, Serialize)]
-struct ThreadRow {
+struct ActorRow {
     name: String,
     doing: String,
-    /// Its queues, timers and gate, each with its name.
+    /// Such as its queues, timers and gate, each with its name.
     facts: Vec<(&'static str, String)>,
 }
 
@@ -121,11 +125,37 @@ impl Run {
             threads: threads
                 .filter_map(|(number, track)| Some(self.thread_row(number, track.at(at)?, at)))
                 .collect(),
+            clients: (0..self.clients.len() as u32)
+                .filter_map(|it| self.client_row(it, at))
+                .collect(),
             log: log.collect(),
         }
     }
 
-    fn thread_row(&self, number: u32, thread: &ThreadState, at: u64) -> ThreadRow {
+    fn client_row(&self, number: u32, at: u64) -> Option<ActorRow> {
+        let (client, mut facts, mut doing) =
+            (&self.clients[number as usize], Vec::new(), "no link");
+        if let Some(link) = self.link(number) {
+            doing = if link.is_cut.at(at) == Some(&true) { "link cut" } else { "link up" };
+            let tracks = [
+                ("in flight", &link.in_flight),
+                ("lost", &link.lost),
+                ("sent again", &link.repeated),
+            ];
+            facts.extend(tracks.map(|(name, track)| (name, grouped(track.level(at)) + " B")));
+        }
+        if client.plan.role == scenario::Role::Subscribes {
+            let count = client.messages.partition_point(|arrival| *arrival <= at);
+            facts.push(("messages", grouped(count as u64)));
+        }
+        (!facts.is_empty()).then(|| ActorRow {
+            name: format!("client {number}"),
+            doing: doing.into(),
+            facts,
+        })
+    }
+
+    fn thread_row(&self, number: u32, thread: &ThreadState, at: u64) -> ActorRow {
         let spans = &self.lanes[number as usize].spans;
         let span = spans[..spans.partition_point(|span| span.start <= at)].last();
         let doing = match span {
@@ -165,6 +195,6 @@ impl Run {
                 _ => Vec::new(),
             },
         };
-        ThreadRow { name: self.name(Some(number)).into(), doing: doing.into(), facts }
+        ActorRow { name: self.name(Some(number)).into(), doing: doing.into(), facts }
     }
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::Run;
 use super::history::Track;
 use super::lanes::{Kind, NO_CORE, Span};
+use super::links::{Drawing, Link};
 use super::moments::Cause;
 use super::narrator::fault_name;
 use crate::units::{nanos, time};
@@ -19,6 +20,11 @@ pub struct Timeline {
     /// Four numbers for each wakeup: the lane and the time that it came from, and went to.
     arrows: Vec<u64>,
     gauges: [Gauge; 3],
+    links: Vec<Drawing>,
+    /// How many descriptors ever stall, so that the page can keep room to tell of them.
+    stalls: usize,
+    /// The most that are open at once, for the same reason.
+    descriptors: usize,
     faults: Vec<Faults>,
     /// Where the cursor stops.
     pub stops: Vec<u64>,
@@ -66,8 +72,7 @@ pub struct Detail {
 }
 
 fn gauge(name: &'static str, unit: &'static str, track: &Track<u64>) -> Gauge {
-    let points = track.entries().iter().flat_map(|&(at, level)| [at, level]).collect();
-    Gauge { name, unit, points }
+    Gauge { name, unit, points: track.points() }
 }
 
 impl Run {
@@ -87,6 +92,7 @@ impl Run {
             client: lane.client,
             spans: lane.spans.iter().flat_map(&mut pack).collect(),
         });
+        let was_open = |track: &&Track<Option<_>>| track.entries().iter().any(|it| it.1.is_some());
         Timeline {
             lanes: lanes.collect(),
             labels,
@@ -96,6 +102,9 @@ impl Run {
                 gauge("queued out", " B", &self.history.queued_bytes),
                 gauge("task queue", "", &self.history.queued_tasks),
             ],
+            links: self.links.iter().map(Link::drawing).collect(),
+            stalls: self.history.descriptors.iter().filter(|it| self.ever_stalls(it)).count(),
+            descriptors: self.history.descriptors.iter().filter(was_open).count(),
             faults: self.faults(),
             stops: self.moments.iter().map(|moment| moment.stop).collect(),
             turns: self.moments.iter().filter(|it| it.begins_turn).map(|it| it.stop).collect(),
@@ -128,10 +137,13 @@ impl Run {
                 Some(thread) => (thread, u64::from(self.machine.syscall_ns)),
                 None => {
                     let client = self.waking_descriptor(&wakeup)?.client?;
-                    (
-                        self.trace.threads().len() as u32 + client,
-                        u64::from(self.machine.latency_us) * 1000,
-                    )
+                    let plan = &self.clients[client as usize].plan;
+                    let delay_us = if plan.link_kbps > 0 {
+                        plan.link_delay_us
+                    } else {
+                        self.machine.latency_us
+                    };
+                    (self.trace.threads().len() as u32 + client, u64::from(delay_us) * 1000)
                 }
             };
             Some([
@@ -157,6 +169,7 @@ impl Run {
                     "The stream ended before the whole reply had come, and the client saw no error."
                 }
                 "in flight at the end" => "The run ended first. A longer one may answer it.",
+                "message" => "The last byte of a publisher's message has reached this subscriber.",
                 "stalled" => "Its bytes lie unread in the kernel, and the server sleeps on them.",
                 NO_CORE => "It is ready to run, but other threads have every core.",
                 "parked" => "With nothing in its queue, it sleeps until another thread wakes it.",

@@ -6,34 +6,58 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bareloop::sim::{Backend, ClientId, Failure, Faults, Script, SimConfig, Simulation};
+use bareloop::sim::{
+    Backend, ClientId, Failure, Faults, Host, Incident, Link, Script, SimConfig, Simulation,
+};
 use bareloop::{Address, Handle, Listener, Result, SocketOptions};
 
 use super::requests::Client;
-use crate::scenario::{self, Action, Intervention, Scenario, Settings};
-use crate::servers::application::{Application, encode};
+use crate::scenario::{self, Action, Clients, Intervention, Role, Scenario, Settings};
+use crate::servers::application::{Application, count_messages, encode};
 use crate::servers::tasks::{self, Poster};
 use crate::servers::{self, Running};
-use crate::units::micros;
+use crate::units::{micros, nanos};
+
+const PORT: u16 = 8888;
 
 pub(super) struct World<'a> {
     pub(super) sim: Simulation,
     pub(super) app: Arc<Application>,
-    /// For each intervention so far: whether it found a connection to act on.
+    /// For each intervention so far: whether it found a connection or a link to act on.
     pub(super) took_effect: Vec<bool>,
     scenario: &'a Scenario,
     server: Box<dyn Running>,
     side_loop: Option<Handle>,
-    address: Address,
-    /// Each with the number of its group.
-    clients: Vec<(ClientId, usize)>,
+    clients: Vec<Member>,
+}
+
+/// One client of a group.
+struct Member {
+    id: ClientId,
+    group: usize,
+    /// Its own host, if it is behind a link.
+    host: Option<Host>,
+    is_cut: bool,
+    /// How much of its input has been searched for messages, and when each of those came.
+    searched: usize,
+    messages: Vec<u64>,
+}
+
+fn link(plan: &Clients) -> Link {
+    Link::new()
+        .bits_per_second(u64::from(plan.link_kbps) * 1000)
+        .delay(micros(plan.link_delay_us))
+        .loss(f64::from(plan.link_loss_percent) / 100.0)
 }
 
 fn config(scenario: &Scenario, settings: &Settings) -> SimConfig {
-    let (machine, nanos) = (&scenario.machine, |time: u32| Duration::from_nanos(time.into()));
+    let (machine, cost) = (&scenario.machine, |time: u32| Duration::from_nanos(time.into()));
     let buffer = machine.socket_buffer_bytes as usize;
+    // Tables are sized by the memory, whose default differs in a browser. A group needs large ones.
+    let has_group = scenario.workload.clients.iter().any(|it| it.role == Role::Subscribes);
     // The lessons show every phase of a turn.
     SimConfig::new()
+        .memory(if has_group { 1 << 30 } else { 256 << 20 })
         .whole_turns()
         .seed(scenario.seed.into())
         .backend(match settings.backend {
@@ -45,9 +69,9 @@ fn config(scenario: &Scenario, settings: &Settings) -> SimConfig {
         .time_slice(micros(machine.time_slice_us))
         .latency(micros(machine.latency_us))
         .socket_buffers(buffer, buffer)
-        .syscall_time(nanos(machine.syscall_ns))
-        .switch_time(nanos(machine.switch_ns))
-        .callback_time(nanos(machine.callback_ns))
+        .syscall_time(cost(machine.syscall_ns))
+        .switch_time(cost(machine.switch_ns))
+        .callback_time(cost(machine.callback_ns))
         .disk_time(micros(machine.disk_us))
 }
 
@@ -56,13 +80,12 @@ impl<'a> World<'a> {
         let mut sim = Simulation::new(config(scenario, &settings));
         let options = SocketOptions::new()
             .reuse_port(settings.distribution == scenario::Distribution::ReusePort);
-        let address = Address::from(SocketAddr::from(([127, 0, 0, 1], 8888)));
+        let address = Address::from(SocketAddr::from(([0, 0, 0, 0], PORT)));
         let listener = Listener::bind_with(&sim.platform(), address, options)?;
         let app = Arc::new(Application::new(&sim, scenario, settings)?);
         let server = servers::start(&mut sim, &app, listener)?;
         let (took_effect, clients) = (Vec::new(), Vec::new());
-        let mut world =
-            Self { sim, app, took_effect, scenario, server, side_loop: None, address, clients };
+        let mut world = Self { sim, app, took_effect, scenario, server, side_loop: None, clients };
         world.start_workload()?;
         Ok(world)
     }
@@ -82,7 +105,7 @@ impl<'a> World<'a> {
         }
         for (group, clients) in workload.clients.iter().enumerate() {
             for member in 0..clients.count {
-                self.add_client(group, micros(clients.start_us + member * clients.stagger_us));
+                self.add_client(group, micros(clients.start_us + member * clients.stagger_us))?;
             }
         }
         Ok(())
@@ -106,10 +129,19 @@ impl<'a> World<'a> {
     }
 
     /// The client stays until the server closes, so that the user can still act on it.
-    fn add_client(&mut self, group: usize, start: Duration) {
+    fn add_client(&mut self, group: usize, start: Duration) -> Result<()> {
         let plan = self.scenario.workload.clients[group];
         let delay = start.saturating_sub(self.sim.elapsed());
-        let mut script = Script::connect_after(delay, self.address).may_be_cut_off();
+        let name = format!("client-{}", self.clients.len());
+        let host = (plan.link_kbps > 0).then(|| self.sim.host(&name, |_| Ok(()))).transpose()?;
+        let address = match host {
+            Some(host) => {
+                self.sim.link(host, Host::MAIN, link(&plan));
+                Host::MAIN.address(PORT)
+            }
+            None => SocketAddr::from(([127, 0, 0, 1], PORT)).into(),
+        };
+        let mut script = Script::connect_after(delay, address).may_be_cut_off();
         if plan.sip_bytes > 0 {
             script = script.read_slowly(plan.sip_bytes as usize, micros(plan.sip_every_us));
         }
@@ -120,15 +152,37 @@ impl<'a> World<'a> {
                 .send(encode(group, plan.request_bytes, request == plan.requests))
                 .receive(plan.reply_bytes as usize);
         }
-        self.clients.push((self.sim.client(script.await_end().close()), group));
+        let script = script.await_end().close();
+        let id = self.sim.on_host(host.unwrap_or(Host::MAIN), |sim| sim.client(script));
+        self.clients.push(Member {
+            id,
+            group,
+            host,
+            is_cut: false,
+            searched: 0,
+            messages: Vec::new(),
+        });
+        Ok(())
+    }
+
+    /// Notes the messages that subscribers have got in the last step.
+    fn note_messages(&mut self) {
+        for member in &mut self.clients {
+            let received = &self.sim[member.id].received()[member.searched..];
+            let count = member.messages.len() + count_messages(received);
+            member.messages.resize(count, nanos(self.sim.elapsed()));
+            member.searched += received.len();
+        }
     }
 
     /// What the trace does not say of each client.
     pub(super) fn clients(&self) -> Vec<Client> {
-        let describe = |&(id, group): &(ClientId, usize)| Client {
-            scripted: self.scenario.workload.clients[group].requests,
+        let describe = |member: &Member| Client {
+            plan: self.scenario.workload.clients[member.group],
+            host: member.host,
+            messages: member.messages.clone(),
             extra: Vec::new(),
-            ended_cleanly: self.sim[id].end() == Some(Ok(())),
+            ended_cleanly: self.sim[member.id].end() == Some(Ok(())),
         };
         let mut clients: Vec<_> = self.clients.iter().map(describe).collect();
         for (what, took_effect) in self.scenario.interventions.iter().zip(&self.took_effect) {
@@ -150,6 +204,9 @@ impl<'a> World<'a> {
         let next = self.scenario.interventions.get(done).filter(|next| next.at() < end);
         let goes_on = self.sim.step(next.map_or(end, Intervention::at))?;
         self.server.spawn_threads(&mut self.sim);
+        if self.app.subscribers.is_some() {
+            self.note_messages();
+        }
         if let (false, Some(next)) = (goes_on, next) {
             let took_effect = self.intervene(next)?;
             self.took_effect.push(took_effect);
@@ -158,16 +215,32 @@ impl<'a> World<'a> {
     }
 
     fn intervene(&mut self, intervention: &Intervention) -> Result<bool> {
-        let client = || self.clients[intervention.client as usize];
+        let number = intervention.client as usize;
         match intervention.action {
             Action::Send => {
-                let (id, group) = client();
-                let reply_bytes = self.scenario.workload.clients[group].reply_bytes as usize;
+                let Member { id, group, .. } = self.clients[number];
+                let Clients { reply_bytes, role, .. } = self.scenario.workload.clients[group];
+                // A subscriber could not tell a reply from its messages.
+                if role == Role::Subscribes {
+                    return Ok(false);
+                }
                 let request = encode(group, intervention.bytes, false);
-                return Ok(self.sim.interject(id, |then| then.send(request).receive(reply_bytes)));
+                return Ok(self
+                    .sim
+                    .interject(id, |then| then.send(request).receive(reply_bytes as usize)));
             }
-            Action::Reset => return Ok(self.sim.interject(client().0, Script::reset)),
-            Action::Connect => self.add_client(client().1, Duration::ZERO),
+            Action::Reset => return Ok(self.sim.interject(self.clients[number].id, Script::reset)),
+            Action::Connect => self.add_client(self.clients[number].group, Duration::ZERO)?,
+            Action::Cut | Action::Heal => {
+                let (member, cuts) =
+                    (&mut self.clients[number], intervention.action == Action::Cut);
+                let Some(host) = member.host.filter(|_| member.is_cut != cuts) else {
+                    return Ok(false);
+                };
+                member.is_cut = cuts;
+                let incident = if cuts { Incident::outage } else { Incident::heal };
+                self.sim.plan(incident(host, Host::MAIN));
+            }
             Action::Post => {
                 // One thread makes all the user's posts, and starts with the first.
                 let all = self.scenario.interventions.iter();

@@ -58,6 +58,7 @@ impl Field {
 use Kind::{Choice, Flag, Range};
 
 const SECOND: u64 = 1_000_000;
+const MINUTE: u64 = 60 * SECOND;
 const MIB: u64 = 1 << 20;
 const LOOP: &[&str] = &["loop"];
 const POLLERS: &[&str] = &["loop", "selector"];
@@ -89,7 +90,9 @@ const SETTINGS: &[Field] = &[
     field("low_watermark_bytes", "Low watermark", Range(0, MIB / 2), "With this little queued, a channel is writable again.").of(LOOP),
     field("high_watermark_bytes", "High watermark", Range(1024, MIB / 2), "With more queued, a channel is not writable.").of(LOOP),
     field("output_pool_bytes", "Output pool", Range(2 * MIB, 32 * MIB), "The output that a loop's channels can queue in all. With less than 1 MiB of it free, work waits.").of(LOOP),
-    field("stall_timeout_ms", "Stall timeout", Range(1, 1000), "How long a peer may take nothing while work waits for what it holds.").of(LOOP),
+    field("stall_timeout_ms", "Stall timeout", Range(1, 60_000), "How long a peer may take nothing while work waits for what it holds.").of(LOOP),
+    field("lag_policy", "Lag policy", Choice(&[("reset", "reset"), ("skip", "skip"), ("wait", "wait")]), "What becomes of a subscriber that falls behind: it is reset, it misses messages, or publishers wait.").of(LOOP),
+    field("max_backlog_bytes", "Max backlog", Range(MIB, 32 * MIB), "How far a subscriber may fall behind before it is reset.").of(LOOP),
     field("close", "Close", Choice(&[("listener", "by listener"), ("abort", "at once")]), "When the server closes after its last reply.").of(LOOP),
     field("on_error", "On an error", Choice(&[("pass-on", "pass it on"), ("close", "close")]), "What a handler does with an error in the middle of a reply.").of(LOOP),
     field("shutdown", "Shutdown", Choice(&[("graceful", "graceful"), ("stop", "at once")]), "How the server ends.").of(LOOP),
@@ -100,10 +103,10 @@ const SETTINGS: &[Field] = &[
 #[rustfmt::skip]
 const CLIENTS: &[Field] = &[
     field("count", "Clients", Range(1, 64), "How many there are."),
-    field("start_us", "Start", Range(0, SECOND), "When the first connects."),
+    field("start_us", "Start", Range(0, MINUTE), "When the first connects."),
     field("stagger_us", "Stagger", Range(0, SECOND), "The time between two clients' starts."),
     field("requests", "Requests", Range(0, 5000), "How many each sends, one after the other."),
-    field("think_us", "Think time", Range(0, SECOND), "The rest between a reply and the next request."),
+    field("think_us", "Think time", Range(0, MINUTE), "The rest between a reply and the next request."),
     field("jitter_us", "Jitter", Range(0, SECOND), "The most that the seed adds to each rest."),
     field("request_bytes", "Request size", Range(1, MIB), "The size of a request."),
     field("reply_bytes", "Reply size", Range(1, MIB), "The size of a reply."),
@@ -112,12 +115,16 @@ const CLIENTS: &[Field] = &[
     field("server_closes", "Server closes", Flag, "The server closes after its last reply."),
     field("fails_halfway", "Last reply fails", Flag, "The server meets an error when half of its last reply is written."),
     field("sip_bytes", "Slow read size", Range(0, MIB), "The most that a client reads at a time. 0 is no limit."),
-    field("sip_every_us", "Slow read rest", Range(1, SECOND), "A slow reader's rest after each read."),
+    field("sip_every_us", "Slow read rest", Range(1, MINUTE), "A slow reader's rest after each read."),
+    field("role", "Role", Choice(&[("asks", "asks"), ("publishes", "publishes"), ("subscribes", "subscribes")]), "Each request of a publisher is also a message for every subscriber. A subscriber makes one plain request, and then only listens."),
+    field("link_kbps", "Link rate", Range(0, 10_000_000), "Each client has a link of its own, of this rate in each direction. 0 is no link: it is on the server's network."),
+    field("link_delay_us", "Link delay", Range(0, SECOND), "How long a packet takes to cross the link, in each direction."),
+    field("link_loss_percent", "Link loss", Range(0, 100), "The share of packets that the link loses, as the seed has them."),
 ];
 
 #[rustfmt::skip]
 const TASKS: &[Field] = &[
-    field("start_us", "Start", Range(0, SECOND), "When the first burst begins."),
+    field("start_us", "Start", Range(0, MINUTE), "When the first burst begins."),
     field("bursts", "Bursts", Range(1, 1000), "How many bursts there are."),
     field("rest_us", "Rest", Range(0, SECOND), "The time between two bursts."),
     field("count", "Tasks in a burst", Range(1, 30_000), "How many tasks a burst posts."),
@@ -127,7 +134,7 @@ const TASKS: &[Field] = &[
 
 #[rustfmt::skip]
 const MACHINE: &[Field] = &[
-    field("latency_us", "Network delay", Range(1, SECOND), "The delay in each direction."),
+    field("latency_us", "Network delay", Range(1, SECOND), "The delay in each direction, for clients with no link."),
     field("syscall_ns", "Syscall", Range(100, 100_000), "The CPU time of a syscall."),
     field("switch_ns", "Context switch", Range(100, SECOND), "The CPU time of putting a thread on a core."),
     field("callback_ns", "Callback", Range(100, SECOND), "The CPU time of any callback."),
@@ -141,12 +148,12 @@ const MACHINE: &[Field] = &[
 #[rustfmt::skip]
 pub const SECTIONS: &[Section] = &[
     Section { name: "scenario", paths: &[""], max_items: None, fields: &[
-        field("duration_us", "Duration", Range(100, SECOND), "How long each run lasts."),
-        field("seed", "Seed", Range(0, u32::MAX as u64), "The seed of the jitter and the faults."),
+        field("duration_us", "Duration", Range(100, MINUTE), "How long each run lasts."),
+        field("seed", "Seed", Range(0, u32::MAX as u64), "The seed of the jitter, the faults and the lost packets."),
     ] },
     Section { name: "settings", paths: &["a", "b"], max_items: None, fields: SETTINGS },
     Section { name: "workload", paths: &["workload"], max_items: None, fields: &[
-        field("shutdown_at_us", "Shut down at", Range(0, SECOND), "When the server is told to end. 0 is never."),
+        field("shutdown_at_us", "Shut down at", Range(0, MINUTE), "When the server is told to end. 0 is never."),
     ] },
     Section { name: "clients", paths: &["workload.clients"], max_items: Some(8), fields: CLIENTS },
     Section { name: "tasks", paths: &["workload.tasks"], max_items: Some(4), fields: TASKS },
@@ -156,8 +163,8 @@ pub const SECTIONS: &[Section] = &[
     ] },
     Section { name: "machine", paths: &["machine"], max_items: None, fields: MACHINE },
     Section { name: "interventions", paths: &["interventions"], max_items: Some(32), fields: &[
-        field("at_ns", "At", Range(0, 1000 * SECOND), "When it happens."),
-        field("action", "Action", Choice(&[("send", "Send bytes"), ("connect", "Connect"), ("reset", "Reset"), ("post", "Post a task")]), "What happens."),
+        field("at_ns", "At", Range(0, 1000 * MINUTE), "When it happens."),
+        field("action", "Action", Choice(&[("send", "Send bytes"), ("connect", "Connect"), ("reset", "Reset"), ("post", "Post a task"), ("cut", "Cut link"), ("heal", "Heal link")]), "What happens."),
         field("client", "Client", Range(0, 95), "The client that acts, or that a new one copies."),
         field("bytes", "Size", Range(1, MIB), "The size of the request that is sent."),
         field("work_us", "Task time", Range(0, SECOND), "The CPU time of the task that is posted."),

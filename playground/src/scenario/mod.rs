@@ -1,10 +1,11 @@
 //! A scenario: one workload, and two settings to run it under.
 //!
-//! Invariant: a version 1 file means the same in every release. So a default here never changes,
-//! even if the core's does, and a new field's default is the old behaviour.
+//! Invariant: a file means the same in every later release. So a new field's default is the old
+//! behaviour, and a default changes only with a new version, for which `migration` keeps the old one.
 
 mod fields;
 mod json;
+mod migration;
 mod reader;
 mod settings;
 
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use settings::*;
 
 /// The version that this release writes, and the highest that it reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// What a scenario file holds. [`SECTIONS`] describes each field, and gives its limits.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -82,6 +83,22 @@ pub struct Clients {
     pub fails_halfway: bool,
     pub sip_bytes: u32,
     pub sip_every_us: u32,
+    pub role: Role,
+    pub link_kbps: u32,
+    pub link_delay_us: u32,
+    pub link_loss_percent: u32,
+}
+
+/// What a group's requests are for.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Each gets a reply, and that is all.
+    Asks,
+    /// Each is also a message for every subscriber.
+    Publishes,
+    /// Its one request subscribes it.
+    Subscribes,
 }
 
 impl Default for Clients {
@@ -101,6 +118,10 @@ impl Default for Clients {
             fails_halfway: false,
             sip_bytes: 0,
             sip_every_us: 100,
+            role: Role::Asks,
+            link_kbps: 0,
+            link_delay_us: 10_000,
+            link_loss_percent: 0,
         }
     }
 }
@@ -205,6 +226,10 @@ pub enum Action {
     Reset,
     /// A task of `work_us` is posted.
     Post,
+    /// The client's link loses every packet from now on.
+    Cut,
+    /// That ends.
+    Heal,
 }
 
 impl Workload {

@@ -5,7 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::json::{Json, shortened};
-use super::{Action, Backend, Distribution, Kind, SECTIONS, Scenario, Section, Server, VERSION};
+use super::migration::migrate;
+use super::{
+    Action, Backend, Distribution, Kind, Role, SECTIONS, Scenario, Section, Server, VERSION,
+};
 use crate::units::grouped;
 
 /// The largest scenario file.
@@ -15,6 +18,7 @@ const COMMON: [&str; 2] = ["version", "title"];
 const MAX_TEXT_CHARACTERS: usize = 200;
 const MAX_CLIENTS: u64 = 64;
 const MAX_REQUESTS: u64 = 20_000;
+const MAX_TIMER_RUNS: u64 = 800_000;
 const MAX_TRAFFIC_BYTES: u64 = 32 << 20;
 
 /// Why a scenario cannot be run.
@@ -46,14 +50,16 @@ impl std::error::Error for Problem {}
 /// Reads a scenario file: JSON in UTF-8, with or without a byte order mark. A choice may be in any
 /// letter case and have spaces round it, and a whole number may be written as `1.0`.
 ///
-/// Fails if it is malformed, of a later version, or past a limit. It runs nothing.
+/// A file of an earlier version is brought up to this one. Fails if it is malformed, of a later version, or past a limit. It runs nothing.
 pub fn read(bytes: &[u8]) -> Result<Scenario, Problem> {
     let mut document = parse(bytes).map_err(|reason| Problem::new("", reason))?;
     check_kind(&document)?;
     clean_object(&mut document, &SECTIONS[0], "", "")?;
+    migrate(&mut document);
     let scenario =
         Scenario::deserialize(&document).map_err(|error| Problem::new("", error.to_string()))?;
     check_settings(&scenario)?;
+    check_roles(&scenario)?;
     check_totals(&scenario)?;
     Ok(scenario)
 }
@@ -96,7 +102,7 @@ fn check_kind(document: &Json) -> Result<(), Problem> {
         Some(Json::Whole(version @ 1..)) => {
             format!("this release reads up to {VERSION}, not {version}")
         }
-        Some(other) => format!("must be {VERSION}, not {other}"),
+        Some(other) => format!("must be a number from 1 to {VERSION}, not {other}"),
         None => format!("is missing: add \"version\": {VERSION}"),
     };
     Err(Problem::new("version", reason))
@@ -214,19 +220,39 @@ fn check_settings(scenario: &Scenario) -> Result<(), Problem> {
     Ok(())
 }
 
+fn check_roles(scenario: &Scenario) -> Result<(), Problem> {
+    for (index, group) in scenario.workload.clients.iter().enumerate() {
+        let path = |key: &str| format!("workload.clients[{index}].{key}");
+        let mut runs = [("a", &scenario.a), ("b", &scenario.b)].into_iter();
+        if group.role == Role::Subscribes && group.requests != 1 {
+            return Err(Problem::new(path("requests"), "must be 1, for a subscriber"));
+        } else if group.role != Role::Asks
+            && let Some((run, _)) = runs.find(|run| run.1.server != Server::Loop)
+        {
+            let reason = format!("only an event loop has subscribers: change `{run}.server`");
+            return Err(Problem::new(path("role"), reason));
+        }
+    }
+    Ok(())
+}
+
 fn check_totals(scenario: &Scenario) -> Result<(), Problem> {
     let workload = &scenario.workload;
     let mut clients: Vec<_> =
         workload.groups().into_iter().map(|group| workload.clients[group]).collect();
     check_total("workload.clients", "clients", clients.len() as u64, MAX_CLIENTS)?;
-    let (mut requests, mut bytes) = (0, 0);
+    let (mut requests, mut bytes, mut messages, mut published) = (0, 0, 0, 0);
     for (index, intervention) in scenario.interventions.iter().enumerate() {
         match (intervention.action, clients.get(intervention.client as usize)) {
-            (Action::Post, _) | (Action::Reset, Some(_)) => {}
+            (Action::Post, _) | (Action::Reset | Action::Cut | Action::Heal, Some(_)) => {}
             (Action::Connect, Some(&model)) => clients.push(model),
             (Action::Send, Some(client)) => {
                 requests += 1;
                 bytes += u64::from(intervention.bytes + client.reply_bytes);
+                if client.role == Role::Publishes {
+                    messages += 1;
+                    published += u64::from(client.request_bytes);
+                }
             }
             (_, None) => {
                 let reason = format!("there is no client {}", intervention.client);
@@ -238,10 +264,30 @@ fn check_totals(scenario: &Scenario) -> Result<(), Problem> {
             return Err(Problem::new(format!("interventions[{index}].at_ns"), reason));
         }
     }
-    for client in clients {
+    for client in &clients {
         requests += u64::from(client.requests);
         bytes += u64::from(client.requests) * u64::from(client.request_bytes + client.reply_bytes);
+        if client.role == Role::Publishes {
+            messages += u64::from(client.requests);
+            published += u64::from(client.requests) * u64::from(client.request_bytes);
+        }
     }
+    let subscribers =
+        clients.iter().filter(|client| client.role == Role::Subscribes).count() as u64;
+    let runs = workload.timers.iter().map(|timer| u64::from(scenario.duration_us / timer.every_us));
+    check_total("duration_us", "runs of timers", runs.sum(), MAX_TIMER_RUNS)?;
+    check_total(
+        "workload.clients",
+        "messages to subscribers",
+        messages * subscribers,
+        MAX_REQUESTS,
+    )?;
+    check_total(
+        "workload.clients",
+        "bytes to subscribers",
+        published * subscribers,
+        MAX_TRAFFIC_BYTES,
+    )?;
     check_total("workload.clients", "requests", requests, MAX_REQUESTS)?;
     check_total("workload.clients", "bytes of requests and replies", bytes, MAX_TRAFFIC_BYTES)
 }

@@ -32,6 +32,8 @@ pub struct Settings {
     pub high_watermark_bytes: u32,
     pub output_pool_bytes: u32,
     pub stall_timeout_ms: u32,
+    pub lag_policy: LagPolicy,
+    pub max_backlog_bytes: u32,
     pub close: Close,
     pub on_error: OnError,
     pub shutdown: Shutdown,
@@ -67,7 +69,9 @@ impl Default for Settings {
             low_watermark_bytes: 32_768,
             high_watermark_bytes: 65_536,
             output_pool_bytes: 32 << 20,
-            stall_timeout_ms: 1000,
+            stall_timeout_ms: 30_000,
+            lag_policy: LagPolicy::Reset,
+            max_backlog_bytes: 32 << 20,
             close: Close::Listener,
             on_error: OnError::PassOn,
             shutdown: Shutdown::Graceful,
@@ -147,6 +151,14 @@ pub enum Writes {
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
+pub enum LagPolicy {
+    Reset,
+    Skip,
+    Wait,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Close {
     Listener,
     Abort,
@@ -171,6 +183,16 @@ impl From<Trigger> for bareloop::Trigger {
         match trigger {
             Trigger::Edge => Self::Edge,
             Trigger::Level => Self::Level,
+        }
+    }
+}
+
+impl From<LagPolicy> for bareloop::LagPolicy {
+    fn from(policy: LagPolicy) -> Self {
+        match policy {
+            LagPolicy::Reset => Self::Reset,
+            LagPolicy::Skip => Self::Skip,
+            LagPolicy::Wait => Self::Wait,
         }
     }
 }

@@ -7,9 +7,9 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use bareloop::sim::{RegularFile, Simulated, Simulation};
-use bareloop::{Instant, Result};
+use bareloop::{ChannelGroup, Instant, Result};
 
-use crate::scenario::{Clients, Scenario, Settings};
+use crate::scenario::{Clients, Role, Scenario, Settings};
 use crate::units::micros;
 
 const END: u8 = 0x80;
@@ -20,6 +20,9 @@ pub static PIECE: [u8; 8192] = [0; 8192];
 
 #[derive(Clone, Copy)]
 pub struct Request {
+    pub role: Role,
+    /// The size of its group's requests.
+    pub bytes: u32,
     pub work_us: u32,
     pub reply_bytes: u32,
     pub reads_file: bool,
@@ -41,6 +44,8 @@ pub struct Tally {
     pub tasks: Vec<Waited>,
     pub tasks_refused: u64,
     pub timer_runs: Vec<Waited>,
+    pub messages_published: u64,
+    pub messages_skipped: u64,
 }
 
 pub struct Application {
@@ -48,6 +53,8 @@ pub struct Application {
     pub settings: Settings,
     pub shutdown_at: Option<Duration>,
     pub duration: Duration,
+    /// `None` if no client subscribes.
+    pub subscribers: Option<ChannelGroup>,
     start: Instant,
     groups: Vec<Clients>,
     file: Option<RegularFile>,
@@ -60,6 +67,11 @@ pub fn encode(group: usize, bytes: u32, is_last: bool) -> Vec<u8> {
     request
 }
 
+/// How many messages end within `bytes`. A message is framed as a request is, and a reply is zeros.
+pub fn count_messages(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|byte| **byte & END != 0).count()
+}
+
 impl Application {
     pub fn new(sim: &Simulation, scenario: &Scenario, settings: Settings) -> Result<Self> {
         let (kernel, groups) = (sim.platform(), scenario.workload.clients.clone());
@@ -68,7 +80,20 @@ impl Application {
         let file = needs_file.then(|| kernel.open_file([0; 4096])).transpose()?;
         let shutdown_at = Some(micros(scenario.workload.shutdown_at_us)).filter(|at| !at.is_zero());
         let (duration, ledger) = (micros(scenario.duration_us), Mutex::default());
-        Ok(Self { kernel, settings, shutdown_at, duration, start, groups, file, ledger })
+        let has_subscribers = groups.iter().any(|group| group.role == Role::Subscribes);
+        let subscribers =
+            has_subscribers.then(|| ChannelGroup::new(settings.workers)).transpose()?;
+        Ok(Self {
+            kernel,
+            settings,
+            shutdown_at,
+            duration,
+            subscribers,
+            start,
+            groups,
+            file,
+            ledger,
+        })
     }
 
     /// The time since the start of the run, as the calling thread sees it.
@@ -80,9 +105,11 @@ impl Application {
     pub fn decode(&self, bytes: &[u8]) -> impl Iterator<Item = Request> {
         bytes.iter().filter(|byte| **byte & END != 0).map(|byte| {
             let group = &self.groups[usize::from(byte & !(END | LAST))];
-            let is_last = byte & LAST != 0;
+            let is_last = byte & LAST != 0 && group.role != Role::Subscribes;
             let fails = is_last && group.fails_halfway;
             Request {
+                role: group.role,
+                bytes: group.request_bytes,
                 work_us: group.work_us,
                 reply_bytes: group.reply_bytes.div_ceil(if fails { 2 } else { 1 }),
                 reads_file: group.reads_file,

@@ -39,6 +39,7 @@ fn channel_config(settings: &Settings) -> ChannelConfig {
         .watermarks(settings.low_watermark_bytes, settings.high_watermark_bytes)
         .shared_chunks(settings.output_pool_bytes / 4096)
         .stall_timeout(micros(settings.stall_timeout_ms * 1000))
+        .max_backlog(settings.max_backlog_bytes)
         .max_connections(settings.max_connections.div_ceil(settings.workers))
 }
 

@@ -14,6 +14,7 @@ mod port;
 mod replies;
 mod selector;
 mod spin;
+mod subscribers;
 pub mod tasks;
 mod threads;
 

@@ -15,7 +15,8 @@ fn times(run: &Run, words: &str) -> usize {
 fn every_experiment_names_its_lesson_and_its_code_and_has_runs_that_differ() {
     for lesson in LESSONS {
         let test = format!("Claims::of({:?})", lesson.id);
-        assert!(include_str!("lessons.rs").contains(&test), "{test}");
+        let files = [include_str!("lessons.rs"), include_str!("network.rs")];
+        assert!(files.iter().any(|file| file.contains(&test)), "{test}");
         for experiment in lesson.experiments {
             let scenario = scenario::read(experiment.file.as_bytes()).unwrap();
             let comparison = Comparison::of(&scenario).unwrap();
@@ -125,11 +126,28 @@ fn a_higher_io_ratio_trades_the_tasks_wait_for_the_clients() {
     lesson.says("a flood of tasks can starve the sockets", held_up(&ten) == [0, 1, 2]);
     lesson.has_no_claim_in("`io_ratio` is I/O's share");
     lesson.says("At 50, tasks get as long as the I/O took", gets(&fifty, 1));
-    let longest = [1, 10, 30, 50, 99].map(|ratio| {
+    let by_ratio = [10, 20, 30, 50, 60, 70, 80, 90, 99].map(|ratio| {
         let [run, _] = lesson.runs_with(0, |file| file["a"]["io_ratio"] = json!(ratio));
-        task_phases(&run).iter().map(|phase| phase.1).max()
+        run
     });
-    lesson.says("The higher it is, the sooner", longest[1..].is_sorted_by(|a, b| a > b));
+    let longest = by_ratio.each_ref().map(|run| task_phases(run).iter().map(|it| it.1).max());
+    lesson.says("A higher ratio polls sooner", longest[..5].is_sorted_by(|a, b| a > b));
+    let is_four_tasks = task_phases(&by_ratio[8]).iter().all(|phase| phase.1 == 20_800);
+    lesson.says("never before the loop next reads the clock", is_four_tasks);
+    let is_same = by_ratio[4..].iter().all(|run| run.hash() == by_ratio[8].hash());
+    lesson
+        .says("60 to 99 give one and the same run", is_same && fifty.hash() != by_ratio[8].hash());
+    let median = |run: &Run| run.metrics.latency.percentile(50).unwrap();
+    let twenty = &by_ratio[1];
+    let is_worst = by_ratio.iter().all(|run| median(run) <= median(twenty));
+    lesson.says(
+        "The median is better in A, and worst near 20",
+        median(&ten) < median(&fifty) && is_worst,
+    );
+    let slowed =
+        |run: &Run| labelled(run, "answered").iter().filter(|it| it.1.length() > 100_000).count();
+    let is_spread = task_phases(twenty).len() > task_phases(&ten).len();
+    lesson.says("get in the way of more requests", is_spread && slowed(twenty) > slowed(&ten));
 
     lesson.says(
         "200 tasks arrive",
@@ -354,9 +372,11 @@ fn only_the_stalled_peer_that_others_wait_for_is_cut() {
     let waits = told(&patient, "waits for room in the output pool");
     lesson.says("in one pool", patient.metrics.peak_queued_bytes > 1 << 20 && !waits.is_empty());
     lesson.says(
-        "no write fails, but work waits",
+        "So that no write fails",
         times(&patient, "error") == 0 && held_up(&patient) == [0, 1, 2, 3],
     );
+    let full = patient.metrics.peak_queued_bytes * 100 / (2 << 20);
+    lesson.says("work waits when it is about half full", (50..60).contains(&full));
     let [roomy, _] = lesson.runs_with(1, |file| file["a"]["output_pool_bytes"] = json!(4 << 20));
     lesson.says("cut only while work waits", roomy.metrics.peers_cut == 0);
     let cut = told(&strict, "because it has stalled");
@@ -366,9 +386,16 @@ fn only_the_stalled_peer_that_others_wait_for_is_cut() {
     );
     lesson.says("Clients 0 and 1 ask for large replies", held_up(&watermarks) == [0, 1]);
 
+    let [by_default, _] = lesson.runs_with(0, |file| {
+        file["a"].as_object_mut().unwrap().remove("stall_timeout_ms");
+    });
     let (open, unsent) = (patient.metrics.in_flight, patient.metrics.not_sent);
     lesson.says("clients 2 and 3 wait", (patient.metrics.peers_cut, open) == (0, 4) && unsent > 0);
     let last = json!(strict.state(2_800_000))["descriptors"].to_string();
+    let answers = told(&strict, "has its whole reply");
+    let is_early = |at: &u64| (waits[0]..=cut[0]).contains(at);
+    lesson.says("only then are they answered", !answers.iter().any(is_early));
+    lesson.says("the default timeout of 30 s", patient.hash() == by_default.hash());
     lesson.says("B cuts client 0", !last.contains("client 0") && strict.metrics.answered == 12);
     assert_eq!(labelled(&strict, "lost").iter().map(|it| it.0).collect::<Vec<_>>(), [1]);
     assert!(patient.state(1_000_000).stalls[0].belief.contains("room for a reply"));

@@ -5,6 +5,7 @@ mod claims;
 mod command_line;
 mod export;
 mod lessons;
+mod network;
 mod origins;
 mod reader;
 mod recording_gaps;

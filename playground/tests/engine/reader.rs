@@ -18,6 +18,12 @@ fn holds(whole: &Value, part: &Value) -> bool {
     }
 }
 
+fn as_version_2(file: &str) -> Value {
+    let mut file: Value = serde_json::from_str(file).unwrap();
+    file["version"] = json!(2);
+    file
+}
+
 fn refusal(file: impl AsRef<[u8]>) -> String {
     scenario::read(file.as_ref()).unwrap_err().to_string()
 }
@@ -25,7 +31,7 @@ fn refusal(file: impl AsRef<[u8]>) -> String {
 #[test]
 fn a_version_1_file_opens_whole_and_runs() {
     let scenario = scenario::read(EVERY_FIELD.as_bytes()).unwrap();
-    assert!(holds(&json!(scenario), &serde_json::from_str(EVERY_FIELD).unwrap()));
+    assert!(holds(&json!(scenario), &as_version_2(EVERY_FIELD)));
     assert!(Comparison::of(&scenario).unwrap().runs.iter().all(|run| run.metrics.answered > 0));
 }
 
@@ -34,7 +40,20 @@ fn the_defaults_of_version_1_stay_as_they_are() {
     let workload = json!({"clients": [{}], "tasks": [{}], "timers": [{}]});
     let file = json!({"version": 1, "workload": workload, "interventions": [{}]});
     let scenario = scenario::read(file.to_string().as_bytes()).unwrap();
-    assert!(holds(&json!(scenario), &serde_json::from_str(DEFAULTS).unwrap()));
+    assert!(holds(&json!(scenario), &as_version_2(DEFAULTS)));
+}
+
+#[test]
+fn version_1_keeps_its_own_default_stall_timeout_when_it_is_saved_as_version_2() {
+    let timeouts = |file: Value| {
+        let saved = json!(scenario::read(file.to_string().as_bytes()).unwrap());
+        assert_eq!(saved["version"], 2);
+        let scenario = scenario::read(saved.to_string().as_bytes()).unwrap();
+        [scenario.a.stall_timeout_ms, scenario.b.stall_timeout_ms]
+    };
+    assert_eq!(timeouts(json!({"version": 1, "a": {"cores": 1}})), [1000, 1000]);
+    assert_eq!(timeouts(json!({"version": 1.0, "b": {"stall_timeout_ms": 7}})), [1000, 7]);
+    assert_eq!(timeouts(json!({"version": 2, "b": {"stall_timeout_ms": 7}})), [30_000, 7]);
 }
 
 #[test]
@@ -105,6 +124,28 @@ fn a_refusal_names_the_field() {
             clients(json!([{"requests": 40, "reply_bytes": 1 << 20}])),
             "workload.clients: 41,945,600 bytes",
         ),
+        (
+            clients(json!([{"role": "subscribes", "requests": 2}])),
+            "workload.clients[0].requests: must be 1",
+        ),
+        (
+            json!({"b": {"server": "port"}, "workload": {"clients": [{"role": "publishes"}]}}),
+            "workload.clients[0].role: only an event loop",
+        ),
+        (
+            clients(
+                json!([{"role": "publishes", "requests": 5000}, {"role": "subscribes", "count": 5}]),
+            ),
+            "workload.clients: 25,000 messages",
+        ),
+        (
+            json!({"duration_us": 60_000_001}),
+            "duration_us: must be a whole number from 100 to 60,000,000",
+        ),
+        (
+            json!({"duration_us": 9_000_000, "workload": {"timers": [{"every_us": 10}]}}),
+            "duration_us: 900,000 runs of timers",
+        ),
         (acts(json!([{"client": 1}])), "interventions[0].client: there is no client 1"),
         (acts(json!([{"at_ns": 2}, {"at_ns": 1}])), "interventions[1].at_ns: must not be earlier"),
     ] {
@@ -116,9 +157,12 @@ fn a_refusal_names_the_field() {
 
 #[test]
 fn a_file_that_is_no_scenario_is_told_why() {
-    assert_eq!(refusal("{}"), "version: is missing: add \"version\": 1");
-    assert_eq!(refusal(r#"{"version": 2}"#), "version: this release reads up to 1, not 2");
-    assert_eq!(refusal(r#"{"version": "1"}"#), r#"version: must be 1, not "1" in quotes"#);
+    assert_eq!(refusal("{}"), "version: is missing: add \"version\": 2");
+    assert_eq!(refusal(r#"{"version": 3}"#), "version: this release reads up to 2, not 3");
+    assert_eq!(
+        refusal(r#"{"version": "1"}"#),
+        r#"version: must be a number from 1 to 2, not "1" in quotes"#
+    );
     assert!(refusal(r#"{"version": 1, "seed": 1, "seed": 2}"#).starts_with("seed: is there twice"));
     assert!(refusal("{\n\"version\": 1,\n}").contains("trailing comma at line 3"));
     assert!(refusal("// Größe\n{}").ends_with("line 1 column 1, near: // Größe"));

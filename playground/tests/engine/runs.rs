@@ -126,17 +126,30 @@ fn random_file(seed: u64) -> Value {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut list =
         |name| (0..random.usize(..3)).map(|_| random_object(&mut random, name)).collect::<Value>();
-    let [clients, tasks, timers, mut acts] =
+    let [mut clients, tasks, timers, mut acts] =
         ["clients", "tasks", "timers", "interventions"].map(&mut list);
+    for group in clients.as_array_mut().unwrap() {
+        // A link has to be quick for anything to cross it in so short a run.
+        if group["link_kbps"].is_u64() {
+            (group["link_kbps"], group["link_delay_us"]) =
+                (json!(1_000_000), json!(random.u32(..60)));
+        }
+        if group["role"] == "subscribes" {
+            group["requests"] = json!(1);
+        }
+    }
     for (index, act) in acts.as_array_mut().unwrap().iter_mut().enumerate() {
         (act["at_ns"], act["client"]) =
             (json!(index * 200_000 + random.usize(..200_000)), json!(0));
     }
-    let [mut workload, machine, a, b] = ["workload", "machine", "settings", "settings"]
+    let [mut workload, machine, mut a, mut b] = ["workload", "machine", "settings", "settings"]
         .map(|name| random_object(&mut random, name));
+    if clients.as_array().unwrap().iter().any(|group| group["role"].is_string()) {
+        (a["server"], b["server"]) = (json!("loop"), json!("loop"));
+    }
     (workload["clients"], workload["tasks"], workload["timers"]) = (clients, tasks, timers);
     json!({
-        "version": 1, "seed": seed, "duration_us": 800, "workload": workload, "machine": machine,
+        "version": 2, "seed": seed, "duration_us": 800, "workload": workload, "machine": machine,
         "a": a, "b": b, "interventions": acts,
     })
 }

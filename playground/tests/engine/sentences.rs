@@ -12,12 +12,23 @@ fn first(mut file: Value) -> Run {
 }
 
 #[test]
-fn a_step_names_the_client_and_not_its_descriptor() {
+fn every_step_names_its_client_and_agrees_with_the_table_on_whose_that_is() {
     for experiment in LESSONS.iter().flat_map(|lesson| lesson.experiments) {
         for run in compare(&serde_json::from_str(experiment.file).unwrap()).runs {
             for (at, sentence) in run.story().filter(|it| !it.1.contains(" accepts ")) {
                 let state = json!(run.state(at));
                 let rows = state["descriptors"].as_array().unwrap().iter();
+                for row in rows.clone().filter(|row| row["is_stream"] == true) {
+                    let [what, owner] = ["what", "owner"].map(|key| row[key].as_str().unwrap());
+                    let thread = sentence.strip_prefix('`').and_then(|rest| rest.split('`').next());
+                    let moves = |way| {
+                        sentence.contains(&format!(" bytes {way} {what},"))
+                            || sentence.ends_with(&format!(" bytes {way} {what}."))
+                    };
+                    if let Some(thread) = thread.filter(|_| moves("from") || moves("to")) {
+                        assert!(owner == thread || owner == "the port", "{owner}: {sentence}");
+                    }
+                }
                 let said = format!("{sentence} {}", state["stalls"]);
                 let mut numbers =
                     said.split("fd ").skip(1).map(|it| it.split([' ', ',', '.', '\'']).next());
