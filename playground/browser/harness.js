@@ -67,7 +67,8 @@ async function launch(firefoxUserPrefs = {}) {
         channel: "moz-firefox",
         executablePath: FIREFOX,
         downloadsPath,
-        firefoxUserPrefs,
+        // The panel of downloads would take the focus from the page.
+        firefoxUserPrefs: { ...firefoxUserPrefs, "browser.download.alwaysOpenPanel": false },
       })
     : chromium.launch({ executablePath: CHROMIUM, downloadsPath }));
   browsers.push(browser);
