@@ -7,6 +7,7 @@
 /** @import { Catalog, Lesson, Overview } from "./web/types.js" */
 
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import {
   HEADER_BYTES,
@@ -54,7 +55,11 @@ function visit({ Session }, lesson) {
   }
 }
 
-const whole = new Uint8Array(readFileSync(path("engine_bg.wasm")));
+const built = readFileSync(path("engine_bg.wasm"));
+const digest = createHash("sha256").update(built).digest();
+/** A custom section with no name. */
+const stamp = joined([[0, 1 + digest.length, 0], digest]);
+const whole = joined([built, stamp]);
 const parts = takeApart(whole);
 /** @type {typeof import("./dist/engine.js")} */
 const engine = await import(path("engine.js").href);
@@ -70,7 +75,7 @@ const hasRun = new Uint8Array(memory.buffer, 0, parts.bodies.length);
 const bodies = (wanted) => parts.bodies.map((it, index) => (hasRun[index] === wanted ? it : TRAP));
 const first = putTogether({ ...parts, bodies: bodies(1) });
 const header = whole.subarray(0, HEADER_BYTES);
-const rest = putTogether({ before: header, bodies: bodies(0), after: new Uint8Array() });
+const rest = putTogether({ before: header, bodies: bodies(0), after: stamp });
 assert.deepEqual(mended(first, rest), putTogether(parts));
 writeFileSync(path("engine_bg.wasm"), first);
 writeFileSync(path("engine.rest"), rest);

@@ -5,6 +5,7 @@ import { readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
+import { mended } from "../web/bodies.js";
 import { ROOT, SITE, forgive, key, open, point, requests, settled, text } from "./harness.js";
 
 test("the first load is at most 250 KiB gzipped", async (t) => {
@@ -45,6 +46,15 @@ test("the first lesson needs no more of the engine, and another waits until it h
   }
   await page.locator("#lessons a", { hasText: "Leader" }).click();
   await page.locator("#state-a", { hasText: "leader, holds" }).waitFor();
+});
+
+test("parts of the engine from two builds are not joined", () => {
+  const [first, rest] = ["engine_bg.wasm", "engine.rest"].map(
+    (name) => new Uint8Array(readFileSync(join(ROOT, "dist", name))),
+  );
+  assert.ok(WebAssembly.validate(mended(first, rest)));
+  rest[rest.length - 1] ^= 1;
+  assert.throws(() => mended(first, rest), /reload the page/);
 });
 
 test("the page links to the API docs", async () => {

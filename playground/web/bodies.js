@@ -2,6 +2,7 @@
 //
 // The engine is shipped as two parts. The first is a whole module, in which each body that the first
 // lesson does not run is `TRAP`. The second has only those bodies, with `TRAP` for the others.
+// Both end in one digest of the whole, so that parts of two builds are never joined.
 
 /** @typedef {Uint8Array<ArrayBuffer>} Bytes */
 
@@ -10,6 +11,8 @@ const CODE_SECTION = 10;
 export const TRAP = Uint8Array.of(0, 0, 11);
 /** The magic number and the version. */
 export const HEADER_BYTES = 8;
+
+const DIGEST_BYTES = 32;
 
 /** An unsigned LEB128 number, and where it ends. @param {Bytes} bytes @param {number} at */
 export function readNumber(bytes, at) {
@@ -55,9 +58,15 @@ export function putTogether({ before, bodies, after }) {
   return joined([before, [CODE_SECTION], written(code.length), code, after]);
 }
 
+/** @param {Bytes} body */
+const isTrap = (body) => body.length === TRAP.length && body.every((it, at) => it === TRAP[at]);
+
 /** The module that was split into these parts. @param {Bytes} first @param {Bytes} second */
 export function mended(first, second) {
+  if (first.slice(-DIGEST_BYTES).join() !== second.slice(-DIGEST_BYTES).join()) {
+    throw new Error("the site has been updated, so reload the page");
+  }
   const [parts, { bodies: others }] = [takeApart(first), takeApart(second)];
-  const bodies = parts.bodies.map((it, index) => (it.join() === TRAP.join() ? others[index] : it));
+  const bodies = parts.bodies.map((it, index) => (isTrap(it) ? others[index] : it));
   return putTogether({ ...parts, bodies });
 }

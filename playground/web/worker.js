@@ -79,8 +79,10 @@ async function attempt(call) {
     abandoned.push(current?.session);
     [engine, current] = [undefined, current && { file: current.file }];
     if (isWhole) throw error;
+    // A browser remembers an import that has failed, so each try has a fragment of its own.
+    /** @type {[typeof import("./bodies.js"), Bytes]} */
     const [{ mended }, rest] = await Promise.all([
-      import("./bodies.js"),
+      import(`./bodies.js#${starts}`),
       fetchBytes("engine.rest"),
     ]);
     [code, isWhole] = [mended(/** @type {Bytes} */ (code), rest), true];
