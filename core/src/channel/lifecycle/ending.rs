@@ -44,7 +44,6 @@ impl Connection<'_> {
     }
 
     /// Closes a channel that is to close when done, if nothing more is going to be written to it.
-    #[inline(never)]
     pub(in crate::channel) fn close_if_done(&mut self, now: impl Fn() -> Instant) {
         if self.state.flags.any(Flags::CLOSE_WHEN_DONE)
             && self.state.life.is_open()

@@ -61,6 +61,7 @@ impl Connection<'_> {
 impl<P: Platform> Table<P> {
     /// Closes the channel that has been idle longest, if a slot is wanted. It passes over any that is busy
     /// after all, or whose peer has yet to take some output.
+    #[cold]
     pub(in crate::channel) fn reclaim(&mut self) {
         let mut next =
             self.shared.idlers.list.front().filter(|_| self.shared.idlers.is_slot_wanted);

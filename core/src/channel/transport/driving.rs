@@ -27,7 +27,7 @@ impl Connection<'_> {
         self.state.flags.any(Flags::NEW) && self.shared.transports.is_some()
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn slot(&self) -> Option<RefMut<'_, TransportState<dyn Transport>>> {
         let transports = self.has_transport().then_some(&self.shared.transports)?.as_ref()?;
         Some(transports.get(self.index)?.borrow_mut())
