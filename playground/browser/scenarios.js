@@ -7,6 +7,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import {
+  IS_FIREFOX,
   ROOT,
   catalog,
   copiedLink,
@@ -36,8 +37,13 @@ function assertHolds(whole, part, path = "") {
 /** Opens a file, and waits for words that it brings. @param {Page} page @param {string} name @param {string | Buffer} content @param {string} words */
 async function openFile(page, name, content, words) {
   const file = { name, mimeType: "application/json", buffer: Buffer.from(content) };
-  const [chooser] = await Promise.all([page.waitForEvent("filechooser"), press(page, "Open")]);
-  await chooser.setFiles(file);
+  if (IS_FIREFOX) {
+    // Its driver does not always tell of a second chooser in one page.
+    await page.locator("#file").setInputFiles(file);
+  } else {
+    const [chooser] = await Promise.all([page.waitForEvent("filechooser"), press(page, "Open")]);
+    await chooser.setFiles(file);
+  }
   await page.getByText(words).waitFor();
   await settled(page);
 }
