@@ -22,6 +22,8 @@ pub(super) struct Idlers {
     pub(super) list: List,
     /// A client waits for a slot, and no channel has been closed for it yet.
     pub(super) is_slot_wanted: bool,
+    /// One has become idle since, so the loop must not sleep before it has looked again.
+    pub(super) has_candidate: bool,
 }
 
 /// What all channels share.

@@ -107,6 +107,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
         let has_news = table.shared.accounts().has_news()
             || table.shared.ledger.has_mail()
             || table.shared.ledger.handle.has_word_of_shortage()
+            || table.shared.idlers.has_candidate
             || table.acceptor.has_backlog(|_| false);
         has_news
             || !table.pending.is_empty()

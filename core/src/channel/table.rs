@@ -119,6 +119,7 @@ impl<P: Platform> Table<P> {
                     links: FixedVec::new(memory, slots as usize),
                     list: List::default(),
                     is_slot_wanted: false,
+                    has_candidate: false,
                 },
                 transports: None,
                 is_draining: false,

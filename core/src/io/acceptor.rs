@@ -169,10 +169,7 @@ impl<P: Platform> Acceptor<P> {
             self.awaits_room = true;
             return self.register(selector, Interest::NONE, Some(service)).map(|()| None);
         }
-        let accepted = self.accept(selector, position);
-        // A want of descriptors is reported whether or not a client is there.
-        self.has_starved &= has_client;
-        let (socket, may_have_more) = accepted?;
+        let (socket, may_have_more) = self.accept(selector, position, has_client)?;
         match budget {
             _ if !may_have_more => {}
             1 => observer.observe(Observation::BudgetSpent(Budget::Channel)),
@@ -196,6 +193,7 @@ impl<P: Platform> Acceptor<P> {
         &mut self,
         selector: &mut Selector<P>,
         position: usize,
+        has_client: bool,
     ) -> Result<(Option<Socket<P::Fd>>, bool)> {
         let place = &mut self.listeners[position];
         let Some(Listening { socket, left, .. }) = place else { return Ok((None, false)) };
@@ -219,6 +217,9 @@ impl<P: Platform> Acceptor<P> {
             return Ok((None, false));
         } else if class == Some(FailureClass::Passing) {
             return Ok((None, true));
+        } else if !has_client {
+            // Linux reports a want of descriptors even if no client is there. If one is, the next wait says so.
+            return Ok((None, false));
         }
         // Even a fatal error only pauses a listener, as there is no caller to give it to.
         self.backoff.plan(selector.platform.now());

@@ -56,6 +56,6 @@ pub use trace::{Happening, Record, Trace, Tracer};
 pub use crate::channel::ChannelState;
 pub use crate::port::inspect::Queued;
 pub use crate::sys::simulated::{
-    Backend, Congestion, DescriptorState, Fate, Fault, FaultKind, Faults, Host, Link, Packet,
+    Backend, Congestion, Delivery, DescriptorState, Fault, FaultKind, Faults, Host, Link, Packet,
     Pause, Random, RegularFile, SimConfig, Simulated, ThreadStatus, WatchState,
 };

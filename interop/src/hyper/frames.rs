@@ -218,9 +218,12 @@ impl Traffic {
     /// Whether some stream has all that it needs from the client, or all that it has room for.
     pub(super) fn awaits_a_handler(&self, may_requests_pause: bool) -> bool {
         let streams = &self.streams;
+        // A client that holds up one reply gains no time by asking for more that it has no room for.
+        let is_held = |it: &Stream| it.has_reply_begun && !streams.is_window_open(it, OUT);
+        let holds_a_reply = streams.open.iter().any(is_held);
         streams.open.iter().any(|it| {
             (it.is_request_whole || may_requests_pause || !streams.is_window_open(it, IN))
-                && (!it.has_reply_begun || streams.is_window_open(it, OUT))
+                && (!holds_a_reply || streams.is_window_open(it, OUT))
         })
     }
 }

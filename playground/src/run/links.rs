@@ -2,7 +2,7 @@
 //!
 //! Invariant: a byte is in flight from when it is sent until it arrives. One that is lost never is.
 
-use bareloop::sim::{Fate, Host, Packet};
+use bareloop::sim::{Delivery, Host, Packet};
 use serde::Serialize;
 
 use super::Run;
@@ -61,14 +61,14 @@ impl Link {
         let mut changes = Vec::new();
         for packet in packets {
             let (at, bytes) = (nanos(packet.at), i64::from(packet.bytes));
-            match packet.fate {
-                Fate::Arrives(then) => changes.extend([(at, bytes), (nanos(then), -bytes)]),
+            match packet.delivery {
+                Delivery::Arrives(then) => changes.extend([(at, bytes), (nanos(then), -bytes)]),
                 _ => self.lost.add(at, bytes),
             }
             if packet.is_repeat {
                 self.repeated.add(at, bytes);
             }
-            if packet.is_repeat || !matches!(packet.fate, Fate::Arrives(_)) {
+            if packet.is_repeat || !matches!(packet.delivery, Delivery::Arrives(_)) {
                 self.setbacks.push(*packet);
             }
         }
@@ -101,9 +101,9 @@ impl Run {
             (bytes, true) => count(bytes.into(), "byte") + " again",
             (bytes, false) => count(bytes.into(), "byte"),
         };
-        let outcome = match packet.fate {
-            Fate::Arrives(_) => "since they were never acknowledged",
-            Fate::Overflows => "but the link's queue is full, so the packet is dropped",
+        let outcome = match packet.delivery {
+            Delivery::Arrives(_) => "since they were never acknowledged",
+            Delivery::Overflows => "but the link's queue is full, so the packet is dropped",
             _ if is_cut == Some(&true) => "but the link is cut, so the packet is lost",
             _ => "and the link loses the packet",
         };

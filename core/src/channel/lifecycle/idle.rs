@@ -40,7 +40,8 @@ impl Channel<'_> {
     pub fn set_idle(&mut self) {
         let Connection { state, shared, index, .. } = self.connection();
         if !state.flags.any(Flags::IDLE) {
-            let Idlers { links, list, .. } = &mut shared.idlers;
+            let Idlers { links, list, is_slot_wanted, has_candidate } = &mut shared.idlers;
+            *has_candidate = *is_slot_wanted;
             state.flags.insert(Flags::IDLE);
             links.reach(index);
             list.push_back(links, index);
@@ -63,6 +64,7 @@ impl<P: Platform> Table<P> {
     /// after all, or whose peer has yet to take some output.
     #[cold]
     pub(in crate::channel) fn reclaim(&mut self) {
+        self.shared.idlers.has_candidate = false;
         let mut next =
             self.shared.idlers.list.front().filter(|_| self.shared.idlers.is_slot_wanted);
         while let Some(index) = next {

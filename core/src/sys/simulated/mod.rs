@@ -52,7 +52,7 @@ pub use inspect::{DescriptorState, WatchState};
 pub(crate) use kernel::{Entry, Kernel, Logged};
 pub use link::Link;
 use objects::{File, Object, Stream};
-pub use packets::{Fate, Packet};
+pub use packets::{Delivery, Packet};
 pub use random::Random;
 pub(crate) use threads::Turn;
 pub use threads::{Pause, ThreadStatus};

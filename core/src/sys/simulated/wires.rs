@@ -12,7 +12,9 @@ use super::faults::FaultKind;
 use super::ids::Host;
 use super::kernel::Kernel;
 use super::link::{Link, Mishap, Wire};
+use super::packets::{Delivery, Packet};
 use super::random::Random;
+use super::tcp_state::{Content, Frame};
 use crate::time::{Instant, nanos};
 
 /// What Ethernet, IP and TCP add to a segment.
@@ -68,5 +70,25 @@ impl Kernel {
         *last_arrival = (sent + link.delay + Duration::from_nanos(jitter)).max(*last_arrival);
         let (arrives, loss) = (*last_arrival, link.loss);
         self.fault_at(FaultKind::Loss, 1, loss).map_or(Ok(arrives), |_| Err(Mishap::Loss))
+    }
+
+    pub(super) fn log_packet(&mut self, frame: &Frame, carried: Result<Instant, Mishap>) {
+        if self.is_untraced {
+            return;
+        }
+        let (mut len, mut is_repeat) = (0, false);
+        if let Content::Data { start, bytes, .. } = &frame.content
+            && let Some(tcp) = self.stream(frame.from).ok().and_then(|it| it.tcp.as_mut())
+        {
+            (len, is_repeat) = (bytes.len() as u32, !bytes.is_empty() && *start < tcp.logged);
+            tcp.logged = tcp.logged.max(start + u64::from(len));
+        }
+        let delivery = match carried {
+            Ok(arrival) => Delivery::Arrives(arrival - Instant::ZERO),
+            Err(Mishap::Loss) => Delivery::Lost,
+            Err(Mishap::Overflow) => Delivery::Overflows,
+        };
+        let (at, (from, to)) = (self.now() - Instant::ZERO, self.wires[frame.wire].ends);
+        self.packets.push(Packet { at, from, to, bytes: len, is_repeat, delivery });
     }
 }
