@@ -104,7 +104,8 @@ impl Files {
         let modified = httpdate::fmt_http_date(version.modified);
         let headers = [
             ["Content-Type: ", media_type, end],
-            ["ETag: ", &version.tag, "\r\n"],
+            // Otherwise a browser guesses from the file's age how long it may use its copy without asking.
+            ["Cache-Control: no-cache\r\nETag: ", &version.tag, "\r\n"],
             ["Last-Modified: ", &modified, "\r\n"],
             ["Accept-Ranges: bytes\r\n", &content_range, reply.connection()],
         ];

@@ -10,8 +10,9 @@ pub fn get(path: &str) -> String {
 
 pub fn head(length: u64, kind: &str) -> String {
     let (time, date) = ("?".repeat(16), "?".repeat(29));
-    let version =
-        format!("ETag: \"{length:x}-{time}\"\r\nLast-Modified: {date}\r\nAccept-Ranges: bytes");
+    let version = format!(
+        "Cache-Control: no-cache\r\nETag: \"{length:x}-{time}\"\r\nLast-Modified: {date}\r\nAccept-Ranges: bytes"
+    );
     format!(
         "HTTP/1.1 200 OK\r\nContent-Length: {length}\r\nContent-Type: {kind}\r\n{version}\r\n{DATE}"
     )
