@@ -224,6 +224,7 @@ impl<'a> Channel<'a> {
     pub fn pause_reading(&mut self) {
         let connection = self.connection();
         connection.state.flags.insert(Flags::PAUSED);
+        connection.shared.accounts().note_pause(connection.index);
         connection.fd.mark(Mark::Paused);
     }
 

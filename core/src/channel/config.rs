@@ -210,7 +210,7 @@ impl ChannelConfig {
     /// takes none for 30 s.
     ///
     /// This is also how long a channel whose input has [ended](super::Handler::end_of_input) waits
-    /// for a timer to write.
+    /// for a handle or another channel to write. It waits six times as long for a timer.
     pub const fn linger(self, time: Duration) -> Self {
         Self { linger: time, ..self }
     }
@@ -247,6 +247,11 @@ impl ChannelConfig {
 
     pub(super) const fn pool_chunks(&self) -> u32 {
         or(self.shared_chunks, 1024)
+    }
+
+    /// The longest silence within a reply that a timer or a handle is writing.
+    pub(super) const fn reply_time(&self) -> Duration {
+        self.linger.saturating_mul(6)
     }
 
     /// The output above which others who write to a channel wait for it.

@@ -85,6 +85,12 @@ impl ChannelHandle {
         self.id
     }
 
+    /// Returns whether the channel has closed. Writes to it then succeed and do nothing, so a thread that
+    /// streams without end should ask this.
+    pub fn is_closed(&self) -> bool {
+        self.ledger.handle.accounts().key(self.id.key.index) != self.account()
+    }
+
     fn account(&self) -> Key {
         Key { generation: self.account & !IS_OWED, ..self.id.key }
     }
@@ -97,7 +103,7 @@ impl ChannelHandle {
     /// A handle that the channel's own work has made may be for its reply.
     fn owed_if(mut self, is_own: bool) -> Self {
         if is_own {
-            self.ledger.handle.accounts().owe_writer(self.account(), self.ledger.handle.now());
+            self.ledger.handle.accounts().owe_handle(self.account(), self.ledger.handle.now());
             self.account |= IS_OWED;
         }
         self
@@ -151,10 +157,12 @@ impl ChannelHandle {
     /// ```
     /// use bareloop::{ChannelHandle, Result};
     ///
-    /// fn send(channel: &ChannelHandle, mut message: Vec<u8>) -> Result<()> {
-    ///     while let Err(rejected) = channel.write(message) {
-    ///         message = rejected.into_inner();
-    ///         channel.room()?.wait(None)?;
+    /// fn send(channel: &ChannelHandle, messages: impl Iterator<Item = Vec<u8>>) -> Result<()> {
+    ///     for mut message in messages.take_while(|_| !channel.is_closed()) {
+    ///         while let Err(rejected) = channel.write(message) {
+    ///             message = rejected.into_inner();
+    ///             channel.room()?.wait(None)?;
+    ///         }
     ///     }
     ///     Ok(())
     /// }
@@ -283,7 +291,7 @@ impl Clone for ChannelHandle {
         let (handle, account) = (&self.ledger.handle, self.account());
         let mut clone =
             Self { ledger: self.ledger.clone(), id: self.id, account: account.generation };
-        if self.account & IS_OWED != 0 && handle.accounts().copy_writer(account) {
+        if self.account & IS_OWED != 0 && handle.accounts().copy_handle(account) {
             clone.account |= IS_OWED;
             return clone;
         }

@@ -90,6 +90,8 @@ impl Flags {
     pub(super) const PEER_HAS_GONE: Self = Self(1 << 23);
     /// It may be closed when slots are short.
     pub(super) const IDLE: Self = Self(1 << 24);
+    /// Its handler's timer was set after `open`, and replaced no other, as an idle timeout would.
+    pub(super) const TIMES_A_REPLY: Self = Self(1 << 25);
 
     #[inline]
     pub(super) fn any(self, of: Self) -> bool {

@@ -92,7 +92,7 @@ impl<P: Platform> Table<P> {
         let short_read_drains =
             config.trigger == Trigger::Level || selector.poller.short_read_drains();
         let pressure = Pressure::new(memory, &config);
-        handle.accounts().open(memory, slots, config.linger);
+        handle.accounts().open(memory, slots, [config.reply_time(), config.linger]);
         Self {
             platform: selector.platform.clone(),
             acceptor: Acceptor::new(memory, config.listeners()),

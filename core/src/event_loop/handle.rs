@@ -170,7 +170,18 @@ impl Handle {
     /// The account of the channel whose callback is calling, if one is.
     #[inline]
     pub(crate) fn current_account(&self) -> Key {
+        // A pool's worker may share the loop's thread, as it does in the simulator.
+        #[cfg(all(feature = "std", feature = "file"))]
+        if let Some(account) = super::errand::account_on(self) {
+            return account;
+        }
         if self.is_here() == Some(true) { self.accounts().current() } else { Key::NONE }
+    }
+
+    /// Has this thread count as the loop's, until the result is dropped.
+    pub(crate) fn enter(&self) -> impl Sized + use<> {
+        #[cfg(all(feature = "std", feature = "file"))]
+        super::errand::Employment::new(self, Key::NONE)
     }
 
     pub(crate) fn has_stopped(&self) -> bool {

@@ -4,6 +4,8 @@ mod accounts;
 mod builder;
 mod config;
 mod context;
+#[cfg(all(feature = "std", feature = "file"))]
+pub(crate) mod errand;
 mod future;
 mod handle;
 #[cfg(feature = "sim")]

@@ -74,6 +74,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             return Ok(Resume::Never);
         }
         // The next turn goes as far as its wait, so the gate is set while the foreign loop sleeps.
+        let _entered = self.core.scheduler.handle.enter();
         while self.turn.phase.precedes_wait() {
             self.step(false);
         }
@@ -87,6 +88,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
 
     /// Returns false once the loop has stopped.
     fn run_turns(&mut self, extent: Extent) -> Result<bool> {
+        let _entered = self.core.scheduler.handle.enter();
         loop {
             let timeout = match self.step(extent == Extent::UntilStopped) {
                 Step::Wait(_) if extent == Extent::OneTurnWithoutBlocking => Timeout::Now,

@@ -1,7 +1,9 @@
 //! Starting a job, and choosing where its result goes.
 
 use super::queue::{Entry, Execute, Queue, SHUT_DOWN};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+#[cfg(feature = "std")]
+use crate::event_loop::errand::Errand;
 use crate::event_loop::{Context, Handle, TaskResult};
 use crate::guard::guard;
 use crate::memory::{Inline, Shared, check_capture};
@@ -53,6 +55,10 @@ impl<W: Work, F: FnOnce(Option<&mut Context<'_>>, W::Output) -> Result<()> + Sen
         }
     }
 
+    fn has_failed(&self) -> bool {
+        self.result.is_none_or(|result| result.is_err_and(|it| it.kind() != ErrorKind::Cancelled))
+    }
+
     fn deliver(&mut self, context: Option<&mut Context<'_>>) -> Result<()> {
         let result = self.result.unwrap_or(Err(SHUT_DOWN));
         self.parts.take().map_or(Ok(()), |(work, handler)| handler(context, work.finish(result)))
@@ -87,7 +93,13 @@ impl<W: Work, P: Platform> Job<W, P> {
         handler: F,
     ) -> Result<(), Rejected<W::Back>> {
         check_capture::<F>();
-        self.start_off_loop(nesting().1, handler).map(drop)
+        self.start_off_loop(nesting().1, handler).map(drop).map_err(|rejected| {
+            #[cfg(feature = "std")]
+            if let Some(errand) = Errand::new() {
+                return errand.refuse(rejected);
+            }
+            rejected
+        })
     }
 
     /// Starts the job, and returns a future for its result. It also fails if `max_jobs` futures are
@@ -173,7 +185,12 @@ impl<P: Platform> Queue<P> {
             drop(for_task);
             taken.map_or(Ok(()), |mut job| job.deliver(Some(context)))
         };
-        Ok(Entry { job, task: handle.map(|handle| handle.reserve(deliver)).transpose()? })
+        Ok(Entry {
+            job,
+            task: handle.map(|handle| handle.reserve(deliver)).transpose()?,
+            #[cfg(feature = "std")]
+            errand: handle.is_none().then(Errand::new).flatten(),
+        })
     }
 }
 

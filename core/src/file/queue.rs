@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicBool;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Context, Reserved};
 use crate::memory::{Inline, Memory, Shared, erasable, total};
-use crate::queue::{Key, List, SlotTable};
+use crate::queue::{Key, List, NIL, SlotTable};
 use crate::sync::{
     CANCELLED, Lock, OPERATION_SIZE, Parker, Pool, Pooled, Progress, Results, call_handler,
     work_for,
@@ -18,6 +18,7 @@ pub(super) const SHUT_DOWN: Error = Error::new(ErrorKind::Closed, "the pool has 
 pub(super) trait Execute: Send {
     /// Does the blocking work, or notes why it will not be done.
     fn execute(&mut self, refusal: Option<Error>);
+    fn has_failed(&self) -> bool;
     fn deliver(&mut self, context: Option<&mut Context<'_>>) -> Result<()>;
 }
 
@@ -30,28 +31,37 @@ pub(super) struct Entry {
     pub(super) job: Pooled<JobCell>,
     /// The task that delivers it, if its result is for a loop.
     pub(super) task: Option<Reserved>,
+    /// If it is for no loop, but a channel has started it.
+    #[cfg(feature = "std")]
+    pub(super) errand: Option<crate::event_loop::errand::Errand>,
 }
 
 impl Entry {
     fn execute(&self, owner: usize, refusal: Option<Error>) {
         if let Some(mut job) = self.job.with(Option::take) {
-            call_handler(owner, || job.execute(refusal));
+            call_handler(owner, None, || job.execute(refusal));
             self.job.with(|cell| *cell = Some(job));
         }
     }
 
     pub(super) fn deliver(self, owner: usize) {
-        let Self { job, task } = self;
+        let Self { job, task, .. } = self;
         if let Some(task) = task {
             drop(job);
             // If the loop has stopped, this drops the user's values.
-            call_handler(owner, || task.post());
+            call_handler(owner, None, || task.post());
             return;
         }
         let taken = job.with(Option::take);
         // Its place is free before its handler runs, which may then start another.
         drop(job);
-        call_handler(owner, move || _ = taken.map(|mut job| job.deliver(None)));
+        let failed = taken.as_ref().is_some_and(|job| job.has_failed()).then_some(NIL);
+        let call = || call_handler(owner, failed, || _ = taken.map(|mut job| job.deliver(None)));
+        #[cfg(feature = "std")]
+        if let Some(errand) = self.errand {
+            return errand.run(failed.is_some(), call);
+        }
+        call();
     }
 }
 

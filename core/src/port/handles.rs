@@ -9,7 +9,7 @@ use crate::io::{Kind, Output, Reason};
 use crate::memory::{Inline, Shared};
 use crate::net::SocketOptions;
 use crate::opaque::opaque_debug;
-use crate::sync::{Pooled, polling};
+use crate::sync::{Pooled, polling, replace_failure};
 use crate::sys::{Descriptor, During, Native, Platform};
 
 /// A counted reference to a socket. The last one closes it.
@@ -36,6 +36,12 @@ impl<P: Platform> Drop for Socket<P> {
         if is_unwinding() {
             self.0.port.note_output(self.0.key, Output::Failed);
         } else if !self.0.is_shared() {
+            let (failure, own) = (replace_failure(None), (self.0.port.address(), self.0.key.index));
+            replace_failure(failure);
+            // Its reply may have depended on what has failed.
+            if failure.is_some_and(|failure| failure != own) {
+                self.0.port.note_output(self.0.key, Output::Behind);
+            }
             polling::entrust(|| LetGo::new(&self.0).map(Inline::new));
         }
     }
@@ -69,7 +75,8 @@ impl<P: Platform> PortListener<P> {
 ///
 /// Clones refer to the same stream, and each pending operation holds one. Dropping the last clone
 /// closes the stream. The peer then gets every byte and a clean end, unless a write was left
-/// unfinished, a handler has panicked, or the async task that drops it fails within 1 s. In those cases the peer is reset.
+/// unfinished, a handler has panicked, or the async task that drops it fails within 1 s. In those cases
+/// the peer is reset. So it is if a handler drops it on another socket's or a job's failure, without a write.
 ///
 /// Only an operation can tell you of a reset, so keep a read pending while a reply is delayed.
 ///

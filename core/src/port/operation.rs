@@ -14,7 +14,7 @@ use crate::memory::{Inline, Shared, check_capture};
 use crate::opaque::opaque_debug;
 use crate::queue::Key;
 use crate::sync::Rejected;
-use crate::sync::{Awaited, Pending, nesting, polling};
+use crate::sync::{Awaited, Pending, nesting, polling, replace_failure};
 use crate::sys::{Native, Platform};
 
 /// An accept, a connect, a read or a write that has not started yet. It starts when you say where
@@ -89,6 +89,7 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
         };
         if K::DIRECTION == Direction::Write {
             polling::note(polling::HAS_WRITTEN);
+            replace_failure(None);
         }
         let operation = &mut Some(Inline::new(Started(Some((kind, handler, socket)))));
         port.run(attempt, operation, deadline, nesting() == (port.address(), true));

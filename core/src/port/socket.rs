@@ -250,8 +250,12 @@ impl<P: Platform> PortCore<P> {
         let Some(operation) = hand else { return };
         let is_stream =
             |state: &mut State<P>| Some(state.table.get_mut(key)?.socket.status.kind.is_stream());
-        if !call_handler(self.address(), || operation.deliver(result))
-            && self.with(is_stream) == Some(true)
+        // The owner has asked for a close or a cancel, and knows what is left undone.
+        let has_failed =
+            result.is_err_and(|it| !matches!(it.kind(), ErrorKind::Closed | ErrorKind::Cancelled));
+        if !call_handler(self.address(), has_failed.then_some(key.index), || {
+            operation.deliver(result)
+        }) && self.with(is_stream) == Some(true)
         {
             self.close(key, Reason::Cut);
         }

@@ -41,6 +41,8 @@ pub use rejected::Rejected;
 pub(crate) use threads::{Global, Threads};
 #[cfg(all(not(feature = "std"), any(feature = "port", feature = "file")))]
 pub(crate) use workers::Threads;
+#[cfg(feature = "port")]
+pub(crate) use workers::replace_failure;
 #[cfg(any(feature = "port", feature = "file"))]
 pub use {pending::Pending, workers::Parker};
 #[cfg(any(feature = "port", feature = "file"))]

@@ -69,6 +69,9 @@ thread_local! {
     /// The port or pool whose handlers this thread is inside, and how many of them.
     #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no `const`")]
     static NESTING: core::cell::Cell<(usize, u32)> = core::cell::Cell::new((0, 0));
+    /// What has failed, if the innermost handler is told of that and has started no write since.
+    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no `const`")]
+    static FAILURE: core::cell::Cell<Option<Failure>> = core::cell::Cell::new(None);
     /// The port or pool that this thread works for.
     #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no `const`")]
     static HOME: core::cell::Cell<usize> = core::cell::Cell::new(0);
@@ -108,11 +111,25 @@ pub(crate) fn nesting() -> (usize, bool) {
     (0, false)
 }
 
-/// Calls a handler of `owner`, and returns false if it panicked. The panic hook has printed that.
-pub(crate) fn call_handler(_owner: usize, handler: impl FnOnce()) -> bool {
+/// A port or a pool, and the index of the socket that has failed there, if it was one.
+pub(crate) type Failure = (usize, u32);
+
+/// Sets the failure that this thread is dealing with, and returns the one before.
+#[inline]
+pub(crate) fn replace_failure(_failure: Option<Failure>) -> Option<Failure> {
     #[cfg(feature = "std")]
-    let outer = NESTING.with(|nesting| nesting.replace((_owner, nesting.get().1 + 1)));
+    return FAILURE.with(|failure| failure.replace(_failure));
+    #[cfg(not(feature = "std"))]
+    None
+}
+
+/// Calls a handler of `owner`, and returns false if it panicked. The panic hook has printed that.
+pub(crate) fn call_handler(owner: usize, failed: Option<u32>, handler: impl FnOnce()) -> bool {
+    #[cfg(feature = "std")]
+    let outer = NESTING.with(|nesting| nesting.replace((owner, nesting.get().1 + 1)));
+    let outer_failure = replace_failure(failed.map(|index| (owner, index)));
     let outcome = crate::guard::guard(handler);
+    replace_failure(outer_failure);
     #[cfg(feature = "std")]
     NESTING.with(|nesting| nesting.set(outer));
     outcome.is_ok()

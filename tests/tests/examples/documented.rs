@@ -31,8 +31,8 @@ fn the_memory_formula_is_within_two_percent() {
         );
         let channels = ChannelConfig::new().max_connections(a).shared_chunks(b).max_marks(c);
         close(
-            "channels × (925 + size of the handler + chunk_size)",
-            11_200 + 1000 + 64 + a * (925 + 64) + b * (4 + 64) + 176 * c,
+            "channels × (965 + size of the handler + chunk_size)",
+            11_200 + 1000 + 64 + a * (965 + 64) + b * (4 + 64) + 176 * c,
             channels.read_size(1000).chunk_size(64).memory_size::<Echo>(),
         );
         let channels = channels.max_connections(a + 1024).shared_inputs(b.min(100));
@@ -53,8 +53,8 @@ fn the_memory_formula_is_within_two_percent() {
             PortConfig::new().max_sockets(a).max_futures(b).memory_size::<Native>(),
         );
         close(
-            "690 + 584 × max_jobs + 16 × max_files",
-            690 + 584 * a + 16 * b,
+            "690 + 600 × max_jobs + 16 × max_files",
+            690 + 600 * a + 16 * b,
             PoolConfig::new().max_jobs(a).max_files(b).memory_size::<Native>(),
         );
     }

@@ -88,7 +88,8 @@ fn a_connect_and_an_adopt_get_the_handlers_that_they_are_given() {
     let address = peer.local_addr().unwrap();
     let services = Services::new(move || Caller(address)).handler::<Greeter>();
     let server = Server::bind("127.0.0.1:0").unwrap().serve_all(services).unwrap();
-    ask(&dial(&server), "the loop has no room for this type");
+    let client = dial(&server);
+    ask(&client, "the loop has no room for this type");
     (0..2).for_each(|_| expect(peer.accept().unwrap().0, b"?"));
 }
 

@@ -5,6 +5,7 @@ use core::time::Duration;
 
 use crate::channel::connection::{Connection, SharedState, timer};
 use crate::channel::phases::{Timer, Writes};
+use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
 use crate::channel::table::Table;
 use crate::error::ErrorKind;
@@ -82,10 +83,13 @@ impl Connection<'_> {
     pub(in crate::channel) fn balance(&self) -> Balance {
         let accounts = self.shared.accounts();
         let balance = accounts.balance(self.index, false);
-        if !balance.has(Duty::Writer) || self.state.flags.any(Flags::CLOSE_WHEN_DONE) {
+        let is_in_use = Flags::CLOSE_WHEN_DONE | Flags::PAUSED | Flags::PROGRESSED;
+        if !balance.has(Duty::Writer) || self.state.flags.any(is_in_use) {
             return balance;
         }
-        accounts.forgive_old(self.index, self.shared.ledger.handle.now());
+        // A writer that has been silent for long is more likely an entry in some list of clients.
+        let (now, time) = (self.shared.ledger.handle.now(), self.shared.config.reply_time());
+        accounts.forgive_if(self.index, |since| now - since.max(self.state.last_progress) > time);
         accounts.balance(self.index, false)
     }
 
@@ -128,10 +132,11 @@ impl Connection<'_> {
     }
 
     /// Notes that its handler's timer is about to be set. One that replaces another is an idle timeout.
-    pub(in crate::channel) fn note_timer(&self, now: Instant, due: Instant) {
-        let is_new = self.state.timer == Timer::Idle
-            && self.shared.wheel.deadline(timer(self.index)).is_none();
-        if is_new && due - now > self.shared.config.linger {
+    pub(in crate::channel) fn note_timer(&mut self, now: Instant, due: Instant) {
+        let is_new = self.shared.wheel.deadline(timer(self.index)).is_none();
+        self.state.flags.set(Flags::TIMES_A_REPLY, is_new);
+        if is_new && self.state.timer == Timer::Idle && due - now > self.shared.config.reply_time()
+        {
             self.shared.accounts().note_timer(self.shared.accounts().key(self.index), now, due);
         }
     }
@@ -163,11 +168,12 @@ impl Connection<'_> {
     /// Whether it stays open for a reply that is on its way, though its peer has ended its input.
     ///
     /// A timer may just as well be an idle timeout or a heartbeat, and a writer may never write. So those are
-    /// waited for only while the channel has not been silent for its `linger`.
+    /// waited for only until the channel has been silent for some time.
     pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
         let balance = self.shared.accounts().balance(self.index, true);
         let (silent_since, linger) = (self.state.last_progress, self.shared.config.linger);
-        let horizon = silent_since + linger;
+        let [horizon, far_horizon] =
+            [linger, self.shared.config.reply_time()].map(|time| silent_since + time);
         let is_timed = |by| {
             let deadline = self.shared.wheel.deadline(timer(self.index));
             matches!(self.state.timer, Timer::Handlers | Timer::Both)
@@ -176,18 +182,24 @@ impl Connection<'_> {
         if balance.has(Duty::Work)
             || balance.has(Duty::Refusal)
             || self.shared.ledger.posted(self.index) > 0
-            || balance.has(Duty::Timer) && now() < horizon
         {
+            return true;
+        } else if balance.has(Duty::Timer) && now() < horizon {
+            self.remind_by(horizon);
             return true;
         }
         // Peers that have left must not keep new ones out, for as long as an idle timeout runs.
         let can_wait = !self.shared.is_crowded || self.state.has_output();
-        let is_waiting = if balance.has(Duty::Writer) || balance.has(Duty::Retry) {
-            let end = if can_wait { horizon } else { horizon.min(silent_since + BRIEFLY) };
+        let times_a_reply = self.state.flags.any(Flags::TIMES_A_REPLY);
+        let has_loop_timer = balance.has(Duty::Timer) || balance.has(Duty::Tick);
+        let has_own_timer = is_timed(if times_a_reply { far_horizon } else { horizon });
+        let is_waiting = if has_own_timer && (can_wait || is_timed(now() + BRIEFLY)) {
+            true
+        } else if has_loop_timer || balance.has(Duty::Writer) || balance.has(Duty::Retry) {
+            let end = if has_loop_timer { far_horizon } else { horizon };
+            let end = if can_wait { end } else { end.min(silent_since + BRIEFLY) };
             (now() < end).then(|| self.remind_by(end)).is_some() || self.state.has_output()
-        } else if is_timed(horizon) || balance.has(Duty::Tick) && now() < horizon {
-            can_wait || is_timed(now() + BRIEFLY)
-        } else if balance.has(Duty::Distant) && now() < silent_since {
+        } else if has_own_timer || balance.has(Duty::Distant) && now() < silent_since {
             can_wait
         } else {
             return false;
@@ -198,9 +210,19 @@ impl Connection<'_> {
         is_waiting
     }
 
-    /// Ends a paused channel whose Unix peer has closed, once that has been so for long.
-    pub(super) fn give_up_on_departed_peer(&mut self, now: impl Fn() -> Instant) {
-        if self.state.flags.all(Flags::PEER_HAS_GONE | Flags::PAUSED) {
+    /// Ends a paused channel whose Unix peer has closed, or whose last handle has been dropped, once
+    /// that has been so for long.
+    pub(super) fn judge_pause(&mut self, now: impl Fn() -> Instant) {
+        let is_busy = self.state.has_output()
+            || self.state.wait != Wait::Nothing
+            || self.shared.wheel.deadline(timer(self.index)).is_some();
+        if let Some(since) =
+            self.shared.accounts().deserted_since(self.index, &now).filter(|_| !is_busy)
+        {
+            let end = since.max(self.state.last_progress) + self.shared.config.reply_time();
+            if now() < end { self.remind_by(end) } else { self.cut_short() }
+        }
+        if self.state.flags.any(Flags::PEER_HAS_GONE) {
             let is_needed = self.shared.is_crowded && !self.balance().has(Duty::Work);
             let end =
                 self.state.last_progress + if is_needed { BRIEFLY } else { linger::DEPARTURE };

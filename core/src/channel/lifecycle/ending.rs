@@ -155,7 +155,9 @@ impl Connection<'_> {
         }
         if !self.state.life.is_connecting() {
             self.watch_progress(&now);
-            self.give_up_on_departed_peer(&now);
+            if self.state.flags.any(Flags::PAUSED) {
+                self.judge_pause(&now);
+            }
             self.weigh_foreign_output();
             if self.is_congested() {
                 self.note_congestion();

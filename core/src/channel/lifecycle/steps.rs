@@ -128,6 +128,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
                 let error = connection.describe_transport_failure(errno).unwrap_or(error);
                 connection.finish();
                 connection.tell_opener(true);
+                connection.shared.accounts().note_failure(index);
                 if let Some((descriptor, shortage)) = self.table.observed::<O>(index).zip(shortage)
                 {
                     core.observer.observe(Observation::Cut { descriptor, shortage });
@@ -197,8 +198,11 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
             limit_buffers(&*connection.fd, connection.shared.config.socket_buffers);
         }
         if connection.state.life == Life::Open {
+            // No request has come yet, so what it starts and gives out is for the whole of its life.
+            self.table.shared.accounts().set_opening(true);
             self.tell(core, index, Activity::Open, &mut |handler, channel| handler.open(channel));
-            // No request has come yet, so what it has given out is for the whole of its life.
+            self.table.shared.accounts().set_opening(false);
+            self.table.sockets[index].owner.flags.remove(Flags::TIMES_A_REPLY);
             self.table.shared.accounts().forgive(index);
         }
     }

@@ -10,6 +10,7 @@
 use crate::channel::connection::{Connection, SharedState};
 use crate::channel::state::{Attention, Flags};
 use crate::channel::table::Table;
+use crate::io::Direction;
 use crate::sys::Platform;
 
 /// How many small replies make up for a large one.
@@ -66,13 +67,21 @@ impl Connection<'_> {
             self.state.probation = if is_much { PROBATION } else { self.state.probation.max(1) };
         }
         self.shared.pressure.have_tasks_borrowed &= !self.shared.admits_everybody();
+        self.shared.pressure.prefers_newest &= self.shared.can_readmit();
     }
 }
 
 impl<P: Platform> Table<P> {
     /// Has a channel rest at the back of its rank's queue.
     pub(in crate::channel) fn wait_for_pool(&mut self, index: u32) {
-        let rank = self.connection(index).rank();
+        let connection = self.connection(index);
+        // A request may come before a new channel is registered, and is to be read in the same turn.
+        if connection.state.flags.any(Flags::NEW)
+            && connection.status.kind.is_open_for(Direction::Read)
+        {
+            connection.status.set_ready(Direction::Read, true);
+        }
+        let rank = connection.rank();
         let state = &mut self.sockets[index].owner;
         // A timer that has had to wait must not judge the peer by input that has waited too.
         state.flags.insert(Flags::WAITS_FOR_POOL | Flags::READ_FIRST);
@@ -99,7 +108,8 @@ impl<P: Platform> Table<P> {
     pub(in crate::channel) fn readmit(&mut self) -> Option<u32> {
         self.shared.can_readmit().then_some(())?;
         self.shared.pressure.readmissions = self.shared.pressure.readmissions.checked_sub(1)?;
-        let next = self.shared.pressure.queues[self.shared.waiting_rank()?].front();
+        let queue = self.shared.pressure.queues[self.shared.waiting_rank()?];
+        let next = if self.shared.pressure.prefers_newest { queue.back() } else { queue.front() };
         next.filter(|index| self.attend(*index))
     }
 }

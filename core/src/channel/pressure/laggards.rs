@@ -49,6 +49,7 @@ impl Connection<'_> {
         );
         let written = write(self, if is_refused { Err(refusal) } else { Ok(()) })?;
         let writer = self.shared.accounts().worker();
+        self.shared.accounts().note_write(writer, self.index);
         // What a channel has started is part of its own reply.
         if writer != self.index {
             let foreign = (self.state.foreign as usize).min(queued)

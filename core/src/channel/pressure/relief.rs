@@ -100,6 +100,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         } else if self.shortage() == Some(shortage) {
             // The probes may have ended the shortage by themselves.
             self.table.connection(largest.1).cut(shortage);
+            self.table.shared.pressure.prefers_newest = true;
         }
     }
 

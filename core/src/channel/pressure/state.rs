@@ -75,6 +75,9 @@ pub(in crate::channel) struct Pressure {
     /// The channels of each rank that rest until it is, and how many more the running pass may take.
     pub(in crate::channel) queues: [List; 3],
     pub(in crate::channel) readmissions: u32,
+    /// A stalled peer has been cut, and its room is not taken yet. Those who have waited longest may have
+    /// stalled as well, so the newest go first.
+    pub(in crate::channel) prefers_newest: bool,
     /// One of those queues is not empty. Every routine read asks this.
     pub(in crate::channel) has_queue: bool,
     /// The channels that wait for a [peer](Wait::Peer), and for an [input buffer](Wait::InputBuffer).
@@ -122,6 +125,7 @@ impl Pressure {
             needs: needs.map(|chunks| chunks as usize * config.chunk_size as usize),
             queues: Default::default(),
             readmissions: 0,
+            prefers_newest: false,
             has_queue: false,
             writers: List::default(),
             readers: List::default(),

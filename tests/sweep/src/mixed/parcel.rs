@@ -122,6 +122,8 @@ impl Parcel {
         }
         if channel.when(Milestone::Written, |channel, _| channel.resume_reading()).is_err() {
             channel.resume_reading();
+            // A write says that the refusal has been dealt with.
+            channel.write(&[])?;
         }
         Ok(())
     }

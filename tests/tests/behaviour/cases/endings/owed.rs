@@ -119,34 +119,161 @@ fn a_connect_whose_failure_nothing_handles_resets_the_channel_that_started_it() 
     assert_eq!(rig.end_of(&mut peer), RESET);
 }
 
-/// Answers after several times its linger, from its own timer or from the loop's.
-struct Unhurried(bool);
+#[test]
+fn the_end_of_a_peers_input_waits_for_a_timer_of_any_length_while_its_request_has_no_answer() {
+    let mut rig = Rig::of_handlers(LoopConfig::new(), ChannelConfig::new().linger(LINGER), || {
+        OnRead(|channel| {
+            let id = channel.id();
+            channel
+                .context()
+                .schedule(8 * LINGER, move |it| it.channel(id).unwrap().write(WHOLE))?;
+            Ok(())
+        })
+    });
+    let mut peer = rig.last_request();
+    rig.assert_whole(&mut peer);
+}
+
+const PARTS: [&[u8]; 3] = [HALF, b" and", b" the rest"];
+
+/// Writes a reply in parts that are further apart than its linger, from its own timer or from the loop's.
+struct Unhurried(Option<usize>);
 
 impl Handler for Unhurried {
     fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
-        let (id, delay) = (channel.id(), 4 * LINGER);
-        match self.0 {
-            true => channel.set_timer(delay),
-            false => {
-                let reply = move |it: &mut Context<'_>| it.channel(id).unwrap().write(WHOLE);
-                channel.context().schedule(delay, reply)?;
-            }
+        if self.0.is_some() {
+            return self.timer(channel);
         }
+        let (id, count) = (channel.id(), Cell::new(0));
+        let next = move |it: &mut Context<'_>| {
+            let Some(mut channel) = it.channel(id) else { return Ok(()) };
+            let Some(part) = PARTS.get(count.replace(count.get() + 1)) else {
+                channel.close();
+                return Ok(());
+            };
+            channel.write(part)
+        };
+        channel.context().schedule_at_fixed_rate(Duration::ZERO, 3 * LINGER, next)?;
         Ok(())
     }
 
     fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-        channel.write(WHOLE)
+        let number = self.0.replace(self.0.unwrap() + 1).unwrap();
+        (number < 2).then(|| channel.set_timer(3 * LINGER));
+        channel.write(PARTS[number])
     }
 }
 
 #[test]
-fn the_end_of_a_peers_input_waits_for_a_timer_of_any_length_while_its_request_has_no_answer() {
-    for is_own in [true, false] {
+fn the_end_of_a_peers_input_waits_for_each_part_that_a_slow_timer_writes() {
+    for own in [Some(0), None] {
         let config = ChannelConfig::new().linger(LINGER);
-        let mut rig = Rig::of_handlers(LoopConfig::new(), config, || Unhurried(is_own));
+        let mut rig = Rig::of_handlers(LoopConfig::new(), config, || Unhurried(own));
         let mut peer = rig.last_request();
         rig.assert_whole(&mut peer);
+    }
+}
+
+#[test]
+fn a_repeating_timer_that_stays_silent_resets_a_peer_that_has_ended_its_input() {
+    let mut rig = Rig::of_handlers(LoopConfig::new(), ChannelConfig::new().linger(LINGER), || {
+        OnRead(|channel| {
+            channel.context().schedule_at_fixed_rate(LINGER, LINGER, |_| ())?;
+            channel.write(HALF)
+        })
+    });
+    let mut peer = rig.last_request();
+    assert_eq!(rig.end_of(&mut peer), RESET);
+}
+
+#[test]
+fn a_handle_that_keeps_writing_is_a_reply_however_old_it_is() {
+    let (mut rig, handles) = delegating(ChannelConfig::new().linger(2 * LINGER));
+    let mut peer = rig.await_half();
+    let handle = handles.0.take().remove(0);
+    for byte in &REST[..12] {
+        handle.write([*byte]).unwrap();
+        rig.within(LINGER * 3 / 2, |_| false);
+    }
+    peer.stream.shutdown_output().unwrap();
+    rig.let_arrive();
+    rig.settle();
+    handle.write(&REST[12..]).unwrap();
+    drop(handle);
+    rig.assert_whole(&mut peer);
+}
+
+#[test]
+fn a_paused_channel_is_reset_once_the_handle_that_it_waited_for_has_been_dropped() {
+    let handles = Log::new();
+    let log = handles.share();
+    let config = ChannelConfig::new().linger(LINGER / 2);
+    let mut rig = Rig::of_handlers(LoopConfig::new(), config, move || {
+        let log = log.share();
+        OnRead(move |channel| {
+            channel.pause_reading();
+            channel.write(HALF).map(|()| log.push(channel.handle()))
+        })
+    });
+    let mut peer = rig.await_half();
+    let handle = handles.0.take().remove(0);
+    assert!(!rig.within(8 * LINGER, |_| peer.has_ended()) && !handle.is_closed());
+    drop(handle);
+    assert_eq!(rig.end_of(&mut peer), RESET);
+}
+
+#[test]
+fn a_handle_tells_when_its_channel_has_closed() {
+    let (mut rig, handles) = delegating(ChannelConfig::new());
+    rig.await_half().reset();
+    let handle = handles.0.take().remove(0);
+    rig.until(|_| handle.is_closed());
+    let _next = rig.await_half();
+    assert!(handle.is_closed() && !handles.0.take()[0].is_closed());
+}
+
+#[test]
+fn a_clients_reset_ends_the_connection_that_was_made_for_it_unless_another_has_used_that() {
+    for is_shared in [false, true] {
+        let (mut rig, listener) = forwarding();
+        let peer = rig.await_half();
+        rig.settle();
+        let (mut upstream, ids) = (Peer::new(listener.accept().unwrap()), rig.channel_ids());
+        if is_shared {
+            rig.event_loop.context().channel(ids[1]).unwrap().write(b"?").unwrap();
+        }
+        peer.reset();
+        rig.until(|rig| rig.event_loop.context().channel(ids[0]).is_none());
+        rig.within(LINGER, |_| upstream.has_ended());
+        assert_eq!(upstream.end, if is_shared { None } else { RESET });
+    }
+}
+
+/// A rig whose handlers write half a reply, and leave the rest to the `then` of a job.
+fn pooling(work: fn()) -> (Rig<impl Service<P>>, SlowPool) {
+    let pool = SlowPool::new(&platform());
+    let shared = pool.clone();
+    let rig = rig_of(move || {
+        let pool = shared.clone();
+        OnRead(move |channel| {
+            let (id, handle, stop) = (channel.id(), channel.context().handle(), pool.work());
+            let rest = move |it: &mut Context<'_>| it.channel(id).unwrap().write(REST);
+            let job = pool.0.run(move || (stop(), work()));
+            job.then(move |outcome| _ = outcome.map(|_| handle.post(rest)))?;
+            channel.write(HALF)
+        })
+    });
+    (rig, pool)
+}
+
+#[test]
+fn a_job_whose_handler_runs_on_the_pool_is_part_of_the_reply_too() {
+    for (work, expected) in [((|| ()) as fn(), (CLEAN, WHOLE)), (boom, (RESET, HALF))] {
+        let (mut rig, pool) = pooling(work);
+        let mut peer = rig.last_request();
+        assert!(!peer.has_ended());
+        pool.finish();
+        assert_eq!((rig.end_of(&mut peer), &peer.received[..]), expected);
     }
 }
 

@@ -40,6 +40,18 @@ fn assert_reset_after(interrupt: impl Fn(&mut Dock, &PortStream<P>)) {
 }
 
 #[test]
+fn a_stream_that_is_dropped_on_another_ones_failure_is_reset_unless_it_is_answered() {
+    for (answers, end) in [(false, RESET), (true, CLEAN)] {
+        let mut dock = Dock::new(2);
+        let ((client, mut far), (upstream, failing)) = (dock.pair(), dock.pair());
+        let relay = move |_| _ = answers.then(|| client.write_all(HALF).then(drop));
+        upstream.read([0]).then(relay).unwrap();
+        failing.reset();
+        assert_eq!(dock.end_of(&mut far), end);
+    }
+}
+
+#[test]
 fn a_handler_that_panics_in_mid_reply_resets_its_peer() {
     let mut dock = Dock::new(2);
     let (near, mut far) = dock.pair();

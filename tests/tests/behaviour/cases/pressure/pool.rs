@@ -95,6 +95,17 @@ fn twenty_peers_that_never_read_cost_a_prompt_reader_nothing() {
 }
 
 #[test]
+fn a_new_client_waits_for_one_cut_however_many_stalled_ones_came_before_it() {
+    let (mut rig, journal) = start(POOL_OF_4_MIB.stall_timeout(STALL));
+    let _stalled: Vec<_> = (0..20).map(|_| ask(&mut rig, MB)).collect();
+    rig.settle();
+    assert!(journal.answered.0.take().len() < 10);
+    let mut new = ask(&mut rig, 10);
+    rig.until(|_| new.pump() == 10);
+    assert_eq!(journal.answered.0.take()[0], 10);
+}
+
+#[test]
 fn only_the_stalled_peer_that_holds_the_most_is_cut_and_only_once_work_waits() {
     both(|config| {
         let (mut rig, journal) = start(config.shared_chunks(1024).stall_timeout(STALL));

@@ -6,11 +6,13 @@
 //!
 //! Invariant: an account's key changes when its channel goes, so no debt reaches the slot's next one.
 
+mod writers;
+
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 use core::time::Duration;
 
-use crate::memory::{FixedVec, Memory, size_of_array};
+use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::queue::{Key, Linked, Links, List, NIL};
 use crate::sync::Lock;
 use crate::time::Instant;
@@ -34,10 +36,6 @@ pub(crate) enum Duty {
     Retry,
 }
 
-/// For this long after its request, a [`Duty::Writer`] is taken for a reply in the making. An older one
-/// is more likely an entry in some list of clients, as a timer of this length is an idle timeout.
-const REPLY_TIME: Duration = Duration::from_secs(30);
-
 /// What any thread can tell a channel, with no place in a queue.
 #[derive(Clone, Copy)]
 pub(crate) enum Notice {
@@ -57,7 +55,7 @@ impl Debt {
     pub(crate) const NONE: Self = Self { account: Key::NONE, duty: Duty::Work };
 
     #[inline]
-    pub(super) fn is_some(self) -> bool {
+    pub(in crate::event_loop) fn is_some(self) -> bool {
         self.account.index != NIL
     }
 }
@@ -93,6 +91,24 @@ struct Retries {
     are_excused: bool,
 }
 
+/// What is known of an account's [`Duty::Writer`]s.
+#[derive(Default)]
+struct Writers {
+    /// When the latest arose.
+    since: Instant,
+    /// One was a handle.
+    had_handle: bool,
+    /// When the account was first found to be owed nothing, after it `had_handle`.
+    deserted: Option<Instant>,
+    /// The channels that this one has opened, and that serve no other.
+    opened: List,
+    /// The channel that has opened this one.
+    opener: Option<Key>,
+    is_private: bool,
+    /// Its peer has failed, so what it has opened is to end with it.
+    has_failed: bool,
+}
+
 /// A few bits that a buffer's length and its two ends have chosen.
 #[derive(Clone, Copy)]
 pub(crate) struct Fingerprint(u64);
@@ -114,12 +130,9 @@ struct Account {
     generation: u32,
     balance: Balance,
     retries: Retries,
-    /// When its latest [`Duty::Writer`] arose.
-    writer_since: Instant,
+    writers: Writers,
     /// When its latest distant timer was set, and when that is due.
     timer: Option<(Instant, Instant)>,
-    /// The channel that has opened this one.
-    opener: Option<Key>,
     /// Its channel wants to hear of the next payment.
     is_awaited: bool,
     /// A bit for each [`Notice`] that its channel has yet to take.
@@ -138,13 +151,19 @@ struct Book {
     accounts: FixedVec<Account>,
     /// The accounts whose channels have to be looked at.
     news: List,
-    soon: Duration,
+    /// The links of the channels that serve only their opener, and how many those are.
+    siblings: FixedVec<Links>,
+    private: u32,
+    /// A timer is due soon if its delay is at most this: after `open`, and in it.
+    soon: [Duration; 2],
 }
 
 pub(crate) struct Accounts {
     /// The channel that the running callback works for, or `NIL`. Only the loop's thread uses it.
     current: AtomicU32,
     has_news: AtomicBool,
+    has_private: AtomicBool,
+    is_opening: AtomicBool,
     /// How many retries all accounts are owed, so that a write need not take the lock to find none.
     retries: AtomicU32,
     /// A loop without channels has none.
@@ -153,31 +172,41 @@ pub(crate) struct Accounts {
 
 impl Accounts {
     pub(crate) const fn memory_size(channels: u32) -> usize {
-        size_of_array::<Account>(channels as usize)
+        total![
+            size_of_array::<Account>(channels as usize),
+            size_of_array::<Links>(channels as usize)
+        ]
     }
 
-    pub(super) fn new() -> Self {
+    pub(in crate::event_loop) fn new() -> Self {
         Self {
             current: AtomicU32::new(NIL),
             has_news: false.into(),
+            has_private: false.into(),
+            is_opening: false.into(),
             retries: 0.into(),
             book: Lock::new(None),
         }
     }
 
-    /// A timer is due `soon` if its delay is at most that.
-    pub(crate) fn open(&self, memory: &mut Memory, channels: u32, soon: Duration) {
+    pub(crate) fn open(&self, memory: &mut Memory, channels: u32, soon: [Duration; 2]) {
         let accounts = FixedVec::new(memory, channels as usize);
-        self.book.with(|book| *book = Some(Book { accounts, news: List::default(), soon }));
+        let (siblings, news) = (FixedVec::new(memory, channels as usize), List::default());
+        self.book.with(|book| *book = Some(Book { accounts, news, siblings, private: 0, soon }));
+    }
+
+    /// Brackets a channel's `open`. What that has started is for the whole of the channel's life.
+    pub(crate) fn set_opening(&self, is_opening: bool) {
+        self.is_opening.store(is_opening, Relaxed);
     }
 
     #[inline(always)]
-    pub(super) fn work_for(&self, channel: u32) {
+    pub(in crate::event_loop) fn work_for(&self, channel: u32) {
         self.current.store(channel, Relaxed);
     }
 
     /// Makes the channel of `debt` the current one, unless it has gone.
-    pub(super) fn work_off(&self, debt: Debt) {
+    pub(in crate::event_loop) fn work_off(&self, debt: Debt) {
         self.change(debt.account, |_| {
             self.work_for(debt.account.index);
             false
@@ -229,8 +258,14 @@ impl Accounts {
     }
 
     #[inline]
-    pub(super) fn owe_timer(&self, account: Key, delay: Duration, repeats: bool) -> Debt {
-        let is_soon = |book: &mut Option<Book>| book.as_ref().is_some_and(|it| delay <= it.soon);
+    pub(in crate::event_loop) fn owe_timer(
+        &self,
+        account: Key,
+        delay: Duration,
+        repeats: bool,
+    ) -> Debt {
+        let soon = |book: &Book| book.soon[usize::from(self.is_opening.load(Relaxed))];
+        let is_soon = |book: &mut Option<Book>| book.as_ref().is_some_and(|it| delay <= soon(it));
         match account.index != NIL && self.book.with(is_soon) {
             true => self.owe(account, if repeats { Duty::Tick } else { Duty::Timer }),
             false => self.owe(account, Duty::Distant),
@@ -285,59 +320,10 @@ impl Accounts {
         });
     }
 
-    /// When the latest distant timer is due, if that was set after `answered` and may be its reply.
+    /// When the latest distant timer is due, if that was set after `answered` and so may be its reply.
     pub(crate) fn timer_since(&self, index: u32, answered: Instant) -> Option<Instant> {
         let (set, due) = self.look(index, |account| account.timer)??;
-        (set > answered && due - set < REPLY_TIME).then_some(due)
-    }
-
-    /// Adds a [`Duty::Writer`], which the account's own work has made.
-    pub(crate) fn owe_writer(&self, account: Key, now: Instant) {
-        self.change(account, |account| {
-            account.balance.debts[Duty::Writer as usize] += 1;
-            account.writer_since = now;
-            false
-        });
-    }
-
-    /// Adds a copy of a [`Duty::Writer`] unless that has been forgiven, and returns whether it did.
-    pub(crate) fn copy_writer(&self, account: Key) -> bool {
-        let mut is_owed = false;
-        self.change(account, |Account { balance, .. }| {
-            is_owed = balance.has(Duty::Writer);
-            balance.debts[Duty::Writer as usize] += u32::from(is_owed);
-            false
-        });
-        is_owed
-    }
-
-    /// Makes the new channel with this index a [`Duty::Writer`] of the current one, until it closes.
-    pub(crate) fn note_opened(&self, index: u32, now: Instant) {
-        let opener = self.current();
-        if opener.index != NIL {
-            self.owe_writer(opener, now);
-            self.change(self.key(index), |account| account.opener.replace(opener).is_some());
-        }
-    }
-
-    /// The channel that has opened this one, if that may still be waiting for it.
-    pub(crate) fn opener(&self, index: u32) -> Option<Key> {
-        let opener = self.look(index, |account| account.opener)??;
-        self.balance(opener.index, false).has(Duty::Writer).then_some(opener)
-    }
-
-    /// Stops taking an account's writers and distant timers for a reply.
-    pub(crate) fn forgive(&self, index: u32) {
-        self.look(index, |it| (it.balance.debts[Duty::Writer as usize], it.timer) = (0, None));
-    }
-
-    /// Forgives an account's writers if they are too old to be a reply.
-    pub(crate) fn forgive_old(&self, index: u32, now: Instant) {
-        self.look(index, |account| {
-            if now - account.writer_since > REPLY_TIME {
-                account.balance.debts[Duty::Writer as usize] = 0;
-            }
-        });
+        (set > answered).then_some(due)
     }
 
     /// Turns a refusal into a write that is to be made again.
@@ -408,6 +394,8 @@ impl Accounts {
 
     /// Writes off what a channel that has gone was owed, and pays what it owed itself.
     pub(crate) fn close(&self, index: u32) {
+        self.let_go(index);
+        self.note_write(index, NIL);
         let opener = self.look(index, |account| {
             let Account { links, generation, is_news, .. } = *account;
             let vacant = Account {
@@ -418,7 +406,7 @@ impl Accounts {
             };
             let old = core::mem::replace(account, vacant);
             self.retries.fetch_sub(old.balance.debts[Duty::Retry as usize], Relaxed);
-            old.opener
+            old.writers.opener
         });
         self.pay(Debt { account: opener.flatten().unwrap_or(Key::NONE), duty: Duty::Writer });
     }
@@ -441,7 +429,7 @@ impl Accounts {
 
 /// Tells the threads that are alive apart, except without std. `ThreadId` would allocate on a thread
 /// that std did not start.
-pub(super) fn current_thread() -> usize {
+pub(in crate::event_loop) fn current_thread() -> usize {
     #[cfg(feature = "std")]
     {
         std::thread_local!(static MARK: u8 = const { 0 });

@@ -1,0 +1,160 @@
+//! The handles and the other channels through which a channel's reply may come.
+//!
+//! Invariant: an account is in its opener's list of `opened` exactly while it `is_private`.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::{Account, Accounts, Book, Duty};
+use crate::queue::Key;
+use crate::time::Instant;
+
+impl Account {
+    fn add_writer(&mut self, now: Instant) {
+        self.balance.debts[Duty::Writer as usize] += 1;
+        (self.writers.since, self.writers.deserted) = (now, None);
+    }
+}
+
+impl Book {
+    /// Lets a channel live on after the one that opened it.
+    fn emancipate(&mut self, index: u32) {
+        let writers = &mut self.accounts[index as usize].writers;
+        if let (true, Some(opener)) = (core::mem::take(&mut writers.is_private), writers.opener) {
+            self.accounts[opener.index as usize].writers.opened.remove(&mut self.siblings, index);
+            self.private -= 1;
+        }
+    }
+
+    fn emancipate_next(&mut self, opener: u32) -> Option<u32> {
+        let next = self.accounts.get_mut(opener as usize)?.writers.opened.front();
+        next.inspect(|index| self.emancipate(*index))
+    }
+}
+
+impl Accounts {
+    fn with_book<R>(&self, action: impl FnOnce(&mut Book) -> Option<R>) -> Option<R> {
+        self.book.with(|book| {
+            let book = book.as_mut()?;
+            let result = action(book);
+            self.has_private.store(book.private > 0, Relaxed);
+            result
+        })
+    }
+
+    /// Adds a handle that the account's own work has made.
+    pub(crate) fn owe_handle(&self, account: Key, now: Instant) {
+        self.change(account, |account| {
+            account.add_writer(now);
+            account.writers.had_handle = true;
+            false
+        });
+    }
+
+    /// Adds a copy of a handle unless that has been forgiven, and returns whether it did.
+    pub(crate) fn copy_handle(&self, account: Key) -> bool {
+        let mut is_owed = false;
+        self.change(account, |Account { balance, .. }| {
+            is_owed = balance.has(Duty::Writer);
+            balance.debts[Duty::Writer as usize] += u32::from(is_owed);
+            false
+        });
+        is_owed
+    }
+
+    /// Makes the new channel with this index a [`Duty::Writer`] of the current one, until it closes.
+    pub(crate) fn note_opened(&self, index: u32, now: Instant) {
+        let opener = self.current();
+        self.with_book(|book| {
+            let parent = book.accounts.get_mut(opener.index as usize)?;
+            parent.add_writer(now);
+            // What it opens after its failure is for telling of that.
+            let is_private = !parent.writers.has_failed;
+            if is_private {
+                book.siblings.reach(index);
+                parent.writers.opened.push_back(&mut book.siblings, index);
+                book.private += 1;
+            }
+            let writers = &mut book.accounts.reach(index).writers;
+            (writers.opener, writers.is_private) = (Some(opener), is_private);
+            Some(())
+        });
+    }
+
+    /// The channel that has opened this one, if that may still be waiting for it.
+    pub(crate) fn opener(&self, index: u32) -> Option<Key> {
+        let opener = self.look(index, |account| account.writers.opener)??;
+        self.balance(opener.index, false).has(Duty::Writer).then_some(opener)
+    }
+
+    /// Notes a write to `target`. A channel that deals with any but its opener is shared.
+    #[inline]
+    pub(crate) fn note_write(&self, writer: u32, target: u32) {
+        if self.has_private.load(Relaxed) && writer != target {
+            self.note_dealings([(writer, target), (target, writer)]);
+        }
+    }
+
+    fn note_dealings(&self, pairs: [(u32, u32); 2]) {
+        self.with_book(|book| {
+            for (one, other) in pairs {
+                let opener = book.accounts.get_mut(one as usize).and_then(|it| it.writers.opener);
+                if opener.is_some_and(|opener| opener.index != other) {
+                    book.emancipate(one);
+                }
+            }
+            Some(())
+        });
+    }
+
+    pub(crate) fn note_failure(&self, index: u32) {
+        self.look(index, |account| account.writers.has_failed = true);
+    }
+
+    /// Parts a channel from those that it has opened, which are cut if it has failed.
+    pub(super) fn let_go(&self, index: u32) {
+        while self.has_private.load(Relaxed)
+            && let Some(opened) = self.with_book(|book| book.emancipate_next(index))
+        {
+            if self.look(index, |account| account.writers.has_failed) == Some(true) {
+                self.lose(self.key(opened));
+            }
+        }
+    }
+
+    /// Stops taking an account's writers and distant timers for a reply.
+    pub(crate) fn forgive(&self, index: u32) {
+        self.look(index, |it| {
+            (it.balance.debts[Duty::Writer as usize], it.timer) = (0, None);
+            (it.writers.had_handle, it.writers.has_failed) = (false, false);
+        });
+        self.let_go(index);
+    }
+
+    /// Forgives an account's writers, if the time at which the latest arose `is_old`.
+    pub(crate) fn forgive_if(&self, index: u32, is_old: impl FnOnce(Instant) -> bool) {
+        self.look(index, |account| {
+            if is_old(account.writers.since) {
+                account.balance.debts[Duty::Writer as usize] = 0;
+            }
+        });
+    }
+
+    /// Forgets the handles that have been dropped already, when a channel pauses.
+    pub(crate) fn note_pause(&self, index: u32) {
+        self.look(index, |it| it.writers.had_handle &= it.balance.has(Duty::Writer));
+    }
+
+    /// Since when an account that has waited for a handle has been owed nothing at all.
+    pub(crate) fn deserted_since(
+        &self,
+        index: u32,
+        now: impl FnOnce() -> Instant,
+    ) -> Option<Instant> {
+        self.look(index, |Account { balance, writers, is_awaited, .. }| {
+            *is_awaited |= writers.had_handle;
+            let is_deserted = writers.had_handle && balance.is_clear();
+            writers.deserted = is_deserted.then(|| writers.deserted.unwrap_or_else(now));
+            writers.deserted
+        })?
+    }
+}
