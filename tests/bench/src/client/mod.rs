@@ -18,6 +18,7 @@ use bareloop_tests::client::{connect, echo_rounds};
 pub use cache::Verb;
 pub use fan_out::Protocol;
 pub use files::file;
+pub use router::Route;
 use serde::{Deserialize, Serialize};
 
 use crate::placement::{Placement, command};
@@ -44,7 +45,7 @@ pub enum Load {
     /// Keeps a request for the [`file`] of `size` bytes in flight on each connection.
     Files { connections: usize, rounds: usize, size: usize },
     /// Keeps a request to an axum router in flight on each connection, which it opens if need be.
-    Router { connections: usize, rounds: usize },
+    Router { route: Route, connections: usize, rounds: usize },
     /// As `Paced`, to that router.
     PacedRouter { requests: usize, per_second: u32 },
     /// Connects, echoes once and closes, a batch at a time.
@@ -60,7 +61,7 @@ impl Load {
             Self::Open { connections } => connections,
             Self::Echo { connections, rounds, .. }
             | Self::Files { connections, rounds, .. }
-            | Self::Router { connections, rounds } => connections * rounds,
+            | Self::Router { connections, rounds, .. } => connections * rounds,
             Self::Http { connections, rounds, depth }
             | Self::Cache { connections, rounds, depth, .. } => connections * rounds * depth,
             Self::FanOut { rounds, depth, .. } => fan_out::SUBSCRIBERS * rounds * depth,
@@ -109,14 +110,14 @@ impl Load {
             Self::Paced { requests, per_second } => {
                 return paced::p99(streams, requests, per_second, paced::ECHO).as_nanos() as f64;
             }
-            Self::Router { connections, rounds } => {
+            Self::Router { route, connections, rounds } => {
                 while streams.len() < connections {
                     let opened = streams.len();
                     streams
                         .resize_with(connections.min(opened + CONNECT_BATCH), || connect(address));
-                    router::fetch(&streams[opened..], 1);
+                    router::fetch(&streams[opened..], route, 1);
                 }
-                router::fetch(streams, rounds);
+                router::fetch(streams, route, rounds);
             }
             Self::PacedRouter { requests, per_second } => {
                 return paced::p99(streams, requests, per_second, router::EXCHANGE).as_nanos()

@@ -1,7 +1,9 @@
-//! Requests for the `/` of an axum router, one at a time on each connection.
+//! Requests to the router of `http-axum`, one at a time on each connection.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+
+use serde::{Deserialize, Serialize};
 
 use super::paced::Exchange;
 
@@ -9,29 +11,68 @@ const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: localhost\r\nAccept: text/plain
 const BEFORE_DATE: &[u8] =
     b"HTTP/1.1 200 OK\r\ncontent-type: text/plain; charset=utf-8\r\ncontent-length: 14\r\ndate: ";
 const AFTER_DATE: &[u8] = b" GMT\r\n\r\nHello, World!\n";
-const REPLY_LEN: usize = BEFORE_DATE.len() + "Thu, 01 Jan 1970 00:00:00".len() + AFTER_DATE.len();
 
 pub const EXCHANGE: Exchange = Exchange {
     request: |_| REQUEST.to_vec(),
-    reply_len: REPLY_LEN,
-    is_reply: |_, reply| is_reply(reply),
+    reply_len: BEFORE_DATE.len() + "Thu, 01 Jan 1970 00:00:00".len() + AFTER_DATE.len(),
+    is_reply: |_, reply| reply.starts_with(BEFORE_DATE) && reply.ends_with(AFTER_DATE),
 };
 
-fn is_reply(reply: &[u8]) -> bool {
-    reply.starts_with(BEFORE_DATE) && reply.ends_with(AFTER_DATE)
+/// What a connection asks for. Only the first two can be asked again.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub enum Route {
+    Plain,
+    /// Its handler waits for one of tokio's timers.
+    Sleep,
+    Events,
+    Http2,
+    WebSocket,
 }
 
-pub fn fetch(streams: &[TcpStream], rounds: usize) {
-    let mut reply = [0; REPLY_LEN];
-    for round in 0..=rounds {
+impl Route {
+    /// Each message to send, and the bytes by which the answer to it is known to be whole.
+    fn steps(self) -> &'static [(&'static [u8], &'static [u8])] {
+        match self {
+            Self::Plain => &[(REQUEST, AFTER_DATE)],
+            Self::Sleep => &[(b"GET /sleep/1 HTTP/1.1\r\nHost: localhost\r\n\r\n", b"Slept for 1 ms\n")],
+            Self::Events => &[(b"GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n", b"data: tick\n\n\r\n")],
+            // The preface, empty settings, their acknowledgement, and a GET of `/`.
+            Self::Http2 => &[(
+                b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0\0\0\0\x04\x01\0\0\0\0\
+                  \0\0\x06\x01\x05\0\0\0\x01\x82\x86\x84\x01\x01a",
+                b"Hello, World!\n",
+            )],
+            Self::WebSocket => &[
+                (
+                    b"GET /echo HTTP/1.1\r\nHost: localhost\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\
+                      Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n",
+                    b"\r\n\r\n",
+                ),
+                (b"\x81\x82\0\0\0\0hi", b"\x81\x02hi"),
+            ],
+        }
+    }
+}
+
+pub fn fetch(streams: &[TcpStream], route: Route, rounds: usize) {
+    let steps: Vec<_> = route.steps().iter().cycle().take(rounds * route.steps().len()).collect();
+    for number in 0..=steps.len() {
         for mut stream in streams {
-            if round > 0 {
-                stream.read_exact(&mut reply).expect("read the reply");
-                assert!(is_reply(&reply), "{}", String::from_utf8_lossy(&reply));
+            if let Some(last) = number.checked_sub(1) {
+                read_until(stream, steps[last].1);
             }
-            if round < rounds {
-                stream.write_all(REQUEST).expect("write a request");
+            if let Some((request, _)) = steps.get(number) {
+                stream.write_all(request).expect("write a request");
             }
         }
+    }
+}
+
+fn read_until(mut stream: &TcpStream, end: &[u8]) {
+    let (mut reply, mut len) = ([0; 512], 0);
+    while !reply[..len].windows(end.len()).rev().any(|bytes| bytes == end) {
+        let count = stream.read(&mut reply[len..]).expect("read the reply");
+        assert!(count > 0, "{}", String::from_utf8_lossy(&reply[..len]));
+        len += count;
     }
 }

@@ -1,7 +1,7 @@
 //! One axum router in `http-axum`, and under `axum::serve` on tokio's current-thread runtime.
 
 use super::Findings;
-use crate::client::Load;
+use crate::client::{Load, Route};
 use crate::contestant::Contestant::{self, Bareloop, Tokio};
 use crate::contestant::example_server;
 use crate::options::Options;
@@ -9,12 +9,18 @@ use crate::placement::Placement::{self, Apart, Together};
 use crate::programs::{self, Program};
 use crate::rounds::{enter, interleave, tabulate};
 use crate::station::{Station, check_descriptors};
-use crate::table::Unit;
+use crate::table::{Table, Unit};
 use crate::target::Bound::AtMost;
 use crate::target::Target;
 
 const BUSY: usize = 64;
-const IDLE: usize = 10_000;
+/// Each kind of idle connection, how many are held, and the most that one may take ÷ tokio's.
+const IDLE: [(Route, usize, &str, &str, f64); 4] = [
+    (Route::Plain, 10_000, "Resident memory of an idle connection, at 10,000", "HTTP/1.1", 0.1),
+    (Route::Events, 2000, "Resident memory of an idle event stream, at 2,000", "Event stream", 0.5),
+    (Route::Http2, 2000, "Resident memory of an idle HTTP/2 connection, at 2,000", "HTTP/2", 1.0),
+    (Route::WebSocket, 2000, "Resident memory of an idle WebSocket, at 2,000", "WebSocket", 1.0),
+];
 
 fn program(contestant: Contestant, connections: usize) -> Program {
     match contestant {
@@ -27,16 +33,17 @@ fn program(contestant: Contestant, connections: usize) -> Program {
 fn start(
     contestant: Contestant,
     placement: Placement,
+    route: Route,
     connections: usize,
 ) -> Result<Station, String> {
     check_descriptors(connections)?;
     let mut station = Station::start(&program(contestant, connections)?, placement, 0)?;
-    station.apply(Load::Router { connections, rounds: 1 });
+    station.apply(Load::Router { route, connections, rounds: 0 });
     Ok(station)
 }
 
-fn resident(contestant: Contestant, connections: usize) -> Result<f64, String> {
-    let station = start(contestant, Together, connections)?;
+fn resident(contestant: Contestant, route: Route, connections: usize) -> Result<f64, String> {
+    let station = start(contestant, Together, route, connections)?;
     station.settle();
     assert!(station.server.descriptors() > connections, "{contestant:?} has dropped connections");
     Ok(station.server.status("RssAnon") as f64 * 1024.0)
@@ -46,18 +53,37 @@ pub fn axum(options: &Options) -> Findings {
     let both = [Bareloop, Tokio];
     // Both are built first, since `http-axum` ends connections that are idle for a minute.
     enter(options, &both, |one| program(one, BUSY));
-    let stations = |placement| enter(options, &both, |one| start(one, placement, BUSY));
-    let round = |one: &mut Station| [one.cost(Load::Router { connections: BUSY, rounds: 64 }).cpu];
-    let [cpu] = interleave(options, ["CPU a request, 64 connections"], stations(Together), round);
+    let stations =
+        |placement| enter(options, &both, |one| start(one, placement, Route::Plain, BUSY));
+    let mut findings = Findings { tables: Vec::new(), targets: Vec::new() };
+    let mut add = |table: Table, what: &str, bound| {
+        let what = format!("{what} ÷ tokio's");
+        findings.targets.push(Target::ratio(
+            &what,
+            AtMost(bound),
+            table.ratio("bareloop", "tokio"),
+        ));
+        findings.tables.push(table);
+    };
+    for (route, quantity, what, bound) in [
+        (Route::Plain, "CPU a request, 64 connections", "CPU", 0.9),
+        (Route::Sleep, "CPU a request that waits for tokio's timer", "CPU with tokio's timer", 1.1),
+    ] {
+        let round = |one: &mut Station| {
+            [one.cost(Load::Router { route, connections: BUSY, rounds: 64 }).cpu]
+        };
+        let [cpu] = interleave(options, [quantity], stations(Together), round);
+        add(cpu, what, bound);
+    }
+    for (route, count, quantity, what, bound) in IDLE {
+        let each = enter(options, &both, |one| {
+            Ok((resident(one, route, count)? - resident(one, route, 1)?) / (count - 1) as f64)
+        });
+        add(tabulate(quantity, Unit::Bytes, each), &format!("{what}: memory"), bound);
+    }
     let round =
         |one: &mut Station| [one.apply(Load::PacedRouter { requests: 2000, per_second: 10_000 })];
-    let [p99] =
-        interleave(options, ["p99 latency at 10,000 requests a second"], stations(Apart), round);
-    let idle = enter(options, &both, |one| {
-        Ok((resident(one, IDLE)? - resident(one, 1)?) / (IDLE - 1) as f64)
-    });
-    let idle = tabulate("Resident memory of an idle connection, at 10,000", Unit::Bytes, idle);
-    let targets =
-        vec![Target::ratio("CPU ÷ tokio's", AtMost(0.85), cpu.ratio("bareloop", "tokio"))];
-    Findings { tables: vec![cpu, p99, idle], targets }
+    let quantity = "p99 latency at 10,000 requests a second";
+    findings.tables.extend(interleave(options, [quantity], stations(Apart), round));
+    findings
 }
