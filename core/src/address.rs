@@ -232,7 +232,6 @@ pub trait ToAddress {
 
     /// What this stands for, if that can be several addresses. It is not part of the API.
     #[doc(hidden)]
-    #[inline(always)]
     fn host(&self) -> Option<HostSpec<'_>> {
         None
     }
@@ -273,7 +272,6 @@ impl<T: ToAddress + ?Sized> ToAddress for &T {
         T::to_address(self)
     }
 
-    #[inline(always)]
     fn host(&self) -> Option<HostSpec<'_>> {
         T::host(self)
     }

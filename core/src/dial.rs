@@ -112,7 +112,6 @@ impl<P: Platform> Dials<P> {
         if capacity > 0 { Pool::<Lock<Race<P>>>::memory_size(capacity) } else { 0 }
     }
 
-    #[inline(always)]
     pub(crate) fn new(memory: &mut Memory, capacity: u32) -> Self {
         Self((capacity > 0).then(|| Pool::new(memory, capacity)))
     }
@@ -209,7 +208,6 @@ fn shrink(error: Error) -> Errno {
 }
 
 /// The error for a socket's failure in `call`, or for the failure of its look-up.
-#[inline(always)]
 pub(crate) fn explain(errno: Errno, call: &'static str) -> Error {
     let place = usize::from(errno.code.wrapping_sub(FIRST_CODE));
     LOOK_UP_FAILURES.get(place).copied().unwrap_or(errno.during(call))

@@ -434,7 +434,6 @@ impl<'a> Channel<'a> {
     }
 
     /// Its descriptor, for a call that only a socket takes.
-    #[inline(always)]
     fn socket(&self) -> Result<AnyFd<'_>> {
         let ConnectionView { fd, status, .. } = self.host.peek(self.index);
         match status.kind {

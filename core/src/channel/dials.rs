@@ -22,13 +22,11 @@ impl<P: Platform> ChannelDials<P> {
         total![Dials::<P>::memory_size(dials), entries]
     }
 
-    #[inline(always)]
     pub(super) fn new(memory: &mut Memory, dials: u32, channels: u32) -> Self {
         let entries = (dials > 0).then(|| FixedVec::new(memory, channels as usize));
         Self { places: Dials::new(memory, dials), entries }
     }
 
-    #[inline(always)]
     pub(super) fn get(&self, index: u32) -> Option<&(Dial<P>, Instant)> {
         self.entries.as_ref()?.get(index as usize)?.as_ref()
     }
@@ -39,7 +37,6 @@ impl<P: Platform> ChannelDials<P> {
         }
     }
 
-    #[inline(always)]
     pub(super) fn remove(&mut self, index: u32) {
         if let (true, Some(entries)) = (self.get(index).is_some(), &mut self.entries) {
             entries[index as usize] = None;

@@ -190,7 +190,6 @@ impl<P: Platform> Table<P> {
     }
 
     /// How a channel's descriptor is registered, if a poller will watch it at all.
-    #[inline(always)]
     pub(super) fn trigger(&self, index: u32) -> Option<Trigger> {
         let is_polled = self.sockets[index].socket.status.kind.is_polled();
         // A stand-in is always writable.
@@ -199,7 +198,6 @@ impl<P: Platform> Table<P> {
     }
 
     /// The first registration of a channel's descriptor.
-    #[inline(always)]
     pub(super) fn register(&self, selector: &mut Selector<P>, index: u32) -> Outcome<()> {
         let Some(trigger) = self.trigger(index) else { return Ok(()) };
         selector.poller.enqueue(self.fd(index), None, self.sockets.watch(index, trigger))
@@ -232,7 +230,6 @@ impl<P: Platform> Table<P> {
         }
     }
 
-    #[inline(always)]
     fn partner(&mut self, index: u32) -> Option<&mut Entry<P::Fd, State>> {
         let partner = self.sockets[index].owner.partner;
         self.sockets.at(partner)

@@ -171,17 +171,10 @@ impl Handle {
     #[inline]
     pub(crate) fn current_account(&self) -> Key {
         // A pool's worker may share the loop's thread, as it does in the simulator.
-        #[cfg(all(feature = "std", feature = "file"))]
-        if let Some(account) = super::errand::account_on(self) {
+        if let Some(account) = super::off_loop::account_on(self) {
             return account;
         }
         if self.is_here() == Some(true) { self.accounts().current() } else { Key::NONE }
-    }
-
-    /// Has this thread count as the loop's, until the result is dropped.
-    pub(crate) fn enter(&self) -> impl Sized + use<> {
-        #[cfg(all(feature = "std", feature = "file"))]
-        super::errand::Employment::new(self, Key::NONE)
     }
 
     pub(crate) fn has_stopped(&self) -> bool {

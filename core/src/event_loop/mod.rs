@@ -4,8 +4,6 @@ mod accounts;
 mod builder;
 mod config;
 mod context;
-#[cfg(all(feature = "std", feature = "file"))]
-pub(crate) mod errand;
 mod future;
 mod handle;
 #[cfg(feature = "sim")]
@@ -13,6 +11,8 @@ mod inspect;
 mod job;
 mod lent;
 mod line;
+#[cfg_attr(not(all(feature = "std", feature = "file")), path = "no_off_loop.rs")]
+pub(crate) mod off_loop;
 mod remote;
 mod run;
 mod scheduler;

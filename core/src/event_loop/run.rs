@@ -74,7 +74,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             return Ok(Resume::Never);
         }
         // The next turn goes as far as its wait, so the gate is set while the foreign loop sleeps.
-        let _entered = self.core.scheduler.handle.enter();
+        let _entered = super::off_loop::enter(&self.core.scheduler.handle);
         while self.turn.phase.precedes_wait() {
             self.step(false);
         }
@@ -88,7 +88,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
 
     /// Returns false once the loop has stopped.
     fn run_turns(&mut self, extent: Extent) -> Result<bool> {
-        let _entered = self.core.scheduler.handle.enter();
+        let _entered = super::off_loop::enter(&self.core.scheduler.handle);
         loop {
             let timeout = match self.step(extent == Extent::UntilStopped) {
                 Step::Wait(_) if extent == Extent::OneTurnWithoutBlocking => Timeout::Now,

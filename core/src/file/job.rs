@@ -2,8 +2,7 @@
 
 use super::queue::{Entry, Execute, Queue, SHUT_DOWN};
 use crate::error::{Error, ErrorKind, Result};
-#[cfg(feature = "std")]
-use crate::event_loop::errand::Errand;
+use crate::event_loop::off_loop::OwedJob;
 use crate::event_loop::{Context, Handle, TaskResult};
 use crate::guard::guard;
 use crate::memory::{Inline, Shared, check_capture};
@@ -93,13 +92,7 @@ impl<W: Work, P: Platform> Job<W, P> {
         handler: F,
     ) -> Result<(), Rejected<W::Back>> {
         check_capture::<F>();
-        self.start_off_loop(nesting().1, handler).map(drop).map_err(|rejected| {
-            #[cfg(feature = "std")]
-            if let Some(errand) = Errand::new() {
-                return errand.refuse(rejected);
-            }
-            rejected
-        })
+        self.start_off_loop(nesting().1, handler).map(drop).map_err(OwedJob::refuse)
     }
 
     /// Starts the job, and returns a future for its result. It also fails if `max_jobs` futures are
@@ -188,8 +181,7 @@ impl<P: Platform> Queue<P> {
         Ok(Entry {
             job,
             task: handle.map(|handle| handle.reserve(deliver)).transpose()?,
-            #[cfg(feature = "std")]
-            errand: handle.is_none().then(Errand::new).flatten(),
+            debt: handle.is_none().then(OwedJob::new).flatten(),
         })
     }
 }

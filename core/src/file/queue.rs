@@ -3,6 +3,7 @@
 use core::sync::atomic::AtomicBool;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::event_loop::off_loop::OwedJob;
 use crate::event_loop::{Context, Reserved};
 use crate::memory::{Inline, Memory, Shared, erasable, total};
 use crate::queue::{Key, List, NIL, SlotTable};
@@ -32,8 +33,7 @@ pub(super) struct Entry {
     /// The task that delivers it, if its result is for a loop.
     pub(super) task: Option<Reserved>,
     /// If it is for no loop, but a channel has started it.
-    #[cfg(feature = "std")]
-    pub(super) errand: Option<crate::event_loop::errand::Errand>,
+    pub(super) debt: Option<OwedJob>,
 }
 
 impl Entry {
@@ -45,7 +45,7 @@ impl Entry {
     }
 
     pub(super) fn deliver(self, owner: usize) {
-        let Self { job, task, .. } = self;
+        let Self { job, task, debt } = self;
         if let Some(task) = task {
             drop(job);
             // If the loop has stopped, this drops the user's values.
@@ -57,11 +57,10 @@ impl Entry {
         drop(job);
         let failed = taken.as_ref().is_some_and(|job| job.has_failed()).then_some(NIL);
         let call = || call_handler(owner, failed, || _ = taken.map(|mut job| job.deliver(None)));
-        #[cfg(feature = "std")]
-        if let Some(errand) = self.errand {
-            return errand.run(failed.is_some(), call);
+        match debt {
+            Some(debt) => debt.run(failed.is_some(), call),
+            None => _ = call(),
         }
-        call();
     }
 }
 

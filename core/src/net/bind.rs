@@ -8,7 +8,6 @@ use crate::error::{ErrorKind, Result};
 use crate::sys::{Descriptor, During, Platform, SocketKind};
 
 /// A socket that is bound to `address`, and whether that is an IP address.
-#[inline(always)]
 pub(super) fn open_bound<P: Platform>(
     platform: &P,
     address: impl ToAddress,

@@ -67,7 +67,6 @@ pub(crate) struct Wheel {
 }
 
 impl Wheel {
-    #[inline(always)]
     pub(crate) const fn memory_size(capacity: u32) -> usize {
         total![size_of_array::<Entry>(capacity as usize), size_of_array::<Bucket>(BUCKETS)]
     }

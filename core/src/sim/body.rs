@@ -50,7 +50,7 @@ impl<F: FnMut() -> Result<Pause>> Body for F {
 
 impl<S: Service<Simulated>, O: Observer> Body for EventLoop<S, Simulated, O> {
     fn take_step(&mut self, may_skip: bool) -> Result<Pause> {
-        let _entered = self.handle().enter();
+        let _entered = crate::event_loop::off_loop::enter(&self.handle());
         match self.step(may_skip) {
             Step::Wait(timeout) => {
                 self.wait(timeout).map(|()| Pause::None).during("wait for events")

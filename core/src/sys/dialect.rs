@@ -21,13 +21,11 @@ pub(super) enum Dialect {
 }
 
 impl Dialect {
-    #[inline(always)]
     pub(super) fn is_bsd(self) -> bool {
         self != Self::Linux
     }
 
     /// Changes the defaults of a new socket that is meant for `address`.
-    #[inline(always)]
     pub(super) fn prepare(
         self,
         socket: &impl Descriptor,
@@ -49,7 +47,6 @@ impl Dialect {
         Ok(())
     }
 
-    #[inline(always)]
     pub(super) fn set(
         self,
         socket: &impl Descriptor,
@@ -73,7 +70,6 @@ impl Dialect {
     }
 
     /// macOS takes a backlog of zero as its largest.
-    #[inline(always)]
     pub(super) fn backlog(self, backlog: u32) -> u32 {
         if self == Self::Darwin { backlog.max(1) } else { backlog }
     }
@@ -83,7 +79,6 @@ impl Dialect {
     ///
     /// macOS and some versions of FreeBSD turn a listener's zero linger into 120 s for its clients,
     /// and macOS does not pass on the time of keep-alive. So those are set again.
-    #[inline(always)]
     pub(super) fn accept<D: Descriptor>(
         self,
         listener: &D,
@@ -106,7 +101,6 @@ impl Dialect {
     }
 
     /// A Unix listener with a full backlog refuses, just as a dead one's file does.
-    #[inline(always)]
     pub(super) fn connected(
         self,
         outcome: Outcome<()>,
@@ -124,7 +118,6 @@ impl Dialect {
     }
 
     /// A stream that is still connecting counts as not connected.
-    #[inline(always)]
     pub(super) fn sent(self, outcome: Outcome<usize>) -> Outcome<usize> {
         match outcome {
             Err(errno) if self.is_bsd() && errno.kind == ErrorKind::NotConnected => {
@@ -136,7 +129,6 @@ impl Dialect {
 
     /// `sendfile` says the same of a stream that is connecting and of one that was reset. The caller
     /// is told to copy, and its send then finds out which it is.
-    #[inline(always)]
     pub(super) fn sent_file(self, outcome: Outcome<usize>) -> Outcome<usize> {
         outcome.map_err(|errno| match errno.kind {
             ErrorKind::NotConnected if self.is_bsd() => Errno::new(ErrorKind::Unsupported),
@@ -145,7 +137,6 @@ impl Dialect {
     }
 
     /// A connected socket takes no address with a datagram, not even its peer's.
-    #[inline(always)]
     pub(super) fn sent_to(
         self,
         outcome: Outcome<usize>,
@@ -164,7 +155,6 @@ impl Dialect {
     }
 
     /// A Unix stream whose peer has left cannot be shut down, and on macOS no stream can be twice.
-    #[inline(always)]
     pub(super) fn shut_down(self, outcome: Outcome<()>, socket: &impl Descriptor) -> Outcome<()> {
         let is_unix = || matches!(socket.local_address(), Ok(Address::Unix(_)));
         match outcome.map_err(|errno| errno.kind) {
@@ -178,7 +168,6 @@ impl Dialect {
     }
 
     /// macOS calls it invalid to ask for the peer of a connection that is gone.
-    #[inline(always)]
     pub(super) fn found_peer<T>(self, outcome: Outcome<T>) -> Outcome<T> {
         outcome.map_err(|errno| match errno.kind {
             ErrorKind::InvalidInput if self == Self::Darwin => Errno::new(ErrorKind::NotConnected),

@@ -22,7 +22,7 @@ impl Connection<'_> {
     }
 
     /// The place of the completion that no byte comes before, if that is a file.
-    #[inline(always)]
+    #[inline]
     pub(in crate::channel) fn leading_file(&self) -> Option<u32> {
         let completions = (self.has_completions()).then_some(&self.shared.completions)?;
         let index = completions.lists.get(self.index as usize)?.output.front()?;

@@ -81,7 +81,7 @@ impl Connection<'_> {
 }
 
 impl Channel<'_> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn carries_datagrams(&self) -> bool {
         // Only a stream has a stage.
         self.stage.is_empty() && self.host.peek(self.index).status.kind == Kind::Datagram

@@ -42,7 +42,6 @@ impl OnPlatform for Connect<'_, '_> {
 }
 
 impl<P: Platform> Table<P> {
-    #[inline(always)]
     fn connect(
         &mut self,
         target: Target<'_>,

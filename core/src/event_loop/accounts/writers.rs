@@ -25,9 +25,12 @@ impl Book {
         }
     }
 
-    fn emancipate_next(&mut self, opener: u32) -> Option<u32> {
-        let next = self.accounts.get_mut(opener as usize)?.writers.opened.front();
-        next.inspect(|index| self.emancipate(*index))
+    /// Returns the channel's key, and whether its opener has failed.
+    fn emancipate_next(&mut self, opener: u32) -> Option<(Key, bool)> {
+        let writers = &self.accounts.get(opener as usize)?.writers;
+        let (index, has_failed) = (writers.opened.front()?, writers.has_failed);
+        self.emancipate(index);
+        Some((Key { index, generation: self.accounts[index as usize].generation }, has_failed))
     }
 }
 
@@ -113,10 +116,10 @@ impl Accounts {
     /// Parts a channel from those that it has opened, which are cut if it has failed.
     pub(super) fn let_go(&self, index: u32) {
         while self.has_private.load(Relaxed)
-            && let Some(opened) = self.with_book(|book| book.emancipate_next(index))
+            && let Some((opened, is_cut)) = self.with_book(|book| book.emancipate_next(index))
         {
-            if self.look(index, |account| account.writers.has_failed) == Some(true) {
-                self.lose(self.key(opened));
+            if is_cut {
+                self.lose(opened);
             }
         }
     }

@@ -13,7 +13,6 @@ use crate::sys::dialect::Dialect;
 const PATH_OFFSET: usize = 2;
 
 /// Inlined, so that a program with only IP addresses links no code for paths.
-#[inline(always)]
 pub(super) fn to_raw(address: &Address) -> io::Result<SocketAddrAny> {
     Ok(match address {
         Address::Ip(address) => (*address).into(),

@@ -33,12 +33,12 @@ fn send_failure(raw: Raw) -> Errno {
 struct Allowance(Option<usize>);
 
 impl Allowance {
-    #[inline(always)]
+    #[inline]
     fn new() -> Self {
         Self(cfg!(target_vendor = "apple").then_some(i32::MAX as usize))
     }
 
-    #[inline(always)]
+    #[inline]
     fn take(&mut self, len: usize) -> usize {
         let Some(left) = &mut self.0 else { return len };
         let len = len.min(*left);
@@ -46,19 +46,19 @@ impl Allowance {
         len
     }
 
-    #[inline(always)]
+    #[inline]
     fn cut<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
         &bytes[..self.take(bytes.len())]
     }
 
-    #[inline(always)]
+    #[inline]
     fn cut_mut<'a>(&mut self, buffer: &'a mut [u8]) -> &'a mut [u8] {
         let len = self.take(buffer.len());
         &mut buffer[..len]
     }
 }
 
-#[inline(always)]
+#[inline]
 fn send_slices(socket: &OwnedFd, slices: &[&[u8]], flags: SendFlags) -> Outcome<usize> {
     let (mut vectors, mut allowance) = ([IoSlice::new(&[]); MAX_SLICES], Allowance::new());
     for (vector, slice) in vectors.iter_mut().zip(slices) {
@@ -75,7 +75,7 @@ fn send_slices(socket: &OwnedFd, slices: &[&[u8]], flags: SendFlags) -> Outcome<
 
 /// Tells the thread's recorder of a read or a write. Each arm asks for itself, since a mark that is
 /// made of the whole outcome costs every call about 20 instructions, with a recorder or without.
-#[inline(always)]
+#[inline]
 fn noted(
     socket: &OwnedFd,
     mark: fn(Outcome<usize>) -> Mark,
@@ -88,7 +88,7 @@ fn noted(
 }
 
 impl Descriptor for OwnedFd {
-    #[inline(always)]
+    #[inline]
     fn mark(&self, mark: Mark) {
         tap::note_with(|| (mark, Some(self.as_raw_fd())));
     }
@@ -200,7 +200,7 @@ impl Descriptor for OwnedFd {
         Ok(super::os::interface_index(self, name)?)
     }
 
-    #[inline(always)]
+    #[inline]
     fn bind(&self, address: &Address) -> Outcome<()> {
         Ok(net::bind(self, &to_raw(address)?)?)
     }

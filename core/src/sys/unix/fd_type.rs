@@ -51,7 +51,6 @@ fn is_refused_by_pollers(fd: &OwnedFd) -> bool {
 
 /// Whether a call has failed because `fd` is a terminal whose other side has closed. A terminal
 /// says that with `EIO`, which from anything else is a real failure.
-#[inline(always)]
 pub(super) fn is_hang_up(fd: &OwnedFd, failure: Raw) -> bool {
     failure == Raw::IO && matches!(rustix::termios::tcgetwinsize(fd), Ok(_) | Err(Raw::IO))
 }

@@ -239,7 +239,6 @@ mod creation {
     pub(super) const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
     const FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
 
-    #[inline(always)]
     pub(super) fn socket(family: AddressFamily, kind: SocketType) -> Result<OwnedFd> {
         net::socket_with(family, kind, FLAGS, None)
     }

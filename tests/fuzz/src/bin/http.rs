@@ -3,12 +3,17 @@
 
 #[path = "../../../../examples/src/http/body.rs"]
 mod body;
+#[path = "../../../../examples/src/http/conditions.rs"]
+mod conditions;
 #[path = "../../../../examples/src/http/request.rs"]
 mod request;
+
+use std::time::SystemTime;
 
 use bareloop::Result;
 use bareloop::pipeline::{Decoded, Decoder, Message};
 use bareloop_fuzz::{Case, decode};
+use conditions::{Answer, Version};
 use request::{Part, Request, Requests};
 
 /// Gives each head, and each body whole, since its pieces depend on the cuts.
@@ -44,9 +49,16 @@ impl Decoder for Whole {
 }
 
 fn show(request: Request<'_>) -> Vec<u8> {
-    let Request { method, path, keep_alive, is_http_1_0, has_body, expects_answer } = request;
+    const LENGTH: u64 = 100;
+    let version = Version::new(LENGTH, SystemTime::UNIX_EPOCH);
+    if let Answer::Part(range) = request.conditions.answer(&version, LENGTH, true) {
+        assert!(range.start < range.end && range.end <= LENGTH);
+    }
+    let Request { method, path, query, keep_alive, is_http_1_0, has_body, expects_answer, .. } =
+        request;
     assert!(!method.is_empty() && !path.contains(['?', ' ', '\r', '\n']));
-    format!("{method} {path} {keep_alive} {is_http_1_0} {has_body} {expects_answer}").into()
+    format!("{method} {path} {query:?} {keep_alive} {is_http_1_0} {has_body} {expects_answer}")
+        .into()
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

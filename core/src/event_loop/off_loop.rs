@@ -7,47 +7,53 @@ use core::mem::ManuallyDrop;
 
 use super::{Duty, Handle};
 use crate::queue::{Key, NIL};
+use crate::sync::Rejected;
 
 std::thread_local! {
     /// A loop and an account, or `Key::NONE` on the loop's own thread. It is empty outside of an
-    /// [`Employment`], so it needs no destructor, which would allocate.
-    static EMPLOYER: ManuallyDrop<Cell<Option<(Handle, Key)>>> =
+    /// [`Entered`], so it needs no destructor, which would allocate.
+    static CURRENT: ManuallyDrop<Cell<Option<(Handle, Key)>>> =
         const { ManuallyDrop::new(Cell::new(None)) };
 }
 
 /// While this lives, the thread works for a loop. It holds the one before.
-pub(crate) struct Employment(Option<(Handle, Key)>);
+pub(crate) struct Entered(Option<(Handle, Key)>);
 
-impl Employment {
-    pub(crate) fn new(handle: &Handle, account: Key) -> Self {
-        Self(EMPLOYER.with(|employer| employer.replace(Some((handle.clone(), account)))))
+impl Entered {
+    fn new(handle: &Handle, account: Key) -> Self {
+        Self(CURRENT.with(|current| current.replace(Some((handle.clone(), account)))))
     }
 }
 
-impl Drop for Employment {
+impl Drop for Entered {
     fn drop(&mut self) {
-        EMPLOYER.with(|employer| employer.set(self.0.take()));
+        CURRENT.with(|current| current.set(self.0.take()));
     }
 }
 
-fn with_employer<R>(look: impl FnOnce(&Handle, Key) -> Option<R>) -> Option<R> {
-    let taken = Employment(EMPLOYER.with(|employer| employer.take()));
+/// Has this thread count as the loop's own.
+pub(crate) fn enter(handle: &Handle) -> Entered {
+    Entered::new(handle, Key::NONE)
+}
+
+fn with_current<R>(look: impl FnOnce(&Handle, Key) -> Option<R>) -> Option<R> {
+    let taken = Entered(CURRENT.with(|current| current.take()));
     taken.0.as_ref().and_then(|(handle, account)| look(handle, *account))
 }
 
-/// The account of this loop whose errand the thread is running.
+/// The account of this loop for which the thread is running a job's handler.
 pub(super) fn account_on(own: &Handle) -> Option<Key> {
     let is_own = |handle: &Handle| handle.0.loop_id == own.0.loop_id;
-    with_employer(|handle, account| (account.index != NIL && is_own(handle)).then_some(account))
+    with_current(|handle, account| (account.index != NIL && is_own(handle)).then_some(account))
 }
 
 /// A debt of [`Duty::Work`], which is paid when this is dropped.
-pub(crate) struct Errand(Handle, Key);
+pub(crate) struct OwedJob(Handle, Key);
 
-impl Errand {
+impl OwedJob {
     /// `None` unless the caller works for a channel.
     pub(crate) fn new() -> Option<Self> {
-        let handle = with_employer(|handle, _| Some(handle.clone()))?;
+        let handle = with_current(|handle, _| Some(handle.clone()))?;
         let account = handle.current_account();
         (account.index != NIL).then(|| {
             handle.accounts().owe(account, Duty::Work);
@@ -57,7 +63,7 @@ impl Errand {
 
     /// Runs its handler, which returns false after a panic. What that starts is owed too.
     pub(crate) fn run(self, has_failed: bool, handler: impl FnOnce() -> bool) {
-        let _employment = Employment::new(&self.0, self.1);
+        let _entered = Entered::new(&self.0, self.1);
         if has_failed {
             self.0.accounts().set_back(self.1, true);
         }
@@ -66,12 +72,16 @@ impl Errand {
         }
     }
 
-    pub(crate) fn refuse<T>(self, rejected: crate::Rejected<T>) -> crate::Rejected<T> {
-        self.0.refuse(self.1, rejected)
+    /// Hands back work that could not start, which the caller's channel would have been owed.
+    pub(crate) fn refuse<T>(rejected: Rejected<T>) -> Rejected<T> {
+        match Self::new() {
+            Some(errand) => errand.0.refuse(errand.1, rejected),
+            None => rejected,
+        }
     }
 }
 
-impl Drop for Errand {
+impl Drop for OwedJob {
     fn drop(&mut self) {
         self.0.pay(self.1, Duty::Work);
     }

@@ -1,0 +1,30 @@
+//! Stands in for `off_loop.rs` where there is no pool, or no way to tell threads apart.
+#![allow(dead_code, reason = "whether these are called depends on the features")]
+
+use super::Handle;
+use crate::queue::Key;
+use crate::sync::Rejected;
+
+pub(crate) struct Entered;
+
+pub(crate) fn enter(_: &Handle) -> Entered {
+    Entered
+}
+
+pub(super) fn account_on(_: &Handle) -> Option<Key> {
+    None
+}
+
+pub(crate) enum OwedJob {}
+
+impl OwedJob {
+    pub(crate) fn new() -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn run(self, _: bool, _: impl FnOnce() -> bool) {}
+
+    pub(crate) fn refuse<T>(rejected: Rejected<T>) -> Rejected<T> {
+        rejected
+    }
+}
