@@ -121,7 +121,7 @@ pub static LESSONS: &[Lesson] = &[
             experiment!("ratio", 700, "200 tasks arrive. A gives them nine times as long as its I/O \
                 took, so its clients wait. B gives I/O more of the turn: its slowest requests are \
                 far quicker, and the tasks finish later. The median is better in A, and worst near \
-                20: tasks that are spread over more turns get in the way of more requests.",
+                25: tasks that are spread over more turns get in the way of more requests.",
                 "core/src/event_loop/turn.rs": "fn begin_tasks(",
                 "core/src/event_loop/config.rs": "fn allowance("),
             experiment!("ratio-unlimited", 700, "100 is not the far end of that scale, but turns the \

@@ -16,8 +16,8 @@ function describe({ action, client, bytes, work_us }) {
     connect: `a client like ${client} connects`,
     reset: `client ${client} resets`,
     post: `a task of ${work_us} µs`,
-    cut: `link ${client} is cut`,
-    heal: `link ${client} is healed`,
+    cut: `cut client ${client}'s link`,
+    heal: `heal client ${client}'s link`,
   }[action];
 }
 

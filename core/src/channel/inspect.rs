@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use super::connection::{AnyTable, ConnectionView, reminder, stage_timer, timer, watchdog};
+use super::state::Flags;
 use crate::event_loop::Lent;
 use crate::io::Direction;
 use crate::sys::simulated::Simulated;
@@ -21,6 +22,8 @@ pub struct ChannelState {
     pub expects_input: bool,
     /// Whether its queued output is below the watermark that stops writing and reading.
     pub is_writable: bool,
+    /// Whether it is held back until the output pool has room.
+    pub waits_for_room: bool,
     /// Whether it is still open, and not closing.
     pub is_open: bool,
 }
@@ -48,6 +51,7 @@ pub(crate) fn channel_states(
             queued: state.queued(),
             expects_input: !status.awaits_event(Direction::Read),
             is_writable: state.writability.is_writable(),
+            waits_for_room: state.flags.any(Flags::WAITS_FOR_POOL),
             is_open: state.life.is_open(),
         });
     }

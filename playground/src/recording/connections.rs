@@ -64,18 +64,33 @@ pub struct Connection {
     pub written: u64,
     /// Some of its events may be missing, so it may have moved more, or be two with one descriptor.
     pub is_partial: bool,
-    /// Its longest time from when input may have come to the next write.
+    /// Its longest time from when input may have come to the next write, with no sleep in between.
     pub slowest: u64,
     /// When that began.
     pub slowest_at: u64,
     /// The part of that before the wake-up that found the input, when its thread was not looking.
     pub unseen: u64,
+    /// The same, where its thread slept between the read and the write. That may be no answer.
+    pub longest_later: u64,
+    /// When that began.
+    pub longest_later_at: u64,
     /// Its longest time with a full socket.
     pub longest_full: u64,
     /// When that began.
     pub longest_full_at: u64,
     /// All of its time with a full socket.
     pub total_full: u64,
+}
+
+impl Connection {
+    fn note_delay(&mut self, since: u64, woke: u64, wrote: u64, has_slept: bool) {
+        let length = wrote - since;
+        if has_slept && length > self.longest_later {
+            (self.longest_later, self.longest_later_at) = (length, since);
+        } else if !has_slept && length > self.slowest {
+            (self.slowest, self.slowest_at, self.unseen) = (length, since, woke - since);
+        }
+    }
 }
 
 /// What one thread knew of its sockets, as of its latest event.
@@ -90,6 +105,8 @@ struct Lookout<'a> {
     polled: Option<u64>,
     /// What it found when it last woke became ready after this time.
     looked: Option<u64>,
+    /// When its latest sleep began.
+    slept: u64,
     /// The place of its next event that has a time, or is a gap.
     next_timed: usize,
 }
@@ -106,7 +123,9 @@ impl Lookout<'_> {
                 let stop = stop.filter(|stop| stop.1 > began);
                 let until = stop.map_or(event.at, |stop| stop.0);
                 let sleep = ((began - polled) / 16).clamp(SLEEP_NANOS, PULSE_NANOS);
-                let looked = if until >= began + sleep { until } else { polled };
+                let has_slept = until >= began + sleep;
+                let looked = if has_slept { until } else { polled };
+                self.slept = if has_slept { began } else { self.slept };
                 // A stop interrupts a wait, which then finds nothing, whatever is ready.
                 self.polled = Some(if events == 0 && stop.is_some() { looked } else { event.at });
                 (self.woke, self.looked) = (Some(event.at), Some(looked));
@@ -164,11 +183,9 @@ impl Open {
             Kind::Wrote(len) => {
                 story.written += u64::from(len);
                 if let Some((since, woke)) = self.asked.take()
-                    && latest - since > story.slowest
                     && thread.has_all(since, latest)
                 {
-                    (story.slowest, story.slowest_at) = (latest - since, since);
-                    story.unseen = woke - since;
+                    story.note_delay(since, woke, latest, thread.slept >= woke);
                 }
             }
             Kind::Full => _ = self.full_since.get_or_insert(latest),
@@ -263,6 +280,7 @@ impl Recording {
             woke: None,
             polled: None,
             looked: None,
+            slept: 0,
             next_timed: 0,
         }
     }

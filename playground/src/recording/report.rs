@@ -157,6 +157,13 @@ impl Recording {
         }
     }
 
+    fn later_item(&self, it: &Connection) -> Item {
+        let (at, length) = (it.longest_later_at, it.longest_later);
+        let (figure, moment) = (time(length), self.moment(at));
+        let text = format!("{figure} at {moment}, fd {}. {}", it.descriptor, story(it));
+        Item { at, length, lane: None, descriptor: Some(it.descriptor), text }
+    }
+
     fn full_item(&self, it: &Connection) -> Item {
         let (at, length) = (it.longest_full_at, it.longest_full);
         let text = format!(
@@ -207,6 +214,14 @@ impl Recording {
                     "This leaves out the network, pauses in reading, and waits to be accepted or to be woken.",
                 ),
                 summary.slowest.iter().map(|it| self.slow_item(it)).collect(),
+            ),
+            list(
+                "later",
+                "The same, where the thread slept before that write",
+                Some(
+                    "Such a write may be a late answer, or no answer at all, as for a subscriber or an upstream.",
+                ),
+                summary.latest.iter().map(|it| self.later_item(it)).collect(),
             ),
         ];
         lists.retain(|list| !list.items.is_empty() || matches!(list.id, "stalls" | "slowest"));

@@ -16,7 +16,7 @@ pub enum State {
     Between,
     /// The whole process did not run.
     Stopped {
-        /// If false, its busy threads may only have kept the recording's watchdog from a core.
+        /// If false, it may be only the recording's watchdog that got no core.
         is_certain: bool,
     },
 }

@@ -36,7 +36,10 @@ impl Stops {
                 let start = last.max(slept + PULSE_NANOS);
                 if end >= start + PULSE_NANOS {
                     // A thread that spins makes no events either, and can keep the watchdog waiting.
-                    let is_certain = 4 * cpu < end - last;
+                    let is_idle = 4 * cpu < end - last;
+                    // If others ran for long while the watchdog was due, it may be the only late one.
+                    let overdue = woke - slept - PULSE_NANOS;
+                    let is_certain = is_idle && 3 * (end - start) > 2 * overdue;
                     let state = State::Stopped { is_certain };
                     spans.push(Span { start, end, state, descriptor: None, is_unfinished: false });
                     if is_certain { &mut certain } else { &mut possible }.push((last, end));

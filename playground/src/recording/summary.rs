@@ -87,7 +87,7 @@ impl Stall {
                 "the process did not run: it was stopped, or got no core"
             }
             State::Stopped { is_certain: false } => {
-                "either the process was stopped, or its busy threads kept the watchdog from a core"
+                "either the process was stopped, or only its watchdog got no core"
             }
         }
         .to_string();
@@ -96,7 +96,8 @@ impl Stall {
             words += ", which had not returned when the recording ended";
         }
         if self.stopped > 0 {
-            words += &format!(", not counting {} for a stop of the process", time(self.stopped));
+            let stopped = time(self.stopped);
+            words += &format!(", not counting up to {stopped} for a stop of the process");
         }
         if self.is_doubtful {
             words += ". The recording cannot show whether the process was stopped then";
@@ -116,6 +117,8 @@ pub struct Summary {
     pub jobs: Vec<Stall>,
     /// Up to 100 connections that were answered, from the slowest.
     pub slowest: Vec<Connection>,
+    /// Up to 100 connections for which a loop slept between a read and a write, from the longest.
+    pub latest: Vec<Connection>,
     /// Up to 100 connections whose sockets were full for 10 ms or more in all, from the longest.
     pub fullest: Vec<Connection>,
     /// The first 100 injected faults, each with its time and its lane.
@@ -196,7 +199,7 @@ impl Recording {
                 prune(list, 4 * LISTED, Stall::length);
             }
         }
-        let (mut slowest, mut fullest) = (Vec::new(), Vec::new());
+        let (mut slowest, mut latest, mut fullest) = (Vec::new(), Vec::new(), Vec::new());
         self.for_each_connection(|connection| {
             connection
                 .ending
@@ -204,13 +207,16 @@ impl Recording {
                 .for_each(|ending| *counts.closes.entry(ending).or_default() += 1);
             slowest.extend(Some(connection).filter(|it| it.slowest > 0));
             fullest.extend(Some(connection).filter(|it| it.total_full >= FULL_NANOS));
+            latest.extend(Some(connection).filter(|it| it.longest_later > 0));
             prune(&mut slowest, 4 * LISTED, |it| it.slowest);
+            prune(&mut latest, 4 * LISTED, |it| it.longest_later);
             prune(&mut fullest, 4 * LISTED, |it| it.total_full);
         });
         prune(&mut stalls, 0, Stall::length);
         prune(&mut jobs, 0, Stall::length);
         prune(&mut slowest, 0, |it| it.slowest);
         prune(&mut fullest, 0, |it| it.total_full);
-        Summary { counts, stalls, jobs, slowest, fullest, faults }
+        prune(&mut latest, 0, |it| it.longest_later);
+        Summary { counts, stalls, jobs, slowest, latest, fullest, faults }
     }
 }

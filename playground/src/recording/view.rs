@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 
-use super::reader::Recording;
+use super::reader::{Lane, Recording};
 use super::report::{Item, List};
 use super::spans::{Span, State};
 use super::summary::Counts;
@@ -95,10 +95,15 @@ impl View {
     /// The counts, and the lists that `explain` has.
     pub fn overview(&self) -> Overview {
         let (recording, summary) = (&self.recording, self.recording.summary());
+        let mut remarks = recording.remarks(&summary.counts);
+        let blank = recording.lanes.iter().zip(&self.spans).filter(|it| it.1.is_empty());
+        remarks.extend(blank.map(|(Lane { name, .. }, _)| {
+            format!("The lane of {name} is blank, because the file has no whole wait or callback of it. A boss notes only its sockets.")
+        }));
         Overview {
             length: recording.length,
             headline: recording.headline(&summary.counts),
-            remarks: recording.remarks(&summary.counts),
+            remarks,
             counts: count_rows(&summary.counts),
             lists: recording.lists(&summary),
         }

@@ -77,6 +77,16 @@ fn is_told(run: &Run, record: &Record) -> bool {
     }
 }
 
+/// A fault in a call is recorded as the call ends, and told as it begins.
+fn time_of(run: &Run, record: &Record) -> u64 {
+    let at = nanos(record.at);
+    let earlier = run.calls[..run.calls.partition_point(|call| call.at < at)].iter().rev();
+    let is_fault =
+        matches!(record.happening, Happening::Fault(fault) if fault.kind != FaultKind::ThreadOrder);
+    let last = earlier.take_while(|_| is_fault).find(|call| call.thread == record.thread);
+    last.filter(|call| call.end == at && !call.slept).map_or(at, |call| call.at)
+}
+
 /// A turn begins where a wait ends. The spinner has no wait, and begins each round at its listener.
 fn begins_turn(run: &Run, record: &Record) -> bool {
     let spins = run.settings.server == Server::Spin;
@@ -106,15 +116,17 @@ pub(super) fn collect(
             add(at, Cause::Arrival { descriptor: after.kernel.number, amount }, false);
         }
     }
-    // These two are recorded after the syscalls that they lead to.
+    // These are recorded after the syscalls that they lead to.
     let (causes, others): (Vec<&Record>, Vec<_>) = run.trace.records().iter().partition(|record| {
         matches!(
             record.happening,
-            Happening::TokenReturned | Happening::Work { name: "delivery", .. }
+            Happening::TokenReturned
+                | Happening::Work { name: "delivery", .. }
+                | Happening::Fault(_)
         )
     });
     for record in causes.into_iter().chain(others).filter(|record| is_told(run, record)) {
-        add(nanos(record.at), Cause::Record(*record), begins_turn(run, record));
+        add(time_of(run, record), Cause::Record(*record), begins_turn(run, record));
     }
     for link in &run.links {
         for &packet in &link.setbacks {

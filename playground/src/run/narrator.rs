@@ -107,11 +107,13 @@ impl Run {
 
     fn sleep(&self, at: u64, thread: u32) -> String {
         let wait = wait_name(self.settings.backend);
-        let stalled = self.history.open_at(at).find(|descriptor| {
-            descriptor.kernel.watch.is_some_and(|watch| watch.waiter == Some(thread))
+        let stalled = self.history.open_at(at).filter(|descriptor| {
+            descriptor.kernel.watch.map_or(descriptor.home, |watch| watch.waiter) == Some(thread)
                 && descriptor.kernel.kind == "stream"
                 && self.stall(descriptor).is_some()
         });
+        // One that waits for the loop matters more than one that the loop waits for.
+        let stalled = stalled.min_by_key(|it| it.channel.is_some_and(|it| !it.is_writable));
         match (stalled, self.history.role(thread, at)) {
             (Some(Descriptor { kernel, channel: Some(channel), .. }), _) if channel.is_writable => {
                 format!(
@@ -203,6 +205,11 @@ impl Run {
             ("accept", Err(ErrorKind::WouldBlock)) => {
                 "calls `accept` and gets `EAGAIN`, because no connection is waiting".into()
             }
+            (_, Err(_)) if self.client_of(number, call.at).is_some() => format!(
+                "calls `{name}` on {}, which fails with `{}`",
+                self.connection(number, call.at),
+                call.outcome()
+            ),
             (_, Err(_)) => {
                 format!("calls `{}`, which fails with `{}`", call.invocation(), call.outcome())
             }
@@ -237,7 +244,7 @@ impl Run {
 
     fn connection(&self, number: i32, at: u64) -> String {
         let client = self.client_of(number, at);
-        client.map_or(format!("fd {number}"), |client| format!("client {client}'s connection"))
+        self.called(number, at) + client.map_or("", |_| "'s connection")
     }
 
     fn accept(&self, call: &Call, number: i32, thread: u32) -> String {
@@ -383,6 +390,10 @@ impl Run {
                         "its room to write has changed, or it has skipped messages"
                     }
                     Activity::Writability => "its queued output has crossed a watermark",
+                    Activity::Listener if descriptor.is_none() => {
+                        return "runs a callback, because a wait for room or for a write is over"
+                            .into();
+                    }
                     Activity::Listener => {
                         "the output that a listener waited for is written or lost"
                     }

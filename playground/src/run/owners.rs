@@ -79,7 +79,14 @@ impl Run {
 
     /// What a sentence calls a descriptor: `client 2`, or `fd 3` if it is no client's.
     pub(super) fn called(&self, number: i32, at: u64) -> String {
-        let client = self.client_of(number, at);
-        client.map_or_else(|| format!("fd {number}"), |client| format!("client {client}"))
+        let entries =
+            self.history.descriptors.get(number as usize).map_or(&[][..], |it| it.entries());
+        let past = &entries[..entries.partition_point(|entry| entry.0 <= at)];
+        let latest = past.iter().rev().find_map(|entry| entry.1);
+        match (self.client_of(number, at), latest.map(|it| it.kernel.kind)) {
+            (Some(client), _) => format!("client {client}"),
+            (None, Some("listener")) => "the listener".into(),
+            (None, _) => format!("fd {number}"),
+        }
     }
 }

@@ -15,7 +15,7 @@ use crate::units::nanos;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Outcome {
     Answered,
-    /// Its connection was reset or refused first.
+    /// Its connection was reset first.
     Lost,
     /// Its connection ended first, and the client was told of no error.
     LostCleanly,
@@ -89,9 +89,6 @@ pub(super) fn collect(run: &Run) -> Vec<Request> {
             }
             "receive" => requests.extend(open.sent.pop_front().map(ended(Outcome::Answered))),
             "cut_off" | "reset" | "close" => {
-                // A connection that is refused costs the request that it was for.
-                let is_refused = !open.is_connected && step == "cut_off" && facts.plan.requests > 0;
-                open.unsent.extend(is_refused.then_some(began));
                 let is_clean = step != "reset" && facts.ended_cleanly;
                 let fate = if is_clean { Outcome::LostCleanly } else { Outcome::Lost };
                 requests.extend(open.take().map(ended(fate)));

@@ -55,9 +55,11 @@ impl Run {
         })
     }
 
-    pub(super) fn stall(&self, Descriptor { kernel, channel, .. }: &Descriptor) -> Option<Stall> {
-        let watch = kernel.watch.filter(|watch| !watch.is_pending)?;
-        let who = self.name(Some(watch.waiter?));
+    pub(super) fn stall(&self, Descriptor { kernel, channel, home }: &Descriptor) -> Option<Stall> {
+        let watch = kernel.watch.filter(|watch| !watch.is_pending);
+        // A new channel that waits for room is not watched yet.
+        let is_new = kernel.watch.is_none() && channel.is_some_and(|it| it.waits_for_room);
+        let who = self.name(Some(if is_new { (*home)? } else { watch?.waiter? }));
         let peer = kernel.client.map_or("a peer that has gone".into(), |it| format!("client {it}"));
         let unread = count(kernel.unread, "unread byte");
         let (is_stuck, kernel, belief) = match (kernel.kind, channel) {
@@ -87,10 +89,10 @@ impl Run {
             ("stream", None)
                 if kernel.unread > 0
                     && self.settings.server == Server::Selector
-                    && watch.trigger == Trigger::Edge
-                    && watch.interest.has_read() =>
+                    && watch?.trigger == Trigger::Edge
+                    && watch?.interest.has_read() =>
             {
-                let reported = time(nanos(watch.last_reported?));
+                let reported = time(nanos(watch?.last_reported?));
                 (
                     true,
                     format!("{unread} from {peer}. Their edge was reported at {reported}."),

@@ -164,7 +164,7 @@ impl Run {
         let sentence = cause.map(|(at, cause)| self.tell(at, &cause)).unwrap_or_else(|| {
             String::from(match span.label {
                 "answered" => "From the first byte of a request to the last byte of its reply.",
-                "lost" => "The connection was reset or refused before the whole reply had come.",
+                "lost" => "The connection was reset before the whole reply had come.",
                 "lost, with a clean end" => {
                     "The stream ended before the whole reply had come, and the client saw no error."
                 }

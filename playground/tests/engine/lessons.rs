@@ -126,7 +126,7 @@ fn a_higher_io_ratio_trades_the_tasks_wait_for_the_clients() {
     lesson.says("a flood of tasks can starve the sockets", held_up(&ten) == [0, 1, 2]);
     lesson.has_no_claim_in("`io_ratio` is I/O's share");
     lesson.says("At 50, tasks get as long as the I/O took", gets(&fifty, 1));
-    let by_ratio = [10, 20, 30, 50, 60, 70, 80, 90, 99].map(|ratio| {
+    let by_ratio = [10, 25, 30, 50, 60, 70, 80, 90, 99].map(|ratio| {
         let [run, _] = lesson.runs_with(0, |file| file["a"]["io_ratio"] = json!(ratio));
         run
     });
@@ -138,16 +138,19 @@ fn a_higher_io_ratio_trades_the_tasks_wait_for_the_clients() {
     lesson
         .says("60 to 99 give one and the same run", is_same && fifty.hash() != by_ratio[8].hash());
     let median = |run: &Run| run.metrics.latency.percentile(50).unwrap();
-    let twenty = &by_ratio[1];
-    let is_worst = by_ratio.iter().all(|run| median(run) <= median(twenty));
+    let quarter = &by_ratio[1];
+    let is_worst = (1..100).all(|ratio| {
+        let [run, _] = lesson.runs_with(0, |file| file["a"]["io_ratio"] = json!(ratio));
+        median(&run) <= median(quarter)
+    });
     lesson.says(
-        "The median is better in A, and worst near 20",
+        "The median is better in A, and worst near 25",
         median(&ten) < median(&fifty) && is_worst,
     );
     let slowed =
         |run: &Run| labelled(run, "answered").iter().filter(|it| it.1.length() > 100_000).count();
-    let is_spread = task_phases(twenty).len() > task_phases(&ten).len();
-    lesson.says("get in the way of more requests", is_spread && slowed(twenty) > slowed(&ten));
+    let is_spread = task_phases(quarter).len() > task_phases(&ten).len();
+    lesson.says("get in the way of more requests", is_spread && slowed(quarter) > slowed(&ten));
 
     lesson.says(
         "200 tasks arrive",

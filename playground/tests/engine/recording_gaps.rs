@@ -68,7 +68,7 @@ fn a_callback_is_not_blamed_for_a_stop_that_falls_within_it() {
     assert_eq!(stalls(&live(500, &[overslept(100, 400, 1), quick])), std::slice::from_ref(&stop));
 
     let slow = [waits(0, 60), callback(60, 400), waits(400, 500)].concat();
-    let own = "read callback on fd 9, not counting 300 ms for a stop of the process";
+    let own = "read callback on fd 9, not counting up to 300 ms for a stop of the process";
     assert_eq!(stalls(&live(500, &[overslept(100, 400, 1), slow])), [stop, (40, own.into())]);
 }
 
@@ -172,4 +172,23 @@ fn a_calm_recording_of_version_1_has_no_stall_at_any_cut() {
     for len in (48..=VERSION_1.len()).step_by(8) {
         assert_eq!(stalls(&Recording::read(&VERSION_1[..len], |_| ()).unwrap()), [], "at {len}");
     }
+}
+
+#[test]
+fn a_watchdog_that_is_late_while_a_loop_wakes_on_time_proves_no_stop() {
+    let pings = (0..8).flat_map(|turn| waits(60 * turn, 60 * turn + 60)).collect();
+    let found = stalls(&live(500, &[overslept(100, 400, 1), pings]));
+    assert!(!found.is_empty() && found.iter().all(|it| it.1.starts_with("either")), "{found:?}");
+}
+
+#[test]
+fn a_write_after_a_sleep_is_not_taken_for_an_answer() {
+    let write = |millis| vec![at(37, FD, millis), WROTE, at(3, 0, millis)];
+    let events =
+        [waits(0, 10), callback(10, 12), write(12), callback(12, 12), waits(12, 400), write(400)];
+    let recording = live(500, &[vec![], events.concat()]);
+    let summary = recording.summary();
+    assert_eq!(summary.slowest[0].slowest, 2_000_000);
+    assert_eq!(summary.latest[0].longest_later, 388_000_000);
+    assert!(recording.report().contains("or no answer at all"));
 }

@@ -229,7 +229,8 @@ fn prove(cause: Cause, names_it: impl Fn(&Truth, &Summary) -> bool) {
         // A client's own figure also has the way to the server and back.
         for &(descriptor, felt) in &truth.felt {
             let found = summary.slowest.iter().find(|it| it.descriptor == descriptor).unwrap();
-            assert!(found.slowest + ERROR >= felt, "{staged}, felt {felt}\n{}", recording.report());
+            let longest = found.slowest.max(found.longest_later);
+            assert!(longest + ERROR >= felt, "{staged}, felt {felt}\n{}", recording.report());
             let waited = found.slowest - found.unseen;
             assert!(waited <= felt + ERROR, "{staged}, felt {felt}\n{}", recording.report());
         }

@@ -2,7 +2,7 @@
 
 use bareloop_playground::lessons::LESSONS;
 
-use super::claims::owners;
+use super::claims::{labelled, owners};
 use super::*;
 
 fn first(mut file: Value) -> Run {
@@ -68,6 +68,8 @@ fn a_client_that_has_not_asked_is_not_told_of_a_reply() {
     );
     assert_eq!(told(&run, "Client 0 is refused").len(), 1);
     assert_eq!(told(&run, "Client 0 sees").len(), 0);
+    assert!(labelled(&run, "lost").iter().all(|it| it.0 != 0) && run.metrics.not_sent > 0);
+    assert_eq!(told(&run, "closes the listener").len(), 1);
     assert_eq!(told(&run, "Client 1 sees a clean end").len(), 1);
 }
 
@@ -75,4 +77,28 @@ fn a_client_that_has_not_asked_is_not_told_of_a_reply() {
 fn the_thread_that_posts_for_the_visitor_is_not_called_you() {
     let run = first(json!({"interventions": [{"at_ns": 100_000, "action": "post"}]}));
     assert_eq!((told(&run, "`you`").len(), told(&run, "`your-thread` writes").len()), (0, 1));
+}
+
+#[test]
+fn a_failed_call_names_its_client_and_follows_the_fault_that_caused_it() {
+    let clients = json!([{"reply_bytes": 400_000}]);
+    let reset = json!([{"at_ns": 150_000, "action": "reset"}]);
+    let run = first(json!({"workload": {"clients": clients}, "interventions": reset}));
+    assert_eq!(told(&run, "on client 0's connection, which fails").len(), 1);
+
+    let run = first(
+        json!({"workload": {"clients": [{"count": 6, "requests": 20}]}, "machine": {"faults": true}}),
+    );
+    let (faults, failures) = (told(&run, "a signal interrupts"), told(&run, "with `EINTR`"));
+    assert!(!failures.is_empty() && faults[0] < failures[0], "{faults:?} {failures:?}");
+}
+
+#[test]
+fn a_new_client_that_waits_for_room_is_shown_as_held_back() {
+    let lesson = LESSONS.iter().find(|lesson| lesson.id == "outage").unwrap();
+    for run in compare(&serde_json::from_str(lesson.experiments[0].file).unwrap()).runs {
+        let sleeps = told(&run, "sleeps with bytes from client 1 unread");
+        let cards = json!(run.state(sleeps[0]))["stalls"].to_string();
+        assert!(cards.contains("64 unread bytes from client 1"), "{cards}");
+    }
 }
