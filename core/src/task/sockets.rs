@@ -146,8 +146,18 @@ poll_methods!(read: AsyncStream, ReadHalf; write: AsyncStream, WriteHalf);
 /// The caller may be in the middle of a `write_all`, so a short write counts as a torn one.
 #[inline]
 fn write_gathered(socket: &mut io::Socket<impl Descriptor>, all: &Gathered<'_>) -> Outcome<usize> {
+    const MAX_JOINED: usize = 512;
     let sent = match all.slices() {
         [only] => socket.fd.send(only),
+        // Copying a few bytes costs less than the kernel's handling of a list.
+        several if all.offered <= MAX_JOINED => {
+            let (mut joined, mut len) = ([0; MAX_JOINED], 0);
+            for slice in several {
+                joined[len..][..slice.len()].copy_from_slice(slice);
+                len += slice.len();
+            }
+            socket.fd.send(&joined[..len])
+        }
         several => socket.fd.send_vectored(several),
     };
     socket.status.output.note(Output::after_write(sent == Ok(all.offered), sent.is_ok()));

@@ -195,6 +195,9 @@ impl<P: Platform> Sockets<P> {
             core::mem::replace(&mut owner.phase, phase),
         );
         owner.last_write = owner.last_write.filter(|_| old.0 == user);
+        if old.0 == user && old.1.is_in_use() && phase.is_in_use() {
+            return;
+        }
         for (is_new, (user, phase)) in [(false, old), (true, (user, phase))] {
             let list = match phase {
                 SocketPhase::Dropped => &mut self.dropped,

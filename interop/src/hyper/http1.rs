@@ -1,11 +1,10 @@
 //! HTTP/1.1, for as long as a connection needs hyper's buffers, and what follows an upgrade.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::error::Error;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::task::{Poll, ready};
 
 use bareloop::{Platform, Result};
 use futures_util::FutureExt;
@@ -13,21 +12,15 @@ use hyper::body::{Body, Incoming};
 use hyper::service::{Service, service_fn};
 use hyper::{Request, Response};
 
-use super::link::{Lent, Link, Output};
+use super::events;
+use super::link::{Lent, Output};
 use super::patience::{Awaited, Parting, Patience, WARM_TIME};
 use super::settings::Http;
 use super::tunnel::{Carrier, tunnel};
 
 /// Making hyper's buffers anew costs a little, so this many connections keep theirs for a while
-/// after a reply. All others give them back at once.
+/// after a reply that is not their first. All others give them back at once.
 const MAX_WARM: u32 = 256;
-
-/// A client that has ended its output may have left, which only a write would show. So a reply that it has
-/// begun to get may pause for no longer than this.
-const MAX_PAUSE: Duration = Duration::from_secs(5);
-
-/// A client's end is looked for behind this much input that hyper has not asked for.
-const MAX_AHEAD: usize = 8192;
 
 /// One of [`MAX_WARM`].
 struct Warmth<'a>(&'a Cell<u32>);
@@ -47,20 +40,11 @@ impl Drop for Warmth<'_> {
     }
 }
 
-/// Looks for a client's end while its handler works, as hyper does not. Returns whether that client is
-/// silent in the middle of a reply, and fails if it has left.
-fn watch_client(link: &mut Link, has_reply_begun: bool, context: &mut Context<'_>) -> Result<bool> {
-    let mut has_ended = false;
-    while !has_ended
-        && link.unread.len() < MAX_AHEAD
-        && let Poll::Ready(len) = link.read_ahead(context)?
-    {
-        has_ended = len == 0;
-    }
-    if has_ended && !has_reply_begun && link.output == Output::Flushed {
-        link.probe(context)?;
-    }
-    Ok(has_ended && has_reply_begun)
+/// What is left to do when hyper has let go of a stream.
+pub(super) enum Sequel<B> {
+    Nothing(Parting),
+    Upgrade(Carrier),
+    Events(Pin<Box<B>>),
 }
 
 impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
@@ -69,7 +53,7 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         lent: &Lent,
         patience: &mut Patience,
         service: &S,
-    ) -> Result<Parting>
+    ) -> Result<Sequel<B>>
     where
         S: Service<
                 Request<Incoming>,
@@ -80,9 +64,18 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
     {
         let (runtime, (tunnel, carrier), is_handling) =
             (&self.runtime, tunnel(), &Cell::new(false));
+        let (diverted, is_regular) = (&RefCell::new(None), lent.0.borrow().has_replied);
         let service = service_fn(|request| {
             is_handling.set(true);
-            service.call(request).inspect(|_| is_handling.set(false))
+            let is_plain = events::is_plain(&request);
+            service.call(request).map(move |outcome| {
+                is_handling.set(false);
+                let take = |body| {
+                    lent.0.borrow_mut().doubt_flush();
+                    diverted.replace(Some(Box::pin(body)));
+                };
+                outcome.map(|it| events::divert(it, is_plain && !runtime.is_shutting_down(), take))
+            })
         });
         let mut is_last = runtime.is_shutting_down();
         let connection = match is_last {
@@ -119,39 +112,44 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             let has_read = std::mem::take(&mut link.has_read) && awaited == Awaited::Client;
             patience
                 .note(awaited, std::mem::take(&mut link.has_written) || has_read, || runtime.now());
-            let (limit, parting) = match (polled, awaited) {
+            let limit = match (polled, awaited) {
                 (Poll::Ready(outcome), _) => return Poll::Ready(Ok(Parting::Ended(outcome))),
-                (_, Awaited::Handler) => match watch_client(link, !is_handling.get(), context) {
-                    Ok(false) => return Poll::Pending,
-                    Ok(true) => (MAX_PAUSE.min(self.timeout), Parting::Abandoned),
-                    Err(_) => return Poll::Ready(Ok(Parting::Abandoned)),
-                },
+                _ if link.output == Output::Flushed && diverted.borrow().is_some() => {
+                    return Poll::Ready(Ok(Parting::Idle));
+                }
+                (_, Awaited::Handler) => {
+                    return self.poll_departure(link, !is_handling.get(), patience, context);
+                }
                 (_, Awaited::Client) => return self.poll_stall(link, patience, context),
                 // A head that comes in pieces stays with hyper, so that it is not copied for each.
-                (_, Awaited::Request) if link.has_new_input => (self.timeout, Parting::Idle),
+                (_, Awaited::Request) if link.has_new_input => self.timeout,
                 (_, Awaited::Request) => {
-                    warmth = warmth.take().or_else(|| Warmth::take(&self.warm));
+                    warmth =
+                        warmth.take().or_else(|| is_regular.then(|| Warmth::take(&self.warm))?);
                     if warmth.is_none() {
                         return Poll::Ready(Ok(Parting::Idle));
                     }
-                    (WARM_TIME.min(self.timeout), Parting::Idle)
+                    WARM_TIME.min(self.timeout)
                 }
             };
-            Poll::Ready(ready!(patience.poll(runtime, limit, context)).map(|()| parting))
+            Poll::Ready(ready!(patience.poll(runtime, limit, context)).map(|()| Parting::Idle))
         });
         let parting = parting.await?;
         drop(warmth);
         let Some(unused) = connection.into_parts().map(|parts| parts.read_buf) else {
-            return self.carry(&carrier, lent, patience).await;
+            return Ok(Sequel::Upgrade(carrier));
         };
         lent.0.borrow_mut().put_back(&unused);
-        Ok(parting)
+        Ok(match (parting, diverted.take()) {
+            (Parting::Idle, Some(body)) => Sequel::Events(body),
+            (parting, _) => Sequel::Nothing(parting),
+        })
     }
 
     /// Serves a connection that has been upgraded. It may be idle for as long as its protocol likes.
-    async fn carry(
+    pub(super) async fn carry(
         &self,
-        carrier: &Carrier,
+        carrier: Carrier,
         lent: &Lent,
         patience: &mut Patience,
     ) -> Result<Parting> {

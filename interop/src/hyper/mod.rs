@@ -18,6 +18,8 @@
 //! ```
 
 mod adapters;
+mod clients;
+mod events;
 mod frames;
 mod http1;
 mod http2;

@@ -142,3 +142,6 @@ pub(super) enum Parting {
     /// The client has left, or has stalled for too long.
     Abandoned,
 }
+
+pub(super) const FAILED: bareloop::Error =
+    bareloop::Error::other("an HTTP service, or the body of its reply, has failed");

@@ -15,15 +15,13 @@ use hyper::service::Service;
 use hyper::{Request, Response};
 
 use super::frames::PREFACE;
-use super::link::{Lent, Link};
-use super::patience::{Parting, Patience, WARM_TIME};
+use super::http1::Sequel;
+use super::link::Lent;
+use super::patience::{FAILED, Parting, Patience, WARM_TIME};
 use super::settings::Http;
 
 /// A new client keeps its slot for this long in any case. It would not send its first request again.
 const FIRST_GRACE: Duration = Duration::from_secs(5);
-
-const FAILED: bareloop::Error =
-    bareloop::Error::other("an HTTP service, or the body of its reply, has failed");
 
 impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
     /// Serves `stream`, plain or over TLS, until it ends. Wrap a tower service, such as an axum
@@ -48,14 +46,32 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         let (lent, mut patience) =
             (Lent::new(stream, self.head_watch.clone()), Patience::new(self.runtime.now()));
         async move {
-            while poll_fn(|context| self.poll_request(&lent, &mut patience, context)).await? {
+            let mut is_pipelined = false;
+            while is_pipelined
+                || poll_fn(|context| self.poll_request(&lent, &mut patience, context)).await?
+            {
                 // hyper's state is on the heap, so that the task of an idle connection is small.
-                let parting = match !lent.0.borrow().has_replied
-                    && lent.0.borrow().unread.starts_with(PREFACE)
-                {
-                    true => Box::pin(self.serve_http2(&lent, &mut patience, service)).await?,
-                    false => Box::pin(self.serve_http1(&lent, &mut patience, service)).await?,
+                let is_http2 =
+                    !lent.0.borrow().has_replied && lent.0.borrow().unread.starts_with(PREFACE);
+                let (lent, patience) = (&lent, &mut patience);
+                let sequel = match is_http2 {
+                    true => {
+                        Sequel::Nothing(Box::pin(self.serve_http2(lent, patience, service)).await?)
+                    }
+                    false => Box::pin(self.serve_http1(lent, patience, service)).await?,
                 };
+                // hyper has not looked at what comes behind a request for events.
+                is_pipelined = matches!(sequel, Sequel::Events(_));
+                let parting = match sequel {
+                    Sequel::Nothing(parting) => parting,
+                    Sequel::Upgrade(carrier) => {
+                        Box::pin(self.carry(carrier, lent, patience)).await?
+                    }
+                    Sequel::Events(body) => {
+                        Box::pin(self.send_events(body, lent, patience)).await?
+                    }
+                };
+                is_pipelined &= !lent.0.borrow().unread.is_empty();
                 match parting {
                     Parting::Idle if !patience.has_lasted(self.timeout, self.runtime.now()) => {}
                     Parting::Ended(Err(error)) if error.is_user() => return Err(FAILED),
@@ -64,18 +80,6 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             }
             Ok(())
         }
-    }
-
-    /// Gives a client up once it has gone for the whole timeout with no progress.
-    pub(super) fn poll_stall(
-        &self,
-        link: &Link,
-        patience: &mut Patience,
-        context: &mut Context<'_>,
-    ) -> Poll<Result<Parting>> {
-        let stalled =
-            patience.poll_client(&self.runtime, self.timeout, || link.stream.owed(), context);
-        stalled.map_ok(|()| Parting::Abandoned)
     }
 
     /// Waits for the start of a request, and returns false if the connection is to end instead. Of a first

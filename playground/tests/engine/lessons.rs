@@ -276,7 +276,7 @@ fn a_slow_handler_holds_up_only_its_own_loop() {
     let told_at = told(&stop, "tells the loops to end")[0];
     lesson.says("At 400 µs the server is told", (400_000..410_000).contains(&told_at));
     lesson.says("cuts its clients off", stop.metrics.lost == 3);
-    lesson.says("B stops accepting", times(&graceful, "`boss` closes fd 3") == 1);
+    lesson.says("B stops accepting", times(&graceful, "`boss` closes the listener") == 1);
     lesson.says("serves on", (graceful.metrics.answered, graceful.metrics.lost) == (14, 0));
     let last_reply = told(&graceful, "has its whole reply").pop().unwrap();
     let closes = told(&graceful, "sees the server close");

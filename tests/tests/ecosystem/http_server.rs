@@ -4,9 +4,9 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::routing::get;
-use bareloop::ServerHandle;
 use bareloop::sim::{Faults, Script, SimConfig, Simulation, sweep};
 use bareloop::task::Remote;
+use bareloop::{Error, ServerHandle};
 use bareloop_interop::hyper::{Http, Io, Timer};
 use futures_util::stream::{self, StreamExt};
 use hyper::server::conn::http1;
@@ -19,6 +19,9 @@ const GET: &str = "GET / HTTP/1.1\r\n\r\n";
 const REPLY: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nhi";
 const LAST_REPLY: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\nconnection: close\r\n\r\nhi";
 const LARGE: usize = 2 << 20;
+const EVENTS: [(&str, &str); 1] = [("content-type", "text/event-stream")];
+const FIRST_EVENT: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\
+    transfer-encoding: chunked\r\n\r\n5\r\nfirst\r\n";
 
 /// A body of two halves, with a pause between them.
 fn halves(remote: Remote, pause: Duration, second: Result<&'static str>) -> Body {
@@ -30,6 +33,21 @@ fn app(remote: Remote) -> TowerToHyperService<Router> {
     let broken = Err(bareloop::Error::other("on purpose"));
     let router = Router::new()
         .route("/", get(async || Body::from("hi")).post(async || Body::from("hi")))
+        .route(
+            "/events",
+            get(async |State(remote)| (EVENTS, halves(remote, 100 * SECOND, Ok("2")))),
+        )
+        .route("/events/empty", get(async |State(remote)| (EVENTS, halves(remote, SECOND, Ok("")))))
+        .route(
+            "/events/endless",
+            get(async || {
+                (EVENTS, Body::from_stream(stream::repeat(Ok::<_, Error>(&[b'x'; 500][..]))))
+            }),
+        )
+        .route(
+            "/events/broken",
+            get(move |State(remote)| async move { (EVENTS, halves(remote, MILLISECOND, broken)) }),
+        )
         .route("/large", get(async || Body::from(vec![b'x'; LARGE])))
         .route("/slow", get(async |State(remote)| halves(remote, 100 * SECOND, Ok("second"))))
         .route(
@@ -71,7 +89,8 @@ fn no_byte_is_lost_when_a_connection_gives_its_buffers_back_at_any_point_of_its_
             } else {
                 cut
             };
-            let script = Script::connect(address).send(GET).expect(REPLY).send(&requests[..cut]);
+            let script = Script::connect(address).send(GET).expect(REPLY).send(GET).expect(REPLY);
+            let script = script.send(&requests[..cut]);
             let script = script.sleep(3 * SECOND).send(&requests[cut..]).expect(REPLY.repeat(3));
             sim.client(script.shutdown_output().expect_end());
         }
@@ -117,6 +136,38 @@ fn a_slow_handler_and_a_slow_reader_outlast_the_timeout_under_every_fault() {
         sim.run()
     })
     .unwrap();
+}
+
+#[test]
+fn events_are_whole_and_what_is_asked_behind_them_is_answered_under_every_fault() {
+    sweep(SimConfig::new().faults(Faults::all()), 0..8, |sim| {
+        let address = start(sim, false).local_address();
+        let ask = |path| Script::connect(address).send(format!("GET {path} HTTP/1.1\r\n\r\n"));
+        let first = || ask("/events").expect(FIRST_EVENT);
+        let rest = "1\r\n2\r\n0\r\n\r\n";
+        sim.client(first().expect(rest).send(GET).expect(REPLY));
+        sim.client(first().send(GET).expect(rest).expect(REPLY));
+        let empty = ask("/events/empty").send(GET).shutdown_output().expect(FIRST_EVENT);
+        sim.client(empty.expect("0\r\n\r\n").expect(REPLY).expect_end());
+        sim.client(ask("/events/endless").receive(20_000).reset());
+        sim.run()
+    })
+    .unwrap();
+}
+
+#[test]
+fn events_that_fail_or_whose_client_has_left_or_stalled_end_in_a_reset() {
+    for (path, has_left) in [("/broken", false), ("", true), ("/endless", false)] {
+        run(async |runtime| {
+            let ((mut client, server), app) = (pair(runtime).await, app(runtime.remote()));
+            let request = format!("GET /events{path} HTTP/1.1\r\n\r\n");
+            client.write_all(request.as_bytes()).await.unwrap();
+            has_left.then(|| client.shutdown_output().unwrap());
+            let outcome = Http::new(runtime).timeout(100 * MILLISECOND).serve(server, &app).await;
+            assert_eq!(outcome.is_err(), path == "/broken");
+            assert_eq!(read_to_end(&mut client).await.1, Some(ErrorKind::ConnectionReset));
+        });
+    }
 }
 
 #[test]

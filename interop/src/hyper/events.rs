@@ -1,0 +1,146 @@
+//! Server-sent events in HTTP/1.1. Such a reply is mostly silent, and hyper would keep its buffers all
+//! the while. So hyper writes only the head, and the body is chunked here (RFC 9112, 7.1).
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io::{IoSlice, Write};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bareloop::{Platform, Result};
+use futures_util::stream::{Pending, pending};
+use http_body_util::{Either, StreamBody};
+use hyper::body::{Body, Buf, Frame, Incoming};
+use hyper::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRAILER, TRANSFER_ENCODING};
+use hyper::{Method, Request, Response, StatusCode, Version};
+
+use super::link::{Lent, Link};
+use super::patience::{Awaited, FAILED, Parting, Patience};
+use super::settings::Http;
+
+/// Events that are ready together go out together, up to so many, or so many bytes.
+const MAX_EVENTS: usize = 16;
+const MAX_BYTES: usize = 64 * 1024;
+
+/// What hyper gets in place of the body.
+type Silence<D> = StreamBody<Pending<std::result::Result<Frame<D>, Infallible>>>;
+
+/// Whether a reply to `request` needs nothing of hyper after its head, and the connection is then kept.
+pub(super) fn is_plain(request: &Request<Incoming>) -> bool {
+    let mut options = request.headers().get_all(CONNECTION).into_iter();
+    request.version() == Version::HTTP_11
+        && request.method() == Method::GET
+        && request.body().is_end_stream()
+        && options.all(|option| option.as_bytes().eq_ignore_ascii_case(b"keep-alive"))
+}
+
+/// Gives the body of a plain request's `response` to `take`, if it is a stream of events.
+pub(super) fn divert<B: Body>(
+    response: Response<B>,
+    is_plain: bool,
+    take: impl FnOnce(B),
+) -> Response<Either<B, Silence<B::Data>>> {
+    let headers = response.headers();
+    let is_diverted = is_plain
+        && response.body().size_hint().exact().is_none()
+        && (response.status(), response.version()) == (StatusCode::OK, Version::HTTP_11)
+        && headers
+            .get(CONTENT_TYPE)
+            .is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"))
+        && headers.get_all(CONNECTION).iter().all(|option| option == "keep-alive")
+        && ![CONTENT_LENGTH, TRAILER, TRANSFER_ENCODING].iter().any(|it| headers.contains_key(it));
+    response.map(|body| match is_diverted {
+        true => {
+            take(body);
+            Either::Right(StreamBody::new(pending()))
+        }
+        false => Either::Left(body),
+    })
+}
+
+struct Events<B> {
+    /// It is `None` once it has ended.
+    body: Option<Pin<Box<B>>>,
+    has_failed: bool,
+    /// Chunks that wait for the stream, and how many of their bytes it has taken.
+    chunks: Vec<u8>,
+    sent: usize,
+}
+
+impl<B: Body> Events<B> {
+    /// Takes what the body has ready, and returns whether it may have more.
+    fn gather(&mut self, context: &mut Context<'_>) -> bool {
+        for _ in 0..MAX_EVENTS {
+            let Some(body) = self.body.as_mut().filter(|_| self.chunks.len() < MAX_BYTES) else {
+                break;
+            };
+            match body.as_mut().poll_frame(context) {
+                Poll::Pending => return false,
+                Poll::Ready(Some(Ok(frame))) => {
+                    frame.into_data().into_iter().for_each(|it| self.add(it))
+                }
+                Poll::Ready(Some(Err(_))) => (self.body, self.has_failed) = (None, true),
+                Poll::Ready(None) => {
+                    self.body = None;
+                    self.chunks.extend(b"0\r\n\r\n");
+                }
+            }
+        }
+        self.body.is_some()
+    }
+
+    fn add(&mut self, mut data: impl Buf) {
+        // An empty chunk would end the reply.
+        if let len @ 1.. = data.remaining() {
+            _ = write!(self.chunks, "{len:X}\r\n");
+            self.chunks.extend_from_slice(&data.copy_to_bytes(len));
+            self.chunks.extend(b"\r\n");
+        }
+    }
+
+    fn send(&mut self, link: &mut Link, context: &mut Context<'_>) -> Poll<Result<()>> {
+        while let rest @ [_, ..] = &self.chunks[self.sent..] {
+            self.sent += ready!(link.stream.write(context, &[IoSlice::new(rest)]))?;
+            link.has_written = true;
+        }
+        (self.chunks, self.sent) = (Vec::new(), 0);
+        link.stream.flush(context)
+    }
+}
+
+impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
+    /// Sends the body of a reply whose head has been flushed.
+    pub(super) async fn send_events<B: Body>(
+        &self,
+        body: Pin<Box<B>>,
+        lent: &Lent,
+        patience: &mut Patience,
+    ) -> Result<Parting> {
+        let mut events =
+            Events { body: Some(body), has_failed: false, chunks: Vec::new(), sent: 0 };
+        let mut is_stalled = false;
+        poll_fn(|context| {
+            let has_more = is_stalled || events.gather(context);
+            let link = &mut *lent.0.borrow_mut();
+            let awaited = match events.send(link, context) {
+                _ if events.has_failed => return Poll::Ready(Err(FAILED)),
+                Poll::Ready(Err(_)) => return Poll::Ready(Ok(Parting::Abandoned)),
+                Poll::Ready(Ok(())) if events.body.is_none() => Awaited::Request,
+                Poll::Ready(Ok(())) => Awaited::Handler,
+                Poll::Pending => Awaited::Client,
+            };
+            is_stalled = awaited == Awaited::Client;
+            link.stream.mark_unfinished(awaited != Awaited::Request);
+            patience.note(awaited, std::mem::take(&mut link.has_written), || self.runtime.now());
+            match awaited {
+                Awaited::Request => Poll::Ready(Ok(Parting::Idle)),
+                Awaited::Client => self.poll_stall(link, patience, context),
+                Awaited::Handler => {
+                    has_more.then(|| context.waker().wake_by_ref());
+                    self.poll_departure(link, true, patience, context)
+                }
+            }
+        })
+        .await
+    }
+}
