@@ -107,7 +107,6 @@ pub(super) struct Turn {
 }
 
 impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
-    #[inline(never)]
     pub(super) fn assemble(config: LoopConfig, core: Core<P, O>, service: S) -> Self {
         let turn = Turn {
             phase: Phase::ChooseWait,

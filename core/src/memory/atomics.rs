@@ -24,6 +24,7 @@ impl<T> UnsafeCell<T> {
         access(self.0.get())
     }
 
+    #[inline(always)]
     pub(crate) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
         access(self.0.get())
     }

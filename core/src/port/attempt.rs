@@ -25,7 +25,6 @@ pub(super) const BUDGET: u32 = 16;
 
 pub struct Attempt<P: Platform> {
     pub(super) key: Key,
-    pub(super) direction: Direction,
     /// It keeps the descriptor open, even if another thread closes the socket.
     pub(super) fd: Pooled<P::Fd>,
     pub(super) status: Status,
@@ -34,15 +33,16 @@ pub struct Attempt<P: Platform> {
 
 impl<P: Platform> Attempt<P> {
     /// Makes a syscall, unless the operation has to wait first.
+    #[inline(always)]
     pub(super) fn call<T>(
         &mut self,
+        direction: Direction,
         mut call: impl FnMut(&P::Fd) -> Outcome<T>,
     ) -> Poll<Outcome<T>> {
-        while self.budget > 0 && self.status.is_ready(self.direction) {
+        while self.budget > 0 && self.status.is_ready(direction) {
             self.budget -= 1;
             let outcome = call(&self.fd);
-            match outcome.as_ref().map_err(|errno| self.status.note_failure(self.direction, *errno))
-            {
+            match outcome.as_ref().map_err(|errno| self.status.note_failure(direction, *errno)) {
                 Err(FailureClass::Passing) => {}
                 // A port has no error hook, so an accept's handler is told of the shortage.
                 Err(FailureClass::Shortage) if !self.status.kind.is_listener() => {}
@@ -57,6 +57,12 @@ impl<P: Platform> Attempt<P> {
 pub(super) trait Perform<P: Platform>: Send {
     fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>>;
     fn deliver(&mut self, result: Result<()>);
+
+    /// Has its port run it, in code that is compiled for its type.
+    fn resume(&mut self, attempt: Attempt<P>);
+
+    /// Goes to wait in an empty `place`. What is left behind is only dropped.
+    fn move_to(&mut self, place: &mut Option<Erased<P>>);
 
     /// Whether its socket has a handle beside its own.
     fn shares_socket(&self) -> bool {
@@ -80,20 +86,42 @@ pub(super) enum OperationPhase {
     Empty,
     Attempting,
     Waiting,
-    Done(Result<()>),
+    Done,
 }
 
 /// A socket has one of these for each direction.
 pub(super) struct OperationSlot<P: Platform> {
     pub(super) stage: OperationPhase,
     pub(super) operation: Option<Erased<P>>,
+    /// How it has ended, once it is done.
+    pub(super) result: Result<()>,
     /// Tells this operation from every other of the port. Later ones have higher numbers.
     pub(super) serial: u64,
     /// Its timeout has passed, so its next attempt is its last.
     pub(super) is_overdue: bool,
+    pub(super) has_timer: bool,
 }
 
 impl<P: Platform> OperationSlot<P> {
-    pub(super) const EMPTY: Self =
-        Self { stage: OperationPhase::Empty, operation: None, serial: 0, is_overdue: false };
+    pub(super) const EMPTY: Self = Self {
+        stage: OperationPhase::Empty,
+        operation: None,
+        result: Ok(()),
+        serial: 0,
+        is_overdue: false,
+        has_timer: false,
+    };
+
+    /// Frees the place of an operation that is about to be delivered.
+    #[inline]
+    pub(super) fn vacate(&mut self) {
+        (self.stage, self.serial) = (OperationPhase::Empty, 0);
+        (self.is_overdue, self.has_timer) = (false, false);
+    }
+
+    /// Frees the place of an operation that is done, and returns its result.
+    #[inline]
+    pub(super) fn take_result(&mut self) -> Option<Result<()>> {
+        (self.stage == OperationPhase::Done).then(|| self.vacate()).map(|()| self.result)
+    }
 }

@@ -5,7 +5,7 @@
 
 use core::task::{Poll, ready};
 
-use super::attempt::{Attempt, OperationPhase, Perform};
+use super::attempt::{Attempt, Erased, OperationPhase, Perform};
 use super::shared::{Operations, Owner, PortCore, SocketState, State, TOKEN};
 use super::socket::CLOSED;
 use crate::error::{ErrorKind, Result};
@@ -71,19 +71,29 @@ struct Lingering<P: Platform>(Pooled<Owner<P>>, Linger);
 
 impl<P: Platform> Lingering<P> {
     /// Starts the read, if the stream is to linger and has no other.
-    fn start(self) {
+    fn start(mut self) {
         let (port, key) = (self.0.port.clone(), self.0.key);
         let Some((attempt, _)) = port.with(|state| state.linger(key)) else { return };
         let deadline = port.platform.now() + LOOK;
-        port.run(attempt, &mut Some(Inline::new(self)), Some(deadline), true);
+        port.run(attempt, Direction::Read, &mut self, Some(deadline), true);
     }
 }
 
 impl<P: Platform> Perform<P> for Lingering<P> {
     fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>> {
         let mut scratch = [0; 8 * 1024];
-        while ready!(attempt.call(|fd| fd.receive(&mut scratch))).during("read")? > 0 {}
+        while ready!(attempt.call(Direction::Read, |fd| fd.receive(&mut scratch))).during("read")?
+            > 0
+        {}
         Poll::Ready(Ok(()))
+    }
+
+    fn resume(&mut self, attempt: Attempt<P>) {
+        self.0.port.clone().run(attempt, Direction::Read, self, None, true);
+    }
+
+    fn move_to(&mut self, place: &mut Option<Erased<P>>) {
+        *place = Some(Inline::new(Self(self.0.clone(), self.1)));
     }
 
     fn deliver(&mut self, result: Result<()>) {

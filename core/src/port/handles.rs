@@ -9,7 +9,7 @@ use crate::io::{Kind, Output, Reason};
 use crate::memory::{Inline, Shared};
 use crate::net::SocketOptions;
 use crate::opaque::opaque_debug;
-use crate::sync::{Pooled, polling, replace_failure};
+use crate::sync::{Pooled, failure, polling};
 use crate::sys::{Descriptor, During, Native, Platform};
 
 /// A counted reference to a socket. The last one closes it.
@@ -32,14 +32,23 @@ impl<P: Platform> Socket<P> {
 }
 
 impl<P: Platform> Drop for Socket<P> {
+    #[inline]
     fn drop(&mut self) {
+        if is_unwinding() || !self.0.is_shared() {
+            self.note_drop();
+        }
+    }
+}
+
+impl<P: Platform> Socket<P> {
+    #[cold]
+    fn note_drop(&self) {
         if is_unwinding() {
             self.0.port.note_output(self.0.key, Output::Failed);
-        } else if !self.0.is_shared() {
-            let (failure, own) = (replace_failure(None), (self.0.port.address(), self.0.key.index));
-            replace_failure(failure);
+        } else {
+            let own = (self.0.port.address(), self.0.key.index);
             // Its reply may have depended on what has failed.
-            if failure.is_some_and(|failure| failure != own) {
+            if failure().is_some_and(|failure| failure != own) {
                 self.0.port.note_output(self.0.key, Output::Behind);
             }
             polling::entrust(|| LetGo::new(&self.0).map(Inline::new));

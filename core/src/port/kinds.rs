@@ -1,12 +1,15 @@
 //! The operations: what each tries, and what it gives its handler.
 
+use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut};
 use core::task::{Poll, ready};
 
 use super::attempt::Attempt;
 use super::handles::{PortListener, PortStream, Socket};
 use crate::error::{Error, Result};
+use crate::guard::guard;
 use crate::io::{self, Direction, ENDED_EARLY, Output, check_connection};
-use crate::sys::{Descriptor, During, MAX_SLICES, Native, Outcome, Platform};
+use crate::sys::{Descriptor, During, MAX_SLICES, Native, Platform};
 
 /// The result of a read or a write.
 #[derive(Debug)]
@@ -54,7 +57,9 @@ impl<P: Platform> Kind<P> for Accept<P> {
 
     fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>> {
         let status = attempt.status;
-        self.0 = Some(ready!(attempt.call(|fd| io::accept(fd, status))).during("accept")?);
+        self.0 = Some(
+            ready!(attempt.call(Direction::Read, |fd| io::accept(fd, status))).during("accept")?,
+        );
         Poll::Ready(Ok(()))
     }
 
@@ -76,7 +81,9 @@ impl<P: Platform> Kind<P> for Connect {
 
     fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>> {
         let kind = attempt.status.kind;
-        ready!(attempt.call(|fd| check_connection(fd, kind))).flatten().during("connect")?;
+        ready!(attempt.call(Direction::Write, |fd| check_connection(fd, kind)))
+            .flatten()
+            .during("connect")?;
         attempt.status.output.note(Output::Whole);
         Poll::Ready(Ok(()))
     }
@@ -89,31 +96,99 @@ impl<P: Platform> Kind<P> for Connect {
 }
 
 /// How many bytes a syscall moved, and whether they were the buffer's last.
-type Moved = Poll<Outcome<(usize, bool)>>;
+type Moved = Poll<Result<(usize, bool)>>;
 
-/// Lends the parts of a buffer, from byte `skip` on, to one syscall.
-pub(super) type Call<B, P> = fn(&mut B, usize, &mut Attempt<P>) -> Moved;
+const NOTHING_LEFT: Moved = Poll::Ready(Ok((0, true)));
 
-/// A read or a write. `READS` says which.
-pub struct Move<B, P: Platform, const READS: bool> {
+/// How a buffer is read into or written from.
+pub trait Access<B>: Send + 'static {
+    const DIRECTION: Direction;
+
+    /// Lends the parts of a buffer, from byte `skip` on, to one syscall. Borrowing them runs the user's
+    /// code, which may panic.
+    fn call<P: Platform>(buffer: &mut B, skip: usize, attempt: &mut Attempt<P>) -> Moved;
+}
+
+pub struct Read;
+pub struct ReadVectored;
+pub struct Write;
+pub struct WriteVectored;
+
+impl<B: AsMut<[u8]>> Access<B> for Read {
+    const DIRECTION: Direction = Direction::Read;
+
+    #[inline(always)]
+    fn call<P: Platform>(buffer: &mut B, skip: usize, attempt: &mut Attempt<P>) -> Moved {
+        let Some(rest @ [_, ..]) = guard(|| buffer.as_mut())?.get_mut(skip..) else {
+            return NOTHING_LEFT;
+        };
+        let moved = ready!(attempt.call(Direction::Read, |fd| fd.receive(rest))).during("read")?;
+        attempt.status.note_read(moved, rest.len());
+        Poll::Ready(Ok((moved, moved == rest.len())))
+    }
+}
+
+impl<B: DerefMut<Target = [T]>, T: AsMut<[u8]>> Access<B> for ReadVectored {
+    const DIRECTION: Direction = Direction::Read;
+
+    fn call<P: Platform>(buffer: &mut B, skip: usize, attempt: &mut Attempt<P>) -> Moved {
+        let (mut slices, count, lent, is_all) = guard(|| {
+            lend(buffer.iter_mut().map(T::as_mut), skip, |part, start| &mut part[start..])
+        })?;
+        let slices @ [_, ..] = &mut slices[..count] else { return NOTHING_LEFT };
+        let moved = ready!(attempt.call(Direction::Read, |fd| fd.receive_vectored(slices)))
+            .during("read")?;
+        attempt.status.note_read(moved, lent);
+        Poll::Ready(Ok((moved, is_all && moved == lent)))
+    }
+}
+
+impl<B: AsRef<[u8]>> Access<B> for Write {
+    const DIRECTION: Direction = Direction::Write;
+
+    #[inline(always)]
+    fn call<P: Platform>(buffer: &mut B, skip: usize, attempt: &mut Attempt<P>) -> Moved {
+        let Some(rest @ [_, ..]) = guard(|| B::as_ref(buffer))?.get(skip..) else {
+            return NOTHING_LEFT;
+        };
+        let moved = ready!(attempt.call(Direction::Write, |fd| fd.send(rest))).during("write")?;
+        Poll::Ready(Ok((moved, moved == rest.len())))
+    }
+}
+
+impl<B: Deref<Target = [T]>, T: AsRef<[u8]>> Access<B> for WriteVectored {
+    const DIRECTION: Direction = Direction::Write;
+
+    fn call<P: Platform>(buffer: &mut B, skip: usize, attempt: &mut Attempt<P>) -> Moved {
+        let (slices, count, lent, is_all) =
+            guard(|| lend(buffer.iter().map(T::as_ref), skip, |part, start| &part[start..]))?;
+        let slices @ [_, ..] = &slices[..count] else { return NOTHING_LEFT };
+        let moved = ready!(attempt.call(Direction::Write, |fd| fd.send_vectored(slices)))
+            .during("write")?;
+        Poll::Ready(Ok((moved, is_all && moved == lent)))
+    }
+}
+
+/// A read or a write. `A` says which.
+pub struct Move<B, A> {
     pub(super) buffer: B,
-    pub(super) call: Call<B, P>,
     pub(super) count: usize,
     /// It goes on until the whole buffer has moved.
     pub(super) whole: bool,
+    pub(super) access: PhantomData<A>,
 }
 
-impl<B: Send + 'static, P: Platform, const READS: bool> Kind<P> for Move<B, P, READS> {
-    const DIRECTION: Direction = if READS { Direction::Read } else { Direction::Write };
+impl<B: Send + 'static, A: Access<B>, P: Platform> Kind<P> for Move<B, A> {
+    const DIRECTION: Direction = A::DIRECTION;
     type Buffer = B;
     type Output = Transfer<B, P>;
 
+    #[inline(always)]
     fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>> {
         loop {
-            let moved = ready!((self.call)(&mut self.buffer, self.count, attempt));
-            let (moved, is_all) = moved.during(if READS { "read" } else { "write" })?;
+            let (moved, is_all) = ready!(A::call(&mut self.buffer, self.count, attempt))?;
             self.count += moved;
-            if !READS {
+            if A::DIRECTION == Direction::Write {
                 attempt.status.output.note(Output::after_write(is_all, self.whole));
             }
             if is_all || !self.whole {
@@ -131,35 +206,6 @@ impl<B: Send + 'static, P: Platform, const READS: bool> Kind<P> for Move<B, P, R
     fn into_buffer(self) -> B {
         self.buffer
     }
-}
-
-pub(super) fn scatter<'a, P: Platform>(
-    parts: impl Iterator<Item = &'a mut [u8]>,
-    skip: usize,
-    attempt: &mut Attempt<P>,
-) -> Moved {
-    let (mut slices, count, lent, is_all) = lend(parts, skip, |part, start| &mut part[start..]);
-    let moved = match &mut slices[..count] {
-        [] => 0,
-        [slice] => ready!(attempt.call(|fd| fd.receive(slice)))?,
-        slices => ready!(attempt.call(|fd| fd.receive_vectored(slices)))?,
-    };
-    attempt.status.note_read(moved, lent);
-    Poll::Ready(Ok((moved, is_all && moved == lent)))
-}
-
-pub(super) fn gather<'a, P: Platform>(
-    parts: impl Iterator<Item = &'a [u8]>,
-    skip: usize,
-    attempt: &mut Attempt<P>,
-) -> Moved {
-    let (slices, count, lent, is_all) = lend(parts, skip, |part, start| &part[start..]);
-    let moved = match &slices[..count] {
-        [] => 0,
-        [slice] => ready!(attempt.call(|fd| fd.send(slice)))?,
-        slices => ready!(attempt.call(|fd| fd.send_vectored(slices)))?,
-    };
-    Poll::Ready(Ok((moved, is_all && moved == lent)))
 }
 
 /// The slices for one syscall, from byte `skip` on. With them come their number, their bytes, and

@@ -3,7 +3,7 @@
 use core::task::Poll;
 use core::time::Duration;
 
-use super::attempt::{Attempt, Perform};
+use super::attempt::{Attempt, Erased, Perform};
 use super::closing::Refusal;
 use super::handles::Socket;
 use super::kinds::{Kind, Move};
@@ -14,7 +14,7 @@ use crate::memory::{Inline, Shared, check_capture};
 use crate::opaque::opaque_debug;
 use crate::queue::Key;
 use crate::sync::Rejected;
-use crate::sync::{Awaited, Pending, nesting, polling, replace_failure};
+use crate::sync::{Awaited, Pending, forget_failure, nesting, polling};
 use crate::sys::{Native, Platform};
 
 /// An accept, a connect, a read or a write that has not started yet. It starts when you say where
@@ -28,11 +28,26 @@ pub struct Operation<K, P: Platform = Native> {
 
 struct Started<K, F, P: Platform>(Option<(K, F, Socket<P>)>);
 
-impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output) + Send> Perform<P> for Started<K, F, P> {
-    fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>> {
-        self.0.as_mut().map_or(Poll::Pending, |(kind, ..)| kind.attempt(attempt))
+impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output) + Send + 'static> Perform<P>
+    for Started<K, F, P>
+{
+    #[inline(always)]
+    fn move_to(&mut self, place: &mut Option<Erased<P>>) {
+        place.get_or_insert_with(|| Inline::new(Self(self.0.take())));
     }
 
+    #[inline(always)]
+    fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>> {
+        let Some((kind, ..)) = &mut self.0 else { return Poll::Pending };
+        kind.attempt(attempt)
+    }
+
+    fn resume(&mut self, attempt: Attempt<P>) {
+        let Some(port) = self.0.as_ref().map(|(.., socket)| socket.0.port.clone()) else { return };
+        port.run(attempt, K::DIRECTION, self, None, true);
+    }
+
+    #[inline(always)]
     fn deliver(&mut self, result: Result<()>) {
         if let Some((kind, handler, socket)) = self.0.take() {
             handler(kind.finish(socket, result));
@@ -44,7 +59,7 @@ impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output) + Send> Perform<P> for Starte
     }
 }
 
-impl<B, P: Platform, const READS: bool> Operation<Move<B, P, READS>, P> {
+impl<B, A, P: Platform> Operation<Move<B, A>, P> {
     /// Makes the operation go on until every byte of the buffer, or of all its parts, has moved.
     pub fn whole(mut self) -> Self {
         self.kind.whole = true;
@@ -75,6 +90,7 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
     /// `AlreadyExists` if the socket has an operation in the same direction whose handler has not
     /// yet been called. A write that is refused resets the peer, unless you [take its buffer
     /// back](Rejected::into_inner).
+    #[inline]
     pub fn then<F: FnOnce(K::Output) + Send + 'static>(
         self,
         handler: F,
@@ -89,10 +105,10 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
         };
         if K::DIRECTION == Direction::Write {
             polling::note(polling::HAS_WRITTEN);
-            replace_failure(None);
+            forget_failure();
         }
-        let operation = &mut Some(Inline::new(Started(Some((kind, handler, socket)))));
-        port.run(attempt, operation, deadline, nesting() == (port.address(), true));
+        let operation = &mut Started(Some((kind, handler, socket)));
+        port.run(attempt, K::DIRECTION, operation, deadline, nesting() == (port.address(), true));
         Ok(Ticket { port, key, direction: K::DIRECTION, serial })
     }
 

@@ -76,6 +76,23 @@ impl<P: Platform> Operations<P> {
 /// lingers.
 type Table<P> = io::Table<Option<Pooled<<P as System>::Fd>>, Operations<P>>;
 
+impl<P: Platform> io::Entry<Option<Pooled<P::Fd>>, Operations<P>> {
+    /// The direction whose operation can go on. The older goes first, so neither can starve.
+    #[inline(always)]
+    pub(super) fn next_direction(&self) -> Option<Direction> {
+        let [read, write] = &self.owner.places;
+        let can_go_on = |place: &OperationSlot<P>, direction| match place.stage {
+            OperationPhase::Waiting => place.is_overdue || self.socket.status.is_ready(direction),
+            stage => stage == OperationPhase::Done,
+        };
+        match (can_go_on(read, Direction::Read), can_go_on(write, Direction::Write)) {
+            (true, true) if write.serial < read.serial => Some(Direction::Write),
+            (true, _) => Some(Direction::Read),
+            (false, can_write) => can_write.then_some(Direction::Write),
+        }
+    }
+}
+
 pub(super) enum Work<P: Platform> {
     Poll(Token<P>, Timeout),
     Serve(Key),
@@ -84,7 +101,7 @@ pub(super) enum Work<P: Platform> {
 }
 
 /// The threads to rouse once the lock is released.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Rouse {
     followers: u32,
     leader: bool,
@@ -111,7 +128,16 @@ pub(super) struct State<P: Platform> {
 }
 
 impl<P: Platform> State<P> {
-    fn enqueue(&mut self, index: u32) {
+    #[inline(never)]
+    fn take_rouse(&mut self) -> Rouse {
+        if self.is_stopping && self.attempting == 0 {
+            self.rouse.followers += core::mem::take(&mut self.idle);
+            self.rouse.leader |= self.polling.take().is_some();
+        }
+        core::mem::take(&mut self.rouse)
+    }
+
+    pub(super) fn enqueue(&mut self, index: u32) {
         if core::mem::replace(&mut self.table[index].owner.is_queued, true) {
             return;
         }
@@ -124,25 +150,9 @@ impl<P: Platform> State<P> {
         }
     }
 
-    /// The direction whose operation can go on. The older goes first, so neither can starve.
-    pub(super) fn next_direction(&self, index: u32) -> Option<Direction> {
-        let io::Entry { socket, owner } = &self.table[index];
-        let place = |direction: &Direction| &owner.places[*direction as usize];
-        let can_go_on = |direction: &Direction| match place(direction).stage {
-            OperationPhase::Waiting => {
-                place(direction).is_overdue || socket.status.is_ready(*direction)
-            }
-            stage => matches!(stage, OperationPhase::Done(_)),
-        };
-        Direction::BOTH
-            .into_iter()
-            .filter(can_go_on)
-            .min_by_key(|direction| place(direction).serial)
-    }
-
     /// Queues a socket if it needs a thread.
     pub(super) fn review(&mut self, index: u32) {
-        if self.next_direction(index).is_some() {
+        if self.table[index].next_direction().is_some() {
             self.enqueue(index);
         }
     }
@@ -236,21 +246,32 @@ impl<P: Platform> PortCore<P> {
     }
 
     /// Runs `action` under the lock, and then rouses the threads that it has made work for.
+    #[inline(always)]
     pub(super) fn with<R>(&self, action: impl FnOnce(&mut State<P>) -> R) -> R {
-        let (result, rouse) = self.state.with(|state| {
-            let result = action(state);
-            if state.is_stopping && state.attempting == 0 {
-                state.rouse.followers += core::mem::take(&mut state.idle);
-                state.rouse.leader |= state.polling.take().is_some();
-            }
-            (result, core::mem::take(&mut state.rouse))
-        });
-        (0..rouse.followers).for_each(|_| self.parker.unpark());
-        if rouse.leader {
+        let mut rouse = None;
+        let result = self.state.with(
+            #[inline(always)]
+            |state| {
+                let result = action(state);
+                if state.rouse != Rouse::default() || state.is_stopping {
+                    rouse = Some(state.take_rouse());
+                }
+                result
+            },
+        );
+        if let Some(rouse) = rouse {
+            self.rouse(rouse);
+        }
+        result
+    }
+
+    #[inline(never)]
+    fn rouse(&self, Rouse { followers, leader }: Rouse) {
+        (0..followers).for_each(|_| self.parker.unpark());
+        if leader {
             // The waker owns its descriptor, so nothing is left to fail.
             _ = self.waker.wake();
         }
-        result
     }
 
     pub(super) fn next_work(&self) -> Work<P> {
@@ -297,8 +318,8 @@ impl<P: Platform> PortCore<P> {
             }
             let mut last = None;
             for event in &token.events[..event_count] {
-                let Some((index, _)) = state.table.notice(*event) else { continue };
-                if state.next_direction(index).is_some() {
+                let Some((index, entry)) = state.table.notice(*event) else { continue };
+                if entry.next_direction().is_some() {
                     last.replace(index).into_iter().for_each(|earlier| state.enqueue(earlier));
                 }
             }

@@ -2,10 +2,9 @@
 
 use core::task::Poll;
 
-use super::attempt::{Attempt, BUDGET, Erased, OperationPhase, OperationSlot};
+use super::attempt::{Attempt, BUDGET, OperationPhase, OperationSlot, Perform};
 use super::shared::{Operations, Owner, PortCore, SocketState, State};
 use crate::error::{Error, ErrorKind, Result};
-use crate::guard::guard;
 use crate::io::{self, Direction, Kind, Output, Reason};
 use crate::memory::Shared;
 use crate::queue::Key;
@@ -14,11 +13,25 @@ use crate::sys::{Change, During, Errno, Platform, Poller, Trigger};
 use crate::time::Instant;
 
 pub(super) const CLOSED: Error = Error::new(ErrorKind::Closed, "the socket is closed");
+const PENDING: Error = Error::new(ErrorKind::AlreadyExists, "an operation of this kind is pending");
 const TIMED_OUT: Error = Error::new(ErrorKind::TimedOut, "the operation timed out");
 
-/// Where a thread keeps the operation that it is running. An operation is some hundred bytes, so
-/// functions borrow this instead of moving it.
-type Hand<P> = Option<Erased<P>>;
+impl<P: Platform> io::Entry<Option<Pooled<P::Fd>>, Operations<P>> {
+    /// The descriptor of a socket that its owner has not closed.
+    #[inline(always)]
+    fn descriptor(&self) -> Result<&Pooled<P::Fd>> {
+        let is_open = matches!(self.owner.state, SocketState::Open | SocketState::Draining(_));
+        self.socket.fd.as_ref().filter(|_| is_open).ok_or(CLOSED)
+    }
+
+    #[inline(always)]
+    fn lend(&mut self, key: Key, direction: Direction) -> Option<Attempt<P>> {
+        let fd = self.socket.fd.clone()?;
+        self.owner.places[direction as usize].stage = OperationPhase::Attempting;
+        let status = self.socket.status.lend(direction);
+        Some(Attempt { key, fd, status, budget: BUDGET })
+    }
+}
 
 impl<P: Platform> State<P> {
     pub(super) fn place(&mut self, index: u32, direction: Direction) -> &mut OperationSlot<P> {
@@ -28,32 +41,40 @@ impl<P: Platform> State<P> {
     /// Gives a vacant place to a new operation. Returns its first attempt and its serial.
     #[inline(always)]
     pub(super) fn start(&mut self, key: Key, direction: Direction) -> Option<(Attempt<P>, u64)> {
+        let entry = &mut self.table[key.index];
         self.started += 1;
-        self.place(key.index, direction).serial = self.started;
-        Some((self.lend(key, direction)?, self.started))
+        entry.owner.places[direction as usize].serial = self.started;
+        let attempt = entry.lend(key, direction)?;
+        Some((self.count(attempt), self.started))
     }
 
+    /// Notes that an attempt is with a thread. An accept has to wait while the table is full.
     #[inline(always)]
-    fn lend(&mut self, key: Key, direction: Direction) -> Option<Attempt<P>> {
-        let is_full = self.table.is_full();
-        let socket = &mut self.table[key.index].socket;
-        let fd = socket.fd.clone()?;
-        if is_full && socket.status.kind.is_listener() {
-            socket.status.note_failure(direction, Errno::new(ErrorKind::Full));
-            self.table.await_room(key.index);
-        }
+    fn count(&mut self, mut attempt: Attempt<P>) -> Attempt<P> {
         self.attempting += 1;
-        self.place(key.index, direction).stage = OperationPhase::Attempting;
-        let status = self.table[key.index].socket.status.lend(direction);
-        Some(Attempt { key, direction, fd, status, budget: BUDGET })
+        if attempt.status.kind.is_listener() && self.table.is_full() {
+            attempt.status = self.hold_accept(attempt.key.index, attempt.status);
+        }
+        attempt
+    }
+
+    #[cold]
+    fn hold_accept(&mut self, index: u32, lent: io::Status) -> io::Status {
+        let status = &mut self.table[index].socket.status;
+        status.take_back(Direction::Read, lent);
+        status.note_failure(Direction::Read, Errno::new(ErrorKind::Full));
+        let lent = status.lend(Direction::Read);
+        self.table.await_room(index);
+        lent
     }
 
     /// Ends an operation that is waiting, and returns whether there was one.
     fn end(&mut self, index: u32, direction: Direction, result: Result<()>) -> bool {
-        let is_waiting = self.place(index, direction).stage == OperationPhase::Waiting;
+        let place = self.place(index, direction);
+        let is_waiting = place.stage == OperationPhase::Waiting;
         if is_waiting {
-            self.place(index, direction).stage = OperationPhase::Done(result);
-            self.wheel.cancel(index * 2 + direction as u32);
+            (place.stage, place.result) = (OperationPhase::Done, result);
+            self.wheel.cancel(timer(index, direction));
         }
         is_waiting
     }
@@ -62,30 +83,17 @@ impl<P: Platform> State<P> {
         _ = Direction::BOTH.map(|direction| self.end(index, direction, Err(error)));
         self.review(index);
     }
+}
 
-    /// Frees the place of an operation that is done, and returns its result. The operation goes to
-    /// `hand`, unless it is there already.
-    fn take_done(
-        &mut self,
-        index: u32,
-        direction: Direction,
-        hand: &mut Hand<P>,
-    ) -> Option<Result<()>> {
-        let place = self.place(index, direction);
-        let OperationPhase::Done(result) = place.stage else { return None };
-        (place.stage, place.serial, place.is_overdue) = (OperationPhase::Empty, 0, false);
-        if hand.is_none() {
-            *hand = place.operation.take();
-        }
-        Some(result)
-    }
+fn timer(index: u32, direction: Direction) -> u32 {
+    index * 2 + direction as u32
+}
 
-    /// The descriptor of a socket that its owner has not closed.
-    fn descriptor(&self, index: u32) -> Result<&Pooled<P::Fd>> {
-        let io::Entry { socket, owner } = &self.table[index];
-        let is_open = matches!(owner.state, SocketState::Open | SocketState::Draining(_));
-        socket.fd.as_ref().filter(|_| is_open).ok_or(CLOSED)
-    }
+/// What is left to do for a socket after an attempt, once the lock is released.
+#[derive(Default)]
+struct Chores {
+    must_register: bool,
+    is_drained: bool,
 }
 
 impl<P: Platform> PortCore<P> {
@@ -116,7 +124,7 @@ impl<P: Platform> PortCore<P> {
 
     pub(super) fn descriptor(&self, key: Key) -> Result<Pooled<P::Fd>> {
         self.parker.check()?;
-        self.with(|state| state.descriptor(key.index).cloned())
+        self.with(|state| state.table[key.index].descriptor().cloned())
     }
 
     pub(super) fn note_output(&self, key: Key, output: Output) {
@@ -124,91 +132,107 @@ impl<P: Platform> PortCore<P> {
     }
 
     /// Takes a direction's place for a new operation. Returns its first attempt and its serial.
+    #[inline(always)]
     pub(super) fn claim(&self, key: Key, direction: Direction) -> Result<(Attempt<P>, u64)> {
         self.parker.check()?;
-        self.with(|state| {
-            state.descriptor(key.index)?;
-            let io::Entry { socket, owner } = &mut state.table[key.index];
-            if owner.places[direction as usize].stage != OperationPhase::Empty {
-                return Err(Error::new(
-                    ErrorKind::AlreadyExists,
-                    "an operation of this kind is pending",
-                ));
-            } else if direction == Direction::Write {
-                socket.status.output.note(Output::Behind);
-            }
-            state.start(key, direction).ok_or(CLOSED)
-        })
+        self.with(
+            #[inline(always)]
+            |state| {
+                let entry = &mut state.table[key.index];
+                entry.descriptor()?;
+                if entry.owner.places[direction as usize].stage != OperationPhase::Empty {
+                    return Err(PENDING);
+                } else if direction == Direction::Write {
+                    entry.socket.status.output.note(Output::Behind);
+                }
+                state.start(key, direction).ok_or(CLOSED)
+            },
+        )
     }
 
     /// Lets an operation make its syscalls. If it finishes, it is delivered: within this call if
     /// `may_deliver`, and otherwise through the queue. If not, it waits, until `deadline` at most.
+    #[inline(always)]
     pub(super) fn run(
         &self,
         mut attempt: Attempt<P>,
-        hand: &mut Hand<P>,
+        direction: Direction,
+        operation: &mut impl Perform<P>,
         deadline: Option<Instant>,
         may_deliver: bool,
     ) {
-        // Borrowing a buffer runs the user's code.
-        let polled = guard(|| hand.as_mut().map_or(Poll::Pending, |it| it.attempt(&mut attempt)))
-            .unwrap_or_else(|panic| Poll::Ready(Err(panic)));
-        let Attempt { key: key @ Key { index, .. }, direction, status, .. } = attempt;
+        let mut polled = operation.attempt(&mut attempt);
+        let Attempt { key: key @ Key { index, .. }, status, .. } = attempt;
         drop(attempt.fd);
         let starved_at = status.is_starved().then(|| self.platform.now());
-        let (finished, registration, is_drained) = self.with(|state| {
-            state.attempting -= 1;
-            state.table[index].socket.status.take_back(direction, status);
-            if let Some(now) = starved_at {
-                state.table.starve(index, now);
-                state.wake_by(state.table.backoff.retry_at.unwrap_or(now));
-            } else if status.kind.is_listener() && polled.is_ready() {
-                state.table.backoff.note_accept(true);
-            }
-            let io::Entry { socket, owner } = &mut state.table[index];
-            let is_closed = socket.fd.is_none() || owner.state == SocketState::Ended;
-            let is_drained = owner
-                .state
-                .note_accept(polled.is_pending() && socket.status.awaits_event(direction));
-            let place = state.place(index, direction);
-            debug_assert_eq!(place.stage, OperationPhase::Attempting);
-            place.stage = OperationPhase::Waiting;
-            let mut registration = None;
-            match polled {
-                Poll::Ready(result) => _ = state.end(index, direction, result),
-                Poll::Pending if is_closed => _ = state.end(index, direction, Err(CLOSED)),
-                Poll::Pending if place.is_overdue => {
-                    _ = state.end(index, direction, Err(TIMED_OUT))
+        let chores = self.with(
+            #[inline(always)]
+            |state| {
+                state.attempting -= 1;
+                let (entry, mut chores) = (&mut state.table[index], Chores::default());
+                let io::Entry { socket, owner } = entry;
+                socket.status.take_back(direction, status);
+                let is_closed = socket.fd.is_none() || owner.state == SocketState::Ended;
+                chores.is_drained = owner
+                    .state
+                    .note_accept(polled.is_pending() && socket.status.awaits_event(direction));
+                let place = &mut owner.places[direction as usize];
+                debug_assert_eq!(place.stage, OperationPhase::Attempting);
+                if polled.is_pending() && (is_closed || place.is_overdue) {
+                    polled = Poll::Ready(Err(if is_closed { CLOSED } else { TIMED_OUT }));
                 }
-                Poll::Pending => {
-                    if let Some(deadline) = deadline {
-                        state.wheel.arm(index * 2 + direction as u32, deadline);
-                        state.wake_by(deadline);
+                let (is_over, had_timer) = (polled.is_ready(), place.has_timer);
+                match polled {
+                    Poll::Ready(_) if may_deliver => place.vacate(),
+                    Poll::Ready(result) => {
+                        (place.stage, place.result) = (OperationPhase::Done, result);
+                        operation.move_to(&mut place.operation);
+                        polled = Poll::Pending;
                     }
-                    if !core::mem::replace(&mut state.table[index].owner.is_registered, true) {
-                        let watch = state.table.watch(index, Trigger::Edge);
-                        registration = state.table[index].socket.fd.clone().zip(Some(watch));
+                    Poll::Pending => {
+                        place.stage = OperationPhase::Waiting;
+                        place.has_timer |= deadline.is_some();
+                        operation.move_to(&mut place.operation);
+                        chores.must_register = !core::mem::replace(&mut owner.is_registered, true);
                     }
                 }
-            }
-            let finished = may_deliver.then(|| state.take_done(index, direction, hand)).flatten();
-            if finished.is_none() {
-                state.place(index, direction).operation = hand.take();
-            }
-            state.review(index);
-            (finished, registration, is_drained)
-        });
-        if let Some((fd, watch)) = registration {
-            self.register(key, &fd, Change::Add(watch));
+                let can_go_on = entry.next_direction().is_some();
+                if let Some(now) = starved_at {
+                    state.table.starve(index, now);
+                    state.wake_by(state.table.backoff.retry_at.unwrap_or(now));
+                } else if status.kind.is_listener() && is_over {
+                    state.table.backoff.note_accept(true);
+                }
+                if is_over && had_timer {
+                    state.wheel.cancel(timer(index, direction));
+                } else if let Some(deadline) = deadline.filter(|_| !is_over) {
+                    state.wheel.arm(timer(index, direction), deadline);
+                    state.wake_by(deadline);
+                }
+                if can_go_on {
+                    state.enqueue(index);
+                }
+                chores
+            },
+        );
+        if chores.must_register {
+            self.register(key);
         }
-        if is_drained {
+        if chores.is_drained {
             self.close(key, Reason::Asked);
         }
-        finished.into_iter().for_each(|result| self.deliver(key, hand, result));
+        if let Poll::Ready(result) = polled {
+            self.deliver(key, operation, result);
+        }
     }
 
-    fn register(&self, key: Key, fd: &P::Fd, change: Change) {
-        let outcome = P::Poller::control(&self.poller, P::borrow(fd), change);
+    fn register(&self, key: Key) {
+        let registration = self.with(|state| {
+            let fd = state.table.get_mut(key)?.socket.fd.clone()?;
+            Some((fd, state.table.watch(key.index, Trigger::Edge)))
+        });
+        let Some((fd, watch)) = &registration else { return };
+        let outcome = P::Poller::control(&self.poller, P::borrow(fd), Change::Add(*watch));
         let is_open = self.with(|state| {
             state.table.get_mut(key)?.owner.is_registered = outcome.is_ok();
             _ = outcome
@@ -224,30 +248,33 @@ impl<P: Platform> PortCore<P> {
 
     /// Takes a socket's next operation one step further. It calls at most one handler.
     pub(super) fn serve(&self, key: Key) {
-        let hand = &mut None;
+        // An operation is some hundred bytes, so it is moved only once.
+        let mut hand = None;
         let next = self.with(|state| {
-            state.table.get_mut(key)?;
-            let direction = state.next_direction(key.index)?;
-            let next = state.take_done(key.index, direction, hand).map(Ok).or_else(|| {
+            let entry = state.table.get_mut(key)?;
+            let direction = entry.next_direction()?;
+            let place = &mut entry.owner.places[direction as usize];
+            hand = place.operation.take();
+            let next = place.take_result().map(Ok).or_else(|| {
                 // A timeout judges the peer, so it asks the kernel, whatever events are on their way.
-                state.table[key.index].socket.status.set_ready(direction, true);
-                let attempt = state.lend(key, direction)?;
-                *hand = state.place(key.index, direction).operation.take();
-                Some(Err(attempt))
+                entry.socket.status.set_ready(direction, true);
+                entry.lend(key, direction).map(Err)
             });
-            state.review(key.index);
-            next
+            if entry.next_direction().is_some() {
+                state.enqueue(key.index);
+            }
+            Some(next?.map_err(|attempt| state.count(attempt)))
         });
-        match next {
-            Some(Ok(result)) => self.deliver(key, hand, result),
-            Some(Err(attempt)) => self.run(attempt, hand, None, true),
-            None => {}
+        match (next, hand.as_deref_mut()) {
+            (Some(Ok(result)), Some(operation)) => self.deliver(key, operation, result),
+            (Some(Err(attempt)), Some(operation)) => operation.resume(attempt),
+            _ => {}
         }
     }
 
     /// Calls a handler. If that panics, its stream is cut, though other handles may live on.
-    fn deliver(&self, key: Key, hand: &mut Hand<P>, result: Result<()>) {
-        let Some(operation) = hand else { return };
+    #[inline(always)]
+    fn deliver(&self, key: Key, operation: &mut (impl Perform<P> + ?Sized), result: Result<()>) {
         let is_stream =
             |state: &mut State<P>| Some(state.table.get_mut(key)?.socket.status.kind.is_stream());
         // The owner has asked for a close or a cancel, and knows what is left undone.
@@ -270,7 +297,7 @@ impl<P: Platform> PortCore<P> {
         serial: u64,
         withdraw: bool,
     ) -> bool {
-        let try_cancel = |state: &mut State<P>, hand: &mut Hand<P>| {
+        let try_cancel = |state: &mut State<P>| {
             let place =
                 state.table.get_mut(key).map(|entry| &entry.owner.places[direction as usize]);
             match place.filter(|place| place.serial == serial).map(|place| place.stage) {
@@ -279,17 +306,20 @@ impl<P: Platform> PortCore<P> {
                 None => Some((false, None)),
                 Some(_) => {
                     let was_waiting = state.end(key.index, direction, Err(CANCELLED));
+                    let place = state.place(key.index, direction);
+                    let result = withdraw.then(|| place.take_result()).flatten();
                     let finished =
-                        withdraw.then(|| state.take_done(key.index, direction, hand)).flatten();
+                        result.and_then(|result| Some((place.operation.take()?, result)));
                     state.review(key.index);
                     Some((was_waiting, finished))
                 }
             }
         };
-        let hand = &mut None;
         loop {
-            if let Some((was_waiting, finished)) = self.with(|state| try_cancel(state, hand)) {
-                finished.into_iter().for_each(|result| self.deliver(key, hand, result));
+            if let Some((was_waiting, finished)) = self.with(try_cancel) {
+                if let Some((mut operation, result)) = finished {
+                    self.deliver(key, &mut *operation, result);
+                }
                 return was_waiting;
             }
             relax();

@@ -1,15 +1,14 @@
 //! The calls that make an operation on a port's socket.
 
-use core::iter::once;
+use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 
 use super::handles::{PortListener, PortStream};
-use super::kinds::{Accept, Call, Move, gather, scatter};
+use super::kinds::{Accept, Access, Move, Read, ReadVectored, Write, WriteVectored};
 use super::operation::Operation;
 use crate::sys::Platform;
 
-type Read<B, P> = Operation<Move<B, P, true>, P>;
-type Write<B, P> = Operation<Move<B, P, false>, P>;
+type Moving<B, A, P> = Operation<Move<B, A>, P>;
 
 impl<P: Platform> PortListener<P> {
     /// Returns an operation that accepts one connection. Its result is an
@@ -25,56 +24,48 @@ impl<P: Platform> PortListener<P> {
 }
 
 impl<P: Platform> PortStream<P> {
-    fn transfer<B: Send + 'static, const READS: bool>(
-        &self,
-        buffer: B,
-        call: Call<B, P>,
-    ) -> Operation<Move<B, P, READS>, P> {
-        Operation::new(self.0.clone(), Move { buffer, call, count: 0, whole: false })
+    fn transfer<B: Send + 'static, A: Access<B>>(&self, buffer: B) -> Moving<B, A, P> {
+        Operation::new(self.0.clone(), Move { buffer, count: 0, whole: false, access: PhantomData })
     }
 
     /// Returns an operation that reads what has arrived: at least one byte, unless the input has
     /// ended.
-    pub fn read<B: AsMut<[u8]> + Send + 'static>(&self, buffer: B) -> Read<B, P> {
-        self.transfer(buffer, |buffer, skip, attempt| scatter(once(buffer.as_mut()), skip, attempt))
+    pub fn read<B: AsMut<[u8]> + Send + 'static>(&self, buffer: B) -> Moving<B, Read, P> {
+        self.transfer(buffer)
     }
 
     /// Returns an operation that fills the buffer. Its result is `UnexpectedEnd` if the input ends
     /// first.
-    pub fn read_exact<B: AsMut<[u8]> + Send + 'static>(&self, buffer: B) -> Read<B, P> {
+    pub fn read_exact<B: AsMut<[u8]> + Send + 'static>(&self, buffer: B) -> Moving<B, Read, P> {
         self.read(buffer).whole()
     }
 
     /// Works like [`Self::read`], but scatters the bytes over the parts of a `Vec` or a boxed
     /// slice.
-    pub fn read_vectored<B, T>(&self, buffer: B) -> Read<B, P>
+    pub fn read_vectored<B, T>(&self, buffer: B) -> Moving<B, ReadVectored, P>
     where
         B: DerefMut<Target = [T]> + Send + 'static,
         T: AsMut<[u8]>,
     {
-        self.transfer(buffer, |parts, skip, attempt| {
-            scatter(parts.iter_mut().map(T::as_mut), skip, attempt)
-        })
+        self.transfer(buffer)
     }
 
     /// Returns an operation that writes as much of the buffer as the kernel takes at once.
-    pub fn write<B: AsRef<[u8]> + Send + 'static>(&self, buffer: B) -> Write<B, P> {
-        self.transfer(buffer, |bytes, skip, attempt| gather(once(B::as_ref(bytes)), skip, attempt))
+    pub fn write<B: AsRef<[u8]> + Send + 'static>(&self, buffer: B) -> Moving<B, Write, P> {
+        self.transfer(buffer)
     }
 
     /// Returns an operation that writes the whole buffer.
-    pub fn write_all<B: AsRef<[u8]> + Send + 'static>(&self, buffer: B) -> Write<B, P> {
+    pub fn write_all<B: AsRef<[u8]> + Send + 'static>(&self, buffer: B) -> Moving<B, Write, P> {
         self.write(buffer).whole()
     }
 
     /// Works like [`Self::write`], but gathers the bytes from the parts of a `Vec` or a slice.
-    pub fn write_vectored<B, T>(&self, buffer: B) -> Write<B, P>
+    pub fn write_vectored<B, T>(&self, buffer: B) -> Moving<B, WriteVectored, P>
     where
         B: Deref<Target = [T]> + Send + 'static,
         T: AsRef<[u8]>,
     {
-        self.transfer(buffer, |parts, skip, attempt| {
-            gather(parts.iter().map(T::as_ref), skip, attempt)
-        })
+        self.transfer(buffer)
     }
 }

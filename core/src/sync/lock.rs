@@ -26,6 +26,7 @@ impl<T> Lock<T> {
     }
 
     /// `action` must not take the lock again.
+    #[inline(always)]
     pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         struct Release<'a>(&'a AtomicBool);
 
@@ -35,15 +36,15 @@ impl<T> Lock<T> {
             }
         }
 
-        let mut attempts = 0u32;
-        while self.held.compare_exchange(false, true, Ordering::Acquire, Ordering::Relaxed).is_err()
-        {
-            attempts = attempts.saturating_add(1);
-            if attempts > 100 { relax() } else { core::hint::spin_loop() }
+        if !try_take(&self.held) {
+            contend(&self.held);
         }
         let _release = Release(&self.held);
         // SAFETY: the lock is held until `action` returns or unwinds.
-        self.value.with_mut(|value| action(unsafe { &mut *value }))
+        self.value.with_mut(
+            #[inline(always)]
+            |value| action(unsafe { &mut *value }),
+        )
     }
 }
 
@@ -52,4 +53,18 @@ pub(crate) fn relax() {
     #[cfg(feature = "std")]
     std::thread::yield_now();
     core::hint::spin_loop();
+}
+
+#[inline]
+fn try_take(held: &AtomicBool) -> bool {
+    held.compare_exchange(false, true, Ordering::Acquire, Ordering::Relaxed).is_ok()
+}
+
+#[cold]
+fn contend(held: &AtomicBool) {
+    let mut attempts = 0u32;
+    while !try_take(held) {
+        attempts = attempts.saturating_add(1);
+        if attempts > 100 { relax() } else { core::hint::spin_loop() }
+    }
 }

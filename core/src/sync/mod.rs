@@ -42,7 +42,7 @@ pub(crate) use threads::{Global, Threads};
 #[cfg(all(not(feature = "std"), any(feature = "port", feature = "file")))]
 pub(crate) use workers::Threads;
 #[cfg(feature = "port")]
-pub(crate) use workers::replace_failure;
+pub(crate) use workers::{failure, forget_failure};
 #[cfg(any(feature = "port", feature = "file"))]
 pub use {pending::Pending, workers::Parker};
 #[cfg(any(feature = "port", feature = "file"))]

@@ -6,20 +6,33 @@
 
 use core::mem::MaybeUninit;
 use core::ops::Deref;
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use super::index_pool::IndexPool;
 use crate::memory::atomics::{AtomicU32, UnsafeCell};
 use crate::memory::{FixedVec, Memory, Shared, size_of_array, total};
 
+/// A value, with all that a reference to it needs.
+struct Counted<T> {
+    count: AtomicU32,
+    index: u32,
+    /// This keeps its own cell alive.
+    cells: Shared<Cells<T>>,
+    value: T,
+}
+
+type Cell<T> = UnsafeCell<MaybeUninit<Counted<T>>>;
+
 struct Cells<T> {
     indices: IndexPool,
-    counts: FixedVec<AtomicU32>,
-    values: FixedVec<UnsafeCell<MaybeUninit<T>>>,
+    values: FixedVec<Cell<T>>,
 }
 
 // SAFETY: values are shared between threads and dropped on any, so the bounds are those of `Arc`.
 unsafe impl<T: Send + Sync> Sync for Cells<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send + Sync> Send for Cells<T> {}
 
 pub(crate) struct Pool<T>(Shared<Cells<T>>);
 
@@ -28,15 +41,13 @@ impl<T> Pool<T> {
         total![
             Shared::<Cells<T>>::MEMORY_SIZE,
             IndexPool::memory_size(capacity),
-            size_of_array::<AtomicU32>(capacity as usize),
-            size_of_array::<UnsafeCell<MaybeUninit<T>>>(capacity as usize),
+            size_of_array::<Cell<T>>(capacity as usize),
         ]
     }
 
     pub(crate) fn new(memory: &mut Memory, capacity: u32) -> Self {
         let cells = Cells {
             indices: IndexPool::new(memory, capacity),
-            counts: FixedVec::blank(memory, capacity as usize),
             values: FixedVec::blank(memory, capacity as usize),
         };
         Self(Shared::new(memory, cells))
@@ -49,10 +60,11 @@ impl<T> Pool<T> {
     /// A reference to `value`, or `None` if the pool is used up.
     pub(crate) fn insert(&self, value: T) -> Option<Pooled<T>> {
         let index = self.0.indices.take()?.index;
+        let counted = Counted { count: AtomicU32::new(1), index, cells: self.0.clone(), value };
+        let cell = &self.0.values[index as usize];
         // SAFETY: the index was just taken, so nobody else touches its cell.
-        self.0.values[index as usize].with_mut(|cell| unsafe { cell.cast::<T>().write(value) });
-        self.0.counts[index as usize].store(1, Relaxed);
-        Some(Pooled { cells: self.0.clone(), index })
+        cell.with_mut(|cell| unsafe { cell.cast::<Counted<T>>().write(counted) });
+        Some(Pooled(cell.into()))
     }
 
     /// As [`Self::insert`], with two references.
@@ -61,14 +73,29 @@ impl<T> Pool<T> {
     }
 }
 
-pub(crate) struct Pooled<T> {
-    cells: Shared<Cells<T>>,
-    index: u32,
-}
+pub(crate) struct Pooled<T>(NonNull<Cell<T>>);
+
+// SAFETY: as for `Cells`.
+unsafe impl<T: Send + Sync> Send for Pooled<T> {}
+// SAFETY: as for `Cells`.
+unsafe impl<T: Send + Sync> Sync for Pooled<T> {}
+
+static_assertions::assert_not_impl_any!(Pooled<core::cell::Cell<u8>>: Send, Sync);
+static_assertions::assert_not_impl_any!(Pool<core::cell::Cell<u8>>: Send, Sync);
 
 impl<T> Pooled<T> {
+    fn counted(&self) -> *const Counted<T> {
+        // SAFETY: this reference keeps the cell alive.
+        unsafe { self.0.as_ref() }.with(|cell| cell.cast())
+    }
+
+    fn count(&self) -> &AtomicU32 {
+        // SAFETY: this reference keeps the cell filled.
+        unsafe { &(*self.counted()).count }
+    }
+
     pub(crate) fn is_shared(&self) -> bool {
-        self.cells.counts[self.index as usize].load(Relaxed) > 1
+        self.count().load(Relaxed) > 1
     }
 }
 
@@ -77,30 +104,36 @@ impl<T> Deref for Pooled<T> {
 
     fn deref(&self) -> &T {
         // SAFETY: this reference keeps the value alive, and nobody has it exclusively.
-        self.cells.values[self.index as usize].with(|cell| unsafe { &*cell.cast::<T>() })
+        unsafe { &(*self.counted()).value }
     }
 }
 
 impl<T> Clone for Pooled<T> {
     fn clone(&self) -> Self {
         // Forgotten clones must not be able to wrap the count.
-        let count = &self.cells.counts[self.index as usize];
-        if count.fetch_add(1, Relaxed) >= u32::MAX / 2 {
-            count.fetch_sub(1, Relaxed);
+        if self.count().fetch_add(1, Relaxed) >= u32::MAX / 2 {
+            self.count().fetch_sub(1, Relaxed);
             panic!("too many clones have been forgotten");
         }
-        Self { cells: self.cells.clone(), index: self.index }
+        Self(self.0)
     }
 }
 
 impl<T> Drop for Pooled<T> {
+    #[inline]
     fn drop(&mut self) {
-        if self.cells.counts[self.index as usize].fetch_sub(1, AcqRel) == 1 {
-            // SAFETY: this was the last reference, and the index is still held.
-            let value = self.cells.values[self.index as usize]
-                .with_mut(|cell| unsafe { cell.cast::<T>().read() });
-            self.cells.indices.give(self.index);
+        #[inline(never)]
+        unsafe fn drop_last<T>(cell: NonNull<Cell<T>>) {
+            // SAFETY: the caller had the last reference, and the index is still held.
+            let Counted { index, cells, value, .. } =
+                unsafe { cell.as_ref().with_mut(|cell| cell.cast::<Counted<T>>().read()) };
+            cells.indices.give(index);
             drop(value);
+        }
+
+        if self.count().fetch_sub(1, AcqRel) == 1 {
+            // SAFETY: this was the last reference.
+            unsafe { drop_last(self.0) };
         }
     }
 }

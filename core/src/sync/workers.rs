@@ -1,5 +1,7 @@
 //! The workers of a port or a pool: how they park, and how deep their handlers may nest.
 
+use core::cell::Cell;
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::erasable;
 use crate::queue::MAX_SLOTS;
@@ -7,7 +9,6 @@ use crate::queue::MAX_SLOTS;
 pub(crate) const CANCELLED: Error = Error::new(ErrorKind::Cancelled, "the operation was cancelled");
 
 /// The most handlers that are called one inside another, as in the JDK.
-#[cfg(feature = "std")]
 const MAX_DEPTH: u32 = 16;
 
 /// The bytes for an operation in place: its buffers, its handler, and its own state.
@@ -58,23 +59,41 @@ pub(crate) enum Progress {
     Stopped,
 }
 
+/// The innermost handler that a thread is in.
+#[derive(Clone, Copy)]
+struct Frame {
+    /// The address of its port or pool.
+    owner: usize,
+    depth: u32,
+    /// What it is told has failed, unless it has started a write since: a socket's index, or `NIL` for a job.
+    failed: u32,
+}
+
+impl Frame {
+    const NO_FAILURE: u32 = MAX_SLOTS + 1;
+    const OUTSIDE: Self = Self { owner: 0, depth: 0, failed: Self::NO_FAILURE };
+}
+
 #[cfg(all(feature = "std", not(all(test, loom))))]
-use std::thread_local;
+std::thread_local! {
+    static FRAME: Cell<Frame> = const { Cell::new(Frame::OUTSIDE) };
+    /// The port or pool that this thread works for.
+    static HOME: Cell<usize> = const { Cell::new(0) };
+}
 
 #[cfg(all(feature = "std", test, loom))]
-use loom::thread_local;
+loom::thread_local! {
+    static FRAME: Cell<Frame> = Cell::new(Frame::OUTSIDE);
+    static HOME: Cell<usize> = Cell::new(0);
+}
 
-#[cfg(feature = "std")]
-thread_local! {
-    /// The port or pool whose handlers this thread is inside, and how many of them.
-    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no `const`")]
-    static NESTING: core::cell::Cell<(usize, u32)> = core::cell::Cell::new((0, 0));
-    /// What has failed, if the innermost handler is told of that and has started no write since.
-    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no `const`")]
-    static FAILURE: core::cell::Cell<Option<Failure>> = core::cell::Cell::new(None);
-    /// The port or pool that this thread works for.
-    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no `const`")]
-    static HOME: core::cell::Cell<usize> = core::cell::Cell::new(0);
+/// Without thread-locals a thread seems to be in no handler, so every result goes through the queue.
+#[inline]
+fn with_frame<R>(action: impl FnOnce(&Cell<Frame>) -> R) -> R {
+    #[cfg(feature = "std")]
+    return FRAME.with(action);
+    #[cfg(not(feature = "std"))]
+    action(&Cell::new(Frame::OUTSIDE))
 }
 
 /// Runs a worker of `owner` on this thread, until it stops.
@@ -95,42 +114,36 @@ pub(crate) fn work_for(_owner: usize, parker: &dyn Parker, mut step: impl FnMut(
 /// Whether this thread is one of `owner`'s own.
 #[cfg(feature = "std")]
 pub(super) fn works_for(owner: usize) -> bool {
-    HOME.with(core::cell::Cell::get) == owner
+    HOME.with(Cell::get) == owner
 }
 
 /// Whose handlers this thread is inside, by address, and whether one more may be called.
-#[cfg(feature = "std")]
-pub(crate) fn nesting() -> (usize, bool) {
-    let (owner, depth) = NESTING.with(core::cell::Cell::get);
-    (owner, depth < MAX_DEPTH)
-}
-
-/// Without thread-locals the depth is unknown, so every result goes through the queue.
-#[cfg(not(feature = "std"))]
-pub(crate) fn nesting() -> (usize, bool) {
-    (0, false)
-}
-
-/// A port or a pool, and the index of the socket that has failed there, if it was one.
-pub(crate) type Failure = (usize, u32);
-
-/// Sets the failure that this thread is dealing with, and returns the one before.
 #[inline]
-pub(crate) fn replace_failure(_failure: Option<Failure>) -> Option<Failure> {
-    #[cfg(feature = "std")]
-    return FAILURE.with(|failure| failure.replace(_failure));
-    #[cfg(not(feature = "std"))]
-    None
+pub(crate) fn nesting() -> (usize, bool) {
+    let Frame { owner, depth, .. } = with_frame(Cell::get);
+    (owner, cfg!(feature = "std") && depth < MAX_DEPTH)
+}
+
+/// The port or pool of the failure that this thread is dealing with, and what has failed there.
+#[cfg(feature = "port")]
+pub(crate) fn failure() -> Option<(usize, u32)> {
+    let Frame { owner, failed, .. } = with_frame(Cell::get);
+    (failed != Frame::NO_FAILURE).then_some((owner, failed))
+}
+
+#[cfg(feature = "port")]
+#[inline]
+pub(crate) fn forget_failure() {
+    with_frame(|frame| frame.set(Frame { failed: Frame::NO_FAILURE, ..frame.get() }));
 }
 
 /// Calls a handler of `owner`, and returns false if it panicked. The panic hook has printed that.
+#[inline]
 pub(crate) fn call_handler(owner: usize, failed: Option<u32>, handler: impl FnOnce()) -> bool {
-    #[cfg(feature = "std")]
-    let outer = NESTING.with(|nesting| nesting.replace((owner, nesting.get().1 + 1)));
-    let outer_failure = replace_failure(failed.map(|index| (owner, index)));
+    let failed = failed.unwrap_or(Frame::NO_FAILURE);
+    let outer =
+        with_frame(|frame| frame.replace(Frame { owner, depth: frame.get().depth + 1, failed }));
     let outcome = crate::guard::guard(handler);
-    replace_failure(outer_failure);
-    #[cfg(feature = "std")]
-    NESTING.with(|nesting| nesting.set(outer));
+    with_frame(|frame| frame.set(outer));
     outcome.is_ok()
 }

@@ -25,8 +25,8 @@ fn the_memory_formula_is_within_two_percent() {
     };
     for [a, b, c] in [[1, 1, 1], [5000, 1, 1], [1, 5000, 1], [1, 1, 5000]] {
         close(
-            "11,700 + 116 × max_tasks + 464 × max_timers + 216 × max_futures",
-            11_700 + 116 * a + 464 * b + 216 * c,
+            "11,760 + 116 × max_tasks + 464 × max_timers + 228 × max_futures",
+            11_760 + 116 * a + 464 * b + 228 * c,
             LoopConfig::new().max_tasks(a).max_timers(b).max_futures(c).memory_size(),
         );
         let channels = ChannelConfig::new().max_connections(a).shared_chunks(b).max_marks(c);
@@ -48,13 +48,13 @@ fn the_memory_formula_is_within_two_percent() {
             runtime.max_buffers(0).future_size::<64>().memory_size::<Native>(),
         );
         close(
-            "13,900 + 788 × max_sockets + 232 × max_futures, and 2,050 more with kqueue",
-            if cfg!(target_os = "linux") { 13_900 } else { 13_900 + 2050 } + 788 * a + 232 * b,
+            "13,770 + 800 × max_sockets + 244 × max_futures, and 2,050 more with kqueue",
+            if cfg!(target_os = "linux") { 13_770 } else { 13_770 + 2050 } + 800 * a + 244 * b,
             PortConfig::new().max_sockets(a).max_futures(b).memory_size::<Native>(),
         );
         close(
-            "690 + 600 × max_jobs + 16 × max_files",
-            690 + 600 * a + 16 * b,
+            "585 + 616 × max_jobs + 28 × max_files",
+            585 + 616 * a + 28 * b,
             PoolConfig::new().max_jobs(a).max_files(b).memory_size::<Native>(),
         );
     }
