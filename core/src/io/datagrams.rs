@@ -154,6 +154,12 @@ impl Datagrams {
         fd.send_datagrams(bytes, &[to]).map(drop)
     }
 
+    /// How many replies are waiting.
+    #[cfg(feature = "task")]
+    pub(crate) fn waiting(&self) -> usize {
+        self.unsent.0.len()
+    }
+
     /// The socket whose replies are waiting.
     #[inline]
     pub(crate) fn waiting_socket(&self) -> Option<u32> {

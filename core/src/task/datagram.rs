@@ -126,12 +126,17 @@ impl<P: Platform> AsyncDatagram<P> {
         chosen: Option<IpAddr>,
     ) -> Outcome<()> {
         let mut datagrams = self.datagrams();
-        let was_empty = datagrams.waiting_socket().is_none();
+        let before = datagrams.waiting();
         datagrams.send((self.0.key.index, AnyFd::of::<P>(&socket.fd)), bytes, peer, chosen)?;
         // The task takes this reply for sent, and may end the process before its poll is over.
-        if was_empty && datagrams.waiting_socket().is_some() {
-            let reactor = self.0.reactor.clone();
-            self.0.reactor.platform.at_exit(move || reactor.flush_datagrams());
+        let reactor = &self.0.reactor;
+        if before == 0 && datagrams.waiting() > 0 {
+            let own = reactor.clone();
+            reactor.platform.at_exit(move || own.flush_datagrams());
+        } else if datagrams.waiting() > before {
+            // It has made no system call.
+            reactor.executor.refund();
+            reactor.has_yielded.set(false);
         }
         Ok(())
     }

@@ -225,6 +225,10 @@ impl Executor {
         left.map(|left| self.budget.store(left, Relaxed)).is_some()
     }
 
+    pub(super) fn refund(&self) {
+        self.budget.store(self.budget.load(Relaxed).saturating_add(1), Relaxed);
+    }
+
     pub(super) fn is_spent(&self) -> bool {
         self.budget.load(Relaxed) == 0
     }
