@@ -174,7 +174,8 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
 
     /// Sets the hook for errors that nothing else handled, and for panics. The loop goes on.
     ///
-    /// The default prints a line to standard error, or does nothing without std.
+    /// A loop has one hook, so this replaces the one before. The default prints a line to standard
+    /// error, or does nothing without std.
     pub fn on_error<F: FnMut(Activity, Error) + 'static>(&mut self, hook: F) {
         check_capture::<F>();
         self.core.scheduler.error_hook = Some(Inline::new(hook));

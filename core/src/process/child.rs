@@ -72,6 +72,16 @@ impl<P: Platform> Child<P> {
     ///
     /// Where `pidfd_open` is refused, as before Linux 5.3, a thread waits for the child. Without
     /// std, or if no thread can start, the descriptor is readable 50 ms after each [`Self::try_wait`].
+    ///
+    /// It is for a child that std did not start, as after a `fork`.
+    ///
+    /// ```
+    /// use bareloop::{Child, Native};
+    ///
+    /// let id = std::process::Command::new("true").spawn()?.id();
+    /// assert_eq!(Child::with_id(&Native, id)?.id(), id);
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub fn with_id(platform: &P, id: u32) -> Result<Self> {
         let process = Unreaped { platform: platform.clone(), id, ending: Cell::new(None) };
         let fd = platform.open_child(id).during("watch a child")?;
@@ -88,6 +98,14 @@ impl<P: Platform> Child<P> {
     ///
     /// Fails with `NotFound` if something else has waited for the child, or `SIGCHLD` is set to be
     /// ignored.
+    ///
+    /// With a [`Selector`](crate::Selector), call it when the child is reported as readable.
+    ///
+    /// ```
+    /// let child = bareloop::Child::try_from(std::process::Command::new("sleep").arg("60").spawn()?)?;
+    /// assert_eq!(child.try_wait()?, None);
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub fn try_wait(&self) -> Result<Option<Exit>> {
         let ending = self.process.reap();
         if ending.is_none() {

@@ -446,6 +446,18 @@ impl Simulation {
     }
 
     /// Returns the modelled CPU time of all threads so far.
+    ///
+    /// A test can show with it that nothing spins.
+    ///
+    /// ```
+    /// use bareloop::sim::{SimConfig, Simulation};
+    ///
+    /// let mut sim = Simulation::new(SimConfig::new());
+    /// let before = sim.cpu_time();
+    /// sim.run_for(std::time::Duration::from_secs(60))?;
+    /// assert_eq!(sim.cpu_time(), before);
+    /// # Ok::<(), bareloop::sim::Failure>(())
+    /// ```
     pub fn cpu_time(&self) -> Duration {
         self.platform.with(|kernel| kernel.cpu_time())
     }

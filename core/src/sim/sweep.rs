@@ -36,6 +36,14 @@ pub struct SweepFailure {
 
 impl SweepFailure {
     /// Returns the line to give to [`SimConfig::replay`].
+    ///
+    /// ```
+    /// use bareloop::sim::{Failure, SimConfig, Simulation, sweep};
+    ///
+    /// let found = sweep(SimConfig::new(), 7..8, |_| Err(Failure::new("wrong"))).unwrap_err();
+    /// let again = Simulation::new(SimConfig::new().replay(&found.replay_line())?);
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub fn replay_line(&self) -> String {
         let words =
             [self.seed.to_string()].into_iter().chain(self.faults.iter().map(Fault::to_string));

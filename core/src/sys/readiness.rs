@@ -40,6 +40,12 @@ impl Interest {
     }
 
     /// Returns whether this includes [`Self::WRITE`].
+    ///
+    /// ```
+    /// use bareloop::Interest;
+    ///
+    /// assert!(Interest::WRITE.has_write() && !Interest::READ.has_write());
+    /// ```
     pub const fn has_write(self) -> bool {
         self.write
     }

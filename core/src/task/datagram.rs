@@ -195,6 +195,16 @@ impl<P: Platform> AsyncDatagram<P> {
 
     /// Works like [`Self::poll_send`], for one datagram that is made of several slices. Fails with
     /// `InvalidInput` if more than 16 of them are not empty.
+    ///
+    /// It saves copying a header and a body into one buffer.
+    ///
+    /// ```
+    /// use std::future::poll_fn;
+    ///
+    /// async fn send(socket: &bareloop::task::AsyncDatagram, body: &[u8]) -> bareloop::Result<()> {
+    ///     poll_fn(|context| socket.poll_send_vectored(context, &[&b"v1 "[..], body])).await
+    /// }
+    /// ```
     pub fn poll_send_vectored(
         &self,
         context: &mut Context<'_>,
@@ -213,6 +223,17 @@ impl<P: Platform> AsyncDatagram<P> {
     }
 
     /// Works like [`Self::send_to`], by polling instead of with a future.
+    ///
+    /// Another crate's trait for sockets, such as a QUIC library's, may need this form.
+    ///
+    /// ```
+    /// use std::future::poll_fn;
+    ///
+    /// async fn greet(socket: &bareloop::task::AsyncDatagram) -> bareloop::Result<()> {
+    ///     let (_, sender) = socket.receive_from(&mut [0; 64]).await?;
+    ///     poll_fn(|context| socket.poll_send_to(context, b"hello", &sender)).await
+    /// }
+    /// ```
     pub fn poll_send_to(
         &self,
         context: &mut Context<'_>,

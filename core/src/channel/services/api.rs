@@ -142,6 +142,24 @@ impl<L: ServiceList, P: Platform, T> Services<L, P, T> {
 
     /// Works like [`Self::handler`], for a type that cannot be written out, such as a pipeline's.
     /// `example` is not called.
+    ///
+    /// ```
+    /// use bareloop::{Channel, Handler, Result, Services};
+    /// # struct Echo;
+    /// # impl Handler for Echo {
+    /// #     fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+    /// #         channel.write(bytes)
+    /// #     }
+    /// # }
+    ///
+    /// fn upstream() -> impl Handler {
+    ///     Echo
+    /// }
+    ///
+    /// let services = Services::new(|| Echo).handler_like(upstream);
+    /// bareloop::Server::bind("127.0.0.1:0")?.serve_all(services)?;
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub fn handler_like<H: Handler + 'static, F: Fn() -> H>(
         self,
         example: F,

@@ -202,6 +202,14 @@ impl SimConfig {
     /// Runs each loop as repeated calls of [`turn`](crate::EventLoop::turn) would, through every phase.
     /// By default it runs as under [`run`](crate::EventLoop::run), which skips the phases that a turn
     /// of nothing but I/O does not need.
+    ///
+    /// Use it to show every phase in a trace, or for a program that calls `turn` itself.
+    ///
+    /// ```
+    /// use bareloop::sim::{SimConfig, Simulation};
+    ///
+    /// let sim = Simulation::new(SimConfig::new().whole_turns());
+    /// ```
     pub fn whole_turns(self) -> Self {
         Self { has_whole_turns: true, ..self }
     }

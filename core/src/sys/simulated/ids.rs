@@ -24,11 +24,19 @@ impl Host {
     pub const MAIN: Self = Self(0);
 
     /// Returns its IPv4 address. The main host has 10.77.0.1, and the others follow in order.
+    ///
+    /// ```
+    /// assert_eq!(bareloop::sim::Host::MAIN.ipv4().to_string(), "10.77.0.1");
+    /// ```
     pub const fn ipv4(self) -> Ipv4Addr {
         Ipv4Addr::from_bits(FIRST_IPV4 + self.0)
     }
 
     /// Returns its IPv6 address. The main host has `fd77::1`, and the others follow in order.
+    ///
+    /// ```
+    /// assert_eq!(bareloop::sim::Host::MAIN.ipv6().to_string(), "fd77::1");
+    /// ```
     pub const fn ipv6(self) -> Ipv6Addr {
         Ipv6Addr::from_bits(FIRST_IPV6 + self.0 as u128)
     }

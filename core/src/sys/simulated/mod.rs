@@ -111,6 +111,15 @@ impl Simulated {
 
     /// Spends time as [`Self::spend`] does, and shows it in the trace as
     /// [work](crate::sim::Happening::Work) called `name`.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// /// Stands in for a query, whose cost the simulator cannot see.
+    /// fn query(kernel: &bareloop::sim::Simulated) {
+    ///     kernel.spend_on("query", Duration::from_millis(3));
+    /// }
+    /// ```
     #[track_caller]
     pub fn spend_on(&self, name: &'static str, time: Duration) {
         self.with(|kernel| {
@@ -126,6 +135,16 @@ impl Simulated {
 
     /// Changes the descriptor limit, as `setrlimit` does. From now on, no descriptor gets a number
     /// of `limit` or more.
+    ///
+    /// ```
+    /// use bareloop::sim::{SimConfig, Simulated};
+    /// use bareloop::{ErrorKind, Listener, SocketOptions};
+    ///
+    /// let kernel = Simulated::new(SimConfig::new());
+    /// kernel.set_descriptor_limit(0);
+    /// let refused = Listener::bind_with(&kernel, "127.0.0.1:80", SocketOptions::new());
+    /// assert_eq!(refused.unwrap_err().kind(), ErrorKind::DescriptorLimit);
+    /// ```
     pub fn set_descriptor_limit(&self, limit: u32) {
         self.with(|kernel| {
             let process = kernel.machine(self.host).process;
@@ -136,6 +155,20 @@ impl Simulated {
     }
 
     /// Returns how many descriptors are open.
+    ///
+    /// A test can find a leak with it.
+    ///
+    /// ```
+    /// use bareloop::sim::{SimConfig, Simulated};
+    /// use bareloop::{Listener, SocketOptions};
+    ///
+    /// let kernel = Simulated::new(SimConfig::new());
+    /// let listener = Listener::bind_with(&kernel, "127.0.0.1:80", SocketOptions::new())?;
+    /// assert_eq!(kernel.open_descriptors(), 1);
+    /// drop(listener);
+    /// assert_eq!(kernel.open_descriptors(), 0);
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
     pub fn open_descriptors(&self) -> usize {
         self.with(|kernel| kernel.descriptors(self.process).count())
     }

@@ -18,6 +18,16 @@ impl Random {
     }
 
     /// Returns the next 64 bits.
+    ///
+    /// They can seed a handler's own stream, which then repeats with the run.
+    ///
+    /// ```
+    /// use bareloop::sim::{Random, SimConfig, Simulation};
+    ///
+    /// let mut sim = Simulation::new(SimConfig::new());
+    /// let mut own = Random::new(sim.random().next_u64());
+    /// assert!(own.range(0..10) < 10);
+    /// ```
     pub fn next_u64(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
