@@ -147,7 +147,6 @@ impl<P: Platform> Acceptor<P> {
 
     /// Accepts one client from the current listener, or else pauses or resumes as `has_room` says of
     /// each service. An error is for the error hook.
-    #[inline(never)]
     pub(crate) fn step(
         &mut self,
         selector: &mut Selector<P>,

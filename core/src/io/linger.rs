@@ -41,7 +41,6 @@ pub(crate) fn owed(fd: &(impl Descriptor + ?Sized)) -> usize {
 
 impl Status {
     /// Throws away a turn's worth of input. Returns whether the input has ended.
-    #[inline(never)]
     pub(crate) fn discard_input(&mut self, fd: &(impl Descriptor + ?Sized)) -> bool {
         let mut scratch = [0; 8 * 1024];
         for _ in 0..64 {

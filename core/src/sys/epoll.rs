@@ -2,12 +2,16 @@
 //!
 //! Both are registered as edges and never read: each write and each expiry is a new edge.
 
+use core::time::Duration;
+
 use super::readiness::TIMER_TOKEN;
 use super::{
     Batch, Change, Descriptor, Event, Interest, MAX_EVENTS, Outcome, Poller, System, Timeout,
     Trigger, WAKE_TOKEN, Watch,
 };
 use crate::time::Instant;
+
+const DISTANT: Duration = Duration::from_millis(100);
 
 pub(super) const ONE_SHOT: u32 = 1 << 30;
 pub(super) const EDGE: u32 = 1 << 31;
@@ -21,6 +25,9 @@ pub enum Control {
 
 /// The raw calls, as their man pages describe them.
 pub trait EpollCalls: System {
+    /// Whether a distant timer may be left to end a wait for nothing. A simulation would run on until then.
+    const LEAVES_TIMERS: bool = false;
+
     fn epoll_create(&self) -> Outcome<Self::Fd>;
     fn epoll_ctl(epoll: &Self::Fd, fd: Self::Borrowed<'_>, control: Control) -> Outcome<()>;
     /// Returns how many of `events` it has filled. The timeout is -1 or 0.
@@ -37,6 +44,8 @@ pub struct Epoll<S: System> {
     timer: S::Fd,
     /// The deadline whose edge is still to come.
     armed: Option<Instant>,
+    /// It was distant, and so is not moved for a later one.
+    is_left: bool,
 }
 
 fn flags(watch: Watch) -> u32 {
@@ -66,11 +75,24 @@ fn watch_edges<S: EpollCalls>(epoll: &S::Fd, fd: S::Fd, data: u64) -> Outcome<S:
     Ok(fd)
 }
 
+impl<S: EpollCalls> Epoll<S> {
+    /// Timeouts come and go with connections, and one early wake-up costs less than following each.
+    fn arm(&mut self, system: &S, deadline: Option<Instant>) -> Outcome<()> {
+        if !self.is_left || Instant::earliest(self.armed, deadline) != self.armed {
+            S::timerfd_settime(&self.timer, deadline)?;
+            self.armed = deadline;
+            self.is_left =
+                S::LEAVES_TIMERS && deadline.is_some_and(|it| it - system.now() >= DISTANT);
+        }
+        Ok(())
+    }
+}
+
 impl<S: EpollCalls> Poller<S> for Epoll<S> {
     fn open(system: &S) -> Outcome<Self> {
         let epoll = system.epoll_create()?;
         let timer = watch_edges::<S>(&epoll, system.timerfd_create()?, TIMER_TOKEN)?;
-        Ok(Self { epoll, timer, armed: None })
+        Ok(Self { epoll, timer, armed: None, is_left: false })
     }
 
     fn fd(&self) -> &S::Fd {
@@ -119,15 +141,14 @@ impl<S: EpollCalls> Poller<S> for Epoll<S> {
     }
 
     #[inline(always)]
-    fn wait(&mut self, _: &S, events: &mut [Event], timeout: Timeout) -> Outcome<Batch> {
+    fn wait(&mut self, system: &S, events: &mut [Event], timeout: Timeout) -> Outcome<Batch> {
         let deadline = match timeout {
             Timeout::Now => self.armed,
             Timeout::Until(deadline) => Some(deadline),
             Timeout::Never => None,
         };
         if deadline != self.armed {
-            S::timerfd_settime(&self.timer, deadline)?;
-            self.armed = deadline;
+            self.arm(system, deadline)?;
         }
         let capacity = events.len().min(MAX_EVENTS);
         let len = S::epoll_wait(&self.epoll, &mut events[..capacity], timeout != Timeout::Now)?;
@@ -144,7 +165,7 @@ impl<S: EpollCalls> Poller<S> for Epoll<S> {
                     events[batch.len] = events[index];
                     batch.len += 1;
                 }
-                TIMER_TOKEN => self.armed = None,
+                TIMER_TOKEN => (self.armed, self.is_left) = (None, false),
                 WAKE_TOKEN => batch.woken = true,
             }
         }

@@ -144,7 +144,7 @@ pub fn mosquitto() -> Program {
     ))
 }
 
-/// nginx as one process with `sendfile` and no access log, on `root` in `folder`.
+/// nginx as one process with `sendfile`, `tcp_nopush` and no access log, on `root` in `folder`.
 pub fn nginx(folder: &Path) -> Program {
     nginx_with(folder, "")
 }
@@ -166,7 +166,7 @@ fn nginx_with(folder: &Path, more: &str) -> Program {
         .concat();
     let settings = format!(
         "daemon off; master_process off; pid {port}.pid; events {{ worker_connections 1280; }}
-        http {{ access_log off; sendfile on; keepalive_requests 1000000000; {temporary}
+        http {{ access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000000; {temporary}
             server {{ listen 127.0.0.1:{port} {more}; root root; }} }}"
     );
     std::fs::write(format!("{folder}/nginx.conf"), settings).map_err(|error| error.to_string())?;

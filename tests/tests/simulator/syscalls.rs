@@ -42,7 +42,10 @@ fn an_empty_write_sends_nothing_and_fails_only_once_the_output_is_closed() {
     let address = sim.serve(ChannelConfig::new(), || Gaps).unwrap();
     sim.client(Script::connect(address).sleep(MILLISECOND).send("x").expect("xx").expect_end());
     sim.run().unwrap();
-    assert_eq!(syscalls_since(&sim, MILLISECOND)[..4], ["recv", "send", "setsockopt", "shutdown"]);
+    assert_eq!(
+        syscalls_since(&sim, MILLISECOND)[..4],
+        ["recv", "sendmsg", "setsockopt", "shutdown"]
+    );
 }
 
 #[test]

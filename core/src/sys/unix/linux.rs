@@ -85,6 +85,8 @@ pub(super) fn peer_credentials(fd: &OwnedFd) -> io::Result<Credentials> {
 }
 
 impl EpollCalls for Native {
+    const LEAVES_TIMERS: bool = true;
+
     fn epoll_create(&self) -> Outcome<OwnedFd> {
         Ok(epoll::create(epoll::CreateFlags::CLOEXEC)?)
     }

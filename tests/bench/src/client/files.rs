@@ -26,6 +26,18 @@ fn expect_reply(mut stream: &TcpStream, buffer: &mut [u8], body: &[u8]) {
     assert!(buffer[head..][..body.len()] == *body, "the reply differs from the file");
 }
 
+/// Asks once on each new connection, and expects the server to end it.
+pub fn visit(streams: impl Iterator<Item = TcpStream>, size: usize) {
+    let ((name, body), mut buffer) = (file(size), vec![0; size + 1024]);
+    let request = format!("GET /{name} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
+    let ask =
+        |mut stream: &TcpStream| stream.write_all(request.as_bytes()).expect("write a request");
+    for mut stream in streams.inspect(ask).collect::<Vec<_>>() {
+        expect_reply(&stream, &mut buffer, &body);
+        assert_eq!(stream.read(&mut buffer).expect("read the end"), 0);
+    }
+}
+
 pub fn fetch(streams: &[TcpStream], rounds: usize, size: usize) {
     let ((name, body), mut buffer) = (file(size), vec![0; size + 1024]);
     let request = format!("GET /{name} HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n");

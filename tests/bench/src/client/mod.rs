@@ -44,6 +44,8 @@ pub enum Load {
     Datagrams { rounds: usize, replies: u8, size: usize },
     /// Keeps a request for the [`file`] of `size` bytes in flight on each connection.
     Files { connections: usize, rounds: usize, size: usize },
+    /// Asks for that file on new connections, a batch at a time, and has the server close each.
+    Visits { batches: usize, size: usize },
     /// Keeps a request to an axum router in flight on each connection, which it opens if need be.
     Router { route: Route, connections: usize, rounds: usize },
     /// As `Paced`, to that router.
@@ -68,7 +70,7 @@ impl Load {
             Self::Datagrams { rounds, replies, .. } => {
                 datagrams::CLIENTS * rounds * usize::from(replies)
             }
-            Self::Churn { batches } => batches * CONNECT_BATCH,
+            Self::Churn { batches } | Self::Visits { batches, .. } => batches * CONNECT_BATCH,
             Self::Paced { requests, .. } | Self::PacedRouter { requests, .. } => requests,
         }
     }
@@ -102,6 +104,11 @@ impl Load {
             Self::Files { connections, rounds, size } => {
                 streams.resize_with(connections, || connect(address));
                 files::fetch(streams, rounds, size);
+            }
+            Self::Visits { batches, size } => {
+                for _ in 0..batches {
+                    files::visit((0..CONNECT_BATCH).map(|_| connect(address)), size);
+                }
             }
             Self::Datagrams { rounds, replies, size } => {
                 datagrams::ask(address, rounds, replies, size)

@@ -25,25 +25,37 @@ fn site(size: usize) -> TempDir {
     folder
 }
 
+fn kept_alive(size: usize) -> Load {
+    let (connections, rounds) = if size < 1 << 20 { (64, 32) } else { (16, 8) };
+    Load::Files { connections, rounds, size }
+}
+
 fn compare(
     options: &Options,
-    size: usize,
+    load: Load,
     peer: Contestant,
     program: impl Fn(Contestant) -> Program,
 ) -> Findings {
     let stations =
         enter(options, &[Bareloop, peer], |who| Station::start(&program(who)?, Together, 0));
-    let (connections, rounds) = if size < 1 << 20 { (64, 32) } else { (16, 8) };
-    let table = cpu(options, stations, Load::Files { connections, rounds, size });
+    let table = cpu(options, stations, load);
     let ratio = table.ratio("bareloop", peer.name());
     let target = Target::ratio(&format!("CPU ÷ {}'s", peer.name()), AtMost(1.0), ratio);
     Findings { tables: vec![table], targets: vec![target] }
 }
 
 pub fn http<const SIZE: usize>(options: &Options) -> Findings {
-    let folder = site(SIZE);
+    beside_nginx(options, SIZE, kept_alive(SIZE))
+}
+
+pub fn visits(options: &Options) -> Findings {
+    beside_nginx(options, 4096, Load::Visits { batches: 8, size: 4096 })
+}
+
+fn beside_nginx(options: &Options, size: usize, load: Load) -> Findings {
+    let folder = site(size);
     let root = text(&folder.path().join("root"));
-    compare(options, SIZE, Nginx, |contestant| match contestant {
+    compare(options, load, Nginx, |contestant| match contestant {
         Nginx => programs::nginx(folder.path()),
         _ => example_server("http", MAX_CONNECTIONS, &["--root", &root]),
     })
@@ -53,7 +65,7 @@ pub fn proxy<const SIZE: usize>(options: &Options) -> Findings {
     let folder = site(SIZE);
     let origin = programs::nginx(folder.path())
         .map(|nginx| Server::start(&mut command(&Together.server(&nginx))));
-    compare(options, SIZE, Haproxy, |contestant| {
+    compare(options, kept_alive(SIZE), Haproxy, |contestant| {
         let to = origin.as_ref().map_err(Clone::clone)?.address.to_string();
         match contestant {
             Haproxy => programs::haproxy(folder.path(), &to),

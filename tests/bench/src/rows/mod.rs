@@ -44,6 +44,7 @@ pub static ROWS: &[Row] = &[
     row("record", "Echo with --record, 256 connections, 64 B", serving::record),
     row("http", "HTTP, 64 connections, pipelined 16 deep", serving::http),
     row("static-4k", "A static file of 4 KiB, 64 connections", files::http::<4096>),
+    row("static-visit", "The same, with a connection for each request", files::visits),
     row("static-1m", "A static file of 1 MiB, 16 connections", files::http::<{ 1 << 20 }>),
     row("proxy-4k", "A proxy, 4 KiB replies, 64 connections", files::proxy::<4096>),
     row("proxy-1m", "A proxy, 1 MiB replies, 16 connections", files::proxy::<{ 1 << 20 }>),

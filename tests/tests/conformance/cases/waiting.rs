@@ -80,13 +80,15 @@ fn a_timeout_is_never_early() {
 
 #[test]
 fn an_abandoned_timeout_does_not_end_a_later_wait() {
-    let mut case = Case::new();
-    let (near, _far) = case.watched_pair(WRITE, OneShot);
-    assert_eq!(case.wait_for(Duration::from_millis(2)).len(), 1);
-    drop(near);
-    let start = now(&case.platform);
-    case.wait_for(Duration::from_millis(20));
-    assert!(now(&case.platform) - start >= Duration::from_millis(20));
+    for millis in [[2, 20], [120, 150], [60_000, 20]] {
+        let (mut case, [abandoned, later]) = (Case::new(), millis.map(Duration::from_millis));
+        let (near, _far) = case.watched_pair(WRITE, OneShot);
+        assert_eq!(case.wait_for(abandoned).len(), 1);
+        drop(near);
+        let start = now(&case.platform);
+        case.wait_for(later);
+        assert!((later..Duration::from_secs(50)).contains(&(now(&case.platform) - start)));
+    }
 }
 
 #[test]
