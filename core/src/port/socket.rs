@@ -178,7 +178,13 @@ impl<P: Platform> PortCore<P> {
                     .note_accept(polled.is_pending() && socket.status.awaits_event(direction));
                 let place = &mut owner.places[direction as usize];
                 debug_assert_eq!(place.stage, OperationPhase::Attempting);
-                if polled.is_pending() && (is_closed || place.is_overdue) {
+                // A close that came during a write has reset the peer, whatever the kernel took.
+                let was_cut = direction == Direction::Write
+                    && socket.status.output == Output::Failed
+                    && status.output != Output::Failed;
+                if was_cut {
+                    polled = Poll::Ready(Err(CLOSED));
+                } else if polled.is_pending() && (is_closed || place.is_overdue) {
                     polled = Poll::Ready(Err(if is_closed { CLOSED } else { TIMED_OUT }));
                 }
                 let (is_over, had_timer) = (polled.is_ready(), place.has_timer);

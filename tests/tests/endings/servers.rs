@@ -75,12 +75,14 @@ fn a_connections_function_fails_with_an_error_of_any_type_at_any_depth() {
         Server::bind("127.0.0.1:0").unwrap().on_error(move |_, it| sender.send(it).unwrap());
     let server = server.serve_async(RuntimeConfig::new(), |_| {
         async |mut stream: AsyncStream| {
+            stream.read(&mut [0]).await?;
             stream.write_all(b"half").await?;
             Ok::<_, std::io::Error>(Ok::<_, u8>(Err::<usize, _>("oops")))
         }
     });
     let server = server.unwrap();
-    let client = connect(ip(server.handle().local_address()));
+    let mut client = connect(ip(server.handle().local_address()));
+    client.write_all(b"?").unwrap();
     assert_eq!(read_to_end(client), Err(ErrorKind::ConnectionReset));
     assert_eq!(errors.recv_timeout(PATIENCE).unwrap().kind(), bareloop::ErrorKind::Other);
 }

@@ -52,6 +52,26 @@ fn a_stream_that_is_dropped_on_another_ones_failure_is_reset_unless_it_is_answer
 }
 
 #[test]
+fn a_write_fails_if_a_close_comes_while_the_kernel_is_taking_it() {
+    struct Interrupted(PortStream<P>, fn(&PortStream<P>));
+    impl AsRef<[u8]> for Interrupted {
+        fn as_ref(&self) -> &[u8] {
+            self.1(&self.0);
+            HALF
+        }
+    }
+    for end in [PortStream::close, PortStream::abort, |it: &PortStream<P>| _ = it.shutdown_output()]
+    {
+        let mut dock = Dock::new(2);
+        let ((stream, mut far), (sender, results)) = (dock.pair(), std::sync::mpsc::channel());
+        let write = stream.write_all(Interrupted(stream.clone(), end));
+        write.then(move |done| sender.send(done.result.map_err(|it| it.kind())).unwrap()).unwrap();
+        assert_eq!(dock.end_of(&mut far), RESET);
+        assert_eq!(dock.until(|| results.try_recv().ok()), Err(ErrorKind::Closed));
+    }
+}
+
+#[test]
 fn a_handler_that_panics_in_mid_reply_resets_its_peer() {
     let mut dock = Dock::new(2);
     let (near, mut far) = dock.pair();

@@ -127,9 +127,9 @@ fn with_8_mib_pending_a_shutdown_fails_what_is_left_and_resets_the_peer() {
     let mut dock = Dock::new(2);
     let (near, mut far) = dock.pair();
     let writing = near.write_all(pattern(2, 8 << 20)).future();
-    dock.until(|| (far.pump() > 0).then_some(()));
     dock.threads.port.shutdown();
     let written = dock.finish(writing);
+    assert!(written.count > 0);
     assert_eq!(kind(written.result), Some(ErrorKind::Closed));
     dock.until(|| far.has_ended().then_some(()));
     assert!(written.buffer[..written.count].starts_with(&far.received));
