@@ -65,9 +65,10 @@ test("a link to another panel takes the focus there", async () => {
 });
 
 test("all of a lost request can be clicked, and its details go when the cursor does", async () => {
-  // The client is refused after 40 µs, which is less than a pixel.
-  const workload = { clients: [{ start_us: 50_000 }], shutdown_at_us: 100 };
-  const page = await open(linkFor({ duration_us: 100_000, workload }));
+  // The client resets within 100 µs of asking, which is less than a pixel.
+  const workload = { clients: [{ start_us: 50_000, work_us: 1000 }] };
+  const interventions = [{ at_ns: 50_100_000, action: "reset" }];
+  const page = await open(linkFor({ duration_us: 100_000, workload, interventions }));
   const [[left, top], [right]] = [await point(page, 0, 0), await point(page, 1, 0)];
   await page.mouse.click((left + 88 + right - 2) / 2 + 7, top + 30);
   await page.locator("#detail", { hasText: "client 0: lost" }).waitFor({ timeout: 9000 });

@@ -114,7 +114,7 @@ test("a stop of the process is listed, and has a lane of its own", async () => {
   await stall.click();
   const canvas = page.locator("#recording .lanes canvas");
   await canvas.press("ArrowDown");
-  await page.locator("#recording .sentence", { hasText: "not counting 300 ms" }).waitFor();
+  await page.locator("#recording .sentence", { hasText: "not counting up to 300 ms" }).waitFor();
   await canvas.press("ArrowDown");
   await page.locator("#recording .sentence", { hasText: await stall.innerText() }).waitFor();
 });
