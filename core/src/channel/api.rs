@@ -1,5 +1,6 @@
 //! What a handler or a task can do with a channel.
 
+use core::cell::Cell;
 use core::fmt;
 use core::time::Duration;
 
@@ -72,6 +73,8 @@ pub struct Channel<'a> {
     pub(super) may_keep: usize,
     pub(super) kept: usize,
     pub(super) lender: Lender<'a>,
+    /// The callback has given out a handle, so the loop has to know whether it has answered too.
+    pub(super) has_given_handle: Cell<bool>,
     /// It was reached through a context, and so is not the one whose callback is running.
     pub(super) is_foreign: bool,
     /// The callback has asked for [another protocol](Self::switch_protocol).
@@ -98,6 +101,7 @@ impl<'a> Channel<'a> {
             may_keep: 0,
             kept: 0,
             lender: Lender::Absent,
+            has_given_handle: Cell::new(false),
             is_foreign: false,
             is_switching: false,
             may_switch: false,

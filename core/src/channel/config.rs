@@ -49,6 +49,8 @@ pub struct ChannelConfig {
     pub(super) input_reserve: u32,
     /// What a budget allows each socket's buffers. Zero leaves them to the kernel.
     pub(crate) socket_buffers: u32,
+    /// The same for the socket of a datagram service.
+    pub(crate) datagram_buffers: u32,
     /// The library has allocated the memory, so it may give pages back.
     pub(super) releases_pages: bool,
     pub(super) trigger: Trigger,
@@ -84,6 +86,7 @@ impl ChannelConfig {
             group_messages: 1024,
             input_reserve: 16 * KIB,
             socket_buffers: 0,
+            datagram_buffers: 0,
             releases_pages: false,
             trigger: Trigger::Edge,
             read_size: 64 * KIB,

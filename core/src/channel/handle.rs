@@ -75,6 +75,7 @@ impl Channel<'_> {
         let shared = self.host.peek(self.index).shared;
         let account = shared.accounts().key(self.index).generation;
         let is_own = shared.accounts().worker() == self.index;
+        self.has_given_handle.set(true);
         ChannelHandle { ledger: shared.ledger.clone(), id: self.id(), account }.owed_if(is_own)
     }
 }
@@ -103,7 +104,8 @@ impl ChannelHandle {
     /// A handle that the channel's own work has made may be for its reply.
     fn owed_if(mut self, is_own: bool) -> Self {
         if is_own {
-            self.ledger.handle.accounts().owe_handle(self.account(), self.ledger.handle.now());
+            let handle = &self.ledger.handle;
+            handle.accounts().owe_writer(self.account(), handle.now(), true);
             self.account |= IS_OWED;
         }
         self
@@ -291,7 +293,7 @@ impl Clone for ChannelHandle {
         let (handle, account) = (&self.ledger.handle, self.account());
         let mut clone =
             Self { ledger: self.ledger.clone(), id: self.id, account: account.generation };
-        if self.account & IS_OWED != 0 && handle.accounts().copy_handle(account) {
+        if self.account & IS_OWED != 0 && handle.accounts().copy_writer(account) {
             clone.account |= IS_OWED;
             return clone;
         }

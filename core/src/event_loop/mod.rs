@@ -11,7 +11,10 @@ mod inspect;
 mod job;
 mod lent;
 mod line;
-#[cfg_attr(not(all(feature = "std", feature = "file")), path = "no_off_loop.rs")]
+#[cfg_attr(
+    not(all(feature = "std", any(feature = "file", feature = "port"))),
+    path = "no_off_loop.rs"
+)]
 pub(crate) mod off_loop;
 mod remote;
 mod run;

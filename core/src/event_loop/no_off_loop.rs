@@ -1,4 +1,4 @@
-//! Stands in for `off_loop.rs` where there is no pool, or no way to tell threads apart.
+//! Stands in for `off_loop.rs` where there is no pool or port, or no way to tell threads apart.
 #![allow(dead_code, reason = "whether these are called depends on the features")]
 
 use super::Handle;
@@ -18,11 +18,17 @@ pub(super) fn account_on(_: &Handle) -> Option<Key> {
 pub(crate) enum OwedJob {}
 
 impl OwedJob {
-    pub(crate) fn new() -> Option<Self> {
+    pub(crate) fn for_job() -> Option<Self> {
         None
     }
 
-    pub(crate) fn run(self, _: bool, _: impl FnOnce() -> bool) {}
+    pub(crate) fn for_operation() -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn work_off(self, _: bool) -> Entered {
+        Entered
+    }
 
     pub(crate) fn refuse<T>(rejected: Rejected<T>) -> Rejected<T> {
         rejected

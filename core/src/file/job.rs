@@ -181,7 +181,7 @@ impl<P: Platform> Queue<P> {
         Ok(Entry {
             job,
             task: handle.map(|handle| handle.reserve(deliver)).transpose()?,
-            debt: handle.is_none().then(OwedJob::new).flatten(),
+            debt: handle.is_none().then(OwedJob::for_job).flatten(),
         })
     }
 }

@@ -55,12 +55,11 @@ impl Entry {
         let taken = job.with(Option::take);
         // Its place is free before its handler runs, which may then start another.
         drop(job);
-        let failed = taken.as_ref().is_some_and(|job| job.has_failed()).then_some(NIL);
-        let call = || call_handler(owner, failed, || _ = taken.map(|mut job| job.deliver(None)));
-        match debt {
-            Some(debt) => debt.run(failed.is_some(), call),
-            None => _ = call(),
-        }
+        let has_failed = taken.as_ref().is_some_and(|job| job.has_failed());
+        call_handler(owner, has_failed.then_some(NIL), || {
+            let _working = debt.map(|debt| debt.work_off(has_failed));
+            _ = taken.map(|mut job| job.deliver(None));
+        });
     }
 }
 

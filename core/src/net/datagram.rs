@@ -14,7 +14,7 @@ use crate::sys::{
 /// `WouldBlock`.
 ///
 /// On a wildcard address, what is sent to a peer leaves from the address that the peer last asked. The
-/// process remembers that for 30 s, for about 2,000 peers.
+/// process remembers that for the 2,000 peers that have asked or been sent to most recently.
 ///
 /// Give it to [`Context::adopt`](crate::Context::adopt) to serve it with a handler, or wait for it
 /// yourself:

@@ -8,7 +8,8 @@ use super::closing::Refusal;
 use super::handles::Socket;
 use super::kinds::{Kind, Move};
 use super::shared::PortCore;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event_loop::off_loop::OwedJob;
 use crate::io::Direction;
 use crate::memory::{Inline, Shared, check_capture};
 use crate::opaque::opaque_debug;
@@ -26,14 +27,15 @@ pub struct Operation<K, P: Platform = Native> {
     timeout: Option<Duration>,
 }
 
-struct Started<K, F, P: Platform>(Option<(K, F, Socket<P>)>);
+/// Its second field is for the channel whose callback has started it, if one has.
+struct Started<K, F, P: Platform>(Option<(K, F, Socket<P>)>, Option<OwedJob>);
 
 impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output) + Send + 'static> Perform<P>
     for Started<K, F, P>
 {
     #[inline(always)]
     fn move_to(&mut self, place: &mut Option<Erased<P>>) {
-        place.get_or_insert_with(|| Inline::new(Self(self.0.take())));
+        place.get_or_insert_with(|| Inline::new(Self(self.0.take(), self.1.take())));
     }
 
     #[inline(always)]
@@ -50,6 +52,8 @@ impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output) + Send + 'static> Perform<P>
     #[inline(always)]
     fn deliver(&mut self, result: Result<()>) {
         if let Some((kind, handler, socket)) = self.0.take() {
+            let has_failed = result.is_err_and(|error| error.kind() != ErrorKind::Cancelled);
+            let _working = self.1.take().map(|debt| debt.work_off(has_failed));
             handler(kind.finish(socket, result));
         }
     }
@@ -107,7 +111,7 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
             polling::note(polling::HAS_WRITTEN);
             forget_failure();
         }
-        let operation = &mut Started(Some((kind, handler, socket)));
+        let operation = &mut Started(Some((kind, handler, socket)), OwedJob::for_operation());
         port.run(attempt, K::DIRECTION, operation, deadline, nesting() == (port.address(), true));
         Ok(Ticket { port, key, direction: K::DIRECTION, serial })
     }
@@ -135,7 +139,7 @@ fn refuse<K: Kind<P>, P: Platform>(
     let rejected = Rejected::new(kind.into_buffer(), error);
     match K::DIRECTION {
         Direction::Write => rejected.leaving(Refusal::new(&socket.0)),
-        Direction::Read => rejected,
+        Direction::Read => OwedJob::refuse(rejected),
     }
 }
 

@@ -28,8 +28,8 @@ const FIRST_CONNECTIONS: u32 = 112;
 pub(super) type Least<'a> = &'a dyn Fn(ChannelConfig) -> (usize, u32);
 
 impl<P: Platform, O> Server<P, O> {
-    /// Keeps the server within `bytes`. That covers its loops, the kernel's buffers for its streams
-    /// and its datagram services, and 2.5 MiB for the program's code.
+    /// Keeps the server within `bytes`. That covers its loops, the kernel's buffers for its sockets,
+    /// and 2.5 MiB for the program's code.
     /// What your own handlers allocate comes on top.
     ///
     /// Every size that you have not set follows from the budget, [`Self::max_connections`] too. If the
@@ -91,11 +91,6 @@ impl<P: Platform> Plan<P> {
         Ok(())
     }
 
-    /// What the budget allows each datagram service's buffers. Zero leaves them to the kernel.
-    pub(super) fn datagram_buffers(&self) -> u32 {
-        (DATAGRAM_WEIGHT * self.each.socket_buffers as usize).min(SOCKET.1) as u32
-    }
-
     /// The least budget for these channels, and how many sockets' worth of buffers is in that.
     fn least(&self, channels: ChannelConfig, least: Least<'_>) -> (usize, usize) {
         let (each, workers) = (channels.share(self.workers), self.workers as usize);
@@ -144,6 +139,7 @@ impl<P: Platform> Plan<P> {
         // The sockets get half of the rest, since their buffers are what makes a connection fast.
         let more = (spare.saturating_sub(headroom) / 2 / sockets).min(SOCKET.1 - SOCKET.0);
         self.each.socket_buffers = (SOCKET.0 + more) as u32;
+        self.each.datagram_buffers = (DATAGRAM_WEIGHT * (SOCKET.0 + more)).min(SOCKET.1) as u32;
         Ok(Some(least(self.each).0 + (spare - more * sockets) / self.workers as usize))
     }
 }

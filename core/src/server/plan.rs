@@ -19,6 +19,8 @@ use crate::sys::Platform;
 pub(super) const BOSS_CONFIG: LoopConfig =
     LoopConfig::new().max_tasks(0).max_timers(0).max_futures(0);
 const MAX_WORKERS: u32 = 1024;
+/// A worker has a timer for so many bytes that it may use, which gives timers about a 64th of those.
+const MEMORY_PER_TIMER: usize = 32 * 1024;
 
 type SetUp = dyn Fn(u32, &mut Context<'_>) -> Result<()> + Send + Sync;
 
@@ -94,8 +96,16 @@ impl<P: Platform> Plan<P> {
 
     /// The loop of a worker that has these channels. A budget allows it two timers for each.
     pub(super) fn worker_loop(&self, each: ChannelConfig) -> LoopConfig {
-        let frugal = LoopConfig::new().max_timers(each.slots().saturating_mul(2).max(64));
-        let loops = self.loops.or(self.budget.map(|_| frugal)).unwrap_or_default();
+        // A timer that a client's request has set may well outlast that client.
+        let timers = match self.budget {
+            Some(_) => each.slots().saturating_mul(2).max(64),
+            None => {
+                let affordable = self.allowance / self.workers.max(1) as usize / MEMORY_PER_TIMER;
+                (each.slots() as usize).saturating_mul(16).min(affordable).clamp(1024, 1 << 24)
+                    as u32
+            }
+        };
+        let loops = self.loops.unwrap_or(LoopConfig::new().max_timers(timers));
         loops.max_timers(loops.max_timers.saturating_add(self.grace.is_some().into()))
     }
 

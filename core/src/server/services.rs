@@ -9,7 +9,7 @@ use super::workload::Workload;
 use crate::channel::{Channels, Factories, ServiceList, Services, Source};
 use crate::error::Result;
 use crate::event_loop::{EventLoop, Service};
-use crate::net::{Listener, limit_buffers};
+use crate::net::Listener;
 use crate::observe::Observer;
 use crate::sys::Platform;
 
@@ -68,11 +68,6 @@ impl<P: Platform, O> Server<P, O> {
         let is_frugal = plan.budget.is_some();
         plan.fit_beside::<L::Handler>(&|each| tasks.needs(Limits { each, is_frugal }))?;
         self.async_listener = async_listener.map(|it| plan.limit(it, plan.channels)).transpose()?;
-        for source in sources.iter().flatten() {
-            if let Source::Datagram(socket) = source {
-                limit_buffers(&socket.fd, plan.datagram_buffers());
-            }
-        }
         self.sources = sources;
         Ok(Several(list.into(), tasks))
     }

@@ -86,3 +86,18 @@ fn a_connections_function_fails_with_an_error_of_any_type_at_any_depth() {
     assert_eq!(read_to_end(client), Err(ErrorKind::ConnectionReset));
     assert_eq!(errors.recv_timeout(PATIENCE).unwrap().kind(), bareloop::ErrorKind::Other);
 }
+
+#[test]
+fn the_timers_of_long_polls_that_have_been_reset_leave_room_for_new_clients() {
+    let wait: fn(&mut Channel<'_>, &[u8]) -> Result<()> = |channel, request| {
+        channel.pause_reading();
+        channel.context().schedule(Duration::from_secs(600), |_| ())?;
+        channel.write(request)
+    };
+    let server = Server::bind("127.0.0.1:0").unwrap().serve(move || OnRead(wait)).unwrap();
+    for _ in 0..3000 {
+        let mut client = ask(ip(server.handle().local_address()));
+        expect(&mut client, b"?");
+        rustix::net::sockopt::set_socket_linger(&client, Some(Duration::ZERO)).unwrap();
+    }
+}

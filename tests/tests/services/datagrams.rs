@@ -182,6 +182,23 @@ fn late_replies_to_900_peers_all_leave_from_the_address_that_was_asked() {
     }
 }
 
+#[test]
+fn a_peer_that_is_still_being_sent_to_keeps_its_address_however_many_others_ask() {
+    let socket = Datagram::bind("0.0.0.0:0").unwrap();
+    let asked =
+        SocketAddr::from(([127, 0, 0, 2], socket.local_address().unwrap().ip().unwrap().port()));
+    let ask = |client: UdpSocket| {
+        client.send_to(b"?", asked).unwrap();
+        (client, socket.receive_from(&mut [0]).unwrap().1)
+    };
+    let (subscriber, address) = ask(client());
+    for round in 0..60 {
+        (0..200).for_each(|at| _ = ask(UdpSocket::bind(format!("127.1.{round}.{at}:0")).unwrap()));
+        socket.send_to(b"news", address).unwrap();
+        assert_eq!(subscriber.recv_from(&mut [0]).unwrap().1, asked);
+    }
+}
+
 /// The server is this test again, in a process of its own.
 #[test]
 fn a_task_that_has_awaited_its_sends_can_exit_the_process() {

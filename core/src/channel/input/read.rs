@@ -134,6 +134,10 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
                 cold_path();
                 delivery.error = Some(error);
             }
+            if channel.has_given_handle.get() {
+                cold_path();
+                channel.connection();
+            }
             (delivery.staged, delivery.kept) = (channel.staged, channel.kept);
             if let (1.., Lender::Asked(segments)) = (H::MAX_KEPT, &channel.lender) {
                 delivery.segments = *segments;

@@ -152,14 +152,17 @@ impl Connection<'_> {
         self.state.writes.advance(Writes::Closed);
     }
 
-    /// Has it closed once its reply is complete. Its silence counts from now, or from when a distant timer
-    /// is due, if nothing has been written since that was set.
+    /// Has it closed once its reply is complete. Its silence counts from now. If nothing has been written
+    /// since a distant timer was set, or since a writer arose, the reply has yet to begin and is not silent.
     pub(in crate::channel) fn begin_to_await_reply(&mut self, now: Instant) {
         let (has_distant, own) =
             (self.balance().has(Duty::Distant), self.shared.wheel.deadline(timer(self.index)));
         let answered =
             if self.state.flags.any(Flags::PROGRESSED) { now } else { self.state.last_progress };
         let due = self.shared.accounts().timer_since(self.index, answered);
+        if self.shared.accounts().has_writer_since(self.index, answered) {
+            self.shared.accounts().renew_writers(self.index, now + Duration::from_nanos(1));
+        }
         self.state.last_progress =
             due.filter(|due| has_distant || own == Some(*due)).map_or(now, |due| due.max(now));
         self.state.flags.insert(Flags::CLOSE_WHEN_DONE);
@@ -168,7 +171,7 @@ impl Connection<'_> {
     /// Whether it stays open for a reply that is on its way, though its peer has ended its input.
     ///
     /// A timer may just as well be an idle timeout or a heartbeat, and a writer may never write. So those are
-    /// waited for only until the channel has been silent for some time.
+    /// waited for only until the channel has been silent for some time, once its request has had some answer.
     pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
         let balance = self.shared.accounts().balance(self.index, true);
         let (silent_since, linger) = (self.state.last_progress, self.shared.config.linger);
@@ -196,8 +199,14 @@ impl Connection<'_> {
         let is_waiting = if has_own_timer && (can_wait || is_timed(now() + BRIEFLY)) {
             true
         } else if has_loop_timer || balance.has(Duty::Writer) || balance.has(Duty::Retry) {
-            let end = if has_loop_timer { far_horizon } else { horizon };
-            let end = if can_wait { end } else { end.min(silent_since + BRIEFLY) };
+            let is_unanswered = self.shared.accounts().has_writer_since(self.index, silent_since);
+            let end = match () {
+                _ if !can_wait => horizon.min(silent_since + BRIEFLY),
+                // Keep-alive finds a peer that has left. This looks again, in case slots have run short.
+                _ if is_unanswered && !self.status.is_hung_up() => now() + linger,
+                _ if has_loop_timer => far_horizon,
+                _ => horizon,
+            };
             (now() < end).then(|| self.remind_by(end)).is_some() || self.state.has_output()
         } else if has_own_timer || balance.has(Duty::Distant) && now() < silent_since {
             can_wait

@@ -27,8 +27,8 @@ pub(crate) enum Duty {
     Tick,
     /// Any other timer.
     Distant,
-    /// A handle or another channel, through which a reply may come. Nothing says that one will, so
-    /// these can be [forgiven](Accounts::forgive).
+    /// A handle, another channel or a port's operation, through which a reply may come. Nothing says
+    /// that one will, so these can be [forgiven](Accounts::forgive).
     Writer,
     /// A write whose error its writer still holds.
     Refusal,
@@ -395,7 +395,7 @@ impl Accounts {
     /// Writes off what a channel that has gone was owed, and pays what it owed itself.
     pub(crate) fn close(&self, index: u32) {
         self.let_go(index);
-        self.note_write(index, NIL);
+        self.leave_opener(index);
         let opener = self.look(index, |account| {
             let Account { links, generation, is_news, .. } = *account;
             let vacant = Account {

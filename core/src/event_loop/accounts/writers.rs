@@ -44,17 +44,17 @@ impl Accounts {
         })
     }
 
-    /// Adds a handle that the account's own work has made.
-    pub(crate) fn owe_handle(&self, account: Key, now: Instant) {
+    /// Adds a handle or a port's operation that the account's own work has made.
+    pub(crate) fn owe_writer(&self, account: Key, now: Instant, is_handle: bool) {
         self.change(account, |account| {
             account.add_writer(now);
-            account.writers.had_handle = true;
+            account.writers.had_handle |= is_handle;
             false
         });
     }
 
-    /// Adds a copy of a handle unless that has been forgiven, and returns whether it did.
-    pub(crate) fn copy_handle(&self, account: Key) -> bool {
+    /// Adds a writer that stems from another, unless that has been forgiven. Returns whether it did.
+    pub(crate) fn copy_writer(&self, account: Key) -> bool {
         let mut is_owed = false;
         self.change(account, |Account { balance, .. }| {
             is_owed = balance.has(Duty::Writer);
@@ -109,6 +109,15 @@ impl Accounts {
         });
     }
 
+    /// Takes a channel that has gone out of its opener's list.
+    pub(super) fn leave_opener(&self, index: u32) {
+        if self.has_private.load(Relaxed) {
+            self.with_book(|book| {
+                ((index as usize) < book.accounts.len()).then(|| book.emancipate(index))
+            });
+        }
+    }
+
     pub(crate) fn note_failure(&self, index: u32) {
         self.look(index, |account| account.writers.has_failed = true);
     }
@@ -140,6 +149,17 @@ impl Accounts {
                 account.balance.debts[Duty::Writer as usize] = 0;
             }
         });
+    }
+
+    /// Whether an account has a writer that arose after `answered`, and so most likely holds its reply.
+    pub(crate) fn has_writer_since(&self, index: u32, answered: Instant) -> bool {
+        self.look(index, |it| it.balance.has(Duty::Writer) && it.writers.since > answered)
+            == Some(true)
+    }
+
+    /// Has an account's writers count as if they arose at `since`.
+    pub(crate) fn renew_writers(&self, index: u32, since: Instant) {
+        self.look(index, |account| account.writers.since = since);
     }
 
     /// Forgets the handles that have been dropped already, when a channel pauses.

@@ -6,27 +6,22 @@
 use core::net::{IpAddr, Ipv6Addr, SocketAddr};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
-use core::time::Duration;
 
 use static_assertions::const_assert;
 
 use crate::sys::ASKERS_SIZE;
-use crate::time::Instant;
-
-/// After this long the kernel chooses again, since the host's routes may have changed.
-const MEMORY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
 struct Asker {
     socket: i32,
     /// Of the socket and the sender. This takes a quarter of the room that the address would.
     hash: u64,
-    expiry: Instant,
+    /// The latest of its row to ask or to be sent to has the highest number.
+    recency: u64,
     asked: Ipv6Addr,
 }
 
-const FREE: Asker =
-    Asker { socket: 0, hash: 0, expiry: Instant::ZERO, asked: Ipv6Addr::UNSPECIFIED };
+const FREE: Asker = Asker { socket: 0, hash: 0, recency: 0, asked: Ipv6Addr::UNSPECIFIED };
 
 /// A sender can be in any place of the row that its hash selects. Rows fill unevenly, so only half of the
 /// places can be counted on.
@@ -72,22 +67,25 @@ fn widen(ip: IpAddr) -> Ipv6Addr {
     }
 }
 
-pub(super) fn remember(socket: i32, peer: SocketAddr, asked: IpAddr, now: Instant) {
+fn next_recency(row: &Row) -> u64 {
+    row.iter().fold(0, |most, it| it.recency.max(most)) + 1
+}
+
+pub(super) fn remember(socket: i32, peer: SocketAddr, asked: IpAddr) {
     IS_USED.store(true, Relaxed);
     with_row(socket, peer, |row, hash| {
-        let own_or_oldest = row.iter_mut().min_by_key(|it| (it.hash != hash, it.expiry))?;
-        *own_or_oldest = Asker { socket, hash, expiry: now + MEMORY, asked: widen(asked) };
+        let asker = Asker { socket, hash, recency: next_recency(row), asked: widen(asked) };
+        *row.iter_mut().min_by_key(|it| (it.hash != hash, it.recency))? = asker;
         Some(())
     });
 }
 
-pub(super) fn recall(
-    socket: i32,
-    peer: SocketAddr,
-    now: impl FnOnce() -> Instant,
-) -> Option<IpAddr> {
-    let asker = with_row(socket, peer, |row, hash| row.iter().find(|it| it.hash == hash).copied())?;
-    (now() < asker.expiry).then(|| asker.asked.to_canonical())
+pub(super) fn recall(socket: i32, peer: SocketAddr) -> Option<IpAddr> {
+    with_row(socket, peer, |row, hash| {
+        let (recency, asker) = (next_recency(row), row.iter_mut().find(|it| it.hash == hash)?);
+        asker.recency = recency;
+        Some(asker.asked.to_canonical())
+    })
 }
 
 /// A new socket has this number.

@@ -16,7 +16,7 @@ use super::askers;
 use super::calls::{self, BATCH, iovec, mmsghdr, msghdr, set_number};
 use super::control::{Control, SEGMENT, V4_ADDRESS, V6_OPTION};
 use super::os::DIALECT;
-use crate::sys::{Descriptor, Envelope, MAX_DATAGRAMS, Native, System};
+use crate::sys::{Descriptor, Envelope, MAX_DATAGRAMS};
 
 /// The most that one send carries, for the kernel to cut into datagrams.
 const MAX_RUN: usize = 65_000;
@@ -89,7 +89,6 @@ pub(super) fn receive(
         let count = calls::recvmmsg(socket, headers)?;
         &headers[..count]
     };
-    let mut now = None;
     for (envelope, mmsghdr { msg_hdr: header, msg_len }) in envelopes.iter_mut().zip(filled) {
         // SAFETY: the header points to its parts, where the kernel has written so much of a name.
         let (name, control) = unsafe {
@@ -99,8 +98,7 @@ pub(super) fn receive(
         let peer = from_raw(name);
         let local = control.asked(header.msg_controllen as _).filter(|it| !it.is_multicast());
         if let Some((peer, local)) = peer.ip().zip(local) {
-            let now = *now.get_or_insert_with(|| Native.now());
-            askers::remember(socket.as_raw_fd(), peer, local, now);
+            askers::remember(socket.as_raw_fd(), peer, local);
         }
         *envelope = Envelope { len: *msg_len as usize, peer: Some(peer), local, is_chosen: false };
     }
@@ -123,8 +121,7 @@ fn run_length(envelopes: &[Envelope]) -> usize {
 }
 
 fn source(socket: &OwnedFd, envelope: &Envelope) -> Option<IpAddr> {
-    let recall =
-        || askers::recall(socket.as_raw_fd(), envelope.peer.as_ref()?.ip()?, || Native.now());
+    let recall = || askers::recall(socket.as_raw_fd(), envelope.peer.as_ref()?.ip()?);
     envelope.local.or_else(recall).map(|it| it.to_canonical())
 }
 

@@ -1,5 +1,7 @@
 //! Replies that are owed by something other than a post, a near timer or a job.
 
+use bareloop::port::{PortConfig, PortStream};
+
 use super::*;
 
 const LINGER: Duration = Duration::from_millis(100);
@@ -42,6 +44,71 @@ fn a_handle_that_stays_silent_resets_a_peer_that_has_ended_its_input() {
     let (mut rig, _handles) = delegating(ChannelConfig::new().linger(LINGER));
     let mut peer = rig.last_request();
     assert_eq!(rig.end_of(&mut peer), RESET);
+}
+
+#[test]
+fn a_request_that_has_had_no_answer_waits_for_its_handle_unless_slots_are_short() {
+    for (max_connections, expected) in [(1024, None), (1, RESET)] {
+        let config = ChannelConfig::new().linger(LINGER).max_connections(max_connections);
+        let handles = Log::new();
+        let mut rig = Rig::of_handlers(LoopConfig::new(), config, || {
+            OnRead(|channel| Ok(handles.push(channel.handle())))
+        });
+        let mut peer = rig.last_request();
+        rig.within(if expected.is_some() { PROMPTLY } else { 8 * LINGER }, |_| peer.has_ended());
+        assert_eq!(peer.end, expected);
+        if expected.is_none() {
+            handles.0.take()[0].write(WHOLE).unwrap();
+            rig.assert_whole(&mut peer);
+        }
+    }
+}
+
+#[test]
+fn a_later_request_that_has_had_an_answer_does_not_wait_long_for_its_handle() {
+    let handles = Log::new();
+    let mut rig = Rig::of_handlers(LoopConfig::new(), ChannelConfig::new().linger(LINGER), || {
+        let (mut is_first, handles) = (true, handles.share());
+        OnRead(move |channel| {
+            (!std::mem::take(&mut is_first)).then(|| handles.push(channel.handle()));
+            channel.write(HALF)
+        })
+    });
+    let mut peer = rig.await_half();
+    peer.stream.write(b"?").unwrap();
+    rig.until(|_| peer.pump() == 2 * HALF.len());
+    peer.stream.shutdown_output().unwrap();
+    assert_eq!(rig.end_of(&mut peer), RESET);
+}
+
+#[test]
+fn an_operation_that_a_request_starts_on_a_port_is_part_of_the_reply() {
+    for (has_failed, expected) in [(false, (CLEAN, WHOLE)), (true, (RESET, HALF))] {
+        let upstream = Rc::new(RefCell::new(None::<PortStream<P>>));
+        let mut rig = rig_of(|| {
+            OnRead(|channel| {
+                let (id, handle) = (channel.id(), channel.context().handle());
+                let rest = move |it: &mut Context<'_>| it.channel(id).unwrap().write(REST);
+                let read = upstream.take().unwrap().read([0]);
+                read.then(move |read| _ = read.result.map(|()| handle.post(rest)))?;
+                channel.write(HALF)
+            })
+        });
+        let mut threads = PortThreads::start(&rig.platform, PortConfig::new(), 1);
+        let (near, far) = connection(&rig.platform);
+        upstream.replace(threads.port.adopt(near).ok());
+        let mut peer = rig.last_request();
+        assert!(!peer.has_ended());
+        if has_failed {
+            Peer::new(far).reset()
+        } else {
+            _ = far.write(b"!").unwrap()
+        }
+        while !rig.within(MILLISECOND, |_| peer.has_ended()) {
+            threads.pass(MILLISECOND);
+        }
+        assert_eq!((peer.end, &peer.received[..]), expected);
+    }
 }
 
 #[test]
