@@ -4,19 +4,15 @@ use core::cell::Cell;
 use core::fmt;
 use core::time::Duration;
 
-use super::connection::{AnyTable, Connection, ConnectionView, timer};
+use super::connection::{AnyTable, Connection, timer};
 use super::id::ChannelId;
 use super::input::partial_input::Lender;
 use super::output::send::room;
-use super::phases::Life;
 use super::state::{Attention, Flags};
-use crate::address::Address;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::event_loop::{Context, Handlers, Lent, Scheduler};
-use crate::io::Kind;
-use crate::net::SocketOptions;
-use crate::queue::{Key, NIL};
-use crate::sys::{AnyFd, Credentials, DatagramOption, During, Mark};
+use crate::queue::NIL;
+use crate::sys::Mark;
 use crate::time::Instant;
 
 /// One connection, which the loop lends to a callback for as long as that runs.
@@ -437,46 +433,6 @@ impl<'a> Channel<'a> {
         }
     }
 
-    /// Its descriptor, for a call that only a socket takes.
-    fn socket(&self) -> Result<AnyFd<'_>> {
-        let ConnectionView { fd, status, .. } = self.host.peek(self.index);
-        match status.kind {
-            Kind::StandIn => Err(Error::new(
-                ErrorKind::NotConnected,
-                "a channel that connects to a host has no socket until it opens",
-            )),
-            _ => Ok(fd),
-        }
-    }
-
-    /// Applies the options that are set in `options`. If the kernel refuses one, this fails with
-    /// its error and does not apply the rest.
-    pub fn set_options(&mut self, options: SocketOptions) -> Result<()> {
-        options.apply(&*self.socket()?)
-    }
-
-    /// Returns this end's address. Fails if the channel is not a socket.
-    pub fn local_address(&self) -> Result<Address> {
-        self.socket()?.local_address().during("get the local address")
-    }
-
-    /// Returns the other end's address. Fails once the connection is gone.
-    pub fn peer_address(&self) -> Result<Address> {
-        self.socket()?.peer_address().during("get the peer's address")
-    }
-
-    /// Returns who the other end of a Unix stream is. Fails as
-    /// [`Stream::peer_credentials`](crate::Stream::peer_credentials) does.
-    pub fn peer_credentials(&self) -> Result<Credentials> {
-        self.socket()?.peer_credentials().during("get the peer's credentials")
-    }
-
-    /// Changes a datagram channel's multicast or broadcast settings. Fails as
-    /// [`Datagram::set_option`](crate::Datagram::set_option) does.
-    pub fn set_datagram_option(&mut self, option: DatagramOption) -> Result<()> {
-        self.socket()?.set_for_datagrams(option).during("set a datagram option")
-    }
-
     /// Returns an id with which tasks, timers and other handlers on this loop can reach the
     /// channel.
     pub fn id(&self) -> ChannelId {
@@ -498,64 +454,5 @@ impl<'a> Channel<'a> {
 impl fmt::Debug for Channel<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_tuple("Channel").field(&&*self.host.peek(self.index).fd).finish()
-    }
-}
-
-impl Context<'_> {
-    /// Returns the channel with this id, or `None` if it has closed. What you write to it is sent
-    /// within the same turn.
-    ///
-    /// If a task or a timer fails or panics, the channel that it last got from here is reset, since its
-    /// reply may be unfinished.
-    ///
-    /// If every channel that a handler writes to is far behind, the loop stops reading for that handler
-    /// until one has caught up. Otherwise each one's [policy](super::LagPolicy) applies.
-    pub fn channel(&mut self, id: ChannelId) -> Option<Channel<'_>> {
-        let (handlers, host) = (self.service.handlers, self.service.get::<dyn AnyTable>()?);
-        if id.loop_id != self.scheduler.loop_id() || !host.touch(id.key) {
-            self.scheduler.last_missed = id.key.index;
-            return None;
-        }
-        self.scheduler.last_reached = Some((reset_after_failure, id.key));
-        Some(Channel {
-            handlers,
-            is_foreign: true,
-            ..Channel::new(host, self.scheduler, id.key.index)
-        })
-    }
-
-    pub(super) fn channel_by_key(&mut self, key: Key) -> Option<Channel<'_>> {
-        self.channel(ChannelId { key, loop_id: self.scheduler.loop_id() })
-    }
-
-    /// Calls `visit` with each open channel of this loop whose handler has seen `open`.
-    pub fn for_each_channel(&mut self, mut visit: impl FnMut(&mut Channel<'_>)) {
-        let (mut next, last_reached) = (0, self.scheduler.last_reached);
-        while let Some(host) = self.service.get::<dyn AnyTable>()
-            && let Some(index) = host.next_occupied(next)
-        {
-            let (state, key) = (host.peek(index).state, host.key(index));
-            if state.life == Life::Open && !state.flags.any(Flags::NEW) {
-                self.channel_by_key(key).iter_mut().for_each(&mut visit);
-            }
-            next = index + 1;
-        }
-        (self.scheduler.last_reached, self.scheduler.last_missed) = (last_reached, NIL);
-    }
-
-    /// Returns how many of the loop's connection slots are in use.
-    pub fn channel_count(&mut self) -> usize {
-        self.service.get::<dyn AnyTable>().map_or(0, |host| host.len() as usize)
-    }
-}
-
-/// The job may have left half a reply, which nothing is going to finish.
-fn reset_after_failure(context: &mut Context<'_>, key: Key, failure: ErrorKind) {
-    match context.channel_by_key(key) {
-        Some(mut channel) if failure == ErrorKind::Panicked => {
-            channel.connection().give_up_after_panic()
-        }
-        Some(mut channel) => channel.connection().cut_short(),
-        None => {}
     }
 }

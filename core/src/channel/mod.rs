@@ -20,6 +20,7 @@ mod channels;
 mod completions;
 mod config;
 mod connection;
+mod context;
 mod dials;
 mod group;
 mod handle;
@@ -35,6 +36,7 @@ mod pressure;
 mod service;
 mod services;
 mod sizing;
+mod socket;
 mod splice;
 #[cfg(feature = "pipeline")]
 mod stages;

@@ -174,10 +174,15 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
 
     /// Sets the hook for errors that nothing else handled, and for panics. The loop goes on.
     ///
-    /// A loop has one hook, so this replaces the one before. The default prints a line to standard
-    /// error, or does nothing without std.
+    /// A loop has one hook. A second replaces the first, which gets an `InvalidInput` error that says
+    /// so. The default prints a line to standard error, or does nothing without std.
     pub fn on_error<F: FnMut(Activity, Error) + 'static>(&mut self, hook: F) {
         check_capture::<F>();
+        if self.core.scheduler.error_hook.is_some() {
+            let replaced =
+                Error::invalid("a loop has one error hook, and on_error has replaced this one");
+            self.core.scheduler.report(Activity::Hook, replaced);
+        }
         self.core.scheduler.error_hook = Some(Inline::new(hook));
     }
 }

@@ -9,6 +9,7 @@
 //! | `linger` | How long a stream stays open after its clean end |
 //! | `pipe` | The calls on a descriptor that is not a socket |
 //! | `transport` | What lies between a stream and its socket, and when a byte counts as sent |
+//! | `datagrams` | How datagrams wait to share a call |
 //! | `table` | The table of descriptors, and their tokens |
 //! | `backoff` | When to try again after a shortage in the kernel |
 //! | `acceptor` | Listeners that accept for as long as their loop has room |

@@ -2,6 +2,7 @@ pub(crate) mod atomics;
 mod block;
 mod fixed_vec;
 mod inline;
+mod join;
 mod shared;
 #[cfg(all(feature = "sim", feature = "std"))]
 pub(crate) mod spares;
@@ -11,4 +12,5 @@ pub use block::{Memory, StaticMemory};
 pub(crate) use fixed_vec::FixedVec;
 pub use inline::MAX_CAPTURE;
 pub(crate) use inline::{Erase, Inline, check_capture, erasable};
+pub(crate) use join::join;
 pub(crate) use shared::Shared;

@@ -34,6 +34,34 @@ impl<P: Platform> io::Entry<Option<Pooled<P::Fd>>, Operations<P>> {
 }
 
 impl<P: Platform> State<P> {
+    /// Starts or ends the back-off after an attempt, which may have met a shortage at `starved_at`.
+    #[inline(always)]
+    fn plan_retry(
+        &mut self,
+        index: u32,
+        status: io::Status,
+        is_over: bool,
+        starved_at: Option<Instant>,
+    ) {
+        if let Some(now) = starved_at {
+            self.table.starve(index, now);
+            self.wake_by(self.table.backoff.retry_at.unwrap_or(now));
+        } else if status.kind.is_listener() && is_over {
+            self.table.backoff.note_accept(true);
+        }
+    }
+
+    /// Cancels the timer of an operation that has ended, or arms that of one that waits.
+    #[inline(always)]
+    fn plan_timeout(&mut self, timer: u32, deadline: Option<Instant>, must_cancel: bool) {
+        if must_cancel {
+            self.wheel.cancel(timer);
+        } else if let Some(deadline) = deadline {
+            self.wheel.arm(timer, deadline);
+            self.wake_by(deadline);
+        }
+    }
+
     pub(super) fn place(&mut self, index: u32, direction: Direction) -> &mut OperationSlot<P> {
         &mut self.table[index].owner.places[direction as usize]
     }
@@ -203,18 +231,12 @@ impl<P: Platform> PortCore<P> {
                     }
                 }
                 let can_go_on = entry.next_direction().is_some();
-                if let Some(now) = starved_at {
-                    state.table.starve(index, now);
-                    state.wake_by(state.table.backoff.retry_at.unwrap_or(now));
-                } else if status.kind.is_listener() && is_over {
-                    state.table.backoff.note_accept(true);
-                }
-                if is_over && had_timer {
-                    state.wheel.cancel(timer(index, direction));
-                } else if let Some(deadline) = deadline.filter(|_| !is_over) {
-                    state.wheel.arm(timer(index, direction), deadline);
-                    state.wake_by(deadline);
-                }
+                state.plan_retry(index, status, is_over, starved_at);
+                state.plan_timeout(
+                    timer(index, direction),
+                    deadline.filter(|_| !is_over),
+                    is_over && had_timer,
+                );
                 if can_go_on {
                     state.enqueue(index);
                 }

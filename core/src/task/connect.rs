@@ -5,9 +5,10 @@
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
-use super::operation::{SOLE, Socket, WRITE};
+use super::operation::{SOLE, WRITE};
 use super::runtime::Runtime;
-use super::sockets::AsyncStream;
+use super::socket::Socket;
+use super::stream::AsyncStream;
 use super::time::Sleep;
 use super::users::Origin;
 use crate::address::ToAddress;

@@ -5,10 +5,11 @@ use core::net::IpAddr;
 use core::ops::Deref;
 use core::task::{Context, Poll};
 
-use super::operation::{READ, SHARED, Socket, WRITE};
+use super::operation::{READ, SHARED, WRITE};
 use super::poll::Gathered;
 use super::reactor::Reactor;
 use super::runtime::Runtime;
+use super::socket::Socket;
 use super::users::Origin;
 use crate::address::{Address, ToAddress};
 use crate::error::{Error, Result};

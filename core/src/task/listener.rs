@@ -3,9 +3,10 @@
 use core::future::poll_fn;
 use core::task::{Context, Poll, ready};
 
-use super::operation::{CLOSED, NO_BUFFER, READ, SHARED, Socket, WaiterKey};
+use super::operation::{CLOSED, NO_BUFFER, READ, SHARED, WaiterKey};
 use super::runtime::Runtime;
-use super::sockets::AsyncStream;
+use super::socket::Socket;
+use super::stream::AsyncStream;
 use super::users::Origin;
 use crate::address::Address;
 use crate::error::{ErrorKind, Result};

@@ -37,6 +37,7 @@ mod endings;
 mod entrusted;
 mod executor;
 mod failure;
+mod futures;
 #[cfg(all(test, loom, feature = "sim"))]
 mod interleavings;
 mod join;
@@ -55,8 +56,9 @@ mod service;
 mod shutdown;
 mod size_classes;
 mod sleeps;
-mod sockets;
+mod socket;
 mod storage;
+mod stream;
 mod time;
 mod trail;
 mod transport;
@@ -77,7 +79,7 @@ pub use runtime::{Runtime, yield_now};
 pub use service::Tasks;
 #[cfg(feature = "alloc")]
 pub use service::block_on;
-pub use sockets::{AsyncStream, ReadHalf, WriteHalf};
+pub use stream::{AsyncStream, ReadHalf, WriteHalf};
 pub use time::{Interval, Sleep, Timeout};
 pub use transport::TransportStream;
 pub use watch::Watched;

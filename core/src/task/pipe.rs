@@ -3,9 +3,11 @@
 use core::ops::Deref;
 use core::task::{Context, Poll};
 
-use super::operation::{READ, SHARED, Socket, WRITE, read_exact};
+use super::futures::read_exact;
+use super::operation::{READ, SHARED, WRITE};
 use super::poll::{Gathered, PollRead, PollWrite, Sealed};
 use super::runtime::Runtime;
+use super::socket::Socket;
 use super::users::Origin;
 use crate::error::{ErrorKind, Result};
 use crate::io::{self, Direction, Output, Reason};

@@ -4,8 +4,9 @@ use core::fmt;
 use core::ops::Deref;
 
 use super::buffers::Loan;
-use super::operation::{NO_BUFFER, NO_BUFFERS, READ, Socket};
+use super::operation::{NO_BUFFER, NO_BUFFERS, READ};
 use super::reactor::Reactor;
+use super::socket::Socket;
 use crate::error::Result;
 use crate::memory::Shared;
 use crate::sys::{Descriptor, Native, Platform};

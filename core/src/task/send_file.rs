@@ -2,9 +2,10 @@
 
 use core::ops::Range;
 
-use super::operation::{Socket, WRITE};
+use super::operation::WRITE;
 use super::runtime::yield_now;
-use super::sockets::{AsyncStream, WriteHalf};
+use super::socket::Socket;
+use super::stream::{AsyncStream, WriteHalf};
 use super::transport::TransportStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::{Excerpt, File, SLICE};

@@ -9,10 +9,12 @@ use core::future::poll_fn;
 use core::ops::Deref;
 use core::task::{Context, Poll, ready};
 
-use super::operation::{READ, SHARED, SOLE, Socket, WRITE, WaiterKey, read_exact};
+use super::futures::read_exact;
+use super::operation::{READ, SHARED, SOLE, WRITE, WaiterKey};
 use super::poll::{Gathered, PollRead, PollWrite, Sealed};
 use super::runtime::Runtime;
-use super::sockets::AsyncStream;
+use super::socket::Socket;
+use super::stream::AsyncStream;
 use crate::address::Address;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Direction, Output, Phase, Reason, Transport, TransportState, Under, is_delay};

@@ -5,8 +5,9 @@
 
 use core::ops::{Deref, DerefMut};
 
-use super::operation::{READ, Socket, WRITE};
+use super::operation::{READ, WRITE};
 use super::runtime::Runtime;
+use super::socket::Socket;
 use super::users::Origin;
 use crate::error::Result;
 use crate::io::{self, Direction, Kind};

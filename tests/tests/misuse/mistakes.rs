@@ -199,3 +199,11 @@ fn another_loops_timer_cannot_be_cancelled() {
     assert_eq!(other.handle().cancel(timer).unwrap_err().kind(), ErrorKind::InvalidInput);
     assert_eq!(one.handle().cancel(timer), Ok(()));
 }
+
+#[test]
+fn a_loops_error_hook_is_told_when_a_second_replaces_it() {
+    let (mut event_loop, (sender, errors)) = (EventLoop::new().unwrap(), mpsc::channel());
+    event_loop.on_error(move |_, error| sender.send(error).unwrap());
+    event_loop.on_error(|_, error| panic!("{error}"));
+    assert!(errors.recv().unwrap().to_string().contains("on_error has replaced"));
+}

@@ -5,6 +5,7 @@ use crate::channel::connection::Connection;
 use crate::channel::output::chunks::ByteQueue;
 use crate::channel::output::write::CLOSED;
 use crate::error::{Error, ErrorKind, Result};
+use crate::memory::join;
 
 /// A datagram that is being written in pieces. They wait in chunks, of which a datagram channel
 /// has no other need.
@@ -25,12 +26,9 @@ impl Connection<'_> {
     /// Joins a queue on the stack. Only a datagram that needs a large frame pays for one.
     #[inline(never)]
     fn send_joined<const MAX: usize>(&mut self, queue: &ByteQueue) -> Result<()> {
-        let (mut joined, mut len) = ([0; MAX], 0);
-        for slice in self.shared.chunks.slices(queue) {
-            joined[len..][..slice.len()].copy_from_slice(slice);
-            len += slice.len();
-        }
-        self.send_datagram(&joined[..len])
+        let mut room = [0; MAX];
+        let joined = join(self.shared.chunks.slices(queue), &mut room);
+        self.send_datagram(joined)
     }
 }
 

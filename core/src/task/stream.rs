@@ -3,14 +3,17 @@
 use core::ops::Deref;
 use core::task::{Context, Poll};
 
-use super::operation::{READ, SOLE, Socket, WRITE, read_exact};
+use super::futures::read_exact;
+use super::operation::{READ, SOLE, WRITE};
 use super::poll::{Gathered, PollRead, PollWrite, Sealed};
 use super::received::Received;
 use super::runtime::Runtime;
+use super::socket::Socket;
 use super::users::Origin;
 use crate::address::Address;
 use crate::error::{ErrorKind, Result};
 use crate::io::{self, Output, Reason};
+use crate::memory::join;
 use crate::net::{SocketOptions, Stream};
 use crate::opaque::opaque_debug;
 use crate::sys::{Credentials, Descriptor, During, Errno, Native, Outcome, Platform};
@@ -151,12 +154,7 @@ fn write_gathered(socket: &mut io::Socket<impl Descriptor>, all: &Gathered<'_>) 
         [only] => socket.fd.send(only),
         // Copying a few bytes costs less than the kernel's handling of a list.
         several if all.offered <= MAX_JOINED => {
-            let (mut joined, mut len) = ([0; MAX_JOINED], 0);
-            for slice in several {
-                joined[len..][..slice.len()].copy_from_slice(slice);
-                len += slice.len();
-            }
-            socket.fd.send(&joined[..len])
+            socket.fd.send(join(several.iter().copied(), &mut [0; MAX_JOINED]))
         }
         several => socket.fd.send_vectored(several),
     };
