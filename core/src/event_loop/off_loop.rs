@@ -38,7 +38,7 @@ pub(crate) fn enter(handle: &Handle) -> Entered {
     Entered::new(handle, Debt::NONE)
 }
 
-#[inline]
+#[inline(always)]
 fn with_current<R>(look: impl FnOnce(&Handle, Debt) -> Option<R>) -> Option<R> {
     let taken = Entered(Some(CURRENT.with(|current| current.take())?));
     taken.0.as_ref().and_then(|(handle, debt)| look(handle, *debt))
@@ -51,7 +51,7 @@ pub(super) fn account_on(own: &Handle) -> Option<Key> {
 }
 
 /// The loop of the channel that the caller works for, and what the caller is working off.
-#[inline]
+#[inline(always)]
 fn current() -> Option<(Handle, Debt)> {
     let (handle, duty) = with_current(|handle, debt| Some((handle.clone(), debt.duty)))?;
     let debt = Debt { account: handle.current_account(), duty };
@@ -78,7 +78,7 @@ impl OwedJob {
 
     /// An operation may wait for ever, and its handler may start the next, so it counts as a handle does.
     #[cfg(feature = "port")]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn for_operation() -> Option<Self> {
         let (handle, Debt { account, duty }) = current()?;
         if duty != Duty::Writer {

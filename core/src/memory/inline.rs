@@ -28,7 +28,7 @@ pub(crate) const fn check_capture<F>() {
 /// [`MAX_CAPTURE`] bytes, and the tag of the `Option` around a closure that runs once.
 const CAPACITY: usize = 80;
 
-#[repr(align(16))]
+#[repr(C, align(16))]
 struct Bytes<const SIZE: usize>(UnsafeCell<MaybeUninit<[u8; SIZE]>>);
 
 /// The coercion from `V` to a trait object, which stable Rust cannot name as a bound.
@@ -68,6 +68,35 @@ impl<T: ?Sized, const SIZE: usize> Inline<T, SIZE> {
     where
         T: Erase<V>,
     {
+        let mut inline = MaybeUninit::uninit();
+        // SAFETY: the place is valid, and is then initialised.
+        unsafe {
+            Self::write(inline.as_mut_ptr(), value);
+            inline.assume_init()
+        }
+    }
+
+    /// Stores `value` in `place`. This copies only the value's own bytes, and not all of `SIZE`.
+    #[cfg(feature = "port")]
+    #[inline(always)]
+    pub(crate) fn put<V>(place: &mut Option<Self>, value: V)
+    where
+        T: Erase<V>,
+    {
+        *place = None;
+        let bytes = Bytes(UnsafeCell::new(MaybeUninit::uninit()));
+        let blank = Self { bytes, view: |bytes| T::erase(bytes.cast()), owns: PhantomData };
+        // SAFETY: nothing can look at the blank or drop it before it has its value.
+        unsafe { Self::write(place.insert(blank), value) }
+    }
+
+    /// # Safety
+    /// `this` is valid for writes. What it held is not dropped.
+    #[inline(always)]
+    unsafe fn write<V>(this: *mut Self, value: V)
+    where
+        T: Erase<V>,
+    {
         const {
             assert!(size_of::<V>() <= SIZE, "too large to be stored inline");
             assert!(
@@ -75,10 +104,11 @@ impl<T: ?Sized, const SIZE: usize> Inline<T, SIZE> {
                 "captures may be aligned to 16 at most"
             );
         }
-        let mut bytes = Bytes(UnsafeCell::new(MaybeUninit::uninit()));
-        // SAFETY: the size and the alignment are checked above.
-        unsafe { bytes.0.get_mut().as_mut_ptr().cast::<V>().write(value) };
-        Self { bytes, view: |bytes| T::erase(bytes.cast()), owns: PhantomData }
+        // SAFETY: the caller's promise. The size and the alignment are checked above.
+        unsafe {
+            (&raw mut (*this).bytes).cast::<V>().write(value);
+            (&raw mut (*this).view).write(|bytes| T::erase(bytes.cast()));
+        }
     }
 
     fn value(&self) -> *mut T {

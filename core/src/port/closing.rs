@@ -93,7 +93,7 @@ impl<P: Platform> Perform<P> for Lingering<P> {
     }
 
     fn move_to(&mut self, place: &mut Option<Erased<P>>) {
-        *place = Some(Inline::new(Self(self.0.clone(), self.1)));
+        Inline::put(place, Self(self.0.clone(), self.1));
     }
 
     fn deliver(&mut self, result: Result<()>) {

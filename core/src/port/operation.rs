@@ -27,15 +27,15 @@ pub struct Operation<K, P: Platform = Native> {
     timeout: Option<Duration>,
 }
 
-/// Its second field is for the channel whose callback has started it, if one has.
-struct Started<K, F, P: Platform>(Option<(K, F, Socket<P>)>, Option<OwedJob>);
+/// Its handler is also told whether it has failed.
+struct Started<K, F, P: Platform>(Option<(K, F, Socket<P>)>);
 
-impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output) + Send + 'static> Perform<P>
+impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output, bool) + Send + 'static> Perform<P>
     for Started<K, F, P>
 {
     #[inline(always)]
     fn move_to(&mut self, place: &mut Option<Erased<P>>) {
-        place.get_or_insert_with(|| Inline::new(Self(self.0.take(), self.1.take())));
+        Inline::put(place, Self(self.0.take()));
     }
 
     #[inline(always)]
@@ -53,8 +53,7 @@ impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output) + Send + 'static> Perform<P>
     fn deliver(&mut self, result: Result<()>) {
         if let Some((kind, handler, socket)) = self.0.take() {
             let has_failed = result.is_err_and(|error| error.kind() != ErrorKind::Cancelled);
-            let _working = self.1.take().map(|debt| debt.work_off(has_failed));
-            handler(kind.finish(socket, result));
+            handler(kind.finish(socket, result), has_failed);
         }
     }
 
@@ -100,6 +99,21 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
         handler: F,
     ) -> Result<Ticket<P>, Rejected<K::Buffer>> {
         check_capture::<F>();
+        let Some(debt) = OwedJob::for_operation() else {
+            return self.start(|output, _| handler(output));
+        };
+        core::hint::cold_path();
+        self.start(move |output, has_failed| {
+            let _working = debt.work_off(has_failed);
+            handler(output);
+        })
+    }
+
+    #[inline]
+    fn start(
+        self,
+        handler: impl FnOnce(K::Output, bool) + Send + 'static,
+    ) -> Result<Ticket<P>, Rejected<K::Buffer>> {
         let Self { socket, kind, timeout } = self;
         let (port, key) = (socket.0.port.clone(), socket.0.key);
         let deadline = timeout.map(|timeout| port.platform.now() + timeout);
@@ -111,7 +125,7 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
             polling::note(polling::HAS_WRITTEN);
             forget_failure();
         }
-        let operation = &mut Started(Some((kind, handler, socket)), OwedJob::for_operation());
+        let operation = &mut Started(Some((kind, handler, socket)));
         port.run(attempt, K::DIRECTION, operation, deadline, nesting() == (port.address(), true));
         Ok(Ticket { port, key, direction: K::DIRECTION, serial })
     }

@@ -276,13 +276,14 @@ impl<P: Platform> PortCore<P> {
 
     /// Takes a socket's next operation one step further. It calls at most one handler.
     pub(super) fn serve(&self, key: Key) {
-        // An operation is some hundred bytes, so it is moved only once.
         let mut hand = None;
         let next = self.with(|state| {
             let entry = state.table.get_mut(key)?;
             let direction = entry.next_direction()?;
             let place = &mut entry.owner.places[direction as usize];
-            hand = place.operation.take();
+            // Its place is some hundred bytes, of which it moves only its own.
+            place.operation.iter_mut().for_each(|operation| operation.move_to(&mut hand));
+            place.operation = None;
             let next = place.take_result().map(Ok).or_else(|| {
                 // A timeout judges the peer, so it asks the kernel, whatever events are on their way.
                 entry.socket.status.set_ready(direction, true);
