@@ -165,7 +165,8 @@ fn under_a_budget_of_8_mib_large_replies_that_nobody_reads_do_not_hold_up_small_
         }
     }
     let mut sim = Simulation::new(SimConfig::new());
-    let factory = || Pipeline::new().decode(Lines::<8>::new()).inbound(Replier);
+    // Its large frames leave the pool less.
+    let factory = || Pipeline::new().decode(Lines::<500_000>::new()).inbound(Replier);
     let server = Server::bind_with(&sim.platform(), "127.0.0.1:0", SocketOptions::new()).unwrap();
     let address = sim.start(server.memory_budget(8 << 20), factory).unwrap().local_address();
     let ping = |script: Script| script.send("ping\n").receive(1);

@@ -1,6 +1,5 @@
 //! What a handler or a task can do with a channel.
 
-use core::cell::Cell;
 use core::fmt;
 use core::time::Duration;
 
@@ -69,8 +68,6 @@ pub struct Channel<'a> {
     pub(super) may_keep: usize,
     pub(super) kept: usize,
     pub(super) lender: Lender<'a>,
-    /// The callback has given out a handle, so the loop has to know whether it has answered too.
-    pub(super) has_given_handle: Cell<bool>,
     /// It was reached through a context, and so is not the one whose callback is running.
     pub(super) is_foreign: bool,
     /// The callback has asked for [another protocol](Self::switch_protocol).
@@ -97,7 +94,6 @@ impl<'a> Channel<'a> {
             may_keep: 0,
             kept: 0,
             lender: Lender::Absent,
-            has_given_handle: Cell::new(false),
             is_foreign: false,
             is_switching: false,
             may_switch: false,
@@ -217,23 +213,28 @@ impl<'a> Channel<'a> {
     /// Stops reading, which slows the peer down.
     ///
     /// A paused channel does not notice the end of its input, so the code that pauses it must later
-    /// resume or close it. It does notice a reset, and then closes without delivering more input.
+    /// resume or close it. It does notice a reset, and then closes without delivering more input. If
+    /// its peer has ended its output and may have left, it is reset when a new client needs its slot.
     ///
     /// Pause while a reply depends on another thread or another channel. That keeps later requests in
     /// order, and the loop then waits for the reply however long it takes.
     pub fn pause_reading(&mut self) {
         let connection = self.connection();
         connection.state.flags.insert(Flags::PAUSED);
+        connection.state.restart_silence_if_left();
         connection.shared.accounts().note_pause(connection.index);
         connection.fd.mark(Mark::Paused);
     }
 
     /// Starts reading again after [`Self::pause_reading`].
+    ///
+    /// Called through a [handle](super::ChannelHandle::post), or by a channel that this one has opened, it
+    /// also says that those owe this channel nothing more, though they live on.
     pub fn resume_reading(&mut self) {
         let connection = self.connection();
         if connection.state.flags.take(Flags::PAUSED) {
             connection.fd.mark(Mark::Resumed);
-            connection.shared.accounts().forgive(connection.index);
+            connection.shared.accounts().note_resume(connection.index);
             if connection.state.flags.any(Flags::PEER_HAS_GONE) {
                 connection.state.flags.insert(Flags::PROGRESSED);
             }

@@ -9,16 +9,16 @@ use super::completions::Milestone;
 use super::connection::AnyTable;
 use super::group::deliver_mail;
 use super::id::ChannelId;
-use super::lifecycle::Refusal;
+use super::lifecycle::{DroppedHandle, Refusal};
 use super::output::write::too_far_behind;
 use super::pressure::ledger::Ledger;
 use super::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{ChannelFuture, Context, Duty, Fingerprint, Notice, Promise, TaskResult};
 use crate::guard::{guard, is_unwinding};
-use crate::memory::{MAX_CAPTURE, Shared};
+use crate::memory::{Inline, MAX_CAPTURE, Shared};
 use crate::queue::Key;
-use crate::sync::Rejected;
+use crate::sync::{Rejected, polling};
 
 /// The handle is a [`Duty::Writer`] of its channel.
 const IS_OWED: u32 = 1;
@@ -32,7 +32,8 @@ const GONE: Error = Error::new(ErrorKind::Closed, "the channel has closed");
 /// and with `Closed` if the loop has stopped. A call for a channel that has closed does nothing.
 ///
 /// A handle that the channel gives out for a request counts as an unfinished reply until it is dropped, or the
-/// channel [resumes reading](Channel::resume_reading). If a thread panics while it owns a handle, the peer is reset.
+/// channel is [resumed](Channel::resume_reading) through it. The peer is reset if a thread panics while it owns a
+/// handle, or if an async task that owns such a handle fails or is cancelled.
 ///
 /// ```
 /// use std::io::{Read, Write};
@@ -75,7 +76,6 @@ impl Channel<'_> {
         let shared = self.host.peek(self.index).shared;
         let account = shared.accounts().key(self.index).generation;
         let is_own = shared.accounts().worker() == self.index;
-        self.has_given_handle.set(true);
         ChannelHandle { ledger: shared.ledger.clone(), id: self.id(), account }.owed_if(is_own)
     }
 }
@@ -136,7 +136,13 @@ impl ChannelHandle {
             assert!(fits, "a closure that is posted to a channel may capture 48 bytes at most");
         }
         let run = |(id, action): (ChannelId, F), context: &mut Context<'_>| {
-            context.channel(id).map_or(Ok(()), |mut channel| action(&mut channel).into_result())
+            let Some(mut channel) = context.channel(id) else { return Ok(()) };
+            let is_paused = |it: &mut Channel<'_>| it.connection().state.flags.any(Flags::PAUSED);
+            let (was_paused, result) = (is_paused(&mut channel), action(&mut channel));
+            if was_paused && !is_paused(&mut channel) {
+                channel.host.shared().accounts().forgive(id.key.index);
+            }
+            result.into_result()
         };
         let fingerprint = || Fingerprint::of(&size_of::<F>().to_ne_bytes());
         self.ledger.handle.accounts().go_on(self.account(), fingerprint);
@@ -308,7 +314,9 @@ impl Drop for ChannelHandle {
             drop(Refusal::new(&self.ledger.handle, self.account(), None));
         }
         if self.account & IS_OWED != 0 {
-            self.ledger.handle.pay(self.account(), Duty::Writer);
+            let (handle, account) = (&self.ledger.handle, self.account());
+            polling::entrust(|| DroppedHandle::new(handle, account).map(Inline::new));
+            handle.pay(account, Duty::Writer);
         }
     }
 }

@@ -9,7 +9,7 @@ use super::services::Factory;
 use super::state::Flags;
 use crate::error::Result;
 use crate::event_loop::{Builder, Context, Core, EventLoop, Lent, Serve};
-use crate::io::LISTENER_TOKENS;
+use crate::io::{Kind, LISTENER_TOKENS};
 use crate::net::Listener;
 use crate::observe::{Activity, Observation, Observer, Shortage};
 use crate::queue::{Key, NIL};
@@ -47,6 +47,10 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             return;
         };
         entry.owner.flags.insert(Flags::ACTIVE);
+        if event.is_read_closed() && entry.socket.status.kind == Kind::Tcp {
+            entry.owner.flags.insert(Flags::PEER_HAS_ENDED);
+            entry.owner.restart_silence_if_left();
+        }
         if self.table.attend(index) {
             self.make_current(index);
         }

@@ -92,6 +92,8 @@ impl Flags {
     pub(super) const IDLE: Self = Self(1 << 24);
     /// Its handler's timer was set after `open`, and replaced no other, as an idle timeout would.
     pub(super) const TIMES_A_REPLY: Self = Self(1 << 25);
+    /// Its TCP peer has ended its output, which the channel may be yet to read.
+    pub(super) const PEER_HAS_ENDED: Self = Self(1 << 26);
 
     #[inline]
     pub(super) fn any(self, of: Self) -> bool {

@@ -186,7 +186,9 @@ impl<P: Platform> Table<P> {
         for count in [&mut self.accepted, &mut self.loads[usize::from(service)]] {
             *count = count.wrapping_add_signed(change);
         }
-        self.shared.is_crowded = self.accepted >= self.quotas.most - self.quotas.most / 4;
+        let is_most_of = |count: u32, limit: u32| count >= limit - limit / 4;
+        self.shared.is_crowded = is_most_of(self.accepted, self.quotas.most)
+            || is_most_of(self.sockets.len(), self.shared.config.slots());
     }
 
     /// How a channel's descriptor is registered, if a poller will watch it at all.

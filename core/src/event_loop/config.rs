@@ -35,6 +35,8 @@ impl TaskShare {
 pub struct LoopConfig {
     pub(crate) max_tasks: u32,
     pub(crate) max_timers: u32,
+    /// If not, a server chooses it.
+    pub(crate) is_max_timers_set: bool,
     pub(super) max_futures: u32,
     pub(super) task_share: TaskShare,
     pub(super) clock_check_interval: u32,
@@ -50,6 +52,7 @@ impl LoopConfig {
         Self {
             max_tasks: 1024,
             max_timers: 1024,
+            is_max_timers_set: false,
             max_futures: 256,
             task_share: TaskShare::Ratio(50),
             clock_check_interval: 64,
@@ -65,9 +68,9 @@ impl LoopConfig {
     }
 
     /// Sets how many timers and watches there can be. A channel's own timer does not count. The
-    /// default is 1024.
+    /// default is 1024, and a `Server` has 16 for each channel, or 4 under a budget.
     pub const fn max_timers(self, timers: u32) -> Self {
-        Self { max_timers: timers, ..self }
+        Self { max_timers: timers, is_max_timers_set: true, ..self }
     }
 
     /// Sets how many [`ChannelFuture`](super::ChannelFuture)s can be held or pending. The default

@@ -22,7 +22,8 @@ const SOCKET: (usize, usize) = (12 * KIB, 8 * KIB * KIB);
 const DATAGRAM_WEIGHT: usize = 22;
 const DATAGRAM_BATCH: u32 = 4;
 
-const FIRST_CONNECTIONS: u32 = 112;
+const FEW_CONNECTIONS: u32 = 16;
+const ENOUGH_CONNECTIONS: u32 = 112;
 
 /// The least that a worker's service needs for its share of the channels: bytes, and sockets.
 pub(super) type Least<'a> = &'a dyn Fn(ChannelConfig) -> (usize, u32);
@@ -119,13 +120,14 @@ impl<P: Platform> Plan<P> {
         self.check()?;
         self.each = self.channels.share(self.workers);
         let Some(budget) = self.budget else { return Ok(None) };
-        // The first connections come first, then the pool's headroom, and then the rest.
+        // Connections and the pool take turns. With one and a quarter replies to spare, no one slow
+        // peer can hold up the small replies of others.
         let headroom = headroom.saturating_mul(self.workers as usize);
         let fits = |channels: ChannelConfig| {
-            let more = if channels.max_connections > FIRST_CONNECTIONS {
-                headroom + headroom / 2
-            } else {
-                0
+            let more = match channels.max_connections {
+                ..=FEW_CONNECTIONS => 0,
+                ..=ENOUGH_CONNECTIONS => headroom / 8 * 5,
+                _ => headroom + headroom / 2,
             };
             self.least(channels, least).0.saturating_add(more) <= budget
         };

@@ -94,19 +94,21 @@ impl<P: Platform> Plan<P> {
         self.workers > 1 && self.distribution != Distribution::ReusePort
     }
 
-    /// The loop of a worker that has these channels. A budget allows it two timers for each.
+    /// The loop of a worker that has these channels.
     pub(super) fn worker_loop(&self, each: ChannelConfig) -> LoopConfig {
         // A timer that a client's request has set may well outlast that client.
         let timers = match self.budget {
-            Some(_) => each.slots().saturating_mul(2).max(64),
+            Some(_) if self.datagram_sockets > 0 => each.slots().saturating_mul(4).max(512),
+            Some(_) => each.slots().saturating_mul(4).max(64),
             None => {
                 let affordable = self.allowance / self.workers.max(1) as usize / MEMORY_PER_TIMER;
                 (each.slots() as usize).saturating_mul(16).min(affordable).clamp(1024, 1 << 24)
                     as u32
             }
         };
-        let loops = self.loops.unwrap_or(LoopConfig::new().max_timers(timers));
-        loops.max_timers(loops.max_timers.saturating_add(self.grace.is_some().into()))
+        let loops = self.loops.unwrap_or_default();
+        let timers = if loops.is_max_timers_set { loops.max_timers } else { timers };
+        loops.max_timers(timers.saturating_add(self.grace.is_some().into()))
     }
 
     fn with_hook<S: Service<P>, O: Observer>(

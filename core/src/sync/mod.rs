@@ -12,7 +12,6 @@ pub(crate) mod mpsc;
 mod one_shot;
 #[cfg(any(feature = "port", feature = "file"))]
 mod pending;
-#[cfg(any(feature = "task", feature = "port", feature = "file"))]
 #[cfg_attr(
     not(all(feature = "task", feature = "port")),
     allow(dead_code, reason = "it has two sides")

@@ -1,6 +1,6 @@
-//! What a port or a pool tells the async task that this thread is polling.
+//! What a port, a pool or a channel's handle tells the async task that this thread is polling.
 //!
-//! Their futures run on any executor, and so cannot name a runtime. They leave a note here, which a runtime
+//! Those are used on any executor, and so cannot name a runtime. They leave a note here, which a runtime
 //! reads when the poll is over. Without std there are no thread-locals, and no note is left.
 
 use super::rejected::Hole;

@@ -83,7 +83,7 @@ impl<P: Platform> Reactor<P> {
         if executor.is_stopped() || executor.is_draining() && socket.status.kind.is_listener() {
             return Err(STOPPED);
         }
-        if socket.status.kind.is_stream() || socket.status.kind == Kind::Datagram {
+        if socket.status.kind.is_stream() {
             limit_buffers(&socket.fd, self.socket_buffers);
         }
         let born = executor.opened.load(Relaxed);

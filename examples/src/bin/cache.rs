@@ -1,10 +1,9 @@
-//! A cache that speaks Redis's protocol, on default settings.
+//! A cache that speaks Redis's protocol.
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use bareloop::ChannelConfig;
-use bareloop_examples::cache::{Cache, handler};
+use bareloop_examples::cache::{Cache, config, handler};
 use bareloop_examples::{Options, Size, run, serve};
 
 const HELP: &str =
@@ -24,6 +23,6 @@ fn main() -> ExitCode {
         })?;
         let cache = Arc::new(Cache::new(capacity, options.threads));
         let factory = move || handler(cache.clone());
-        serve(&options, ChannelConfig::new(), factory)
+        serve(&options, config(options.memory.is_some()), factory)
     })
 }

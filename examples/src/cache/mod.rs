@@ -8,4 +8,4 @@ mod store;
 mod tests;
 mod topics;
 
-pub use session::{Cache, handler};
+pub use session::{Cache, config, handler};

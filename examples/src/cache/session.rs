@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bareloop::pipeline::{Inbound, Next, Notice, Pipeline};
-use bareloop::{Channel, Error, ErrorKind, Handler, Result};
+use bareloop::{Channel, ChannelConfig, Error, ErrorKind, Handler, Result};
 
 use super::meter::{Charge, Full, Meter, Reply};
 use super::resp::{self, Arguments, Requests};
@@ -15,6 +15,8 @@ use super::topics::Topics;
 const LARGE: usize = 16 * 1024;
 const MAX_TOPICS: usize = 1024;
 const MAX_TOPIC_LEN: usize = 256;
+/// The longest reply that is copied is that to a `SUBSCRIBE` of the most names.
+const MAX_COPIED: u32 = 384 * 1024;
 
 const OUT_OF_MEMORY: &[u8] = b"-OOM the cache is full\r\n";
 const NOT_A_NUMBER: &[u8] = b"-ERR value is not an integer or out of range\r\n";
@@ -38,6 +40,14 @@ impl Cache {
 /// The handler of one client.
 pub fn handler(cache: Arc<Cache>) -> impl Handler {
     Pipeline::new().decode(Requests::default()).inbound(Session { cache, topics: BTreeMap::new() })
+}
+
+/// The settings of its channels. It lends large replies, so a budget need not keep room for a copy of one.
+pub fn config(has_budget: bool) -> ChannelConfig {
+    match has_budget {
+        true => ChannelConfig::new().max_output(MAX_COPIED).max_backlog(2 << 20),
+        false => ChannelConfig::new(),
+    }
 }
 
 struct Session {
@@ -86,7 +96,14 @@ impl Session {
         } else if text.is_none() {
             return channel.write(b"+PONG\r\n");
         }
-        channel.write(&resp::string(text.unwrap_or_default()))
+        let reply = resp::string(text.unwrap_or_default());
+        if reply.len() <= channel.room() {
+            return channel.write(&reply);
+        }
+        match self.cache.meter.charge(Reply::cost(reply.len())) {
+            Ok(charge) => Ok(channel.write_buffer(Reply::new(reply, charge))?),
+            Err(_) => channel.write(OUT_OF_MEMORY),
+        }
     }
 
     fn get(&self, key: &[u8], channel: &mut Channel<'_>) -> Result<()> {

@@ -94,10 +94,28 @@ fn the_timers_of_long_polls_that_have_been_reset_leave_room_for_new_clients() {
         channel.context().schedule(Duration::from_secs(600), |_| ())?;
         channel.write(request)
     };
-    let server = Server::bind("127.0.0.1:0").unwrap().serve(move || OnRead(wait)).unwrap();
+    let config = bareloop::LoopConfig::new().max_futures(1);
+    let server = Server::bind("127.0.0.1:0").unwrap().loop_config(config);
+    let server = server.serve(move || OnRead(wait)).unwrap();
     for _ in 0..3000 {
         let mut client = ask(ip(server.handle().local_address()));
         expect(&mut client, b"?");
         rustix::net::sockopt::set_socket_linger(&client, Some(Duration::ZERO)).unwrap();
     }
+}
+
+#[test]
+fn a_flush_after_a_close_sends_at_once() {
+    let server = Server::bind("127.0.0.1:0").unwrap().serve(|| {
+        OnRead(|channel, _| {
+            channel.write(b"now")?;
+            channel.close();
+            channel.flush();
+            // This discards whatever the kernel has held back.
+            channel.abort();
+            Ok(())
+        })
+    });
+    let server = server.unwrap();
+    expect(ask(ip(server.handle().local_address())), b"now");
 }

@@ -126,3 +126,22 @@ fn a_local_client_that_came_before_the_budget_applied_can_still_upload() {
         expect(&early, &bytes);
     });
 }
+
+#[test]
+fn under_a_budget_the_cache_answers_beside_clients_that_ask_for_much_and_never_read() {
+    let (server, value) = (start("cache --memory 8M"), "x".repeat(1000));
+    let mut prompt = connect(server.address);
+    prompt.write_all(format!("SET a {value}\r\n").as_bytes()).unwrap();
+    expect(&prompt, b"+OK\r\n");
+    let stalled: Vec<_> = (0..2).map(|_| phone(server.address)).collect();
+    for mut phone in &stalled {
+        phone.write_all(&b"GET a\r\n".repeat(500)).unwrap();
+        expect(phone, b"$1000");
+    }
+    let long = format!("$900000\r\n{}\r\n", value.repeat(900));
+    for mut client in [prompt, connect(server.address)] {
+        client.write_all(format!("*2\r\n$4\r\nPING\r\n{long}").as_bytes()).unwrap();
+        expect(&client, long.as_bytes());
+    }
+    assert!(stalled.iter().all(|client| client.take_error().unwrap().is_none()));
+}

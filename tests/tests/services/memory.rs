@@ -37,27 +37,3 @@ fn a_budget_pays_for_a_datagram_service_and_sizes_its_kernel_buffers() {
     let sizes = sizes.map(Result::unwrap);
     assert!(sizes[0] + sizes[1] <= for_the_kernel && sizes[0] >= 65_536, "{sizes:?}");
 }
-
-#[test]
-fn a_datagram_socket_that_is_adopted_under_a_budget_gets_one_connections_buffers() {
-    let server = || Server::bind("127.0.0.1:0").unwrap().memory_budget(8 << 20);
-    let (report, twins) = std::sync::mpsc::channel();
-    let bind = move || {
-        let socket = Datagram::bind("127.0.0.1:0").unwrap();
-        report.send(socket.as_fd().try_clone_to_owned().unwrap()).unwrap();
-        socket
-    };
-    let for_tasks = bind.clone();
-    let channels = server().on_start(move |_, context| Ok(context.adopt(bind()).map(drop)?));
-    let _channels = channels.serve(|| Named("")).unwrap();
-    let tasks = server().serve_async(task::RuntimeConfig::new(), move |runtime| {
-        let socket = runtime.adopt_datagram(for_tasks()).unwrap();
-        async move |_| _ = socket.local_address()
-    });
-    let _tasks = tasks.unwrap();
-    for twin in twins.iter().take(2) {
-        let sizes =
-            [sockopt::socket_recv_buffer_size(&twin), sockopt::socket_send_buffer_size(&twin)];
-        assert!(sizes.map(Result::unwrap).iter().sum::<usize>() <= 64 * 1024, "{sizes:?}");
-    }
-}

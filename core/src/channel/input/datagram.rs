@@ -10,7 +10,6 @@ use crate::channel::output::write::CLOSED;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
 use crate::io::{Kind, MAX_BATCH};
-use crate::net::limit_buffers;
 use crate::sys::{During, Outcome};
 
 const SEND: &str = "send a datagram";
@@ -38,7 +37,6 @@ impl Connection<'_> {
         if self.is_datagram() {
             self.state.flags.insert(Flags::LAST_INPUT);
             self.state.flags.set(Flags::HAS_PEER, self.fd.has_peer().is_ok());
-            limit_buffers(&*self.fd, self.shared.config.socket_buffers);
         }
     }
 

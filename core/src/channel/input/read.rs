@@ -134,7 +134,8 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
                 cold_path();
                 delivery.error = Some(error);
             }
-            if channel.has_given_handle.get() {
+            if channel.scheduler.handle.accounts().has_news() {
+                // It may have a new writer, and only the queue notes whether it has answered as well.
                 cold_path();
                 channel.connection();
             }

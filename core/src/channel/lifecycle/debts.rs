@@ -59,6 +59,36 @@ impl Drop for Refusal {
     }
 }
 
+/// A handle that an async task has dropped. The reply is lost unless that task says otherwise.
+pub(in crate::channel) struct DroppedHandle {
+    handle: Handle,
+    account: Key,
+    is_mended: bool,
+}
+
+impl DroppedHandle {
+    /// `None` if the handle was no longer owed.
+    pub(in crate::channel) fn new(handle: &Handle, account: Key) -> Option<Self> {
+        let is_owed = handle.accounts().copy_writer(account);
+        is_owed.then(|| Self { handle: handle.clone(), account, is_mended: false })
+    }
+}
+
+impl Hole for DroppedHandle {
+    fn mend(&mut self) {
+        self.is_mended = true;
+    }
+}
+
+impl Drop for DroppedHandle {
+    fn drop(&mut self) {
+        if !self.is_mended {
+            self.handle.accounts().lose(self.account);
+        }
+        self.handle.pay(self.account, Duty::Writer);
+    }
+}
+
 impl SharedState {
     #[inline]
     pub(in crate::channel) fn accounts(&self) -> &Accounts {
@@ -81,16 +111,7 @@ impl<P: Platform> Table<P> {
 
 impl Connection<'_> {
     pub(in crate::channel) fn balance(&self) -> Balance {
-        let accounts = self.shared.accounts();
-        let balance = accounts.balance(self.index, false);
-        let is_in_use = Flags::CLOSE_WHEN_DONE | Flags::PAUSED | Flags::PROGRESSED;
-        if !balance.has(Duty::Writer) || self.state.flags.any(is_in_use) {
-            return balance;
-        }
-        // A writer that has been silent for long is more likely an entry in some list of clients.
-        let (now, time) = (self.shared.ledger.handle.now(), self.shared.config.reply_time());
-        accounts.forgive_if(self.index, |since| now - since.max(self.state.last_progress) > time);
-        accounts.balance(self.index, false)
+        self.shared.accounts().balance(self.index, false)
     }
 
     /// Acts on the news of its account, and on a retry that is overdue.
@@ -160,7 +181,7 @@ impl Connection<'_> {
         let answered =
             if self.state.flags.any(Flags::PROGRESSED) { now } else { self.state.last_progress };
         let due = self.shared.accounts().timer_since(self.index, answered);
-        if self.shared.accounts().has_writer_since(self.index, answered) {
+        if self.shared.accounts().writer_since(self.index, answered).is_some() {
             self.shared.accounts().renew_writers(self.index, now + Duration::from_nanos(1));
         }
         self.state.last_progress =
@@ -199,7 +220,8 @@ impl Connection<'_> {
         let is_waiting = if has_own_timer && (can_wait || is_timed(now() + BRIEFLY)) {
             true
         } else if has_loop_timer || balance.has(Duty::Writer) || balance.has(Duty::Retry) {
-            let is_unanswered = self.shared.accounts().has_writer_since(self.index, silent_since);
+            let is_unanswered =
+                self.shared.accounts().writer_since(self.index, silent_since).is_some();
             let end = match () {
                 _ if !can_wait => horizon.min(silent_since + BRIEFLY),
                 // Keep-alive finds a peer that has left. This looks again, in case slots have run short.
@@ -220,7 +242,7 @@ impl Connection<'_> {
     }
 
     /// Ends a paused channel whose Unix peer has closed, or whose last handle has been dropped, once
-    /// that has been so for long.
+    /// that has been so for long. One whose TCP peer may have closed stays until its slot is wanted.
     pub(super) fn judge_pause(&mut self, now: impl Fn() -> Instant) {
         let is_busy = self.state.has_output()
             || self.state.wait != Wait::Nothing
@@ -230,6 +252,10 @@ impl Connection<'_> {
         {
             let end = since.max(self.state.last_progress) + self.shared.config.reply_time();
             if now() < end { self.remind_by(end) } else { self.cut_short() }
+        }
+        if self.state.flags.any(Flags::PEER_HAS_ENDED) {
+            let end = self.state.last_progress + self.shared.config.linger;
+            if now() < end { self.remind_by(end) } else { self.begin_idleness() }
         }
         if self.state.flags.any(Flags::PEER_HAS_GONE) {
             let is_needed = self.shared.is_crowded && !self.balance().has(Duty::Work);

@@ -6,10 +6,12 @@
 use crate::channel::api::Channel;
 use crate::channel::connection::{Connection, Idlers};
 use crate::channel::phases::Input;
-use crate::channel::state::Flags;
+use crate::channel::state::{Flags, State};
 use crate::channel::table::Table;
+use crate::error::ErrorKind;
+use crate::event_loop::Duty;
 use crate::io::{Direction, linger};
-use crate::sys::Platform;
+use crate::sys::{Errno, Platform};
 use crate::time::Instant;
 
 impl Channel<'_> {
@@ -38,18 +40,35 @@ impl Channel<'_> {
     /// }
     /// ```
     pub fn set_idle(&mut self) {
-        let Connection { state, shared, index, .. } = self.connection();
-        if !state.flags.any(Flags::IDLE) {
-            let Idlers { links, list, is_slot_wanted, has_candidate } = &mut shared.idlers;
-            *has_candidate = *is_slot_wanted;
-            state.flags.insert(Flags::IDLE);
-            links.reach(index);
-            list.push_back(links, index);
+        self.connection().begin_idleness();
+    }
+}
+
+impl State {
+    /// Whether it waits for a reply, for a peer that may have closed.
+    fn may_have_left(&self) -> bool {
+        self.flags.all(Flags::PAUSED | Flags::PEER_HAS_ENDED)
+    }
+
+    /// The silence that makes such a channel idle counts from when it became so.
+    pub(in crate::channel) fn restart_silence_if_left(&mut self) {
+        if self.may_have_left() {
+            self.flags.insert(Flags::PROGRESSED);
         }
     }
 }
 
 impl Connection<'_> {
+    pub(super) fn begin_idleness(&mut self) {
+        if !self.state.flags.any(Flags::IDLE) {
+            let Idlers { links, list, is_slot_wanted, has_candidate } = &mut self.shared.idlers;
+            *has_candidate = *is_slot_wanted;
+            self.state.flags.insert(Flags::IDLE);
+            links.reach(self.index);
+            list.push_back(links, self.index);
+        }
+    }
+
     #[inline(never)]
     pub(in crate::channel) fn end_idleness(&mut self) {
         if self.state.flags.take(Flags::IDLE) {
@@ -61,7 +80,7 @@ impl Connection<'_> {
 
 impl<P: Platform> Table<P> {
     /// Closes the channel that has been idle longest, if a slot is wanted. It passes over any that is busy
-    /// after all, or whose peer has yet to take some output.
+    /// after all, or whose peer has yet to take some output. A paused one whose peer may have left is reset.
     #[cold]
     pub(in crate::channel) fn reclaim(&mut self) {
         self.shared.idlers.has_candidate = false;
@@ -71,11 +90,21 @@ impl<P: Platform> Table<P> {
             let Idlers { links, list, .. } = &self.shared.idlers;
             next = list.after(links, index, |links| links);
             let mut connection = self.connection(index);
-            let is_busy = connection.status.is_ready(Direction::Read)
-                || connection.has_outstanding_work(Instant::ZERO);
+            let may_have_left = connection.state.may_have_left();
+            let is_busy = match may_have_left {
+                true => connection.state.has_output() || connection.balance().has(Duty::Work),
+                false => {
+                    connection.status.is_ready(Direction::Read)
+                        || connection.has_outstanding_work(Instant::ZERO)
+                }
+            };
             if connection.state.life.is_open() && !is_busy && linger::owed(&*connection.fd) == 0 {
                 connection.end_idleness();
-                connection.close_unasked();
+                if may_have_left {
+                    connection.fail(Errno::new(ErrorKind::BrokenPipe));
+                } else {
+                    connection.close_unasked();
+                }
                 // There is nothing to linger for, and the slot is needed now.
                 connection.state.set_input(Input::Ended);
                 self.shared.idlers.is_slot_wanted = false;

@@ -10,5 +10,5 @@ mod shutdown;
 mod start;
 mod steps;
 
-pub(super) use debts::Refusal;
+pub(super) use debts::{DroppedHandle, Refusal};
 pub use start::Adoptable;

@@ -19,7 +19,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         let mut connection = self.table.connection(index);
         debug_assert_eq!(connection.state.attention, Attention::Listed);
         let file = connection.leading_file();
-        connection.send();
+        connection.send_last();
         if file.is_some() && connection.leading_file() == file {
             // One slice of a file is as much as a whole turn of other sends.
             self.steps_left = 0;

@@ -79,6 +79,19 @@ impl Connection<'_> {
         }
     }
 
+    /// The send at the end of a step. If the stream ends next, its last bytes share a segment with that end.
+    /// No other send may do so, since the kernel holds those bytes back until the end follows.
+    pub(in crate::channel) fn send_last(&mut self) {
+        let ends_next = self.state.writes.are_closed()
+            && (self.status.kind, self.status.output) == (Kind::Tcp, Output::Whole)
+            && !(self.has_transport() || self.has_completions());
+        if ends_next && self.state.has_output() && self.can_send() {
+            self.send_pooled(&[], true);
+        } else {
+            self.send();
+        }
+    }
+
     /// Sends what the kernel will take now. Returns whether that was everything.
     pub(in crate::channel) fn flush(&mut self) -> bool {
         while self.state.has_output() && self.can_send() {
@@ -107,22 +120,19 @@ impl Connection<'_> {
                 self.send_with_buffers();
                 0
             }
-            false => self.send_pooled(if is_alone { extra } else { &[] }),
+            false => self.send_pooled(if is_alone { extra } else { &[] }, false),
         };
         self.heed_transport();
         &extra[sent..]
     }
 
     /// Returns how much of `extra` was sent.
-    fn send_pooled(&mut self, extra: &[u8]) -> usize {
+    fn send_pooled(&mut self, extra: &[u8], is_last: bool) -> usize {
         let mut slices: [&[u8]; MAX_SLICES] = [&[]; MAX_SLICES];
         let queued = self.shared.chunks.slices(&self.state.output);
         let all = queued.chain((!extra.is_empty()).then_some(extra));
         let count = slices.iter_mut().zip(all).map(|(place, slice)| *place = slice).count();
-        // If the stream ends next, its last bytes share a segment with that end.
-        let ends_next = self.state.writes.are_closed()
-            && (self.status.kind, self.status.output) == (Kind::Tcp, Output::Whole);
-        let outcome = match ends_next && count < MAX_SLICES && !self.has_transport() {
+        let outcome = match is_last && count < MAX_SLICES {
             true => self.fd.send_before_more(&slices[..count]),
             false => self.transmit(&slices[..count]),
         };

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use crate::channel::api::Channel;
-use crate::channel::connection::{ConnectionView, stage_timer};
+use crate::channel::connection::{ConnectionView, stage_timer, timer};
 use crate::channel::phases::Timer;
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
@@ -74,7 +74,15 @@ impl Channel<'_> {
         let connection = self.connection();
         let (state, balance) = (&*connection.state, connection.balance());
         let is_held = state.flags.any(Flags::PAUSED | Flags::HELD | Flags::WAITS_FOR_POOL);
+        // A writer may never write, and a distant timer may be for something else.
+        let (shared, now) = (&*connection.shared, connection.shared.ledger.handle.now());
+        let is_near = |one: Instant, other: Instant| other - one <= shared.config.reply_time();
+        let writer = shared.accounts().writer_since(connection.index, state.last_progress);
+        let own_timer = shared.wheel.deadline(timer(connection.index));
         is_held
+            || writer.is_some_and(|since| is_near(since, now))
+            || state.flags.any(Flags::TIMES_A_REPLY)
+                && own_timer.is_some_and(|due| is_near(now, due))
             || state.wait != Wait::Nothing
             || balance.has(Duty::Work)
             || balance.has(Duty::Timer)

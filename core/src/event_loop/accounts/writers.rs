@@ -4,7 +4,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Account, Accounts, Book, Duty};
+use super::{Account, Accounts, Book, Debt, Duty};
 use crate::queue::Key;
 use crate::time::Instant;
 
@@ -49,7 +49,7 @@ impl Accounts {
         self.change(account, |account| {
             account.add_writer(now);
             account.writers.had_handle |= is_handle;
-            false
+            true
         });
     }
 
@@ -142,19 +142,21 @@ impl Accounts {
         self.let_go(index);
     }
 
-    /// Forgives an account's writers, if the time at which the latest arose `is_old`.
-    pub(crate) fn forgive_if(&self, index: u32, is_old: impl FnOnce(Instant) -> bool) {
-        self.look(index, |account| {
-            if is_old(account.writers.since) {
-                account.balance.debts[Duty::Writer as usize] = 0;
-            }
+    /// If the current channel was opened by the one that it resumes, it has done its part of that one's reply.
+    pub(crate) fn note_resume(&self, resumed: u32) {
+        let (worker, account) = (self.worker(), self.key(resumed));
+        let is_done = self.with_book(|book| {
+            book.accounts.get(worker as usize)?.writers.opener.filter(|it| *it == account)?;
+            book.emancipate(worker);
+            book.accounts[worker as usize].writers.opener.take()
         });
+        is_done.into_iter().for_each(|account| self.pay(Debt { account, duty: Duty::Writer }));
     }
 
-    /// Whether an account has a writer that arose after `answered`, and so most likely holds its reply.
-    pub(crate) fn has_writer_since(&self, index: u32, answered: Instant) -> bool {
-        self.look(index, |it| it.balance.has(Duty::Writer) && it.writers.since > answered)
-            == Some(true)
+    /// When an account's latest writer arose, if that was after `answered`. It then most likely holds the reply.
+    pub(crate) fn writer_since(&self, index: u32, answered: Instant) -> Option<Instant> {
+        let since = self.look(index, |it| it.balance.has(Duty::Writer).then_some(it.writers.since));
+        since.flatten().filter(|since| *since > answered)
     }
 
     /// Has an account's writers count as if they arose at `since`.

@@ -4,11 +4,11 @@ use bareloop::port::{PortConfig, PortStream};
 
 use super::*;
 
-const LINGER: Duration = Duration::from_millis(100);
+pub(super) const LINGER: Duration = Duration::from_millis(100);
 
 impl<S: Service<P>> Rig<S> {
     /// Sends a request, ends its input, and lets the server see both.
-    fn last_request(&mut self) -> Peer {
+    pub(super) fn last_request(&mut self) -> Peer {
         let peer = self.request();
         peer.stream.shutdown_output().unwrap();
         self.let_arrive();
@@ -18,7 +18,7 @@ impl<S: Service<P>> Rig<S> {
 }
 
 /// A rig whose handlers write half a reply, and give a handle to the test for the rest.
-fn delegating(config: ChannelConfig) -> (Rig<impl Service<P>>, Log<ChannelHandle>) {
+pub(super) fn delegating(config: ChannelConfig) -> (Rig<impl Service<P>>, Log<ChannelHandle>) {
     let handles = Log::new();
     let log = handles.share();
     let factory = move || {
