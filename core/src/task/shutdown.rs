@@ -22,6 +22,8 @@ impl<P: Platform> Drain for Reactor<P> {
         let has_backlog = self.has(|socket| socket.status.kind.is_listener());
         if is_still && !is_busy && (is_awaited || has_backlog) {
             self.for_each(|key| self.retire(key.index));
+        } else if !is_first {
+            self.retire_idlers();
         }
         // A client's task that is not waiting for its next request may be waiting for a datagram.
         let is_in_use = |entry: &Entry<P>| {
@@ -94,13 +96,33 @@ impl<P: Platform> Reactor<P> {
         }
     }
 
-    /// Ends an idle client's stream and its task, to make room for one that waits in a backlog.
+    /// Ends an idle client's stream and its task.
     fn retire(&self, index: u32) {
         let sockets = &mut *self.sockets.borrow_mut();
         if self.awaits_request(&sockets.table[index]) && self.cancel_task_of(sockets, index) {
             let io::Socket { fd, status } = &mut sockets.table[index].socket;
             status.conclude(fd, Reason::Unneeded);
         }
+    }
+
+    /// Retires the clients of tasks that await [`idle`](super::Runtime::idle). Those have said that they
+    /// have nothing under way, so no other task's work can be for them.
+    fn retire_idlers(&self) {
+        let mut from = 0;
+        let next = || {
+            self.executor.sleeps.with(|sleeps| {
+                from = sleeps.table.next_occupied(from)? + 1;
+                let wait = &sleeps.table[from - 1];
+                let idler = wait.waker.as_ref().filter(|_| wait.cause == Cause::Idle);
+                Some(idler.and_then(|waker| self.executor.signals.find(waker)))
+            })
+        };
+        let client_of = |task: u32| {
+            let Sockets { table, tasks, .. } = &*self.sockets.borrow();
+            let mut used = table.walk(tasks.get(task as usize)?.used);
+            used.find(|index| table[*index].owner.origin == Origin::Accepted)
+        };
+        core::iter::from_fn(next).flatten().filter_map(client_of).for_each(|it| self.retire(it));
     }
 
     /// Notes what each task is waiting for, and returns whether any has work outstanding. A task
