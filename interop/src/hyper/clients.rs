@@ -1,35 +1,25 @@
 //! Finding that a client has stalled, or has left.
+//!
+//! The end of a client's output does not say whether it has left, and behind unread input that end may never
+//! arrive. Only a write tells: a client that has left answers it with a reset.
 
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bareloop::{Platform, Result};
 
-use super::link::{Link, Output};
-use super::patience::{Parting, Patience};
+use super::link::{Link, Probe};
+use super::patience::{Awaited, Parting, Patience};
 use super::settings::Http;
 
-/// A client that has ended its output may have left, which only a write would show. So a reply that it has
-/// begun to get may pause for no longer than this.
-const MAX_PAUSE: Duration = Duration::from_secs(5);
+/// The silence before a first probe. It doubles for each further one.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// A client that may have left, and cannot be probed, keeps its slot through this much silence in any case.
+const GRACE: Duration = Duration::from_secs(5);
 
 /// A client's end is looked for behind this much input that hyper has not asked for.
 const MAX_AHEAD: usize = 8192;
-
-/// Looks for a client's end, and returns whether it has come. Fails if the client has left.
-fn has_ended(link: &mut Link, has_reply_begun: bool, context: &mut Context<'_>) -> Result<bool> {
-    let mut has_ended = false;
-    while !has_ended
-        && link.unread.len() < MAX_AHEAD
-        && let Poll::Ready(len) = link.read_ahead(context)?
-    {
-        has_ended = len == 0;
-    }
-    if has_ended && !has_reply_begun && link.output == Output::Flushed {
-        link.probe(context)?;
-    }
-    Ok(has_ended)
-}
 
 impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
     /// Gives a client up once it has gone for the whole timeout with no progress.
@@ -44,21 +34,35 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         stalled.map_ok(|()| Parting::Abandoned)
     }
 
-    /// Watches an HTTP/1.1 client while its handler works, as hyper does not.
+    /// Watches an HTTP/1.1 client while its handler works, as hyper does not. `probe` is what the reply
+    /// has room for at this point.
     pub(super) fn poll_departure(
         &self,
         link: &mut Link,
-        has_reply_begun: bool,
+        probe: Option<Probe>,
         patience: &mut Patience,
         context: &mut Context<'_>,
     ) -> Poll<Result<Parting>> {
-        match has_ended(link, has_reply_begun, context) {
-            Ok(true) if has_reply_begun => {
-                let paused = patience.poll(&self.runtime, MAX_PAUSE.min(self.timeout), context);
-                paused.map_ok(|()| Parting::Abandoned)
+        let mut has_ended = false;
+        while !has_ended && link.unread.len() < MAX_AHEAD {
+            match ready!(link.read_ahead(context)) {
+                Ok(len) => has_ended = len == 0,
+                Err(_) => return Poll::Ready(Ok(Parting::Abandoned)),
             }
-            Ok(_) => Poll::Pending,
-            Err(_) => Poll::Ready(Ok(Parting::Abandoned)),
         }
+        if has_ended && probe.is_none() {
+            let asked = patience.poll_idle(&self.runtime, (GRACE, Duration::MAX), context);
+            return asked.map_ok(|()| Parting::Abandoned);
+        }
+        while let Some(probe) = probe
+            && link.can_probe()
+        {
+            ready!(patience.poll(&self.runtime, PAUSE * (1 << link.probes), context))?;
+            if ready!(link.probe(probe, context)).is_err() {
+                return Poll::Ready(Ok(Parting::Abandoned));
+            }
+            patience.note(Awaited::Handler, true, || self.runtime.now());
+        }
+        Poll::Pending
     }
 }

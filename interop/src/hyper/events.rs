@@ -14,7 +14,7 @@ use hyper::body::{Body, Buf, Frame, Incoming};
 use hyper::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRAILER, TRANSFER_ENCODING};
 use hyper::{Method, Request, Response, StatusCode, Version};
 
-use super::link::{Lent, Link};
+use super::link::{Lent, Link, Probe};
 use super::patience::{Awaited, FAILED, Parting, Patience};
 use super::settings::Http;
 
@@ -101,7 +101,7 @@ impl<B: Body> Events<B> {
     fn send(&mut self, link: &mut Link, context: &mut Context<'_>) -> Poll<Result<()>> {
         while let rest @ [_, ..] = &self.chunks[self.sent..] {
             self.sent += ready!(link.stream.write(context, &[IoSlice::new(rest)]))?;
-            link.has_written = true;
+            (link.has_written, link.probes) = (true, 0);
         }
         (self.chunks, self.sent) = (Vec::new(), 0);
         link.stream.flush(context)
@@ -137,7 +137,7 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
                 Awaited::Client => self.poll_stall(link, patience, context),
                 Awaited::Handler => {
                     has_more.then(|| context.waker().wake_by_ref());
-                    self.poll_departure(link, true, patience, context)
+                    self.poll_departure(link, Some(Probe::ChunkSize), patience, context)
                 }
             }
         })

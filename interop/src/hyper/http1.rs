@@ -4,16 +4,19 @@ use std::cell::{Cell, RefCell};
 use std::error::Error;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::rc::{Rc, Weak};
 use std::task::{Poll, ready};
 
 use bareloop::{Platform, Result};
 use futures_util::FutureExt;
+use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
+use hyper::header::CONTENT_LENGTH;
 use hyper::service::{Service, service_fn};
-use hyper::{Request, Response};
+use hyper::{Request, Response, Version};
 
 use super::events;
-use super::link::{Lent, Output};
+use super::link::{Lent, Output, Probe};
 use super::patience::{Awaited, Parting, Patience, WARM_TIME};
 use super::settings::Http;
 use super::tunnel::{Carrier, tunnel};
@@ -38,6 +41,13 @@ impl Drop for Warmth<'_> {
     fn drop(&mut self) {
         self.0.update(|count| count - 1);
     }
+}
+
+/// Whether hyper sends the body of `response` in chunks, if it sends that at all.
+fn is_chunked(request: Version, response: &Response<impl Body>) -> bool {
+    ![request, response.version()].contains(&Version::HTTP_10)
+        && response.body().size_hint().exact().is_none()
+        && !response.headers().contains_key(CONTENT_LENGTH)
 }
 
 /// What is left to do when hyper has let go of a stream.
@@ -65,16 +75,23 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         let (runtime, (tunnel, carrier), is_handling) =
             (&self.runtime, tunnel(), &Cell::new(false));
         let (diverted, is_regular) = (&RefCell::new(None), lent.0.borrow().has_replied);
+        // A chunked body keeps this alive, and hyper drops a body when no more of it is to be sent.
+        let chunks = &RefCell::new(Weak::new());
         let service = service_fn(|request| {
             is_handling.set(true);
-            let is_plain = events::is_plain(&request);
+            let (is_plain, version) = (events::is_plain(&request), request.version());
             service.call(request).map(move |outcome| {
                 is_handling.set(false);
                 let take = |body| {
                     lent.0.borrow_mut().doubt_flush();
                     diverted.replace(Some(Box::pin(body)));
                 };
-                outcome.map(|it| events::divert(it, is_plain && !runtime.is_shutting_down(), take))
+                outcome.map(|response| {
+                    let token = is_chunked(version, &response).then(|| Rc::new(()));
+                    chunks.replace(token.as_ref().map(Rc::downgrade).unwrap_or_default());
+                    events::divert(response, is_plain && !runtime.is_shutting_down(), take)
+                        .map(|body| body.map_err(move |error| (error, &token).0))
+                })
             })
         });
         let mut is_last = runtime.is_shutting_down();
@@ -109,7 +126,7 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             };
             link.stream.mark_unfinished(awaited != Awaited::Request);
             // A head has to arrive whole within its time.
-            let has_read = std::mem::take(&mut link.has_read) && awaited == Awaited::Client;
+            let has_read = std::mem::take(&mut link.has_read) && awaited != Awaited::Request;
             patience
                 .note(awaited, std::mem::take(&mut link.has_written) || has_read, || runtime.now());
             let limit = match (polled, awaited) {
@@ -118,7 +135,11 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
                     return Poll::Ready(Ok(Parting::Idle));
                 }
                 (_, Awaited::Handler) => {
-                    return self.poll_departure(link, !is_handling.get(), patience, context);
+                    let probe = match is_handling.get() {
+                        true => Some(Probe::StatusLine),
+                        false => (chunks.borrow().strong_count() > 0).then_some(Probe::ChunkSize),
+                    };
+                    return self.poll_departure(link, probe, patience, context);
                 }
                 (_, Awaited::Client) => return self.poll_stall(link, patience, context),
                 // A head that comes in pieces stays with hyper, so that it is not copied for each.

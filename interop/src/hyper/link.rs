@@ -62,6 +62,19 @@ pub(super) enum Output {
     Stalled,
 }
 
+/// Every HTTP/1 reply starts with this. Its length also limits a chunk's leading zeros, since some clients
+/// take only 16 digits.
+const STATUS_START: &[u8] = b"HTTP/1.";
+
+/// Where a byte can be sent before the reply has any more to say.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Probe {
+    /// The next byte of [`STATUS_START`], before a reply.
+    StatusLine,
+    /// A leading zero of the next chunk's size (RFC 9112, 7.1).
+    ChunkSize,
+}
+
 pub(super) struct Link<T: ?Sized = dyn Wire> {
     /// Input that has been read, and that hyper has yet to get.
     pub(super) unread: Bytes,
@@ -74,7 +87,9 @@ pub(super) struct Link<T: ?Sized = dyn Wire> {
     pub(super) has_replied: bool,
     /// Input has come since the last output.
     pub(super) has_new_input: bool,
-    /// The first byte of the next reply has been [sent already](Self::probe).
+    /// How many [probes](Self::probe) have been sent since the last output.
+    pub(super) probes: u8,
+    /// Those were the first bytes of hyper's next output.
     is_ahead: bool,
     /// Present once it speaks HTTP/2.
     pub(super) traffic: Option<Box<Traffic>>,
@@ -98,14 +113,25 @@ impl Link {
         self.unread = [bytes, &self.unread].concat().into();
     }
 
-    /// Sends the first byte of the next HTTP/1 reply, which is the same for all. A client that has only
-    /// ended its output takes that, and one that has left answers with a reset.
-    pub(super) fn probe(&mut self, context: &mut Context<'_>) -> bareloop::Result<()> {
-        if !self.is_ahead && self.stream.write(context, &[IoSlice::new(b"H")])?.is_ready() {
-            self.is_ahead = true;
-            _ = self.stream.flush(context)?;
-        }
-        Ok(())
+    /// Whether all output so far has been sent, and another probe may follow it.
+    pub(super) fn can_probe(&self) -> bool {
+        self.output == Output::Flushed && usize::from(self.probes) < STATUS_START.len()
+    }
+
+    /// Sends one byte that leaves the meaning of the reply as it is.
+    pub(super) fn probe(
+        &mut self,
+        probe: Probe,
+        context: &mut Context<'_>,
+    ) -> Poll<bareloop::Result<()>> {
+        let byte = match probe {
+            Probe::StatusLine => STATUS_START[usize::from(self.probes)],
+            Probe::ChunkSize => b'0',
+        };
+        ready!(self.stream.write(context, &[IoSlice::new(&[byte])]))?;
+        (self.probes, self.is_ahead) = (self.probes + 1, probe == Probe::StatusLine);
+        _ = self.stream.flush(context)?;
+        Poll::Ready(Ok(()))
     }
 
     /// To be called when hyper may be about to make output.
@@ -139,6 +165,7 @@ impl Lent {
             awaits_input: false,
             has_replied: false,
             has_new_input: false,
+            probes: 0,
             is_ahead: false,
             traffic: None,
             stream,
@@ -193,12 +220,13 @@ impl rt::Write for Lent {
     ) -> Poll<Result<usize>> {
         let link = &mut *self.0.borrow_mut();
         let polled = match std::mem::take(&mut link.is_ahead) {
-            true => Poll::Ready(Ok(1)),
+            true => Poll::Ready(Ok(link.probes.into())),
             false => link.stream.write(context, slices),
         };
         if let Poll::Ready(Ok(len)) = polled {
             link.traffic.iter_mut().for_each(|traffic| traffic.note_output(slices, len));
             (link.has_written, link.has_replied, link.has_new_input) = (true, true, false);
+            link.probes = 0;
         }
         link.note(polled, Output::Unflushed)
     }

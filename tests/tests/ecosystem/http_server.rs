@@ -156,13 +156,12 @@ fn events_are_whole_and_what_is_asked_behind_them_is_answered_under_every_fault(
 }
 
 #[test]
-fn events_that_fail_or_whose_client_has_left_or_stalled_end_in_a_reset() {
-    for (path, has_left) in [("/broken", false), ("", true), ("/endless", false)] {
+fn events_that_fail_or_whose_client_has_stalled_end_in_a_reset() {
+    for path in ["/broken", "/endless"] {
         run(async |runtime| {
             let ((mut client, server), app) = (pair(runtime).await, app(runtime.remote()));
             let request = format!("GET /events{path} HTTP/1.1\r\n\r\n");
             client.write_all(request.as_bytes()).await.unwrap();
-            has_left.then(|| client.shutdown_output().unwrap());
             let outcome = Http::new(runtime).timeout(100 * MILLISECOND).serve(server, &app).await;
             assert_eq!(outcome.is_err(), path == "/broken");
             assert_eq!(read_to_end(&mut client).await.1, Some(ErrorKind::ConnectionReset));

@@ -2,6 +2,7 @@
 
 mod axum_in_the_simulator;
 mod clients;
+mod departures;
 mod http_server;
 mod lockouts;
 mod servers;
