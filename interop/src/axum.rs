@@ -152,17 +152,20 @@ struct Worker {
 }
 
 impl Worker {
-    async fn serve(&self, stream: AsyncStream) -> Result<()> {
+    /// An `async fn` would keep its arguments twice, in each idle connection.
+    fn serve(&self, stream: AsyncStream) -> impl Future<Output = Result<()>> {
         let service = Routed(self, stream.peer_address().ok().and_then(|address| address.ip()));
-        #[cfg(feature = "rustls")]
-        if let Some((config, runtime)) = &self.tls {
-            // A handshake's state is large, and an idle connection should not keep the room for it.
-            let stream =
-                Box::pin(runtime.handshake(stream, crate::tls::Tls::server(config.clone())?))
-                    .await?;
-            return self.http.serve(stream, &service).await;
+        async move {
+            #[cfg(feature = "rustls")]
+            if let Some((config, runtime)) = &self.tls {
+                // A handshake's state is large, and an idle connection should not keep the room for it.
+                let stream =
+                    Box::pin(runtime.handshake(stream, crate::tls::Tls::server(config.clone())?))
+                        .await?;
+                return self.http.serve(stream, &service).await;
+            }
+            self.http.serve(stream, &service).await
         }
-        self.http.serve(stream, &service).await
     }
 }
 

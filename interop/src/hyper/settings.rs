@@ -64,7 +64,10 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             runtime: runtime.clone(),
             http1: http1::Builder::new(),
             http2,
-            head_watch: HeadWatch { is_waiting: Arc::default(), origin: Instant::now() },
+            head_watch: HeadWatch(Arc::new(Watch {
+                is_waiting: false.into(),
+                origin: Instant::now(),
+            })),
             streams,
             timeout: Duration::from_secs(60),
             warm: Cell::new(0),
@@ -101,18 +104,21 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
 /// hyper has no call that says so, but it polls its timer for that head exactly then. So this is a
 /// timer that never fires, and notes each poll. One serves all connections, which take turns.
 #[derive(Clone, Debug)]
-pub(super) struct HeadWatch {
-    is_waiting: Arc<AtomicBool>,
+pub(super) struct HeadWatch(Arc<Watch>);
+
+#[derive(Debug)]
+struct Watch {
+    is_waiting: AtomicBool,
     origin: Instant,
 }
 
 impl HeadWatch {
     pub(super) fn is_waiting(&self) -> bool {
-        self.is_waiting.load(Relaxed)
+        self.0.is_waiting.load(Relaxed)
     }
 
     pub(super) fn clear(&self) {
-        self.is_waiting.store(false, Relaxed);
+        self.0.is_waiting.store(false, Relaxed);
     }
 }
 
@@ -126,7 +132,7 @@ impl rt::Timer for HeadWatch {
     }
 
     fn now(&self) -> Instant {
-        self.origin
+        self.0.origin
     }
 
     fn reset(&self, _: &mut Pin<Box<dyn rt::Sleep>>, _: Instant) {}
@@ -136,7 +142,7 @@ impl Future for HeadWatch {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
-        self.is_waiting.store(true, Relaxed);
+        self.0.is_waiting.store(true, Relaxed);
         Poll::Pending
     }
 }
