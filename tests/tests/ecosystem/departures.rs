@@ -42,18 +42,17 @@ impl Silent {
                 (header.map(|it| [it]), Body::from_stream(parts))
             })
         };
-        let router =
-            Router::new()
-                .route("/", get(async || Body::from("hi")))
-                .route("/chunks", halves(None))
-                .route("/events", halves(Some(("content-type", "text/event-stream"))))
-                .route("/sized", halves(Some(("content-length", "9"))))
-                .route(
-                    "/late",
-                    any(move |_held: Request| async move {
-                        (Body::from(rest().await.unwrap()), _held).0
-                    }),
-                );
+        let router = Router::new()
+            .route("/", get(async || Body::from("hi")))
+            .route("/chunks", halves(None))
+            .route("/events", halves(Some(("content-type", "text/event-stream"))))
+            .route("/sized", halves(Some(("content-length", "9"))))
+            .route(
+                "/late",
+                any(
+                    move |held: Request| async move { (Body::from(rest().await.unwrap()), held).0 },
+                ),
+            );
         let server = Server::bind("127.0.0.1:0").unwrap().max_connections(slots);
         let server = server.serve_async(RuntimeConfig::new(), move |runtime| {
             let http = Http::new(&runtime).timeout(timeout);

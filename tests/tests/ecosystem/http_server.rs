@@ -2,7 +2,7 @@
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::routing::get;
 use bareloop::sim::{Faults, Script, SimConfig, Simulation, sweep};
 use bareloop::task::Remote;
@@ -20,6 +20,7 @@ const REPLY: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nhi";
 const LAST_REPLY: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\nconnection: close\r\n\r\nhi";
 const LARGE: usize = 2 << 20;
 const EVENTS: [(&str, &str); 1] = [("content-type", "text/event-stream")];
+const FIRST_CHUNK: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n5\r\nfirst\r\n";
 const FIRST_EVENT: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\
     transfer-encoding: chunked\r\n\r\n5\r\nfirst\r\n";
 
@@ -47,6 +48,13 @@ fn app(remote: Remote) -> TowerToHyperService<Router> {
         .route(
             "/events/broken",
             get(move |State(remote)| async move { (EVENTS, halves(remote, MILLISECOND, broken)) }),
+        )
+        .route(
+            "/held",
+            get(async |State(remote), request: Request| {
+                std::mem::forget(request);
+                halves(remote, MILLISECOND, Ok(""))
+            }),
         )
         .route("/large", get(async || Body::from(vec![b'x'; LARGE])))
         .route("/slow", get(async |State(remote)| halves(remote, 100 * SECOND, Ok("second"))))
@@ -156,6 +164,35 @@ fn events_are_whole_and_what_is_asked_behind_them_is_answered_under_every_fault(
 }
 
 #[test]
+fn replies_are_whole_through_probes_and_a_shutdown_under_every_fault() {
+    sweep(SimConfig::new().faults(Faults::all()), 0..8, |sim| {
+        let server = start(sim, false);
+        let ask = |request| Script::connect(server.local_address()).send(request).shutdown_output();
+        let events = ask("GET /events HTTP/1.1\r\n\r\n").expect(FIRST_EVENT);
+        sim.client(events.expect("0000001\r\n2\r\n0\r\n\r\n").expect_end());
+        let chunks = ask("GET /slow HTTP/1.1\r\n\r\n").expect(FIRST_CHUNK);
+        sim.client(chunks.expect("0000006\r\nsecond\r\n0\r\n\r\n").expect_end());
+        sim.run_for(20 * SECOND)?;
+        server.shutdown(SECOND, 1000 * SECOND);
+        sim.run()
+    })
+    .unwrap();
+}
+
+#[test]
+fn no_probe_follows_a_whole_reply_whose_request_is_still_held() {
+    let head = "HTTP/1.1 200 OK\r\n\r\n".to_owned();
+    for (method, reply) in [("GET", format!("{FIRST_CHUNK}0\r\n\r\n")), ("HEAD", head)] {
+        let (mut sim, server) = simulation();
+        let request = format!("{method} /held HTTP/1.1\r\ncontent-length: 50000\r\n\r\n");
+        let script = Script::connect(server.local_address()).send(request).send([0; 50_000]);
+        let client = sim.client(script.await_end());
+        sim.run_for(20 * SECOND).unwrap();
+        assert_eq!(String::from_utf8_lossy(sim[client].received()), reply);
+    }
+}
+
+#[test]
 fn events_that_fail_or_whose_client_has_stalled_end_in_a_reset() {
     for path in ["/broken", "/endless"] {
         run(async |runtime| {
@@ -173,8 +210,10 @@ fn events_that_fail_or_whose_client_has_stalled_end_in_a_reset() {
 fn a_shutdown_finishes_replies_serves_one_last_request_and_ends_idle_clients_cleanly() {
     let (mut sim, server) = simulation();
     let connect = || Script::connect(server.local_address());
-    let slow = connect().send("GET /slow HTTP/1.0\r\n\r\n");
-    sim.client(slow.expect("HTTP/1.0 200 OK\r\n\r\nfirstsecond").expect_end().close());
+    let slow = || connect().send("GET /slow HTTP/1.0\r\n\r\n");
+    for slow in [slow(), slow().shutdown_output()] {
+        sim.client(slow.expect("HTTP/1.0 200 OK\r\n\r\nfirstsecond").expect_end().close());
+    }
     sim.client(connect().send(GET).expect(REPLY).expect_end());
     let warm = connect().send(GET).expect(REPLY);
     for script in [warm, connect()] {
