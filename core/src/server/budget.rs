@@ -29,8 +29,8 @@ const ENOUGH_CONNECTIONS: u32 = 112;
 pub(super) type Least<'a> = &'a dyn Fn(ChannelConfig) -> (usize, u32);
 
 impl<P: Platform, O> Server<P, O> {
-    /// Keeps the server within `bytes`. That covers its loops, the kernel's buffers for its sockets,
-    /// and 2.5 MiB for the program's code.
+    /// Keeps the server within `bytes`. That covers its loops, the kernel's buffers for its streams
+    /// and its datagram services, and 2.5 MiB for the program's code.
     /// What your own handlers allocate comes on top.
     ///
     /// Every size that you have not set follows from the budget, [`Self::max_connections`] too. If the

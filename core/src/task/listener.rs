@@ -3,9 +3,9 @@
 use core::future::poll_fn;
 use core::task::{Context, Poll, ready};
 
-use super::operation::{CLOSED, NO_BUFFER, READ, SHARED, WaiterKey};
+use super::operation::{READ, SHARED, WaiterKey};
 use super::runtime::Runtime;
-use super::socket::Socket;
+use super::socket::{CLOSED, NO_BUFFER, Socket};
 use super::stream::AsyncStream;
 use super::users::Origin;
 use crate::address::Address;

@@ -6,11 +6,10 @@
 use core::task::{Context, Poll, Waker, ready};
 
 use super::sleeps::Cause;
-use super::socket::Socket;
+use super::socket::{CLOSED, NO_BUFFER, NO_BUFFERS, NO_PLACE, Socket};
 use super::users::Origin;
 use super::wakers::WaitReason;
-use crate::error::{Error, ErrorKind, Result};
-use crate::event_loop::STOPPED;
+use crate::error::{ErrorKind, Result};
 use crate::io::{self, Direction, FailureClass, Output};
 use crate::observe::Activity;
 use crate::queue::{Key, NIL};
@@ -21,13 +20,6 @@ pub(super) const WRITE: usize = Direction::Write as usize;
 
 pub(super) const SOLE: bool = false;
 pub(super) const SHARED: bool = true;
-
-// No call on a socket fails with any of these.
-pub(super) const CLOSED: Errno = Errno::new(ErrorKind::Closed);
-/// Every buffer is lent, or a server is full, so the call waits until its socket is fed.
-pub(super) const NO_BUFFER: Errno = Errno { kind: ErrorKind::OutOfMemory, code: u16::MAX };
-pub(super) const NO_BUFFERS: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX };
-const NO_PLACE: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX - 1 };
 
 /// Where a future waits: nowhere, in its socket's own place, or under this key in the wait list.
 #[derive(Clone, Copy)]
@@ -185,20 +177,6 @@ impl<P: Platform> Socket<P> {
             }
         }
         class != FailureClass::Fatal
-    }
-
-    #[cold]
-    pub(super) fn describe(&self, errno: Errno, name: &'static str) -> Error {
-        match errno {
-            CLOSED if self.reactor.is_ending() => STOPPED,
-            CLOSED => Error::new(errno.kind, "the stream has been closed or reset from this end"),
-            NO_BUFFERS => Error::full("the runtime has no buffer to lend: max_buffers", 0),
-            NO_PLACE => Error::full(
-                "too many wait on shared sockets: max_sleeps",
-                self.reactor.executor.sleeps.with(|sleeps| sleeps.table.capacity()),
-            ),
-            _ => errno.during(name),
-        }
     }
 
     /// Has `waker` woken when the direction is ready. Only another crate's waker can find no room.

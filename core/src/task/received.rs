@@ -4,9 +4,9 @@ use core::fmt;
 use core::ops::Deref;
 
 use super::buffers::Loan;
-use super::operation::{NO_BUFFER, NO_BUFFERS, READ};
+use super::operation::READ;
 use super::reactor::Reactor;
-use super::socket::Socket;
+use super::socket::{NO_BUFFER, NO_BUFFERS, Socket};
 use crate::error::Result;
 use crate::memory::Shared;
 use crate::sys::{Descriptor, Native, Platform};

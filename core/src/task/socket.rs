@@ -1,15 +1,22 @@
 //! A handle to a socket in the reactor's table, and what dropping it does.
 
-use super::operation::CLOSED;
 use super::reactor::Reactor;
 use super::users::{Origin, SocketPhase};
 use crate::address::Address;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event_loop::STOPPED;
 use crate::guard::is_unwinding;
 use crate::io::{self, Output, Reason};
 use crate::memory::Shared;
 use crate::queue::{Key, NIL};
-use crate::sys::{Descriptor, During, Platform};
+use crate::sys::{Descriptor, During, Errno, Platform};
+
+// No call on a socket fails with any of these.
+pub(super) const CLOSED: Errno = Errno::new(ErrorKind::Closed);
+/// Every buffer is lent, or a server is full, so the call waits until its socket is fed.
+pub(super) const NO_BUFFER: Errno = Errno { kind: ErrorKind::OutOfMemory, code: u16::MAX };
+pub(super) const NO_BUFFERS: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX };
+pub(super) const NO_PLACE: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX - 1 };
 
 /// A counted reference to a socket in the table. The last one closes it.
 pub(super) struct Socket<P: Platform> {
@@ -46,6 +53,20 @@ impl<P: Platform> Socket<P> {
 
     pub(super) fn local_address(&self) -> Result<Address> {
         self.with_fd(|fd| fd.local_address().during("get the local address"))
+    }
+
+    #[cold]
+    pub(super) fn describe(&self, errno: Errno, name: &'static str) -> Error {
+        match errno {
+            CLOSED if self.reactor.is_ending() => STOPPED,
+            CLOSED => Error::new(errno.kind, "the stream has been closed or reset from this end"),
+            NO_BUFFERS => Error::full("the runtime has no buffer to lend: max_buffers", 0),
+            NO_PLACE => Error::full(
+                "too many wait on shared sockets: max_sleeps",
+                self.reactor.executor.sleeps.with(|sleeps| sleeps.table.capacity()),
+            ),
+            _ => errno.during(name),
+        }
     }
 
     pub(super) fn unacknowledged(&self) -> usize {

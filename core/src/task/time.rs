@@ -267,6 +267,9 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// A request may cross with that end, and have to be sent again. So await this only when the peer has
     /// been silent for a while. It fails as a sleep does.
     ///
+    /// Once every quiet period, a graceful shutdown cancels each task that awaits this and its client's
+    /// next request, and ends that stream cleanly.
+    ///
     /// ```
     /// use std::task::Poll;
     /// use std::time::Duration;

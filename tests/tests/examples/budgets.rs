@@ -133,7 +133,7 @@ fn under_a_budget_the_cache_answers_beside_clients_that_ask_for_much_and_never_r
     let mut prompt = connect(server.address);
     prompt.write_all(format!("SET a {value}\r\n").as_bytes()).unwrap();
     expect(&prompt, b"+OK\r\n");
-    let stalled: Vec<_> = (0..2).map(|_| phone(server.address)).collect();
+    let stalled: Vec<_> = (0..4).map(|_| phone(server.address)).collect();
     for mut phone in &stalled {
         phone.write_all(&b"GET a\r\n".repeat(500)).unwrap();
         expect(phone, b"$1000");

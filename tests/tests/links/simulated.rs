@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bareloop::sim::{Incident, Link, SimConfig, Simulation};
 use bareloop::{Server, SocketOptions};
-use bareloop_examples::cache::{Cache, config, handler};
+use bareloop_examples::cache::{self, Cache, handler};
 
 use crate::loads::{BUDGETS, FLAKY, LOSSY, Load, MOBILE, Path, QUEUE, Shared, Tally, far, near};
 
@@ -14,7 +14,7 @@ pub fn run(path: Path, load: Load, budget: Option<usize>) -> Tally {
     let (mut sim, tally) = (Simulation::new(config), Shared::default());
     let cache = sim.host("cache", move |sim| {
         let server = Server::bind_with(&sim.platform(), ":6379", SocketOptions::new())?;
-        let server = server.channel_config(config(budget.is_some()));
+        let server = server.channel_config(cache::config(budget.is_some()));
         let cache = Arc::new(Cache::new(128 << 20, 1));
         sim.start(budget.into_iter().fold(server, Server::memory_budget), move || {
             handler(cache.clone())

@@ -28,7 +28,9 @@ fn on_lossy_links_with_outages_and_paused_peers_no_client_pays_for_another() {
 #[test]
 fn the_mixed_workload_fills_every_table_and_loses_nothing() {
     let mut filled = BTreeSet::new();
-    for (backend, seeds) in BACKENDS.into_iter().zip([0..40, 120..160, 200..240]) {
+    for (backend, seeds) in
+        BACKENDS.into_iter().zip([0..40, 120..160, 200..240]).chain([(BACKENDS[1], 320..380)])
+    {
         let workload = |sim: &mut _| fill_tables(sim).map(|tables| filled.extend(tables));
         sweep(faulty(backend), seeds, workload).unwrap();
     }

@@ -254,8 +254,7 @@ impl Connection<'_> {
             if now() < end { self.remind_by(end) } else { self.cut_short() }
         }
         if self.state.flags.any(Flags::PEER_HAS_ENDED) {
-            let end = self.state.last_progress + self.shared.config.linger;
-            if now() < end { self.remind_by(end) } else { self.begin_idleness() }
+            self.begin_idleness();
         }
         if self.state.flags.any(Flags::PEER_HAS_GONE) {
             let is_needed = self.shared.is_crowded && !self.balance().has(Duty::Work);

@@ -60,13 +60,25 @@ impl State {
 
 impl Connection<'_> {
     pub(super) fn begin_idleness(&mut self) {
+        let Idlers { links, list, is_slot_wanted, has_candidate } = &mut self.shared.idlers;
+        *has_candidate = *is_slot_wanted;
         if !self.state.flags.any(Flags::IDLE) {
-            let Idlers { links, list, is_slot_wanted, has_candidate } = &mut self.shared.idlers;
-            *has_candidate = *is_slot_wanted;
             self.state.flags.insert(Flags::IDLE);
             links.reach(self.index);
             list.push_back(links, self.index);
         }
+    }
+
+    /// Whether an idle channel has something under way after all. If only time is lacking, it is looked at again.
+    fn is_busy(&mut self) -> bool {
+        if !self.state.may_have_left() {
+            return self.status.is_ready(Direction::Read)
+                || self.has_outstanding_work(Instant::ZERO);
+        }
+        let end = self.state.last_progress + self.shared.config.linger;
+        let is_early = self.shared.ledger.handle.now() < end;
+        is_early.then(|| self.remind_by(end));
+        is_early || self.state.has_output() || self.balance().has(Duty::Work)
     }
 
     #[inline(never)]
@@ -90,17 +102,10 @@ impl<P: Platform> Table<P> {
             let Idlers { links, list, .. } = &self.shared.idlers;
             next = list.after(links, index, |links| links);
             let mut connection = self.connection(index);
-            let may_have_left = connection.state.may_have_left();
-            let is_busy = match may_have_left {
-                true => connection.state.has_output() || connection.balance().has(Duty::Work),
-                false => {
-                    connection.status.is_ready(Direction::Read)
-                        || connection.has_outstanding_work(Instant::ZERO)
-                }
-            };
+            let is_busy = connection.is_busy();
             if connection.state.life.is_open() && !is_busy && linger::owed(&*connection.fd) == 0 {
                 connection.end_idleness();
-                if may_have_left {
+                if connection.state.may_have_left() {
                     connection.fail(Errno::new(ErrorKind::BrokenPipe));
                 } else {
                     connection.close_unasked();

@@ -22,7 +22,7 @@ fn a_reset_frees_a_paused_channel_with_or_without_unread_input() {
             rig.until(|rig| rig.count(&read("wait")) == 1);
             has_more_input.then(|| peer.stream.write(b"more").unwrap());
             has_ended.then(|| peer.stream.shutdown_output().unwrap());
-            rig.settle();
+            rig.assert_idle();
             peer.reset();
             assert!(rig.within(PROMPTLY, |rig| rig.count(&Call::Closed) == 1));
             let calls = rig.calls_of(0);
