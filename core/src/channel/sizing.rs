@@ -107,7 +107,7 @@ impl ChannelConfig {
 
     /// What a pool needs beyond one reply, so that large replies never hold up small ones.
     pub(crate) fn headroom(self) -> usize {
-        (self.max_output as usize).saturating_mul(2)
+        if self.shared_chunks.is_some() { 0 } else { (self.max_output as usize).saturating_mul(2) }
     }
 
     /// For a budget of `bytes`, apart from the kernel's buffers. With too few, it is as small as can be.

@@ -22,7 +22,7 @@ const SOCKET: (usize, usize) = (12 * KIB, 8 * KIB * KIB);
 const DATAGRAM_WEIGHT: usize = 22;
 const DATAGRAM_BATCH: u32 = 4;
 
-const FEW_CONNECTIONS: u32 = 16;
+const FEW_CONNECTIONS: u32 = 48;
 const ENOUGH_CONNECTIONS: u32 = 112;
 
 /// The least that a worker's service needs for its share of the channels: bytes, and sockets.
@@ -35,6 +35,10 @@ impl<P: Platform, O> Server<P, O> {
     ///
     /// Every size that you have not set follows from the budget, [`Self::max_connections`] too. If the
     /// budget is too small, the server fails to start, with the least that would do.
+    ///
+    /// A slow peer can hold a whole reply of [`max_output`](ChannelConfig::max_output). So that it holds up
+    /// nobody, each worker gets room for two and a quarter of those before the server gets more than 48
+    /// connections. If your replies are short or lent, lower `max_output`, and a small budget goes further.
     ///
     /// ```
     /// use bareloop::{Server, pipeline::Pipeline};
