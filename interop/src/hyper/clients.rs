@@ -3,12 +3,13 @@
 //! The end of a client's output does not say whether it has left, and behind unread input that end may never
 //! arrive. Only a write tells: a client that has left answers it with a reset.
 
+use std::future::pending;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bareloop::{Platform, Result};
+use bareloop::{ErrorKind, Platform, Result};
 
-use super::link::{Link, Probe};
+use super::link::{Lent, Link, Probe};
 use super::patience::{Awaited, Parting, Patience};
 use super::settings::Http;
 
@@ -17,6 +18,9 @@ const PAUSE: Duration = Duration::from_secs(1);
 
 /// A client that may have left, and cannot be probed, keeps its slot through this much silence in any case.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// How often the kernel is asked what it still holds, before a reset.
+const LOOK: Duration = Duration::from_millis(50);
 
 /// A client's end is looked for behind this much input that hyper has not asked for.
 const MAX_AHEAD: usize = 8192;
@@ -32,6 +36,24 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         let stalled =
             patience.poll_client(&self.runtime, self.timeout, || link.stream.owed(), context);
         stalled.map_ok(|()| Parting::Abandoned)
+    }
+
+    /// Waits while a client takes what the kernel holds for it. A reset would destroy that, and with it
+    /// the end of any reply before the one that has failed.
+    pub(super) async fn let_arrive(&self, lent: &Lent) {
+        let owed = || lent.0.borrow().stream.owed();
+        let (mut least, mut since) = (usize::MAX, self.runtime.now());
+        while let owed @ 1.. = owed() {
+            if owed < least {
+                (least, since) = (owed, self.runtime.now());
+            }
+            let looked = self.runtime.timeout(LOOK, pending::<()>()).await;
+            if looked.is_err_and(|error| error.kind() != ErrorKind::TimedOut)
+                || self.runtime.now() - since >= self.timeout
+            {
+                break;
+            }
+        }
     }
 
     /// Watches an HTTP/1.1 client while its handler works, as hyper does not. `probe` is what the reply
@@ -50,6 +72,8 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
                 Err(_) => return Poll::Ready(Ok(Parting::Abandoned)),
             }
         }
+        // A client that is still sending can miss a reset, and may then take a bare zero for the last chunk.
+        let probe = probe.filter(|probe| has_ended || *probe != Probe::ChunkSize);
         if has_ended && probe.is_none() {
             let asked = patience.poll_idle(&self.runtime, (GRACE, Duration::MAX), context);
             return asked.map_ok(|()| Parting::Abandoned);

@@ -57,6 +57,12 @@ pub(super) enum Sequel<B> {
     Events(Pin<Box<B>>),
 }
 
+impl<B> Sequel<B> {
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self, Self::Nothing(Parting::Ended(Err(_))))
+    }
+}
+
 impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
     pub(super) async fn serve_http1<S, B>(
         &self,

@@ -5,11 +5,13 @@
 
 use std::error::Error;
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bareloop::task::{PollRead, PollWrite};
 use bareloop::{Platform, Result};
+use futures_util::FutureExt;
 use hyper::body::{Body, Incoming};
 use hyper::service::Service;
 use hyper::{Request, Response};
@@ -58,7 +60,14 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
                     true => {
                         Sequel::Nothing(Box::pin(self.serve_http2(lent, patience, service)).await?)
                     }
-                    false => Box::pin(self.serve_http1(lent, patience, service)).await?,
+                    false => {
+                        Box::pin(self.failing_late(
+                            lent,
+                            || self.serve_http1(lent, patience, service),
+                            Sequel::has_failed,
+                        ))
+                        .await?
+                    }
                 };
                 // hyper has not looked at what comes behind a request for events.
                 is_pipelined = matches!(sequel, Sequel::Events(_));
@@ -68,7 +77,12 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
                         Box::pin(self.carry(carrier, lent, patience)).await?
                     }
                     Sequel::Events(body) => {
-                        Box::pin(self.send_events(body, lent, patience)).await?
+                        Box::pin(self.failing_late(
+                            lent,
+                            || self.send_events(body, lent, patience),
+                            |_| false,
+                        ))
+                        .await?
                     }
                 };
                 is_pipelined &= !lent.0.borrow().unread.is_empty();
@@ -80,6 +94,20 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             }
             Ok(())
         }
+    }
+
+    /// Runs `work`. A failure or a panic takes effect only when the output before it has arrived.
+    async fn failing_late<T, F: Future<Output = Result<T>>>(
+        &self,
+        lent: &Lent,
+        work: impl FnOnce() -> F,
+        has_failed: fn(&T) -> bool,
+    ) -> Result<T> {
+        let outcome = AssertUnwindSafe(work()).catch_unwind().await;
+        if !matches!(&outcome, Ok(Ok(value)) if !has_failed(value)) {
+            self.let_arrive(lent).await;
+        }
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Waits for the start of a request, and returns false if the connection is to end instead. Of a first

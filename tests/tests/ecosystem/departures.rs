@@ -12,6 +12,7 @@ use bareloop_tests::client::connect;
 use futures_channel::{mpsc, oneshot};
 use futures_util::stream::{self, StreamExt};
 use hyper_util::service::TowerToHyperService;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::*;
 
@@ -195,4 +196,45 @@ fn a_shutdown_ends_an_idle_client_while_a_reply_is_in_flight() {
         rest.send("last").unwrap();
         expect_last(&mut busy, "last").await;
     });
+}
+
+#[test]
+fn a_chunked_reply_has_no_probe_for_a_client_that_is_still_sending() {
+    let mut server = Silent::start(8, PATIENCE);
+    run(async |runtime| {
+        let request = "GET /chunks HTTP/1.1\r\n\r\nPOST / HTTP/1.1\r\ncontent-length: 100000";
+        let (mut client, rest) = server.ask(runtime, request, &chunked()[0].1).await;
+        client.write_all(&[0; 100_000]).await.unwrap();
+        // Some clients take a zero with nothing after it for the last chunk.
+        assert!(runtime.timeout(3 * SECOND / 2, client.read(&mut [0])).await.is_err());
+        drop(rest);
+    });
+}
+
+#[test]
+fn a_finished_reply_arrives_whole_whatever_becomes_of_the_request_behind_it() {
+    const LEN: usize = 100_000;
+    let failing = || Body::from_stream(stream::iter([Err::<&str, _>(std::fmt::Error)]));
+    let router = Router::new()
+        .route("/", get(async || vec![b'x'; LEN]))
+        .route("/panic", get(async || -> () { panic!("on purpose") }))
+        .route("/fail", get(async move || failing()));
+    let options = bareloop::SocketOptions::new().send_buffer(4 * LEN);
+    let server = Server::bind_with(&bareloop::Native, "127.0.0.1:0", options).unwrap();
+    let server = server.on_error(|_, _| ()).serve_async(RuntimeConfig::new(), move |runtime| {
+        let (http, app) = (Http::new(&runtime), TowerToHyperService::new(router.clone()));
+        async move |stream| http.serve(stream, &app).await
+    });
+    let server = server.unwrap();
+    for next in ["GET /", "GET /panic HTTP/1.1\r\n\r\n", "GET /fail HTTP/1.1\r\n\r\n"] {
+        let address = server.handle().local_address().ip().unwrap();
+        let (mut client, mut reply) = (bareloop_tests::client::phone(address), Vec::new());
+        write!(client, "GET / HTTP/1.1\r\n\r\n{next}").unwrap();
+        client.shutdown(std::net::Shutdown::Write).unwrap();
+        // A reset that came now would find most of the reply still in the server's kernel.
+        let mut hang_up = [PollFd::new(&client, PollFlags::empty())];
+        assert_eq!(poll(&mut hang_up, Some(&Timespec { tv_sec: 0, tv_nsec: 200_000_000 })), Ok(0));
+        _ = client.read_to_end(&mut reply);
+        assert!(reply.iter().filter(|byte| **byte == b'x').count() >= LEN, "{next}");
+    }
 }
