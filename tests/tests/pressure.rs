@@ -64,6 +64,7 @@ fn occupy(server: &RunningServer) -> Arc<Barrier> {
     barrier
 }
 
+// Rule: a full queue can be waited for.
 #[test]
 fn a_thread_that_blocks_for_room_gets_50_messages_to_each_of_100_channels() {
     let ((server, streams, handles), bytes) = (subscribe(100), pattern(0, 5000));
@@ -137,6 +138,7 @@ fn a_slow_reader_of_16_mib_is_not_timed_out_behind_the_kernels_default_buffers()
     expect(&stream, &bytes);
 }
 
+// Rule: a request that was delivered has room for its reply.
 #[test]
 fn a_reply_of_max_output_fits_behind_a_small_one_that_the_kernel_has_no_room_for() {
     struct Replier;
@@ -184,6 +186,7 @@ fn error_log<P: Platform>(server: Server<P>) -> (Server<P>, Arc<Mutex<Vec<Error>
     (server.on_error(move |_, error| log.lock().unwrap().push(error)), errors)
 }
 
+// Rule: a server at its capacity pauses, and resumes promptly.
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "it needs a backlog of 4096")]
 fn clients_that_connect_while_both_workers_are_busy_wait_in_the_backlog() {
@@ -227,6 +230,7 @@ fn a_boss_stops_accepting_while_both_workers_are_busy_for_2_s_and_then_drops_nob
     }
 }
 
+// Rule: a server at its capacity pauses, and resumes promptly.
 #[test]
 fn after_1200_clients_leave_a_group_with_64_descriptors_the_next_is_served_within_a_second() {
     for backend in BACKENDS {
@@ -258,6 +262,7 @@ fn workers_with_no_task_queue_are_refused_unless_there_is_no_boss() {
     bareloop_tests::client::echo_rounds(&[dial(&alone)], 1, 10);
 }
 
+// Rule: a client that keeps reading is never cut, whatever the others do.
 #[test]
 fn under_faults_a_client_that_keeps_reading_is_never_cut_though_others_are_for_every_reason() {
     let mut counters = Counters::default();

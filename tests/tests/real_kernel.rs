@@ -30,6 +30,7 @@ fn start(config: LoopConfig) -> (Handle, thread::JoinHandle<Counters>) {
     (receiver.recv().unwrap(), thread)
 }
 
+// Rule: work that arrives just as the loop falls asleep still runs.
 #[test]
 fn tasks_posted_as_the_loop_goes_to_sleep_all_run_with_at_most_one_wake_a_sleep() {
     for waker in [WakerKind::Native, WakerKind::Pipe] {
@@ -89,6 +90,7 @@ fn a_loop_that_skips_its_empty_phases_misses_no_post_timer_hook_or_stop() {
     }
 }
 
+// Rule: when several threads post at once, the last task still runs.
 #[test]
 fn the_last_of_several_threads_wakes_ends_a_selectors_wait() {
     for kind in [WakerKind::Native, WakerKind::Pipe] {
@@ -112,6 +114,7 @@ fn the_last_of_several_threads_wakes_ends_a_selectors_wait() {
     }
 }
 
+// Rule: work that races a shutdown runs or is handed back, and writes to no reused descriptor.
 #[test]
 fn a_post_that_races_shutdown_runs_or_is_handed_back() {
     for _ in 0..200 {
@@ -131,6 +134,7 @@ fn a_post_that_races_shutdown_runs_or_is_handed_back() {
     }
 }
 
+// Rule: work that races a shutdown runs or is handed back, and writes to no reused descriptor.
 #[test]
 fn a_handle_that_outlives_a_sleeping_loop_writes_to_no_reused_descriptor() {
     for waker in [WakerKind::Native, WakerKind::Pipe] {
@@ -160,6 +164,7 @@ fn serve_a_port_until_an_accept_times_out(timeout: Duration) {
     assert_eq!(outcome.recv(), Ok(ErrorKind::TimedOut));
 }
 
+// Rule: signals do not move a deadline.
 #[test]
 #[expect(unsafe_code, reason = "signals one thread")]
 fn a_signal_every_10_ms_does_not_move_a_200_ms_deadline() {
@@ -224,6 +229,7 @@ fn echo_after<S: std::io::Read>(
     }
 }
 
+// Rule: no input is left behind when a read stops short of what the socket holds.
 #[test]
 fn a_read_that_stops_short_at_tcps_urgent_mark_leaves_nothing_behind() {
     let send = |address: Address| {
@@ -235,6 +241,7 @@ fn a_read_that_stops_short_at_tcps_urgent_mark_leaves_nothing_behind() {
     echo_after(|_| "127.0.0.1:0".into(), send, b"before after");
 }
 
+// Rule: no input is left behind when a read stops short of what the socket holds.
 #[test]
 fn a_unix_read_that_stops_short_at_a_passed_descriptor_leaves_nothing_behind() {
     let folder = tempfile::tempdir().unwrap();

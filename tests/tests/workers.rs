@@ -226,6 +226,7 @@ fn a_boss_whose_workers_are_full_rests_until_one_has_room() {
     }
 }
 
+// Rule: a client that cannot be taken on does not end its listener.
 #[test]
 fn a_connection_that_no_worker_can_take_yet_is_held_and_then_served() {
     let (mut sim, errors) =

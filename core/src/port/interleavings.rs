@@ -50,6 +50,7 @@ fn the_token_has_one_holder_and_always_comes_back() {
     });
 }
 
+// Rule: a late or repeated cancel does nothing.
 #[test]
 fn completion_cancel_timeout_and_close_race_to_one_delivery() {
     static SEEN: Mutex<Vec<Option<ErrorKind>>> = Mutex::new(Vec::new());

@@ -125,11 +125,13 @@ mod interleavings {
         });
     }
 
+    // Rule: work that arrives just as the loop falls asleep still runs.
     #[test]
     fn a_task_posted_as_the_loop_goes_to_sleep_runs() {
         run(1, 2);
     }
 
+    // Rule: when several threads post at once, the last task still runs.
     #[test]
     fn the_last_task_of_a_burst_from_several_producers_runs() {
         run(2, 1);

@@ -151,6 +151,7 @@ fn damage_anywhere_gives_a_report_or_a_refusal() {
     }
 }
 
+// Rule: no time in a recording stands for "unknown", since a damaged file can hold any value.
 #[test]
 fn the_clocks_largest_value_is_a_time_like_any_other() {
     let mut file = recorded()[..2 * 4096].to_vec();

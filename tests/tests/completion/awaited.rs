@@ -61,6 +61,7 @@ fn a_dropped_job_never_runs_unless_it_has_begun() {
     assert_eq!(Arc::into_inner(runs).unwrap().into_inner().unwrap(), 0);
 }
 
+// Rule: work that arrives just as the loop falls asleep still runs.
 #[test]
 fn wakes_from_another_thread_are_never_lost() {
     let (sender, receiver) = futures_channel::mpsc::unbounded();

@@ -71,6 +71,7 @@ fn while_a_buffer_blocks<T: Send>(
     })
 }
 
+// Rule: the user's code never runs under a lock.
 #[test]
 fn a_buffer_may_use_its_own_stream_while_it_is_lent() {
     without_deadlock(|| {
@@ -121,6 +122,7 @@ fn while_a_writes_buffer_blocks_another_thread_can_get_the_address_and_read() {
     });
 }
 
+// Rule: the user's code never runs under a lock.
 #[test]
 fn while_a_buffer_blocks_another_thread_can_close_the_stream() {
     without_deadlock(|| {

@@ -100,6 +100,7 @@ fn a_result_reaches_its_loop_though_the_queue_has_filled_meanwhile() {
     assert_eq!(results.try_recv(), Ok((Ok(7), std::thread::current().id())));
 }
 
+// Rule: a file write that a shutdown drops is not reported as done.
 #[test]
 fn at_shutdown_only_a_write_that_was_made_succeeds_and_the_rest_get_an_error() {
     let (pool, folder) =
@@ -124,6 +125,7 @@ fn at_shutdown_only_a_write_that_was_made_succeeds_and_the_rest_get_an_error() {
     assert_eq!(std::fs::read(path(&folder, "data")).unwrap(), b"made");
 }
 
+// Rule: a pool that can start no thread fails at once, so no job waits for ever.
 #[test]
 fn a_pool_that_can_start_no_thread_fails_at_once() {
     assert_eq!(

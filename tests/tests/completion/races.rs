@@ -8,6 +8,8 @@ use futures_lite::StreamExt;
 use super::sockets::{pair, port};
 use super::*;
 
+// Rule: work that arrives just as the loop falls asleep still runs.
+// Rule: when several threads post at once, the last task still runs.
 #[test]
 fn operations_started_as_the_port_goes_to_sleep_all_complete() {
     for threads in [1, 3] {
@@ -44,6 +46,7 @@ fn race(shut_down: impl FnOnce() + Send, start: impl Fn(Arc<AtomicU32>) -> Optio
     assert_eq!((ran.load(SeqCst), Arc::strong_count(&ran)), (taken, 1));
 }
 
+// Rule: work that races a shutdown runs or is handed back, and writes to no reused descriptor.
 #[test]
 fn an_operation_that_races_shutdown_completes_or_is_handed_back() {
     for _ in 0..200 {
@@ -60,6 +63,7 @@ fn an_operation_that_races_shutdown_completes_or_is_handed_back() {
     }
 }
 
+// Rule: work that races a shutdown runs or is handed back, and writes to no reused descriptor.
 #[test]
 fn a_job_that_races_shutdown_gives_a_result_or_is_handed_back() {
     for _ in 0..200 {
@@ -77,6 +81,7 @@ fn a_job_that_races_shutdown_gives_a_result_or_is_handed_back() {
     }
 }
 
+// Rule: when several threads post at once, the last task still runs.
 #[test]
 fn the_last_wake_of_a_burst_from_several_threads_is_heard_and_later_ones_outlive_the_loop() {
     for _ in 0..100 {

@@ -67,6 +67,7 @@ fn download(address: Address, len: usize) -> Script {
     Script::connect(address).send("f").expect(pattern(0, len))
 }
 
+// Rule: `sendfile` does not wait for the disk on the loop.
 #[test]
 fn a_cold_disk_delays_no_other_client_and_is_not_held_against_the_peer() {
     for (backend, cached) in [
@@ -161,6 +162,7 @@ fn a_download_whose_pool_has_been_shut_down_ends_in_a_reset() {
     }
 }
 
+// Rule: `sendfile` raises no `SIGPIPE`.
 #[test]
 #[expect(unsafe_code, reason = "only libc can restore a signal's default")]
 fn a_file_raises_no_sigpipe_in_a_process_that_does_not_ignore_it() {

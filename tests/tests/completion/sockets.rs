@@ -123,6 +123,7 @@ fn a_panicking_handler_costs_no_thread_and_a_handler_cannot_wait_for_its_own_por
     assert_eq!(done(pair(&port).0.write("y").future()).count, 1);
 }
 
+// Rule: a chain of writes that finish at once yields, on a bounded stack.
 #[test]
 fn results_that_are_ready_at_once_nest_16_deep_and_let_others_through() {
     thread_local!(static DEPTH: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
@@ -148,6 +149,7 @@ fn results_that_are_ready_at_once_nest_16_deep_and_let_others_through() {
     assert!(depths.iter().take(40).eq((1..=16).cycle().take(40).map(|depth| (depth, true))));
 }
 
+// Rule: what is cancelled or times out frees its slots.
 #[test]
 fn a_thousand_cancelled_or_timed_out_operations_complete_once_and_give_everything_back() {
     let port = Port::new(PortConfig::new().threads(2).max_sockets(3).max_futures(3)).unwrap();
@@ -173,6 +175,7 @@ fn a_thousand_cancelled_or_timed_out_operations_complete_once_and_give_everythin
     }
 }
 
+// Rule: a client that cannot be taken on does not end its listener.
 #[test]
 fn a_client_that_the_port_has_no_room_for_waits_until_there_is_some() {
     let port = Port::new(PortConfig::new().max_sockets(2)).unwrap();

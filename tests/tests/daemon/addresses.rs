@@ -6,6 +6,7 @@ use bareloop::*;
 
 use crate::kind;
 
+// Rule: an IPv6 address means the same however it is given.
 #[test]
 fn each_spelling_of_an_ipv6_address_means_the_same_by_every_route() {
     let socket = Datagram::bind("127.0.0.1:0").unwrap();

@@ -293,6 +293,7 @@ fn has_own_resolver() -> bool {
     is_inside
 }
 
+// Rule: a slow resolver does not stop the loop.
 #[test]
 fn slow_names_delay_neither_a_quick_name_nor_the_pool() {
     if !has_own_resolver() {

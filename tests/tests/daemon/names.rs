@@ -48,6 +48,7 @@ fn a_name_with_no_address_gives_an_error_that_says_so_and_leaves_nothing_open() 
     assert_eq!(platform.open_descriptors(), 0);
 }
 
+// Rule: an attempt that loses does not look like an empty stream.
 #[test]
 fn an_attempt_that_connects_and_loses_is_reset() {
     // The second attempt reaches its peer before the first one's answer is back.

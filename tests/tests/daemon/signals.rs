@@ -12,6 +12,7 @@ fn signal_set(status: &str, field: &str) -> u64 {
     u64::from_str_radix(line.trim(), 16).unwrap()
 }
 
+// Rule: a child inherits no blocked signal.
 #[test]
 #[cfg(target_os = "linux")]
 fn a_child_inherits_neither_a_blocked_nor_a_caught_signal_and_the_last_drop_restores_the_action() {
@@ -30,6 +31,7 @@ fn a_child_inherits_neither_a_blocked_nor_a_caught_signal_and_the_last_drop_rest
     assert!(!is_caught());
 }
 
+// Rule: every loop gets a signal, whichever thread took it.
 #[test]
 fn loops_on_several_threads_each_get_a_signal_that_none_of_their_threads_took() {
     let (_turn, listening) = (signal_turn(), std::sync::Barrier::new(4));

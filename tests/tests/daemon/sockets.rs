@@ -13,6 +13,7 @@ fn leave_stale_file(path: &str) {
     drop(Listener::bind(format!("unix:{path}")).unwrap());
 }
 
+// Rule: only a stale socket file is replaced.
 #[test]
 fn a_bind_never_removes_a_file_that_is_not_a_socket() {
     let folder = tempfile::tempdir().unwrap();
@@ -26,6 +27,7 @@ fn a_bind_never_removes_a_file_that_is_not_a_socket() {
     assert!(link.is_symlink());
 }
 
+// Rule: only a stale socket file is replaced.
 #[test]
 fn of_servers_that_start_together_on_a_stale_file_exactly_one_listens() {
     let folder = tempfile::tempdir().unwrap();
@@ -93,6 +95,7 @@ fn multicast_options_reach_the_kernel_for_each_family() {
     assert!(!both.multicast_all_v4().unwrap() && !both.multicast_all_v6().unwrap());
 }
 
+// Rule: a connect that reaches itself has failed.
 #[test]
 #[cfg(target_os = "linux")]
 fn a_socket_that_has_connected_to_itself_is_refused() {

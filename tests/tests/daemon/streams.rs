@@ -70,6 +70,7 @@ impl Inbound<[u8], [u8]> for Teller {
     }
 }
 
+// Rule: a terminal's `EIO` is the end of input, and no other is.
 #[test]
 fn a_terminals_last_line_is_delivered_though_it_has_no_newline() {
     let ([master, slave], (sender, heard)) = (terminal(), mpsc::channel());
@@ -82,12 +83,14 @@ fn a_terminals_last_line_is_delivered_though_it_has_no_newline() {
     assert_eq!(Vec::from_iter(heard.try_iter().flat_map(|line| line.1)), [b"one", b"two"]);
 }
 
+// Rule: what no poller will watch is still read.
 #[test]
 fn dev_null_is_read_to_its_end() {
     let null = pipe_of(File::open("/dev/null").unwrap());
     assert_eq!(told(|context| _ = context.adopt(null).unwrap()), [(0, None)]);
 }
 
+// Rule: no call is made that does not suit the descriptor.
 #[test]
 fn a_file_or_a_device_that_is_open_only_for_writing_is_written_and_never_read() {
     let (folder, bytes) = (tempfile::tempdir().unwrap(), pattern(3, 500_000));
@@ -121,6 +124,7 @@ fn a_childs_three_streams_are_channels() {
     assert!(of(1).eq(&bytes) && of(2).eq(b"done") && child.wait().unwrap().success());
 }
 
+// Rule: a shared descriptor is left blocking, but not while a twin is in use.
 #[test]
 fn a_shared_descriptor_is_blocking_again_however_it_is_given_up() {
     let ways: [fn(Pipe); 4] = [
@@ -146,6 +150,7 @@ fn a_shared_descriptor_is_blocking_again_however_it_is_given_up() {
     }
 }
 
+// Rule: a shared descriptor is left blocking, but not while a twin is in use.
 #[test]
 fn of_two_descriptors_for_one_open_file_only_the_last_makes_it_blocking() {
     let [_master, slave] = terminal();
@@ -161,6 +166,7 @@ fn of_two_descriptors_for_one_open_file_only_the_last_makes_it_blocking() {
     assert!(!is_blocking(&slave), "it was not blocking when it came");
 }
 
+// Rule: a shared descriptor is left blocking, but not while a twin is in use.
 #[test]
 fn a_process_that_exits_without_dropping_anything_leaves_its_parents_pipe_blocking() {
     const NAME: &str =
@@ -176,6 +182,7 @@ fn a_process_that_exits_without_dropping_anything_leaves_its_parents_pipe_blocki
     assert!(is_blocking(&reader));
 }
 
+// Rule: a terminal's `EIO` is the end of input, and no other is.
 #[test]
 fn only_a_terminals_eio_is_taken_for_an_end() {
     let [master, slave] = terminal();

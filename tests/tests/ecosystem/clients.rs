@@ -161,6 +161,7 @@ fn fifty_sleeps_in_each_version_overlap_on_one_loop_and_finish_after_sigterm() {
     assert!(server.wait().success());
 }
 
+// Rule: a server at its capacity pauses, and resumes promptly.
 #[test]
 fn an_http2_clients_streams_take_no_tasks_of_the_server() {
     let server = bareloop::Server::bind("127.0.0.1:0").unwrap().max_connections(1);

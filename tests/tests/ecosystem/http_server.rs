@@ -227,6 +227,7 @@ fn a_shutdown_finishes_replies_serves_one_last_request_and_ends_idle_clients_cle
     assert!(sim.elapsed() < 101 * SECOND);
 }
 
+// Rule: a write that is given up half-way resets the peer.
 #[test]
 fn a_shutdowns_deadline_resets_a_reply_in_flight_and_spares_an_idle_client() {
     let server = bareloop::Server::bind("127.0.0.1:0").unwrap();
@@ -249,6 +250,7 @@ fn a_shutdowns_deadline_resets_a_reply_in_flight_and_spares_an_idle_client() {
     });
 }
 
+// Rule: a write that is given up half-way resets the peer.
 #[test]
 fn a_body_that_fails_ends_in_a_reset_though_the_task_ignores_the_error() {
     for is_bare_hyper in [false, true] {

@@ -69,6 +69,7 @@ fn a_crowd_beyond_max_connections_is_served_in_turn_under_every_fault() {
     }
 }
 
+// Rule: a server at its capacity pauses, and resumes promptly.
 #[test]
 fn a_server_pauses_idly_while_its_connections_or_its_tasks_are_used_up() {
     for (workers, are_tasks_short) in [(1, false), (2, false), (1, true), (2, true)] {

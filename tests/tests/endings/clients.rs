@@ -62,6 +62,7 @@ fn a_port_shuts_down_only_when_late_input_can_no_longer_destroy_its_upload() {
     assert_eq!(upload(client, |stream| stream, answer_late_and_read), Ok(LEN));
 }
 
+// Rule: late input does not destroy a whole reply.
 #[test]
 #[cfg(feature = "tls")]
 fn unread_session_tickets_do_not_destroy_the_upload_of_a_tls_client() {

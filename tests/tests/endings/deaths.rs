@@ -52,6 +52,7 @@ fn be_the_victim(role: &str) -> Result<()> {
     if lines.next().unwrap() == "abort" { std::process::abort() } else { std::process::exit(1) }
 }
 
+// Rule: the death of the process resets its peers.
 #[test]
 fn a_process_that_dies_in_mid_reply_resets_its_peers() {
     if let Ok(role) = std::env::var("VICTIM") {

@@ -33,6 +33,7 @@ fn is_soon(idle_time: Option<Duration>) -> bool {
     idle_time.is_some_and(|time| time <= Duration::from_secs(300))
 }
 
+// Rule: a peer that has gone frees its slot.
 #[test]
 #[cfg(target_os = "linux")]
 fn every_api_probes_what_it_accepts_even_from_the_backlog_of_an_inherited_listener() {

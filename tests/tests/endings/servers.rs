@@ -18,6 +18,7 @@ fn ask(address: SocketAddr) -> TcpStream {
     client.write_all(b"?").map(|()| client).unwrap()
 }
 
+// Rule: a peer that has gone frees its slot.
 #[test]
 fn a_server_whose_long_polls_have_all_been_reset_serves_new_clients() {
     let bind = || Server::bind("127.0.0.1:0").unwrap();
@@ -40,6 +41,7 @@ fn a_server_whose_long_polls_have_all_been_reset_serves_new_clients() {
     }
 }
 
+// Rule: a shutdown serves the listen backlog.
 #[test]
 fn a_shutdown_serves_200_clients_that_wait_in_the_backlog() {
     let starts: [fn(Server) -> Result<RunningServer>; 2] = [

@@ -32,6 +32,7 @@ fn ipv6_works() {
     }
 }
 
+// Rule: a relay to a stalled receiver is idle, and its memory stays bounded.
 #[test]
 fn a_slow_reader_that_half_closes_gets_every_byte_and_holds_nobody_up() {
     let bytes = pattern(1, 96 << 20);
@@ -80,6 +81,7 @@ fn a_client_beyond_max_connections_waits_its_turn() {
     }
 }
 
+// Rule: when the process is out of descriptors, a listener pauses and later resumes.
 #[test]
 fn at_the_descriptor_limit_a_server_rests_serves_and_resumes() {
     for line in ECHOES.iter().chain(HAS_BARE.then_some(&"echo-bare")) {

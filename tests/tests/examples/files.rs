@@ -97,6 +97,7 @@ fn a_link_that_stays_inside_the_root_is_followed_and_a_folder_gives_its_index() 
     }
 }
 
+// Rule: `http` checks a path in the call that opens it.
 #[test]
 fn a_link_that_is_swapped_in_during_requests_never_leads_outside_the_root() {
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -83,6 +83,7 @@ fn statuses_at_end(server: &Server, request: &str) -> String {
     statuses(&reply).join(" ")
 }
 
+// Rule: `http` refuses a body whose end is in doubt.
 #[test]
 fn a_chunked_body_is_read_to_its_end_and_framing_that_is_in_doubt_gets_one_400() {
     let server = start("http");
@@ -124,6 +125,7 @@ fn a_chunked_body_is_read_to_its_end_and_framing_that_is_in_doubt_gets_one_400()
     assert_eq!(statuses_at_end(&server, &format!("{CHUNKED}5\r\ncut")), "400");
 }
 
+// Rule: `http` sends no reply that was not asked for.
 #[test]
 fn empty_lines_round_a_request_get_no_reply() {
     let server = start("http");
@@ -167,6 +169,7 @@ fn a_body_that_keeps_arriving_outlasts_the_timeout() {
     }
 }
 
+// Rule: `http` sends no reply that was not asked for.
 #[test]
 fn only_a_request_that_has_begun_gets_408_and_an_idle_connection_is_just_closed() {
     let server = start("http --header-timeout 1");

@@ -125,6 +125,7 @@ fn the_proxy_resets_a_client_whose_upstream_is_down_or_resets() {
     }
 }
 
+// Rule: a peer that is gone or stalled does not keep its slot.
 #[test]
 #[cfg(target_os = "linux")]
 fn the_proxy_frees_the_slots_of_clients_that_reset_while_their_upstream_is_stalled() {
@@ -192,6 +193,7 @@ fn chat_drops_a_member_who_stops_reading_or_sends_an_endless_line() {
     );
 }
 
+// Rule: a client that writes to others is slowed only if all are behind, or one insists.
 #[test]
 fn a_burst_on_chat_slows_its_author_and_costs_the_readers_nothing() {
     let server = start("chat --threads 2");

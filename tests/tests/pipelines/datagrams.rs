@@ -77,6 +77,7 @@ fn one_message_is_one_datagram_on_a_real_socket() {
     assert!(replies == requests.map(Some));
 }
 
+// Rule: one message is one datagram, and its error ends no socket.
 #[test]
 fn a_message_is_one_datagram_however_many_stages_cut_it_up() {
     let make = |log| {
@@ -87,6 +88,7 @@ fn a_message_is_one_datagram_however_many_stages_cut_it_up() {
     assert_eq!(replies, [&b"<\x02<hi"[..], b"<\x03<you"]);
 }
 
+// Rule: one message is one datagram, and its error ends no socket.
 #[test]
 fn a_message_that_cannot_be_written_sends_nothing_and_the_socket_goes_on() {
     let make = |log| {

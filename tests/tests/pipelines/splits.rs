@@ -301,6 +301,7 @@ fn filters_before_a_decoder_give_the_same_messages_however_the_input_comes() {
     });
 }
 
+// Rule: a stack of stages gives the same messages however its input is split.
 #[test]
 fn nested_decoders_give_the_same_messages_however_the_input_comes() {
     check_seeds("d", |Layers { framings, .. }, sink| {
@@ -312,6 +313,7 @@ fn nested_decoders_give_the_same_messages_however_the_input_comes() {
     });
 }
 
+// Rule: a stack of stages gives the same messages however its input is split.
 #[test]
 fn filters_decoders_and_stages_that_keep_give_the_same_messages_however_the_input_comes() {
     check_seeds("n", |_, sink| {

@@ -115,6 +115,8 @@ fn everywhere(config: SimConfig, test: impl Fn(&mut Stage) -> Result<(), Failure
     }
 }
 
+// Rule: when the process is out of descriptors, a listener pauses and later resumes.
+// Rule: `accept` is not called without a free descriptor, since macOS would drop the client.
 #[test]
 fn at_the_descriptor_limit_every_api_rests_serves_and_resumes() {
     everywhere(SimConfig::new(), |stage| {
@@ -130,6 +132,7 @@ fn at_the_descriptor_limit_every_api_rests_serves_and_resumes() {
     });
 }
 
+// Rule: a client that cannot be taken on does not end its listener.
 #[test]
 fn a_client_that_cannot_be_registered_is_closed_and_every_listener_lives() {
     everywhere(SimConfig::new(), |stage| {
@@ -157,6 +160,7 @@ fn every_api_waits_out_a_lack_of_kernel_memory_without_spinning() {
     });
 }
 
+// Rule: `EPROTOTYPE` from a send is a reset, and is not retried.
 #[test]
 fn a_send_that_meets_a_reset_is_not_retried() {
     everywhere(SimConfig::new(), |stage| {
@@ -175,6 +179,7 @@ fn a_send_that_meets_a_reset_is_not_retried() {
     });
 }
 
+// Rule: a writable event alone is not taken to mean that a connect has succeeded.
 #[test]
 fn no_api_takes_a_spurious_writable_event_for_a_connection() {
     let faults = Faults::none().one_in(FaultKind::SpuriousReadiness, 2);
@@ -191,6 +196,7 @@ fn no_api_takes_a_spurious_writable_event_for_a_connection() {
     });
 }
 
+// Rule: a connect that reaches itself has failed.
 #[test]
 fn no_api_takes_a_connect_that_reaches_itself_for_a_connection() {
     everywhere(SimConfig::new(), |stage| {
@@ -205,6 +211,7 @@ fn no_api_takes_a_connect_that_reaches_itself_for_a_connection() {
     });
 }
 
+// Rule: signals do not move a deadline.
 #[test]
 fn interrupted_waits_move_no_apis_deadline() {
     let config = SimConfig::new().faults(Faults::none().one_in(FaultKind::Interrupt, 2));
@@ -218,6 +225,7 @@ fn interrupted_waits_move_no_apis_deadline() {
     });
 }
 
+// Rule: a fraction of a millisecond is neither dropped nor spun through.
 #[test]
 fn no_api_spins_through_the_rest_of_a_timer_of_1_9_ms() {
     everywhere(SimConfig::new(), |stage| {
@@ -234,6 +242,7 @@ fn no_api_spins_through_the_rest_of_a_timer_of_1_9_ms() {
     });
 }
 
+// Rule: a wait of years is cut into waits that the kernel accepts.
 #[test]
 fn a_timer_ten_years_away_fires_on_every_api() {
     everywhere(SimConfig::new(), |stage| {

@@ -158,6 +158,7 @@ fn interrupted_waits_do_not_move_a_deadline() {
     }
 }
 
+// Rule: a writable event alone is not taken to mean that a connect has succeeded.
 #[test]
 fn a_spurious_writable_event_is_not_taken_for_a_connection() {
     for backend in BACKENDS {

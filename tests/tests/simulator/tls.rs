@@ -149,6 +149,7 @@ fn sweep_echoes(faults: Faults, buffers: usize, len: usize, seeds: u64) -> u64 {
     whole
 }
 
+// Rule: records may be split anywhere.
 #[test]
 fn tls_records_that_are_split_at_every_byte_arrive_whole_under_faults() {
     let faults =

@@ -6,6 +6,7 @@ use bareloop_sweep::{Api, WORKLOADS, end_replies, fill_tables};
 
 use super::*;
 
+// Rule: a client that saw a clean end has everything, whatever the faults.
 #[test]
 fn the_faulty_workloads_lose_and_leak_nothing() {
     for backend in BACKENDS {

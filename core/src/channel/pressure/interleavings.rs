@@ -18,6 +18,7 @@ fn small_loop(kernel: &Simulated) -> EventLoop<(), Simulated> {
     EventLoop::builder().config(small).platform(kernel.clone()).build().unwrap()
 }
 
+// Rule: no way of writing gets round its limit.
 /// The loop moves a write from `posted` to `queued`, while another thread tries one more.
 #[test]
 fn a_write_is_never_missing_from_the_ledger_while_the_loop_takes_it() {
@@ -35,6 +36,7 @@ fn a_write_is_never_missing_from_the_ledger_while_the_loop_takes_it() {
     });
 }
 
+// Rule: a full queue can be waited for.
 #[test]
 fn a_thread_that_joins_the_line_as_the_loop_goes_to_sleep_is_served() {
     // Loom does not reset the flag, and each of its runs has to start alike.

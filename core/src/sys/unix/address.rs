@@ -50,6 +50,7 @@ fn unix_path(field: &[u8], dialect: Dialect) -> Option<UnixPath> {
 mod tests {
     use super::*;
 
+    // Rule: a padded or blank Unix address does not panic.
     #[test]
     fn a_padded_unix_address_reads_as_its_path_and_a_blank_one_as_unnamed() {
         let read = |field: &[u8]| unix_path(field, Dialect::Darwin).unwrap_or(UnixPath::UNNAMED);

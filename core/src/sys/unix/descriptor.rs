@@ -358,6 +358,7 @@ mod tests {
         assert_eq!(cut, [&b"abc"[..], b"de", b""]);
     }
 
+    // Rule: `EPROTOTYPE` from a send is a reset, and is not retried.
     #[test]
     fn eprototype_from_a_send_is_a_connection_reset() {
         assert_eq!(send_failure(Raw::PROTOTYPE).kind, ErrorKind::ConnectionReset);

@@ -36,6 +36,7 @@ fn more_new_channels_than_one_batch_of_changes_holds_all_work() {
     });
 }
 
+// Rule: a connection made in the same turn as a close works.
 #[test]
 fn a_close_and_a_connect_in_the_same_turn_work_a_thousand_times() {
     both(|config| {

@@ -19,6 +19,7 @@ impl Net {
     }
 }
 
+// Rule: one wake does not keep firing.
 #[test]
 fn a_wake_of_a_sleeping_task_is_followed_by_one_poll_and_then_idleness() {
     let (platform, wakers) = (platform(), Log::new());
@@ -43,6 +44,7 @@ fn a_wake_of_a_sleeping_task_is_followed_by_one_poll_and_then_idleness() {
     }
 }
 
+// Rule: the next socket with a closed one's number gets none of that one's events.
 #[test]
 fn a_socket_that_is_dropped_in_a_batch_leaves_nothing_to_its_successor() {
     run(async |net| {
@@ -63,6 +65,7 @@ fn a_socket_that_is_dropped_in_a_batch_leaves_nothing_to_its_successor() {
     });
 }
 
+// Rule: a socket closed with input waiting is not read again.
 #[test]
 fn a_task_that_is_aborted_with_its_input_ready_reads_none_of_it() {
     run(async |net| {
@@ -79,6 +82,7 @@ fn a_task_that_is_aborted_with_its_input_ready_reads_none_of_it() {
     });
 }
 
+// Rule: a closed socket does not wake the loop, even if a duplicate of its descriptor is still open.
 #[test]
 fn a_socket_that_is_dropped_while_a_duplicate_lives_is_heard_of_no_more() {
     let platform = platform();
@@ -94,6 +98,7 @@ fn a_socket_that_is_dropped_while_a_duplicate_lives_is_heard_of_no_more() {
     assert!(watcher.wait(&mut [Event::default()], Some(QUIET)).unwrap().is_empty());
 }
 
+// Rule: a relay to a stalled receiver is idle, and its memory stays bounded.
 #[test]
 fn a_fast_sender_relayed_to_a_stalled_receiver_is_idle_and_loses_nothing() {
     run(async |net| {
@@ -125,6 +130,8 @@ fn a_fast_sender_relayed_to_a_stalled_receiver_is_idle_and_loses_nothing() {
     });
 }
 
+// Rule: work that used up its budget goes on in the next turn, without a new event.
+// Rule: a chain of writes that finish at once yields, on a bounded stack.
 #[test]
 fn writes_that_never_fill_the_socket_go_on_with_no_event_and_let_others_run() {
     run(async |net| {
@@ -143,6 +150,7 @@ fn writes_that_never_fill_the_socket_go_on_with_no_event_and_let_others_run() {
     });
 }
 
+// Rule: an event for output does not erase what was known of input.
 #[test]
 fn input_that_is_left_over_when_output_becomes_ready_is_still_read() {
     run(async |net| {
@@ -159,6 +167,7 @@ fn input_that_is_left_over_when_output_becomes_ready_is_still_read() {
     });
 }
 
+// Rule: kqueue's two events act as epoll's one.
 #[test]
 fn readable_and_writable_together_wake_the_reader_and_then_the_writer() {
     struct Named(&'static str, mpsc::Sender<&'static str>);
@@ -193,6 +202,7 @@ fn readable_and_writable_together_wake_the_reader_and_then_the_writer() {
     });
 }
 
+// Rule: endless tasks leave room for I/O, timers and a shutdown.
 #[test]
 fn a_task_that_yields_for_ever_starves_neither_io_nor_timers_nor_shutdown() {
     let platform = platform();
@@ -213,6 +223,7 @@ fn a_task_that_yields_for_ever_starves_neither_io_nor_timers_nor_shutdown() {
     assert_eq!(kind(futures_lite::future::block_on(endless)), Some(ErrorKind::Closed));
 }
 
+// Rule: a timer that restarts with no delay lets others run.
 #[test]
 fn a_sleep_of_no_length_waits_for_the_next_turn() {
     let counters = run(async |net| {

@@ -81,6 +81,7 @@ fn a_vectored_write_passes_over_empty_slices_and_keeps_the_order() {
     });
 }
 
+// Rule: after an abandoned write, an empty write does not make the stream count as whole.
 #[test]
 fn calls_of_no_bytes_end_at_once_and_do_not_mend_a_cut_write() {
     run(async |net| {
@@ -97,6 +98,7 @@ fn calls_of_no_bytes_end_at_once_and_do_not_mend_a_cut_write() {
     });
 }
 
+// Rule: a write that is given up half-way resets the peer.
 #[test]
 fn another_crates_write_all_that_is_cancelled_ends_in_a_reset_even_after_a_shutdown() {
     for shuts_down in [false, true] {
@@ -112,6 +114,7 @@ fn another_crates_write_all_that_is_cancelled_ends_in_a_reset_even_after_a_shutd
     }
 }
 
+// Rule: a write that is given up half-way resets the peer.
 #[test]
 fn an_unfinished_stream_ends_cleanly_only_if_it_is_finished_or_shut_down() {
     for ending in ["drop", "finish", "shut down"] {

@@ -34,6 +34,7 @@ async fn receive_byte(socket: AsyncDatagram<P>, by_polling: bool) -> u8 {
     byte[0]
 }
 
+// Rule: every task that waits on a shared socket is served.
 #[test]
 fn two_tasks_that_send_33_and_1_datagrams_on_one_socket_deliver_all_34() {
     run(async |net| {
@@ -60,6 +61,7 @@ fn two_tasks_that_send_33_and_1_datagrams_on_one_socket_deliver_all_34() {
     });
 }
 
+// Rule: every task that waits on a shared socket is served.
 #[test]
 fn many_receivers_each_get_one_datagram_whatever_their_wakers_and_leave_the_loop_idle() {
     let counters = run(async |net| {

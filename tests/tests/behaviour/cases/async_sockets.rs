@@ -76,6 +76,7 @@ fn the_sweeps_echo_serves_tcp_and_unix_streams_through_split_halves() {
     }
 }
 
+// Rule: bytes that share an event with a FIN or a reset are read first.
 #[test]
 fn data_and_its_end_that_arrive_before_the_poll_are_all_read() {
     for is_reset in [false, true] {
@@ -97,6 +98,7 @@ fn data_and_its_end_that_arrive_before_the_poll_are_all_read() {
     }
 }
 
+// Rule: a half-closed peer does not make the loop spin while it waits for its reply.
 #[test]
 fn a_half_close_and_a_stalled_reader_leave_the_loop_idle_and_lose_nothing() {
     let counters = run(async |net| {
@@ -150,6 +152,7 @@ fn a_cancelled_or_forgotten_read_takes_no_bytes_and_spares_other_sockets() {
     });
 }
 
+// Rule: a connection made in the same turn as a close works.
 #[test]
 fn closing_and_connecting_a_thousand_times_reuses_slots_with_no_crossed_events() {
     run_with(RuntimeConfig::new().max_sockets(3), async |net| {
@@ -181,6 +184,7 @@ fn accept_waits_at_a_full_table_and_resumes_by_itself() {
     assert!(event_loop.observer().turns < 30);
 }
 
+// Rule: `EAGAIN` from a Unix connect is not "in progress".
 #[test]
 fn a_connect_that_fails_never_reports_success() {
     let folder = tempfile::tempdir().unwrap();
@@ -199,6 +203,8 @@ fn a_connect_that_fails_never_reports_success() {
     });
 }
 
+// Rule: an empty datagram is not the end of input.
+// Rule: a refused datagram gives the reader one error, and the socket stays usable.
 #[test]
 fn empty_datagrams_are_delivered_and_a_refusal_leaves_the_socket_usable() {
     run(async |net| {
@@ -222,6 +228,7 @@ fn empty_datagrams_are_delivered_and_a_refusal_leaves_the_socket_usable() {
     });
 }
 
+// Rule: a shutdown that has to cut output fails it and resets the peer.
 #[test]
 fn a_shutdown_ends_accepting_waits_for_a_slow_reader_and_resets_what_it_cuts() {
     for reads_in_time in [true, false] {

@@ -100,6 +100,7 @@ fn a_write_that_the_kernel_cuts_and_the_pool_cannot_keep_resets_the_peer() {
     });
 }
 
+// Rule: work that used up its budget goes on in the next turn, without a new event.
 #[test]
 fn a_flush_that_outlasts_its_budget_goes_on_with_no_new_event() {
     both(|config| {
@@ -118,6 +119,7 @@ fn a_flush_that_outlasts_its_budget_goes_on_with_no_new_event() {
     });
 }
 
+// Rule: a handler that writes only from `writability` finishes, and the stack does not grow.
 #[test]
 fn writing_only_when_writable_with_tiny_watermarks_finishes_on_a_flat_stack_and_starves_nobody() {
     both(|config| {
@@ -183,6 +185,7 @@ fn a_paused_channel_is_idle_even_with_input_and_its_end_waiting() {
     });
 }
 
+// Rule: a relay to a stalled receiver is idle, and its memory stays bounded.
 #[test]
 fn a_fast_sender_relayed_to_a_stalled_receiver_is_idle_and_loses_nothing() {
     both(|config| {
@@ -233,6 +236,7 @@ fn a_handler_that_paused_for_want_of_room_still_hears_of_a_reset() {
     });
 }
 
+// Rule: an event for output does not erase what was known of input.
 #[test]
 fn input_that_is_left_over_when_output_becomes_ready_is_still_read() {
     both(|config| {

@@ -1,5 +1,6 @@
 use super::*;
 
+// Rule: bytes that share an event with a FIN or a reset are read first.
 #[test]
 fn data_and_a_reset_before_the_poll_give_every_byte_and_then_one_error() {
     both(|config| {
@@ -18,6 +19,7 @@ fn data_and_a_reset_before_the_poll_give_every_byte_and_then_one_error() {
     });
 }
 
+// Rule: bytes that share an event with a FIN or a reset are read first.
 #[test]
 fn a_short_read_does_not_hide_the_end_that_shared_its_edge() {
     both(|config| {
@@ -32,6 +34,7 @@ fn a_short_read_does_not_hide_the_end_that_shared_its_edge() {
     });
 }
 
+// Rule: a socket closed with input waiting is not read again.
 #[test]
 fn a_handler_that_closes_with_input_queued_hears_no_more_of_it() {
     for abort in [false, true] {

@@ -38,6 +38,7 @@ fn a_write_listener_fires_once_when_the_kernel_has_its_bytes_and_not_before() {
     });
 }
 
+// Rule: a late or repeated cancel does nothing.
 #[test]
 fn what_waits_on_a_channel_gets_an_error_however_the_channel_ends() {
     type Ending = fn(&mut Rig, Peer);
@@ -146,6 +147,7 @@ fn lent_buffers_and_copied_bytes_keep_their_order_and_buffers_take_no_pool() {
     });
 }
 
+// Rule: a chain of writes that finish at once yields, on a bounded stack.
 #[test]
 fn a_chain_of_write_listeners_lets_others_progress_on_a_flat_stack() {
     /// The chain has no length of its own, which a late packet could outlast.

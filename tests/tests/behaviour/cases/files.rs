@@ -111,6 +111,7 @@ fn a_channel_takes_one_short_file_at_a_time_and_refuses_what_it_cannot_send() {
     assert_eq!(refusal.unwrap_err().kind(), ErrorKind::InvalidInput);
 }
 
+// Rule: a file that shrinks does not end like a whole one.
 #[test]
 fn a_file_that_shrinks_while_a_channel_sends_it_ends_in_a_reset() {
     both(|config| {
@@ -209,6 +210,7 @@ fn an_async_stream_writes_a_range_of_a_file_whether_it_is_cached_or_not() {
     }
 }
 
+// Rule: a file that shrinks does not end like a whole one.
 #[test]
 fn a_file_that_shrinks_while_a_task_sends_it_ends_in_a_reset_even_if_the_task_goes_on() {
     let (mut rig, mut disk, file, handle, mut peer) = sending(true, async |mut stream, file| {

@@ -66,6 +66,7 @@ fn a_full_table_hands_the_future_back_until_a_handle_lets_go() {
     assert_eq!(event_loop.block_on(runtime.spawn(refused.into_inner()).unwrap()), Ok(Ok(2)));
 }
 
+// Rule: what is cancelled or times out frees its slots.
 #[test]
 fn a_thousand_aborts_and_timeouts_give_every_place_back() {
     let config = RuntimeConfig::new().max_spawned(1).max_sleeps(2);
@@ -85,6 +86,7 @@ fn a_thousand_aborts_and_timeouts_give_every_place_back() {
     assert_eq!((Rc::strong_count(&held), event_loop.drive()), (1, Ok(Resume::WhenReadable)));
 }
 
+// Rule: a late or repeated cancel does nothing.
 #[test]
 fn a_task_can_abort_itself_and_a_late_abort_does_nothing() {
     let ((mut event_loop, runtime), own) = (start(), Rc::new(RefCell::new(None::<JoinHandle<()>>)));
@@ -131,6 +133,7 @@ fn a_drop_may_spawn_and_sleep() {
     assert_eq!(event_loop.block_on(received.next()), Ok(Some(Ok(()))));
 }
 
+// Rule: work that races a shutdown runs or is handed back, and writes to no reused descriptor.
 #[test]
 fn a_waker_that_outlives_its_task_or_its_loop_is_harmless() {
     let (mut event_loop, runtime) = start_on(&platform(), RuntimeConfig::new().max_spawned(1));
@@ -192,6 +195,7 @@ fn other_crates_futures_work() {
     assert_eq!(event_loop.block_on(raced), Ok(Some(5050)));
 }
 
+// Rule: a delay counts from its call, not from a stale clock.
 #[test]
 fn sleeps_are_never_early_and_do_not_spin() {
     let platform = platform();
@@ -210,6 +214,7 @@ fn sleeps_are_never_early_and_do_not_spin() {
     assert!(event_loop.observer().turns < 400, "{:?}", event_loop.observer());
 }
 
+// Rule: a huge delay does not overflow.
 #[test]
 fn huge_delays_neither_panic_nor_end() {
     let (mut event_loop, runtime) = start();

@@ -71,6 +71,7 @@ fn a_refused_connect_gives_an_error_and_never_opens() {
     });
 }
 
+// Rule: what is cancelled or times out frees its slots.
 #[test]
 fn connects_that_time_out_give_everything_back() {
     both(|config| {
@@ -102,6 +103,7 @@ fn connects_that_time_out_give_everything_back() {
     });
 }
 
+// Rule: `EAGAIN` from a Unix connect is not "in progress".
 #[test]
 fn a_unix_connect_to_a_full_backlog_never_reports_success() {
     let (mut rig, folder) =
@@ -153,6 +155,7 @@ fn partners_relay_both_ways_with_no_shared_pool_and_rest_while_a_receiver_stalls
     });
 }
 
+// Rule: an empty datagram is not the end of input.
 #[test]
 fn three_empty_datagrams_and_a_full_one_are_four_deliveries_each_answered() {
     both(|config| {
@@ -185,6 +188,7 @@ fn three_empty_datagrams_and_a_full_one_are_four_deliveries_each_answered() {
     });
 }
 
+// Rule: a refused datagram gives the reader one error, and the socket stays usable.
 #[test]
 fn a_refused_datagram_is_an_error_that_leaves_the_channel_usable() {
     both(|config| {
@@ -210,6 +214,7 @@ fn a_refused_datagram_is_an_error_that_leaves_the_channel_usable() {
     });
 }
 
+// Rule: when kqueue refuses to watch a broken pipe for writing, that is reported as a hang-up.
 #[test]
 fn a_pipe_that_has_no_reader_when_it_is_adopted_is_closed() {
     let mut rig = Rig::new(LoopConfig::new());
@@ -218,6 +223,7 @@ fn a_pipe_that_has_no_reader_when_it_is_adopted_is_closed() {
     rig.until(|rig| rig.count(&Call::Closed) == 1);
 }
 
+// Rule: when kqueue refuses to watch a broken pipe for writing, that is reported as a hang-up.
 #[test]
 fn a_pipe_that_has_no_writer_when_it_is_adopted_gives_its_input() {
     both(|config| {
@@ -255,6 +261,7 @@ fn both_ends_of_a_pipe_are_channels() {
     });
 }
 
+// Rule: a closed socket does not wake the loop, even if a duplicate of its descriptor is still open.
 #[test]
 fn a_channel_that_closes_while_a_duplicate_lives_leaves_the_loop_idle() {
     both(|config| {

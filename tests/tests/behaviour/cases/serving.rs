@@ -98,6 +98,7 @@ fn input_beyond_the_budget_is_read_in_later_turns_and_others_go_first() {
     });
 }
 
+// Rule: a half-closed peer does not make the loop spin while it waits for its reply.
 #[test]
 fn a_half_closed_peer_gets_a_late_reply_and_the_loop_is_idle_meanwhile() {
     both(|config| {
@@ -163,6 +164,7 @@ fn a_task_writes_to_channels_and_the_bytes_leave_in_the_same_turn() {
     });
 }
 
+// Rule: the next socket with a closed one's number gets none of that one's events.
 #[test]
 fn a_channel_that_is_closed_in_a_batch_leaves_nothing_to_its_successor() {
     both(|config| {
@@ -194,6 +196,7 @@ fn a_channel_that_is_closed_in_a_batch_leaves_nothing_to_its_successor() {
     });
 }
 
+// Rule: kqueue's two events act as epoll's one.
 #[test]
 fn readable_and_writable_together_give_the_same_callbacks_everywhere() {
     both(|config| {

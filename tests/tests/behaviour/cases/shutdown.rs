@@ -44,6 +44,7 @@ fn a_shutdown_waits_for_a_slow_reader_and_for_the_input_behind_it() {
     });
 }
 
+// Rule: a shutdown that has to cut output fails it and resets the peer.
 #[test]
 fn with_8_mib_queued_a_shutdown_drains_until_the_deadline_and_then_fails_what_is_left() {
     for reads in [true, false] {

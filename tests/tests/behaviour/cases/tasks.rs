@@ -76,6 +76,7 @@ fn dropping_a_loop_drops_its_tasks_and_timers() {
     assert_eq!(Arc::strong_count(&owner), 1);
 }
 
+// Rule: endless tasks leave room for I/O, timers and a shutdown.
 #[test]
 fn a_task_that_posts_itself_for_ever_starves_neither_io_nor_timers_nor_shutdown() {
     let new = LoopConfig::new().max_tasks(1);

@@ -20,6 +20,7 @@ fn timers_fire_in_the_order_of_their_deadlines_and_never_early() {
     assert!(log.get().windows(2).all(|pair| bounds[pair[0].0].1 <= bounds[pair[1].0].2));
 }
 
+// Rule: a fraction of a millisecond is neither dropped nor spun through.
 #[test]
 fn five_hundred_timers_of_1_9_ms_are_never_early_and_never_spin() {
     const DELAY: Duration = Duration::from_micros(1900);
@@ -39,6 +40,7 @@ fn five_hundred_timers_of_1_9_ms_are_never_early_and_never_spin() {
     assert!(rig.counters().turns <= 510, "{:?}", rig.counters());
 }
 
+// Rule: a huge delay does not overflow.
 #[test]
 fn the_longest_delays_leave_the_loop_idle() {
     let mut rig = Rig::new(LoopConfig::new());
@@ -55,6 +57,7 @@ fn the_longest_delays_leave_the_loop_idle() {
     assert_eq!(rig.counters().timers, 0);
 }
 
+// Rule: a delay counts from its call, not from a stale clock.
 #[test]
 fn a_timer_counts_from_its_call_and_not_from_the_start_of_the_turn() {
     let (mut rig, log) = (Rig::new(LoopConfig::new()), Log::new());
@@ -69,6 +72,7 @@ fn a_timer_counts_from_its_call_and_not_from_the_start_of_the_turn() {
     assert!(log.get()[0] >= 10 * MILLISECOND);
 }
 
+// Rule: a timer that restarts with no delay lets others run.
 #[test]
 fn a_timer_that_re_arms_with_no_delay_waits_for_the_next_turn() {
     fn again(context: &mut Context<'_>) {
@@ -111,6 +115,7 @@ fn a_fixed_rate_makes_up_for_a_slow_run_and_a_fixed_delay_does_not() {
     }
 }
 
+// Rule: a late or repeated cancel does nothing.
 #[test]
 fn a_timer_cancelled_by_another_of_the_same_turn_does_not_run() {
     let (mut rig, victim) = (Rig::new(LoopConfig::new()), Rc::new(Cell::new(None)));
@@ -184,6 +189,7 @@ fn an_id_from_another_loop_reaches_nothing() {
     assert_eq!(second.counters().timers, 1);
 }
 
+// Rule: what is cancelled or times out frees its slots.
 #[test]
 fn a_thousand_cancelled_timers_give_their_slots_back() {
     let mut rig = Rig::new(LoopConfig::new().max_timers(2));

@@ -70,6 +70,7 @@ fn work_from_the_hook_before_sleep_is_not_slept_on() {
     assert_eq!((rig.counters().tasks, rig.counters().waits), (1, 0));
 }
 
+// Rule: one wake does not keep firing.
 #[test]
 fn a_sleep_costs_one_wake_however_many_post_and_is_followed_by_idleness() {
     for waker in [WakerKind::Native, WakerKind::Pipe] {

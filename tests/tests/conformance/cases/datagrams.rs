@@ -5,6 +5,7 @@ fn receive(case: &Case, socket: &Datagram<P>, room: usize) -> Result<(usize, Add
     socket.receive_from(&mut vec![0; room])
 }
 
+// Rule: an empty datagram is not the end of input.
 #[test]
 fn three_empty_datagrams_and_a_full_one_are_four() {
     let case = Case::new();
@@ -28,6 +29,7 @@ fn what_does_not_fit_of_a_datagram_is_dropped() {
     assert_eq!(kind(receiver.receive_from(&mut [0; 100])), Some(ErrorKind::WouldBlock));
 }
 
+// Rule: a refused datagram gives the reader one error, and the socket stays usable.
 #[test]
 fn a_refused_datagram_is_one_error_and_the_socket_stays_usable() {
     let case = Case::new();

@@ -1,5 +1,6 @@
 use super::*;
 
+// Rule: a socket closed with input waiting is not read again.
 #[test]
 fn a_closed_descriptor_gives_no_event() {
     let mut case = Case::new();
@@ -21,6 +22,7 @@ fn a_duplicate_keeps_a_closed_descriptor_registered_under_epoll_only() {
     assert_eq!(case.poll(), []);
 }
 
+// Rule: a closed socket does not wake the loop, even if a duplicate of its descriptor is still open.
 #[test]
 fn deregistering_before_the_close_silences_a_duplicated_descriptor() {
     let mut case = Case::new();
@@ -60,6 +62,7 @@ fn the_peer_sees_the_end_only_when_the_last_duplicate_closes() {
     case.until(&far, READ, Event::is_read_closed);
 }
 
+// Rule: the next socket with a closed one's number gets none of that one's events.
 #[test]
 fn a_reused_number_inherits_nothing() {
     let mut case = Case::new();
@@ -74,6 +77,7 @@ fn a_reused_number_inherits_nothing() {
     assert_eq!(case.tokens(), [2]);
 }
 
+// Rule: a connection made in the same turn as a close works.
 #[test]
 fn a_close_and_a_connect_between_two_waits_work_a_thousand_times() {
     let mut case = Case::new();

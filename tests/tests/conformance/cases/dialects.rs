@@ -2,6 +2,7 @@
 
 use super::*;
 
+// Rule: a small default buffer does not limit a datagram.
 #[test]
 fn the_largest_datagram_arrives_whole_on_default_settings() {
     let case = Case::new();
@@ -13,6 +14,7 @@ fn the_largest_datagram_arrives_whole_on_default_settings() {
     }
 }
 
+// Rule: a connected datagram socket can answer its sender.
 #[test]
 fn a_connected_socket_can_name_its_peer_with_a_datagram() {
     let case = Case::new();
@@ -23,6 +25,7 @@ fn a_connected_socket_can_name_its_peer_with_a_datagram() {
     assert_eq!(receiver.receive_from(&mut [0; 9]).unwrap().0, 2);
 }
 
+// Rule: a buffer size is clamped, not refused.
 #[test]
 fn a_buffer_that_is_too_large_or_too_small_is_clamped() {
     let case = Case::new();
@@ -34,6 +37,7 @@ fn a_buffer_that_is_too_large_or_too_small_is_clamped() {
     }
 }
 
+// Rule: no option is set in `accept`, since that fails for a client that has left.
 #[test]
 fn a_client_that_left_before_it_was_accepted_keeps_its_bytes() {
     let (case, folder) = (Case::new(), tempfile::tempdir().unwrap());
@@ -44,6 +48,7 @@ fn a_client_that_left_before_it_was_accepted_keeps_its_bytes() {
     assert_eq!(kind(accepted.write(b"x")), Some(ErrorKind::BrokenPipe));
 }
 
+// Rule: no option is set in `accept`, since that fails for a client that has left.
 #[test]
 fn a_connection_that_is_gone_takes_options_and_has_no_peer() {
     let case = Case::new();
@@ -65,6 +70,7 @@ fn a_listener_that_resets_on_close_passes_that_on() {
     assert_eq!(kind(client.read(&mut [0])), Some(ErrorKind::ConnectionReset));
 }
 
+// Rule: `ENOTCONN` is not a failure while connecting, or when the peer has left.
 #[test]
 fn a_write_while_connecting_would_block() {
     let case = Case::new();
@@ -73,6 +79,7 @@ fn a_write_while_connecting_would_block() {
     assert_eq!(kind(clients[7].write(b"x")), Some(ErrorKind::WouldBlock));
 }
 
+// Rule: `ENOTCONN` is not a failure while connecting, or when the peer has left.
 #[test]
 fn shutting_down_succeeds_twice_and_after_a_unix_peer_has_left() {
     let case = Case::new();
@@ -84,6 +91,7 @@ fn shutting_down_succeeds_twice_and_after_a_unix_peer_has_left() {
     assert_eq!(near.shutdown_output(), Ok(()));
 }
 
+// Rule: a full backlog gives `WouldBlock`, so it is not mistaken for a server that is down.
 #[test]
 fn a_backlog_of_zero_is_the_smallest_and_a_full_one_would_block() {
     let (case, folder) = (Case::new(), tempfile::tempdir().unwrap());
@@ -94,6 +102,7 @@ fn a_backlog_of_zero_is_the_smallest_and_a_full_one_would_block() {
     assert_eq!([first, last], [None, Some(ErrorKind::WouldBlock)]);
 }
 
+// Rule: a listener on one address cannot take the clients of a wildcard listener on the same port.
 #[test]
 fn loopback_and_the_wildcard_cannot_both_listen_on_a_port() {
     let case = Case::new();
@@ -114,6 +123,7 @@ fn an_unnamed_unix_address_reads_as_empty() {
     }
 }
 
+// Rule: when kqueue refuses to watch a broken pipe for writing, that is reported as a hang-up.
 #[test]
 fn a_pipe_whose_writer_has_left_can_be_registered_for_both_directions_and_read() {
     let mut case = Case::new();

@@ -101,6 +101,7 @@ fn cells(line: &str) -> Vec<&str> {
     line.trim_matches('|').split('|').map(str::trim).collect()
 }
 
+// Rule: every difference between kernels that a user can see is in one table of the manual.
 #[test]
 fn this_kernel_does_what_its_column_of_the_documented_table_says() {
     let mut table = PAGE.lines().skip_while(|line| !line.starts_with("| Case |"));

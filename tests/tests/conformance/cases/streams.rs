@@ -45,6 +45,7 @@ fn writability_returns_after_a_full_buffer_drains() {
     }
 }
 
+// Rule: bytes that share an event with a FIN or a reset are read first.
 #[test]
 fn a_fin_comes_after_the_data_that_is_unread() {
     let mut case = Case::new();
@@ -60,6 +61,7 @@ fn a_fin_comes_after_the_data_that_is_unread() {
     assert_eq!(case.poll(), [], "data and FIN shared one edge");
 }
 
+// Rule: bytes that share an event with a FIN or a reset are read first.
 #[test]
 fn a_reset_comes_once_after_the_data_that_is_unread() {
     let case = Case::new();
@@ -127,6 +129,7 @@ fn a_hang_up_arrives_unrequested() {
     assert!(matches!(case.poll()[..], [event] if event.is_hang_up()));
 }
 
+// Rule: a half-closed peer does not make the loop spin while it waits for its reply.
 #[test]
 fn a_fin_alone_is_not_reported_to_a_writer() {
     let mut case = Case::new();
@@ -229,6 +232,7 @@ fn a_unix_stream_learns_of_a_close_at_once() {
     assert_eq!([near.read(&mut [0; 9]), near.read(&mut [0; 9])], [Ok(3), Ok(0)]);
 }
 
+// Rule: `EAGAIN` from a Unix connect is not "in progress".
 #[test]
 fn a_unix_connect_that_meets_a_full_backlog_fails() {
     let (case, folder) = (Case::new(), tempfile::tempdir().unwrap());

@@ -34,6 +34,7 @@ fn several_arrivals_before_a_wait_are_one_edge() {
     assert_eq!(case.two_polls(), [1, 0]);
 }
 
+// Rule: no input is left behind when a read stops short of what the socket holds.
 #[test]
 fn of_64_kib_read_once_with_8_kib_the_rest_stalls_under_edge_only() {
     for (trigger, events_after) in [(Edge, 0), (Level, 1)] {
@@ -131,6 +132,7 @@ fn a_direction_that_is_dropped_is_no_longer_reported() {
     assert_eq!(case.poll(), []);
 }
 
+// Rule: kqueue's two events act as epoll's one.
 #[test]
 fn readable_and_writable_together_are_one_event() {
     let mut case = Case::new();

@@ -9,6 +9,7 @@ fn is_woken(selector: &mut Selector<P>) -> bool {
     found.woken()
 }
 
+// Rule: one wake does not keep firing.
 #[test]
 fn ten_wakes_give_one_event_and_then_none() {
     for kind in KINDS {
@@ -30,6 +31,7 @@ fn more_wakes_than_a_pipe_holds_are_one_event() {
     assert_eq!([is_woken(&mut selector), is_woken(&mut selector)], [true, false]);
 }
 
+// Rule: work that arrives just as the loop falls asleep still runs.
 #[test]
 fn a_wake_before_the_wait_ends_it() {
     for kind in KINDS {
@@ -39,6 +41,7 @@ fn a_wake_before_the_wait_ends_it() {
     }
 }
 
+// Rule: work that races a shutdown runs or is handed back, and writes to no reused descriptor.
 #[test]
 fn a_waker_outlives_its_selector() {
     for kind in KINDS {
@@ -91,6 +94,8 @@ fn an_abandoned_timeout_does_not_end_a_later_wait() {
     }
 }
 
+// Rule: a huge delay does not overflow.
+// Rule: a wait of years is cut into waits that the kernel accepts.
 #[test]
 fn timeouts_of_any_length_are_accepted() {
     let mut case = Case::new();
@@ -107,6 +112,8 @@ fn a_wait_with_no_room_for_events_is_refused() {
     assert_eq!(kind(Case::new().selector.wait(&mut [], None)), Some(ErrorKind::InvalidInput));
 }
 
+// Rule: a fraction of a millisecond is neither dropped nor spun through.
+// Rule: a delay counts from its call, not from a stale clock.
 #[test]
 fn timeouts_of_1_9_ms_count_from_their_call_and_are_never_early() {
     let (mut case, timeout) = (Case::new(), Duration::from_micros(1900));

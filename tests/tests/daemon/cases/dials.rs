@@ -92,6 +92,7 @@ fn a_name_or_a_port_alone_reaches_a_server_that_has_only_one_of_its_addresses() 
     }
 }
 
+// Rule: a dead address does not use up the timeout.
 #[test]
 fn the_next_address_is_tried_at_once_after_a_refusal_and_after_250_ms_of_silence() {
     for api in APIS {

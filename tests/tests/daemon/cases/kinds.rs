@@ -95,6 +95,7 @@ fn read_and_end(bytes: &[u8]) -> Vec<Call> {
     read.into_iter().chain([Call::End]).collect()
 }
 
+// Rule: every kind gives the right end or error, and is released.
 #[test]
 fn when_the_far_end_closes_every_kind_gives_all_its_input_and_then_an_end() {
     table(sorts_without(Sort::PipeWriter), 900, |mut case, sort, bytes| {
@@ -114,6 +115,7 @@ fn when_the_far_end_closes_every_kind_gives_all_its_input_and_then_an_end() {
     });
 }
 
+// Rule: every kind gives the right end or error, and is released.
 #[test]
 fn when_the_far_end_half_closes_every_socket_still_sends_its_output() {
     table(SORTS.iter().copied().filter(|sort| sort.is_socket()), LARGE, |mut case, _, bytes| {
@@ -126,6 +128,7 @@ fn when_the_far_end_half_closes_every_socket_still_sends_its_output() {
     });
 }
 
+// Rule: every kind gives the right end or error, and is released.
 #[test]
 fn when_the_far_end_goes_away_every_kind_that_has_lost_output_reports_a_disconnect() {
     table(sorts_without(Sort::PipeReader), LARGE, |mut case, sort, bytes| {
@@ -149,6 +152,7 @@ fn when_the_far_end_goes_away_every_kind_that_has_lost_output_reports_a_disconne
     });
 }
 
+// Rule: every kind gives the right end or error, and is released.
 #[test]
 fn when_the_near_end_closes_or_half_closes_every_kind_sends_all_its_output_and_then_an_end() {
     for is_half in [false, true] {
@@ -172,6 +176,7 @@ fn when_the_near_end_closes_or_half_closes_every_kind_sends_all_its_output_and_t
     }
 }
 
+// Rule: every kind gives the right end or error, and is released.
 #[test]
 fn when_the_near_end_aborts_every_kind_is_released_and_tcp_resets_its_peer() {
     table(sorts_without(Sort::PipeReader), LARGE, |mut case, sort, bytes| {
@@ -204,6 +209,7 @@ fn a_pipes_reading_end_refuses_writes_and_breaks_the_pipe_however_it_ends() {
     }
 }
 
+// Rule: no call is made that does not suit the descriptor.
 #[test]
 fn input_that_ends_while_its_partner_is_behind_is_not_lost() {
     let sorts = sorts_without(Sort::PipeWriter).filter(|sort| *sort != Sort::TerminalSlave);
@@ -227,6 +233,7 @@ fn input_that_ends_while_its_partner_is_behind_is_not_lost() {
     });
 }
 
+// Rule: what no poller will watch is still read.
 #[test]
 fn a_regular_file_is_read_to_its_end_and_rests_while_it_is_paused() {
     for trigger in [Trigger::Edge, Trigger::Level] {
@@ -263,6 +270,7 @@ fn a_channel_reads_its_peers_credentials_and_joins_a_group() {
     rig.until(|rig| rig.calls.get().contains(&Call::Read(b"all".into())));
 }
 
+// Rule: every kind gives the right end or error, and is released.
 #[test]
 fn a_task_meets_the_same_endings_on_every_kind_that_is_not_a_stream() {
     for sort in SORTS.iter().filter(|sort| !matches!(sort, Sort::Tcp | Sort::Unix)) {
@@ -300,6 +308,7 @@ fn a_task_meets_the_same_endings_on_every_kind_that_is_not_a_stream() {
     }
 }
 
+// Rule: what no poller will watch is still read.
 #[test]
 fn a_task_reads_a_regular_file_to_its_end() {
     let (platform, bytes) = (platform(), pattern(5, 300_000));

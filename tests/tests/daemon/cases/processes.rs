@@ -48,6 +48,7 @@ fn a_child_is_readable_from_its_exit_on_and_keeps_its_status() {
     assert_eq!((child.signal(Signal::Kill), child.try_wait()), (Ok(()), Ok(Some(Exit::Code(7)))));
 }
 
+// Rule: an early exit is not missed, and no zombie is left.
 #[test]
 fn a_signal_ends_a_child_and_a_dropped_one_is_reaped() {
     let platform = platform();

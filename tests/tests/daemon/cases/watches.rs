@@ -43,6 +43,7 @@ fn a_cancelled_watch_is_never_called_again_and_closes_its_source() {
     }
 }
 
+// Rule: a watch that has ended does not spin the loop.
 #[test]
 fn a_watch_that_has_ended_leaves_the_loop_idle_though_its_descriptor_lives_on() {
     let (mut rig, calls) = (Rig::new(), Log::new());
@@ -99,6 +100,7 @@ fn a_watch_with_no_slot_is_handed_back_and_one_that_the_kernel_refuses_is_report
     rig.context().watch(rejected.into_inner(), Interest::READ, |_, _, _| ()).unwrap();
 }
 
+// Rule: a shutdown still hears signals.
 #[test]
 fn a_graceful_shutdown_still_hears_signals_and_is_not_held_up_by_their_watch() {
     let (mut rig, seen, _turn) = (Rig::new(), Log::new(), signal_turn());
@@ -117,6 +119,7 @@ fn a_graceful_shutdown_still_hears_signals_and_is_not_held_up_by_their_watch() {
     rig.until(|rig| rig.event_loop.drive() == Ok(Resume::Never));
 }
 
+// Rule: an early exit is not missed, and no zombie is left.
 #[test]
 fn each_childs_exit_is_told_once_even_if_it_came_before_the_watch() {
     let (mut rig, exits) = (Rig::new(), Log::new());
@@ -168,6 +171,7 @@ fn a_task_waits_for_readiness_for_as_long_as_input_is_left() {
     .unwrap();
 }
 
+// Rule: a shutdown still hears signals.
 #[test]
 fn a_task_gets_signals_and_a_shutdown_waits_for_its_child_but_not_for_a_signal() {
     let (platform, _turn, exits) = (platform(), signal_turn(), Log::new());

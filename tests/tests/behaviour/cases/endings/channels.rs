@@ -4,6 +4,7 @@ use bareloop::pipeline::{IdleTimeout, Pipeline};
 
 use super::*;
 
+// Rule: an error or a panic in mid-reply resets the peer.
 #[test]
 fn a_header_whose_body_is_over_max_output_ends_in_a_reset() {
     let mut rig = rig_of(|| {
@@ -17,6 +18,7 @@ fn a_header_whose_body_is_over_max_output_ends_in_a_reset() {
     assert_eq!(rig.errors.get(), [(Activity::Error, ErrorKind::Full)]);
 }
 
+// Rule: an error or a panic in mid-reply resets the peer.
 #[test]
 fn a_handler_that_returns_an_error_in_mid_reply_resets_its_peer() {
     let mut rig = rig_of(|| OnRead(|channel| channel.write(HALF).and(Err(OOPS))));
@@ -43,6 +45,7 @@ fn an_error_that_no_stage_of_a_pipeline_handles_resets_the_peer() {
     }
 }
 
+// Rule: an owner that deals with an error and then closes gets a clean end.
 #[test]
 fn a_handler_that_deals_with_an_error_and_closes_ends_cleanly_after_its_last_message() {
     both(|config| {

@@ -94,6 +94,7 @@ fn write_the_rest(context: &mut Context<'_>, id: ChannelId) -> Result<()> {
     channel.write(REST).map(|()| channel.close())
 }
 
+// Rule: a failure that comes later still resets.
 #[test]
 fn work_that_fails_resets_the_channel_that_started_it_and_frees_its_slot() {
     let failures: [Finish; 3] = [

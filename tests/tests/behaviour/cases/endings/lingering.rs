@@ -29,6 +29,7 @@ fn reply_and_close(_: usize, call: &Call, channel: &mut Channel<'_>) -> Result<(
     Ok(())
 }
 
+// Rule: late input does not destroy a whole reply.
 #[test]
 fn a_closed_channel_lingers_while_its_peer_is_owed_bytes() {
     let mut rig = Rig::serving(ChannelConfig::new(), reply_and_close);
@@ -50,6 +51,7 @@ fn after_a_drop(is_split: bool) -> (AsyncRig, Runtime<P>, Peer) {
     (rig, runtime, peer)
 }
 
+// Rule: late input does not destroy a whole reply.
 #[test]
 fn a_dropped_stream_lingers_while_its_peer_is_owed_bytes() {
     for (is_split, delay) in [(false, LATE), (true, QUIET)] {

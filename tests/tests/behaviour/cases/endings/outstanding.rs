@@ -19,6 +19,7 @@ fn awaiting_a_job(pauses: bool) -> (Rig, Peer, SlowPool) {
     (rig, peer, pool)
 }
 
+// Rule: a shutdown does not take a pause in a reply for its end.
 #[test]
 fn a_shutdown_waits_for_a_paused_channel_that_awaits_a_job() {
     let (mut rig, mut peer, pool) = awaiting_a_job(true);
@@ -128,6 +129,7 @@ fn a_channel_whose_input_has_ended_and_that_never_closes_is_reset_at_the_deadlin
     rig.assert_reset_at_the_deadline(&mut peer);
 }
 
+// Rule: a shutdown does not take a pause in a reply for its end.
 #[test]
 fn a_shutdown_waits_for_a_relay_whose_upstream_pauses_in_mid_reply() {
     both(|config| {

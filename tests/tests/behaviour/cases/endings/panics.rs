@@ -23,6 +23,7 @@ impl Rig {
     }
 }
 
+// Rule: an error or a panic in mid-reply resets the peer.
 #[test]
 fn a_panic_in_an_action_posted_to_a_channel_resets_it_and_is_reported() {
     let (mut rig, mut peer, id) = half_replied();
@@ -96,6 +97,7 @@ fn a_partner_that_is_closed_because_its_channel_panicked_is_reset_too() {
     });
 }
 
+// Rule: one datagram cannot end its socket.
 #[test]
 fn a_panic_on_one_datagram_is_reported_and_the_socket_serves_the_next() {
     both(|config| {

@@ -64,6 +64,7 @@ fn a_timers_records_all_reach_a_peer_that_pauses_on_default_settings() {
     }
 }
 
+// Rule: a refused write leaves no silent hole.
 #[test]
 fn a_timer_whose_write_is_refused_resets_the_peer_whether_it_fails_or_only_logs() {
     for (way, habit) in
@@ -122,6 +123,7 @@ fn try_write_leaves_the_stream_whole_when_there_is_no_room() {
     assert_eq!(stream_records(TIGHT, write), CLEAN);
 }
 
+// Rule: a refused write leaves no silent hole.
 #[test]
 fn a_handler_that_only_logs_a_refusal_cannot_close_cleanly() {
     let mut rig = Rig::replying_half(ChannelConfig::new(), |call, channel| match call {

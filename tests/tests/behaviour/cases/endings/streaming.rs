@@ -51,6 +51,7 @@ fn caught_up(rig: &mut Rig<impl Service<P>>) -> Peer {
     peer
 }
 
+// Rule: a shutdown does not take a pause in a reply for its end.
 #[test]
 fn a_shutdowns_deadline_resets_a_slow_reader_of_200_mb() {
     both(|config| {

@@ -10,6 +10,7 @@ fn reports_of_detached<T: 'static>(outcome: T) -> Vec<(Activity, ErrorKind)> {
     rig.errors.get()
 }
 
+// Rule: a failure that nothing awaits is still reported.
 #[test]
 fn a_detached_tasks_error_is_reported_once() {
     assert_eq!(reports_of_detached(Err::<(), _>(OOPS)), [(Activity::Task, ErrorKind::Other)]);

@@ -16,6 +16,7 @@ async fn write_half_and_fail(mut stream: AsyncStream<P>) -> Result<()> {
     stream.write_all(HALF).await.and(Err(OOPS))
 }
 
+// Rule: a failure that comes later still resets.
 #[test]
 fn a_timeout_round_work_that_borrows_a_stream_and_has_written_resets_it() {
     let (end, _) = outcome_of(async |runtime, mut stream| {
@@ -65,6 +66,7 @@ fn a_timeout_spares_a_stream_that_its_own_work_did_not_write_to() {
     assert_eq!([before, beside], [(); 2].map(|()| (CLEAN, WHOLE.into())));
 }
 
+// Rule: a failure that comes later still resets.
 #[test]
 fn a_task_that_fails_some_time_after_it_has_dropped_its_stream_resets_the_peer() {
     for delay in [Duration::ZERO, Duration::from_millis(1200)] {

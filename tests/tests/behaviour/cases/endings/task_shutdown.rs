@@ -30,6 +30,7 @@ fn awaiting_a_job() -> (AsyncRig, Peer, SlowPool) {
     (rig, peer, started.unwrap())
 }
 
+// Rule: a shutdown does not take a pause in a reply for its end.
 #[test]
 fn a_shutdown_waits_for_a_sleeping_task() {
     let (mut rig, mut peer) = waiting_in_mid_reply(|_, runtime| runtime.sleep(10 * QUIET_PERIOD));
@@ -82,6 +83,7 @@ fn a_task_that_only_polls_for_input_does_not_hold_a_shutdown_up() {
     rig.assert_shutdown_finds_idle(peer);
 }
 
+// Rule: a shutdown does not take a pause in a reply for its end.
 #[test]
 fn a_poll_for_input_that_was_given_up_does_not_make_a_busy_task_look_idle() {
     let (mut rig, runtime, mut stream, mut peer) = async_connection();

@@ -52,11 +52,13 @@ async fn time_out_writing_40_mb(runtime: &Runtime<P>, stream: &mut AsyncStream<P
     assert_eq!(kind(outcome), Some(ErrorKind::TimedOut));
 }
 
+// Rule: an error or a panic in mid-reply resets the peer.
 #[test]
 fn a_task_that_panics_in_mid_reply_resets_its_peer() {
     assert_eq!(end_after_half(boom), RESET);
 }
 
+// Rule: an error or a panic in mid-reply resets the peer.
 #[test]
 fn a_task_that_returns_an_error_in_mid_reply_resets_its_peer() {
     assert_eq!(end_after_half(|| Err::<(), _>(OOPS)), RESET);
@@ -137,6 +139,7 @@ fn a_future_that_a_timeout_cancels_in_mid_reply_resets_the_stream_that_it_owns()
     assert_eq!(end, RESET);
 }
 
+// Rule: a write that is given up half-way resets the peer.
 #[test]
 fn dropping_a_stream_whose_write_all_of_40_mb_timed_out_resets_the_peer() {
     let (end, _) =
@@ -152,6 +155,7 @@ fn shutting_down_output_after_a_write_all_of_40_mb_timed_out_resets_the_peer() {
     assert_eq!(rig.end_of(&mut peer), RESET);
 }
 
+// Rule: an owner that deals with an error and then closes gets a clean end.
 #[test]
 fn a_last_message_after_a_read_that_timed_out_ends_cleanly() {
     let outcome = outcome_of(async |runtime, mut stream| {

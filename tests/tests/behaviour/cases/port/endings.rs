@@ -71,6 +71,7 @@ fn a_write_fails_if_a_close_comes_while_the_kernel_is_taking_it() {
     }
 }
 
+// Rule: an error or a panic in mid-reply resets the peer.
 #[test]
 fn a_handler_that_panics_in_mid_reply_resets_its_peer() {
     let mut dock = Dock::new(2);
@@ -107,6 +108,7 @@ fn an_accept_handler_that_panics_in_mid_reply_resets_that_peer_and_spares_the_li
     assert_eq!(kind(dock.finish(listener.accept().future()).result), None);
 }
 
+// Rule: a write that is given up half-way resets the peer.
 #[test]
 fn a_write_all_whose_future_is_dropped_ends_in_a_reset() {
     assert_reset_after(|_, stream| drop(stream.write_all(pattern(1, LEN)).future().unwrap()));
@@ -122,11 +124,13 @@ fn a_write_all_that_is_cancelled_ends_in_a_reset() {
     });
 }
 
+// Rule: a write that is given up half-way resets the peer.
 #[test]
 fn a_write_all_that_times_out_ends_in_a_reset() {
     assert_reset_after(|dock, stream| drop(dock.time_out(stream)));
 }
 
+// Rule: an owner that deals with an error and then closes gets a clean end.
 #[test]
 fn a_write_all_that_times_out_and_is_resumed_to_its_end_ends_cleanly() {
     let mut dock = Dock::new(2);
@@ -149,6 +153,7 @@ fn a_shutdown_ends_a_stream_that_only_waits_to_read_cleanly() {
     assert_eq!(kind(dock.finish(reading).result), Some(ErrorKind::Closed));
 }
 
+// Rule: a shutdown does not take a pause in a reply for its end.
 #[test]
 fn a_shutdown_resets_a_stream_that_is_held_in_mid_reply_with_nothing_pending() {
     let mut dock = Dock::new(2);
@@ -158,6 +163,7 @@ fn a_shutdown_resets_a_stream_that_is_held_in_mid_reply_with_nothing_pending() {
     assert_eq!(dock.end_of(&mut far), RESET);
 }
 
+// Rule: late input does not destroy a whole reply.
 #[test]
 fn a_dropped_or_closed_stream_lingers_while_its_peer_is_owed_bytes() {
     for (closes, delay) in [(false, LATE), (true, QUIET)] {
@@ -177,6 +183,7 @@ fn a_dropped_or_closed_stream_lingers_while_its_peer_is_owed_bytes() {
     }
 }
 
+// Rule: a refused write leaves no silent hole.
 #[test]
 fn a_write_that_is_refused_resets_the_peer_unless_its_buffer_is_taken_back() {
     for takes_it_back in [false, true] {
@@ -213,6 +220,7 @@ fn a_pending_read_tells_of_a_reset_while_the_reply_is_prepared() {
     assert_eq!(kind(dock.finish(reading).result), Some(ErrorKind::ConnectionReset));
 }
 
+// Rule: a shutdown serves the listen backlog.
 #[test]
 fn a_listener_that_is_shut_down_gives_its_backlog_and_then_closes() {
     let mut dock = Dock::new(2);

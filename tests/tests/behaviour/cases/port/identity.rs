@@ -11,6 +11,7 @@ fn make_ready_together(dock: &mut Dock, peers: &[Peer; 2]) {
     });
 }
 
+// Rule: the next socket with a closed one's number gets none of that one's events.
 #[test]
 fn a_socket_that_is_closed_in_a_batch_leaves_nothing_to_its_successor() {
     let mut dock = Dock::new(1);
@@ -43,6 +44,7 @@ fn a_socket_that_is_closed_in_a_batch_leaves_nothing_to_its_successor() {
     assert_eq!(bytes(&dock.until(|| reading.try_take())), (&b"own"[..], None));
 }
 
+// Rule: a late or repeated cancel does nothing.
 #[test]
 fn a_cancel_from_the_same_batch_ends_an_operation_once_and_takes_no_byte() {
     let mut dock = Dock::new(1);
@@ -65,6 +67,7 @@ fn a_cancel_from_the_same_batch_ends_an_operation_once_and_takes_no_byte() {
     assert_eq!(bytes(&dock.finish(second.0.stream.read([0; 9]).future())), (&b"x"[..], None));
 }
 
+// Rule: a socket closed with input waiting is not read again.
 #[test]
 fn a_handler_that_aborts_with_input_queued_reads_no_more_of_it() {
     let mut dock = Dock::new(2);
@@ -81,6 +84,7 @@ fn a_handler_that_aborts_with_input_queued_reads_no_more_of_it() {
     assert_eq!(duplicate.read(&mut [0; 99]), Ok("ne of many".len()));
 }
 
+// Rule: a connection made in the same turn as a close works.
 #[test]
 fn closing_and_connecting_a_thousand_times_reuses_slots_with_no_crossed_events() {
     let mut dock = Dock::with(PortConfig::new().max_sockets(4), 1);
@@ -96,6 +100,7 @@ fn closing_and_connecting_a_thousand_times_reuses_slots_with_no_crossed_events()
     }
 }
 
+// Rule: a closed socket does not wake the loop, even if a duplicate of its descriptor is still open.
 #[test]
 fn a_socket_that_is_closed_while_a_duplicate_lives_leaves_the_port_idle() {
     let mut dock = Dock::new(2);

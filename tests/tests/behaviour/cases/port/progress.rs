@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::*;
 
+// Rule: one wake does not keep firing.
 #[test]
 fn a_wake_of_the_polling_thread_is_followed_by_idleness() {
     let mut dock = Dock::new(1);
@@ -15,6 +16,8 @@ fn a_wake_of_the_polling_thread_is_followed_by_idleness() {
     dock.assert_idle();
 }
 
+// Rule: endless tasks leave room for I/O, timers and a shutdown.
+// Rule: a timer that restarts with no delay lets others run.
 #[test]
 fn endless_completions_starve_neither_io_nor_timeouts_nor_shutdown() {
     type Step = fn(&PortStream<P>, Arc<AtomicU32>);
@@ -44,6 +47,8 @@ fn endless_completions_starve_neither_io_nor_timeouts_nor_shutdown() {
     }
 }
 
+// Rule: a fraction of a millisecond is neither dropped nor spun through.
+// Rule: a delay counts from its call, not from a stale clock.
 #[test]
 fn timeouts_of_1_9_ms_count_from_their_call_and_are_never_early() {
     const DELAY: Duration = Duration::from_micros(1900);
@@ -62,6 +67,7 @@ fn timeouts_of_1_9_ms_count_from_their_call_and_are_never_early() {
     assert!((0..500).all(|_| dock.until(|| took.try_recv().ok()) >= DELAY));
 }
 
+// Rule: a huge delay does not overflow.
 #[test]
 fn the_longest_timeouts_leave_the_port_idle() {
     let mut dock = Dock::new(2);
@@ -74,6 +80,7 @@ fn the_longest_timeouts_leave_the_port_idle() {
     }
 }
 
+// Rule: a timeout does not count the loop's own lateness.
 #[test]
 fn a_read_that_came_while_the_port_was_busy_beats_its_timeout() {
     let mut dock = Dock::new(1);

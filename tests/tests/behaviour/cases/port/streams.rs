@@ -2,6 +2,7 @@
 
 use super::*;
 
+// Rule: bytes that share an event with a FIN or a reset are read first.
 #[test]
 fn data_and_its_end_that_arrive_before_the_poll_are_all_read() {
     for is_reset in [false, true] {
@@ -24,6 +25,7 @@ fn data_and_its_end_that_arrive_before_the_poll_are_all_read() {
     }
 }
 
+// Rule: a half-closed peer does not make the loop spin while it waits for its reply.
 #[test]
 fn a_half_closed_peer_gets_a_late_reply_and_the_port_is_idle_meanwhile() {
     let mut dock = Dock::new(2);
@@ -40,6 +42,7 @@ fn a_half_closed_peer_gets_a_late_reply_and_the_port_is_idle_meanwhile() {
     assert!(far.received == pattern(0, 500_000) && far.end == Some(Ok(())));
 }
 
+// Rule: a relay to a stalled receiver is idle, and its memory stays bounded.
 #[test]
 fn a_fast_sender_relayed_to_a_stalled_receiver_is_idle_and_loses_nothing() {
     fn relay(from: &PortStream<P>, to: PortStream<P>) {
@@ -62,6 +65,7 @@ fn a_fast_sender_relayed_to_a_stalled_receiver_is_idle_and_loses_nothing() {
     assert!(receiver.received == sender.unsent);
 }
 
+// Rule: work that used up its budget goes on in the next turn, without a new event.
 #[test]
 fn a_transfer_finishes_wherever_its_budget_of_syscalls_ends() {
     let mut dock = Dock::new(1);
@@ -80,6 +84,8 @@ fn a_transfer_finishes_wherever_its_budget_of_syscalls_ends() {
     }
 }
 
+// Rule: an event for output does not erase what was known of input.
+// Rule: kqueue's two events act as epoll's one.
 #[test]
 fn readable_and_writable_together_finish_both_operations() {
     let mut dock = Dock::new(1);
@@ -108,6 +114,7 @@ fn readable_and_writable_together_finish_both_operations() {
     drop(peer);
 }
 
+// Rule: `EAGAIN` from a Unix connect is not "in progress".
 #[test]
 fn a_unix_connect_to_a_full_backlog_never_reports_success() {
     let (mut dock, folder) = (Dock::new(1), tempfile::tempdir().unwrap());
@@ -122,6 +129,7 @@ fn a_unix_connect_to_a_full_backlog_never_reports_success() {
     assert!(accepted > 0 && accepted == connected.len());
 }
 
+// Rule: a shutdown that has to cut output fails it and resets the peer.
 #[test]
 fn with_8_mib_pending_a_shutdown_fails_what_is_left_and_resets_the_peer() {
     let mut dock = Dock::new(2);

@@ -6,6 +6,7 @@ use bareloop::task::{AsyncStream, RuntimeConfig};
 use super::super::futures::start_on;
 use super::*;
 
+// Rule: a server at its capacity pauses, and resumes promptly.
 #[test]
 fn an_async_server_pauses_when_its_sockets_or_its_tasks_run_out_and_resumes() {
     async fn echo(mut stream: AsyncStream<P>) -> Result<()> {
@@ -43,6 +44,7 @@ fn an_async_server_pauses_when_its_sockets_or_its_tasks_run_out_and_resumes() {
     }
 }
 
+// Rule: a server at its capacity pauses, and resumes promptly.
 #[test]
 fn a_port_server_pauses_when_its_sockets_run_out_and_resumes() {
     fn echo(stream: PortStream<P>, mut buffer: Vec<u8>) {
@@ -86,6 +88,7 @@ fn a_port_server_pauses_when_its_sockets_run_out_and_resumes() {
     }
 }
 
+// Rule: on default settings, every task has room for a sleep under a timeout.
 #[test]
 fn on_defaults_every_task_can_run_a_sleep_under_a_timeout() {
     let (mut event_loop, runtime) = start_on(&platform(), RuntimeConfig::new());

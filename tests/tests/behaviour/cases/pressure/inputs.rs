@@ -73,6 +73,7 @@ fn a_large_frame_is_answered_at_once_beside_64_slow_uploads() {
     assert_eq!((rig.counters().waits_for(Shortage::InputBuffers), rig.cuts()), (0, 0));
 }
 
+// Rule: only a stalled peer is cut, largest first, and only when work waits.
 #[test]
 fn a_peer_that_stalls_in_a_large_frame_is_cut_only_when_another_needs_its_buffer() {
     let (mut rig, errors) = start(ChannelConfig::new().shared_inputs(2).stall_timeout(STALL));

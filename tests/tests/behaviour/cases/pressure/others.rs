@@ -44,6 +44,7 @@ fn publish(rig: &mut Rig, sender: &mut Peer, reader: &mut Peer, len: usize) {
     assert!(reader.received == BODY[..len], "it got {} bytes", reader.received.len());
 }
 
+// Rule: a client that writes to others is slowed only if all are behind, or one insists.
 #[test]
 fn a_fast_subscriber_gets_15_mb_while_another_pauses_and_then_that_one_does() {
     for way in 0..WAYS.len() {
@@ -88,6 +89,7 @@ fn a_subscriber_that_has_chosen_to_skip_is_told_how_many_messages_it_missed() {
     assert!(skipped > 0 && rig.bytes_read(1).starts_with(&paused.received) && rig.cuts() == 0);
 }
 
+// Rule: a client that writes to others is slowed only if all are behind, or one insists.
 #[test]
 fn forty_handlers_that_write_to_one_reader_are_slowed_and_not_reset() {
     for way in 0..WAYS.len() {

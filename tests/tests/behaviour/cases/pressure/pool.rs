@@ -59,6 +59,7 @@ fn overdraw(rig: &mut Rig<impl Service<P>>, journal: &Journal) -> [Peer; 4] {
     peers
 }
 
+// Rule: when replies need more than the output pool holds, clients take turns.
 #[test]
 fn forty_clients_that_ask_for_1_mb_at_once_all_get_it_whole() {
     for config in [ChannelConfig::new(), POOL_OF_4_MIB.trigger(Trigger::Level)] {
@@ -70,6 +71,7 @@ fn forty_clients_that_ask_for_1_mb_at_once_all_get_it_whole() {
     }
 }
 
+// Rule: when replies need more than the output pool holds, clients take turns.
 #[test]
 fn pipelined_requests_for_1_mb_wait_in_the_decoder_and_are_all_answered_whole() {
     let (mut rig, journal) = start(POOL_OF_4_MIB);
@@ -80,6 +82,7 @@ fn pipelined_requests_for_1_mb_wait_in_the_decoder_and_are_all_answered_whole() 
     assert_eq!((rig.cuts(), journal.errors.len()), (0, 0));
 }
 
+// Rule: a client that keeps reading is never cut, whatever the others do.
 #[test]
 fn twenty_peers_that_never_read_cost_a_prompt_reader_nothing() {
     for (config, is_roomy) in
@@ -105,6 +108,7 @@ fn a_new_client_waits_for_one_cut_however_many_stalled_ones_came_before_it() {
     assert_eq!(journal.answered.0.take()[0], 10);
 }
 
+// Rule: only a stalled peer is cut, largest first, and only when work waits.
 #[test]
 fn only_the_stalled_peer_that_holds_the_most_is_cut_and_only_once_work_waits() {
     both(|config| {
@@ -130,6 +134,7 @@ fn only_the_stalled_peer_that_holds_the_most_is_cut_and_only_once_work_waits() {
     });
 }
 
+// Rule: a client that keeps reading is never cut, whatever the others do.
 #[test]
 fn slow_readers_are_not_cut_however_long_work_waits_for_them() {
     let (mut rig, journal) = start(POOL_OF_4_MIB.stall_timeout(Duration::from_secs(1)));
@@ -177,6 +182,7 @@ fn a_wait_for_room_in_a_queue_whose_tasks_are_held_ends_only_when_they_run() {
     assert_eq!((room.outcome(), handle.post(|_| ()).is_ok()), (Some(Ok(())), true));
 }
 
+// Rule: when replies need more than the output pool holds, clients take turns.
 #[test]
 fn a_client_that_waits_for_the_pool_is_answered_before_others_are_again() {
     let (mut rig, journal) = start(POOL_OF_4_MIB);

@@ -27,6 +27,7 @@ fn start<H: Handler>(factory: impl FnMut() -> H) -> Rig<impl Service<P>> {
     Rig::of_handlers(LoopConfig::new(), ChannelConfig::new(), factory)
 }
 
+// Rule: a peer that is gone or stalled does not keep its slot.
 #[test]
 fn an_idle_timeout_frees_the_slot_of_a_peer_that_sends_and_never_reads() {
     let mut rig = start(|| Pipeline::new().inbound(IdleTimeout::new(STALL)).inbound(Lender));
@@ -37,6 +38,7 @@ fn an_idle_timeout_frees_the_slot_of_a_peer_that_sends_and_never_reads() {
     assert!(rig.counters().turns < 1000, "the loop spun meanwhile: {:?}", rig.counters());
 }
 
+// Rule: a peer that is slowly reading its output is not timed out as idle.
 #[test]
 fn a_peer_that_slowly_reads_16_mib_meets_neither_a_write_nor_an_idle_timeout() {
     let second = Duration::from_secs(1);
@@ -55,6 +57,7 @@ fn a_peer_that_slowly_reads_16_mib_meets_neither_a_write_nor_an_idle_timeout() {
     rig.assert_echoes(&mut peer, 10);
 }
 
+// Rule: a peer that is slowly reading its output is not timed out as idle.
 #[test]
 fn a_peer_that_reads_what_only_the_kernel_still_holds_is_not_idle() {
     struct Roomy;
@@ -92,6 +95,7 @@ fn be_late(rig: &mut Rig<impl Service<P>>, meanwhile: impl FnOnce() + 'static) {
     rig.until(|_| peer.pump() > 0);
 }
 
+// Rule: a timeout does not count the loop's own lateness.
 #[test]
 fn input_that_came_while_the_loop_was_busy_is_not_timed_out() {
     let mut rig = start(|| {
@@ -108,6 +112,7 @@ fn input_that_came_while_the_loop_was_busy_is_not_timed_out() {
     rig.until(|_| silent.has_ended());
 }
 
+// Rule: a timeout does not count the loop's own lateness.
 #[test]
 fn output_that_was_read_while_the_loop_was_busy_is_not_timed_out() {
     let mut rig = start(|| Pipeline::new().inbound(WriteTimeout::new(STALL)).inbound(Lender));
@@ -120,6 +125,7 @@ fn output_that_was_read_while_the_loop_was_busy_is_not_timed_out() {
     assert_eq!(peer.borrow().end, None);
 }
 
+// Rule: a timeout does not count the loop's own lateness.
 #[test]
 fn a_read_that_came_while_the_loop_was_busy_beats_its_async_timeout() {
     let mut runtime = None;

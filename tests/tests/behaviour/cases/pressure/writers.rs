@@ -48,6 +48,7 @@ fn fill(rig: &mut Rig, handle: &ChannelHandle, size: usize) -> usize {
     }
 }
 
+// Rule: no way of writing gets round its limit.
 #[test]
 fn a_handle_cannot_write_beyond_max_output_and_what_it_did_write_arrives() {
     for size in [100, 5000, 300_000] {
@@ -64,6 +65,7 @@ fn a_handle_cannot_write_beyond_max_output_and_what_it_did_write_arrives() {
     }
 }
 
+// Rule: no way of writing gets round its limit.
 #[test]
 fn a_task_cannot_lend_a_stalled_peer_more_than_max_backlog() {
     for size in [100, 5000, 300_000] {
@@ -80,6 +82,7 @@ fn a_task_cannot_lend_a_stalled_peer_more_than_max_backlog() {
     }
 }
 
+// Rule: one channel cannot take every completion.
 #[test]
 fn stalled_peers_leave_completions_for_the_other_channels() {
     let (mut rig, mut peers, handles) = subscribe(ChannelConfig::new().max_marks(1024), 21);
@@ -116,6 +119,7 @@ fn mailing(handles: Vec<ChannelHandle>) -> impl Iterator<Item = (ChannelHandle, 
     BODY[..5000].chunks(100).flat_map(to_each)
 }
 
+// Rule: a full queue can be waited for.
 #[test]
 fn a_callback_on_room_gets_5000_messages_through_a_queue_of_1024() {
     type Mail =
@@ -138,6 +142,7 @@ fn a_callback_on_room_gets_5000_messages_through_a_queue_of_1024() {
     assert!(waits.load(Relaxed) >= 4 && rig.errors.len() == 0);
 }
 
+// Rule: a full queue can be waited for.
 #[test]
 fn awaiting_room_gets_5000_messages_through_a_queue_of_1024() {
     struct Member(Log<ChannelHandle>);
@@ -253,6 +258,7 @@ fn a_handler_is_slowed_for_a_channel_that_has_chosen_that_until_it_stalls() {
     });
 }
 
+// Rule: every wait for a stalled peer ends, even when `max_futures` are in use.
 #[test]
 fn a_handler_that_waits_for_room_is_slowed_even_with_no_future_to_wait_with() {
     for futures in [256, 0] {

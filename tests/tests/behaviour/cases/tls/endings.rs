@@ -22,6 +22,7 @@ fn a_close_sends_close_notify_after_everything_even_to_a_slow_reader() {
     }
 }
 
+// Rule: a cut stream has no `close_notify`.
 #[test]
 fn no_cut_sends_close_notify() {
     let cuts: [fn(&mut Channel<'_>) -> Result<()>; 3] = [
@@ -68,6 +69,7 @@ fn each_direction_can_end_while_the_other_goes_on() {
     rig.assert_ends_whole(&mut second, b"late");
 }
 
+// Rule: a peer's end without `close_notify` is truncation.
 #[test]
 fn an_end_without_close_notify_is_truncation_after_the_input_before_it() {
     for stray_bytes in [0, 3] {

@@ -7,6 +7,7 @@ use super::*;
 
 const LEN: usize = 600_000;
 
+// Rule: `sendfile` does not go round a transport.
 #[test]
 fn a_file_on_a_channel_passes_the_transport_and_a_short_one_gets_no_close_notify() {
     each_version(|config, client| {
@@ -32,6 +33,7 @@ fn a_file_on_a_channel_passes_the_transport_and_a_short_one_gets_no_close_notify
     });
 }
 
+// Rule: `sendfile` does not go round a transport.
 #[test]
 fn a_file_on_an_async_stream_passes_the_transport_and_a_short_one_gets_no_close_notify() {
     each_version(|_, client| {

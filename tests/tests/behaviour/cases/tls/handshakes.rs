@@ -60,6 +60,7 @@ fn a_client_without_the_required_certificate_gets_an_alert_and_the_handler_hears
     });
 }
 
+// Rule: a silent or garbage peer does not keep its slot.
 #[test]
 fn silent_dripping_and_garbage_peers_give_their_slot_back() {
     let hello = {
@@ -169,6 +170,7 @@ fn a_channel_whose_transport_cannot_be_made_sends_nothing() {
     assert_eq!(rig.errors.get(), [(Activity::Error, ErrorKind::Other)]);
 }
 
+// Rule: no way of writing sends plaintext.
 #[test]
 fn tls_inside_another_handler_is_refused_and_does_not_serve_plaintext() {
     let factory = || {

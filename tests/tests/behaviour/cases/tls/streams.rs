@@ -19,6 +19,7 @@ fn an_echo_is_whole_at_every_size() {
     });
 }
 
+// Rule: no way of writing sends plaintext.
 #[test]
 fn no_way_of_writing_goes_round_the_transport() {
     each_version(|config, client| {
@@ -63,6 +64,7 @@ fn what_is_written_to_an_adopted_stream_at_once_waits_for_the_handshake() {
     }
 }
 
+// Rule: input that is already decrypted needs no event.
 #[test]
 fn input_that_the_transport_holds_is_delivered_after_a_pause_with_no_event() {
     each_version(|config, client| {
@@ -99,6 +101,7 @@ fn a_peer_that_does_not_read_stops_being_read_and_then_gets_everything() {
     });
 }
 
+// Rule: a write is not complete while its records wait in the transport.
 #[test]
 fn a_write_is_complete_only_when_the_kernel_has_all_of_its_records() {
     let mut rig = rig_over(ChannelConfig::new(), as_server, echo);

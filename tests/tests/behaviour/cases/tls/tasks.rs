@@ -87,6 +87,7 @@ fn one_read_and_one_write_can_be_under_way_together() {
     assert!(outcome(&mut rig, handle).unwrap() == pattern(3, 500_000));
 }
 
+// Rule: a cut stream has no `close_notify`.
 #[test]
 fn a_stream_that_is_dropped_has_close_notify_only_if_its_task_succeeds() {
     type Ending = fn() -> Result<()>;
@@ -117,6 +118,7 @@ fn a_task_that_is_aborted_sends_no_close_notify() {
     rig.assert_ends_cut(&mut peer);
 }
 
+// Rule: a cut stream has no `close_notify`.
 #[test]
 fn a_write_that_was_given_up_cannot_be_followed_by_close_notify() {
     let (mut rig, handle, mut peer) = connected(client_config(&TLS13), async |runtime, stream| {
@@ -127,6 +129,7 @@ fn a_write_that_was_given_up_cannot_be_followed_by_close_notify() {
     rig.assert_ends_cut(&mut peer);
 }
 
+// Rule: a peer's end without `close_notify` is truncation.
 #[test]
 fn an_async_read_reports_truncation() {
     let (mut rig, handle, mut peer) = connected(client_config(&TLS13), echo);
@@ -145,6 +148,7 @@ fn a_stream_that_has_seen_truncation_does_not_end_cleanly_though_its_task_succee
     rig.assert_ends_cut(&mut peer);
 }
 
+// Rule: a silent or garbage peer does not keep its slot.
 #[test]
 fn an_async_handshake_has_a_deadline_and_refuses_garbage() {
     for (input, kind) in
@@ -200,6 +204,7 @@ fn an_echo_by_the_poll_methods_is_whole_and_ends_with_close_notify() {
     assert_eq!(outcome(&mut rig, handle), Ok(()));
 }
 
+// Rule: a poll that is pending has taken no bytes.
 #[test]
 fn a_poll_write_that_is_pending_has_taken_none_of_its_bytes() {
     let (sent, is_stalled) = (Log::new(), Rc::new(Cell::new(false)));
@@ -223,6 +228,7 @@ fn a_poll_write_that_is_pending_has_taken_none_of_its_bytes() {
     rig.assert_ends_whole(&mut peer, &sent.get().concat());
 }
 
+// Rule: after an abandoned write, an empty write does not make the stream count as whole.
 #[test]
 fn a_polled_write_that_was_given_up_is_not_mended_by_an_empty_one_or_a_shutdown() {
     let (mut rig, handle, mut peer) = connected(client_config(&TLS13), async |own, mut stream| {
