@@ -1,4 +1,4 @@
-//! Step 10: the service with no std and no heap.
+//! Step 9: the service with no std and no heap.
 #![no_std]
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! Step 8: the service in the simulator.
+//! Step 10: the service in the simulator.
 
 use std::time::Duration;
 

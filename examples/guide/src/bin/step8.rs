@@ -1,4 +1,4 @@
-//! Step 9: a recording of what the loop does.
+//! Step 8: a recording of what the loop does.
 
 use std::error::Error;
 use std::time::Duration;
