@@ -215,6 +215,9 @@ impl HostName {
 /// A host name needs `std`. A bind blocks its caller while it looks the name up, and a connect has
 /// another thread do that. No other call looks up a name.
 ///
+/// Up to 64 names are looked up at once, for up to 1024 connects, and nothing is cached. The first
+/// look-up starts a thread, which allocates, unless `Pool::global` has been called.
+///
 /// ```
 /// use bareloop::ToAddress;
 ///

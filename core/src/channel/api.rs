@@ -218,6 +218,9 @@ impl<'a> Channel<'a> {
     ///
     /// Pause while a reply depends on another thread or another channel. That keeps later requests in
     /// order, and the loop then waits for the reply however long it takes.
+    ///
+    /// It is reset 30 s after its last [handle](Self::handle) is dropped, if nothing else is under
+    /// way. If its Unix peer closes, it closes after 2 minutes, or after 1 s if slots are short.
     pub fn pause_reading(&mut self) {
         let connection = self.connection();
         connection.state.flags.insert(Flags::PAUSED);

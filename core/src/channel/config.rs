@@ -137,7 +137,8 @@ impl ChannelConfig {
         Self { trigger, ..self }
     }
 
-    /// Sets the size of the one read buffer that all channels share. The default is 64 KiB.
+    /// Sets the size of the one read buffer that all channels share. The default is 64 KiB. A
+    /// longer datagram is truncated.
     pub const fn read_size(self, bytes: u32) -> Self {
         Self { read_size: bytes, ..self }
     }
@@ -175,6 +176,8 @@ impl ChannelConfig {
     /// Sets how many bytes a channel may fall behind with what others write to it, before its
     /// [policy](super::LagPolicy) applies. It also bounds the messages that wait for all the groups of a
     /// loop. The default is 32 MiB, or `max_output` if that is set or memory is scarce.
+    ///
+    /// Memory is scarce under a budget, or if a loop's share of it is under about 200 MiB.
     pub const fn max_backlog(self, bytes: u32) -> Self {
         Self { max_backlog: Some(bytes), ..self }
     }

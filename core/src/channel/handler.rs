@@ -78,9 +78,21 @@ pub trait Handler {
     ///
     /// The default [closes](Channel::close) the channel once its reply is complete. It waits while
     /// the handler has [paused](Channel::pause_reading), or is writing from
-    /// [`writability`](Self::writability) or from completions. It waits for the posts, jobs and
-    /// watches that the channel's callbacks have started. It also waits for their timers, as long as
-    /// those write something within each [`linger`](crate::ChannelConfig::linger).
+    /// [`writability`](Self::writability) or from completions. It also waits for work that the
+    /// channel's callbacks have started, and for whatever that starts in turn:
+    ///
+    /// | What was started | The close waits |
+    /// |---|---|
+    /// | A post, a watch, a pool's job or a wait for room | Until that is over |
+    /// | A timer of up to 30 s | While something is written every 30 s. A loop's timer that outlasts that resets the peer |
+    /// | A longer timer | Only if it runs once, and nothing has been written since the callback that set it began |
+    /// | A timer set in `open`, or a `set_timer` that replaces another | Only if it is due within 5 s, since it is likely an idle timeout |
+    /// | A [handle](Channel::handle), another channel or a port's operation, unless made in `open` | Until that is dropped, closed or over. Once the reply has begun, 5 s of silence resets the peer |
+    ///
+    /// The 5 s is [`linger`](crate::ChannelConfig::linger), and the 30 s is six times that. When
+    /// three quarters of the slots are in use, the wait for a handle, a repeating timer or a
+    /// `set_timer` is only 1 s, and the peer is then reset. The loop cannot foresee a reply that
+    /// unrelated work sends by [id](Channel::id), so pause the channel until that is written.
     fn end_of_input(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         channel.close_when_done();
         Ok(())
@@ -136,5 +148,10 @@ pub trait Handler {
 
     /// Called last, when the channel has ended for any reason. It takes no more writes. The default
     /// does nothing.
+    ///
+    /// A repeating timer or a watch that the channel started ends after two runs that look for this
+    /// channel and no other. A timer that runs once and a port's operation go on, so cancel those
+    /// here. A connection that a request opened is reset if that request's peer fails, unless it
+    /// has been closed or has dealt with another channel.
     fn closed(&mut self, channel: &mut Channel<'_>) {}
 }

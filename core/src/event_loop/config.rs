@@ -62,7 +62,8 @@ impl LoopConfig {
         }
     }
 
-    /// Sets how many tasks can be queued. The default is 1024.
+    /// Sets how many tasks can be queued. The default is 1024. A boss hands connections to its
+    /// workers as tasks, so a worker needs at least 1.
     pub const fn max_tasks(self, tasks: u32) -> Self {
         Self { max_tasks: tasks, ..self }
     }

@@ -13,6 +13,14 @@ use crate::sys::{Descriptor, During, Native, Platform, impl_source};
 /// Other processes may share such a descriptor. So if it was blocking, it is made blocking again
 /// when it is closed or converted back, and, with std, when the process exits.
 ///
+/// That holds for 256 such descriptors at once, and not after a fatal signal. Meanwhile `println!`
+/// can fail on a standard output that shares the open file.
+///
+/// Closing a terminal's master discards what its slave has not read. macOS discards a slave's
+/// unread output at its last close, so there a thread, which allocates, keeps one that came in
+/// blocking open for up to 30 s. Under level triggering on FreeBSD, a writing end learns that its
+/// reader has gone only when it next writes.
+///
 /// ```
 /// let (reader, writer) = bareloop::Pipe::pair()?;
 /// writer.write(b"hello")?;

@@ -127,6 +127,9 @@ impl<Stages> Pipeline<Stages> {
     /// Adds a stage that cuts the input into frames. It takes the messages of the stage before it
     /// as one stream of bytes, so it can follow a stage that changes them, or another decoder. A
     /// pipeline with more than eight decoders does not compile.
+    ///
+    /// A stage cannot be paused inside a message. If it expands one beyond the decoder's buffer, as
+    /// a decompressor can, the decoder delivers frames even while the channel is paused.
     pub fn decode<D: Decoder>(self, decoder: D) -> With<Stages, InboundLink<Decoding<D>, Tail>>
     where
         Stages: Extend<InboundLink<Decoding<D>, Tail>>,

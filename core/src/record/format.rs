@@ -1,4 +1,4 @@
-//! The bytes of a recording, which `docs/recording.md` describes. Every number is little-endian.
+//! The bytes of a recording, which `playground/FORMATS.md` describes. Numbers are little-endian.
 //!
 //! Invariant: a block can be read without any other, so the oldest can be overwritten.
 

@@ -34,6 +34,9 @@ impl Recorder {
     /// of `name` label the thread in the recording.
     ///
     /// Fails if `events` is not a power of two from 4 up, or `memory` is too small.
+    ///
+    /// Store the drain's header and then each of its blocks, from any thread. Without std, the
+    /// recording lacks socket calls, stops of the process and the time at which it ended.
     pub fn new(mut memory: Memory, events: u32, name: &str) -> Result<(Self, Drain)> {
         static LANES: AtomicU32 = AtomicU32::new(0);
 

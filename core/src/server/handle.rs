@@ -66,6 +66,14 @@ impl Handle {
     /// After `timeout` the loop ends whatever is left. Peers that were not idle are reset, and
     /// every completion and future gets an error. If in doubt, use Netty's defaults of 2 s and 15
     /// s.
+    ///
+    /// No idle channel is closed while more jobs are awaited than channels are paused, since a job
+    /// may be for any of them. A pipeline's timeouts, and timers that no channel started, are not
+    /// waited for. An unconnected datagram socket is read only until the clients' streams are done.
+    ///
+    /// A task with a read pending counts as idle, unless it is also writing, awaiting a job, in a
+    /// sleep that ends within `timeout`, or has marked its stream as unfinished. Waiting on a
+    /// stream that the task connected counts as work.
     pub fn shutdown(&self, quiet_period: Duration, timeout: Duration) {
         Shutdown::begin(self, None, quiet_period, timeout);
     }

@@ -1,7 +1,7 @@
 //! Makes the sockets of macOS and FreeBSD answer as Linux's do, wherever that is possible.
 //!
 //! The native and the simulated platform both pass their raw calls through here, so the simulator
-//! runs this code. On Linux each method only makes the call. `docs/platforms.md` lists the
+//! runs this code. On Linux each method only makes the call. `docs/embedding.md` lists the
 //! differences that are left.
 
 use super::{Descriptor, Errno, Outcome, Setting, SocketKind};

@@ -60,6 +60,10 @@ pub enum Setting {
 ///
 /// An interface is given by its [index](crate::Datagram::interface_index). Zero leaves the choice
 /// to the routing table.
+///
+/// A socket gets only the groups that it has joined itself, though for IPv6 that needs Linux 4.20.
+/// On a socket bound to `:PORT`, an option holds for both families. Bind to a wildcard address,
+/// since on macOS a socket that is bound to the group cannot send.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum DatagramOption {

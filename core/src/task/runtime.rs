@@ -50,6 +50,9 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// nothing awaits, unless it is a disconnect. In both cases the streams that the task held are
     /// reset.
     ///
+    /// An `Err` inside an `Ok` counts too, if a timeout gave it or it is a `Result<(), E>` with
+    /// this crate's error, `io::Error` or `Box<dyn Error>`.
+    ///
     /// A future that is larger than [`future_size`](super::RuntimeConfig::future_size) is a compile
     /// error:
     ///

@@ -176,6 +176,13 @@ fn write_gathered(socket: &mut io::Socket<impl Descriptor>, all: &Gathered<'_>) 
 ///
 /// So that one busy stream cannot starve other tasks, a task yields after 32 socket calls in one
 /// poll, however ready the socket is.
+///
+/// If one of the task's calls has reported that reset, or a Unix client has closed, the task has 2
+/// minutes. A task that uses other clients' streams too is not cancelled.
+///
+/// A task that catches the failure of an upstream, a connect, a job, a sleep or another task resets
+/// the streams that it then drops, unless it first writes to them again or ends their output. If a
+/// task that split its stream fails, the stream is reset, whoever has the write half.
 pub struct AsyncStream<P: Platform = Native>(pub(super) Socket<P>);
 
 impl<P: Platform> AsyncStream<P> {

@@ -27,6 +27,33 @@ use super::adapters::Timer;
 /// - An idle connection gives up its slot when a new client needs that, and a stalled one after a time.
 /// - HTTP/2 streams run in their connection's task, so one client cannot use up `max_spawned`.
 ///
+/// A connection counts as idle 1 s after a reply, or after 5 s without a first request. Up to 256
+/// on each loop keep their buffers for that second, after a reply that is not their first. An
+/// HTTP/1.1 event stream holds none once its head is written. An upgraded connection keeps its slot
+/// until its stream is dropped, and a graceful shutdown waits for that.
+///
+/// In a shutdown an HTTP/2 client gets `GOAWAY`, an HTTP/1.1 request is answered with `Connection:
+/// close`, and idle connections end cleanly once every quiet period.
+///
+/// # Clients that may have left
+/// An HTTP/1 client that has ended its output may still be reading, and behind 8 KiB of unread
+/// input the server does not see the end at all. Only a write shows whether such a client has left.
+/// So after 1 s of silence the server sends a *probe*: one byte that leaves the reply's meaning as
+/// it is. A client that has left answers with a reset, and its handler or body is dropped 1 s
+/// later. The pause doubles, for seven probes in 127 s. After those, TCP keep-alive or the next
+/// write finds a client that leaves.
+///
+/// | The server is silent | Probe |
+/// |---|---|
+/// | Before the reply | The next byte of `HTTP/1.` |
+/// | Between the chunks of a reply | `0`, as a leading zero of the next chunk's size |
+/// | Inside a reply that has a `Content-Length`, or in HTTP/1.0 | None. If the client has ended its output, a server that is out of slots or descriptors may reset it after 5 s of silence |
+///
+/// curl, Python's `http.client`, Node's `http` and `fetch`, hyper's client and nginx as a proxy
+/// accept both probes.
+///
+/// # Example
+///
 /// ```no_run
 /// use std::convert::Infallible;
 ///
@@ -77,6 +104,9 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
 
     /// How long a client may take to send the whole head of its next request, or may go without
     /// sending more of a body or taking more of a reply. The default is 60 s. A handler's own time is not limited.
+    ///
+    /// The whole connection is reset when the time is up. HTTP/2's `PING` does not count as
+    /// progress, and the silence of a gRPC call or a WebSocket is not limited.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }

@@ -27,6 +27,14 @@ const LET_OTHERS_RUN: Error = Error::new(ErrorKind::WouldBlock, "TLS: the turn's
 /// A handler gets it from [`Channel::transport`](bareloop::Channel::transport), to read what was
 /// agreed. An async task gives it to [`Runtime::handshake`](bareloop::task::Runtime::handshake).
 ///
+/// A byte counts as sent when the kernel has the whole record that holds it, so watermarks,
+/// completions and timeouts mean what they do on a plain socket. Each direction can end while the
+/// other goes on. A handshake message may take up to 64 KiB.
+///
+/// A peer that rustls refuses gets the alert and then the end of the socket, with no
+/// `close_notify`. Its input is discarded meanwhile, so that it can finish a write and read the
+/// alert. A channel waits for such a peer to close until the handshake's time limit has passed.
+///
 /// ```
 /// use std::sync::Arc;
 ///

@@ -59,6 +59,11 @@ impl Channel<'_> {
     /// If the file ends before the range does, or cannot be read, the peer is reset and
     /// [`Handler::error`](crate::Handler::error) is told.
     ///
+    /// If the file is written to meanwhile, the peer may get the old bytes or the new, so replace a
+    /// file by renaming another over it. The loop samples three bytes of each MiB to see whether
+    /// that is cached, so it can still wait for a page between them. It copies the bytes itself
+    /// under a transport, to a pipe, without `std`, or if `SIGPIPE` is not ignored.
+    ///
     /// # Errors
     /// - `Closed` or `Full` in the cases where [`Self::write_buffer`] hands its buffer back.
     /// - `Full` if the channel has used its share of `max_marks`. Any `Full` resets the peer.

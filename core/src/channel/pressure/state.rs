@@ -15,6 +15,10 @@ use crate::time::Instant;
 #[non_exhaustive]
 pub enum LagPolicy {
     /// Beyond [`max_backlog`](ChannelConfig::max_backlog), its peer is reset and its handler gets `Full`.
+    ///
+    /// A group allows twice `max_output` more, and counts each message as about 70 bytes longer, or
+    /// 3 KiB if memory is scarce. While half of the output pool is in use, the limit for direct
+    /// writes is only half of `max_output`.
     #[default]
     Reset,
     /// Beyond about half of [`max_output`](ChannelConfig::max_output), it misses whole messages, of a group or of
