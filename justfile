@@ -69,9 +69,10 @@ targets:
 emulated *processors="aarch64 armv7 mipsel":
     tests/emulated.sh {{ processors }}
 
-# Run curl, wrk and openssl against http, https and the proxy, Redis's clients against the cache, Python's StatsD client and Prometheus parser against the gateway, and the guide's commands.
+# Run curl, wrk and openssl against http, https and the proxy, Redis's clients against the cache, Python's StatsD client and Prometheus parser against the gateway, and the guide's commands. Then build the manual's no_std program.
 clients:
     cargo test --workspace --test examples -- --ignored --nocapture
+    tests/no_std_page.sh
 
 # Lint and run the tests of axum routers that were written for tokio. Needs redis-server.
 axum:

@@ -18,7 +18,7 @@ pub mod host {
     /// Whether the poller is epoll.
     pub const IS_EPOLL: bool = cfg!(target_os = "linux");
 
-    /// Its column in `docs/platforms.md`.
+    /// Its column in `docs/embedding.md`.
     pub fn name_of_kernel() -> &'static str {
         match std::env::consts::OS {
             "macos" => "macOS",
@@ -143,7 +143,7 @@ pub mod simulated_epoll {
     /// Whether the poller is epoll.
     pub const IS_EPOLL: bool = true;
 
-    /// Its column in `docs/platforms.md`.
+    /// Its column in `docs/embedding.md`.
     pub fn name_of_kernel() -> &'static str {
         "Linux"
     }
@@ -168,7 +168,7 @@ pub mod simulated_kqueue {
         std::env::var_os("SIMULATE_MACOS").is_some()
     }
 
-    /// Its column in `docs/platforms.md`.
+    /// Its column in `docs/embedding.md`.
     pub fn name_of_kernel() -> &'static str {
         if is_macos() { "macOS" } else { "FreeBSD" }
     }

@@ -1,4 +1,4 @@
-//! Recordings of real servers and of failed simulations, in the format of `docs/recording.md`.
+//! Recordings of real servers and of failed simulations, in the format of `playground/FORMATS.md`.
 //!
 //! Invariant: what is said of a recording is true, or says that it cannot be known. Nothing is measured
 //! across events that are missing.

@@ -6,7 +6,7 @@ const MS: u32 = 1_000_000;
 /// The subject that stands for descriptor 9.
 const FD: u32 = 10;
 
-/// A kind, a subject and a value, as `docs/recording.md` gives them.
+/// A kind, a subject and a value, as `playground/FORMATS.md` gives them.
 type Event = (u32, u32, u32);
 
 const TURN: Event = (66, 0, 0);

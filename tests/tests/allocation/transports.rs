@@ -81,7 +81,7 @@ fn a_transport_that_needs_no_heap_is_driven_with_no_allocation() {
     server.stop();
 }
 
-/// With `--nocapture`, this prints the figures of docs/tls.md.
+/// With `--nocapture`, this prints the figures of docs/ecosystem.md.
 #[test]
 #[cfg(feature = "tls")]
 fn rustls_frees_all_that_it_allocates_for_a_connection() {

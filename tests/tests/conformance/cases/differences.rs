@@ -1,8 +1,8 @@
-//! Each row of the table in `docs/platforms.md`, held against this kernel's column.
+//! Each row of the table in `docs/embedding.md`, held against this kernel's column.
 
 use super::*;
 
-const PAGE: &str = include_str!("../../../../docs/platforms.md");
+const PAGE: &str = include_str!("../../../../docs/embedding.md");
 
 /// A row's case, and how to find out what this kernel does in it.
 type Row = (&'static str, fn(Case) -> String);
