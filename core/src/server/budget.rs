@@ -36,10 +36,13 @@ impl<P: Platform, O> Server<P, O> {
     /// Every size that you have not set follows from the budget, [`Self::max_connections`] too. If the
     /// budget is too small, the server fails to start, with the least that would do.
     ///
-    /// The output pool gets room for two and a quarter replies of `max_output` before the server
-    /// gets more than 16 connections. A datagram service's socket gets the buffers of 22 streams,
-    /// whatever size you have set. Linux may fill one packet of up to 64 KiB beyond a send buffer,
-    /// for a peer that had a large window and has stopped reading.
+    /// A slow peer can hold a whole reply of [`max_output`](ChannelConfig::max_output). So that it holds up
+    /// nobody, each worker gets room for two and a quarter of those before the server gets more than 48
+    /// connections. If your replies are short or lent, lower `max_output`, and a small budget goes further.
+    ///
+    /// A datagram service's socket gets the buffers of 22 streams, whatever size you have set. Linux
+    /// may fill one packet of up to 64 KiB beyond a send buffer, for a peer that had a large window
+    /// and has stopped reading.
     ///
     /// ```
     /// use bareloop::{Server, pipeline::Pipeline};
