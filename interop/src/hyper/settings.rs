@@ -46,7 +46,7 @@ use super::adapters::Timer;
 /// | The server is silent | Probe |
 /// |---|---|
 /// | Before the reply | The next byte of `HTTP/1.` |
-/// | Between the chunks of a reply | `0`, as a leading zero of the next chunk's size |
+/// | Between the chunks of a reply | `0`, as a leading zero of the next chunk's size. It is sent only once the client has ended its output |
 /// | Inside a reply that has a `Content-Length`, or in HTTP/1.0 | None. If the client has ended its output, a server that is out of slots or descriptors may reset it after 5 s of silence |
 ///
 /// curl, Python's `http.client`, Node's `http` and `fetch`, hyper's client and nginx as a proxy
