@@ -9,6 +9,7 @@
 //! | `linger` | How long a stream stays open after its clean end |
 //! | `pipe` | The calls on a descriptor that is not a socket |
 //! | `transport` | What lies between a stream and its socket, and when a byte counts as sent |
+//! | `end_mark` | How a dropped transport's mark of a clean end is still sent |
 //! | `datagrams` | How datagrams wait to share a call |
 //! | `table` | The table of descriptors, and their tokens |
 //! | `backoff` | When to try again after a shortage in the kernel |
@@ -17,6 +18,7 @@
 mod acceptor;
 mod backoff;
 mod datagrams;
+mod end_mark;
 mod ending;
 pub(crate) mod excerpt;
 mod kind;
@@ -29,6 +31,7 @@ mod transport;
 
 pub(crate) use acceptor::{ACCEPT_BUDGET, Acceptor, Client, MAX_BACKLOG};
 pub(crate) use datagrams::{Datagrams, MAX_BATCH};
+pub(crate) use end_mark::EndMark;
 pub(crate) use ending::{ENDED_EARLY, Output, Reason, TORN};
 pub(crate) use kind::{Direction, IntoParts, Kind};
 pub(crate) use socket::{Socket, accept, check_connection, take_over};

@@ -86,10 +86,6 @@ impl Status {
         if was_open && is_clean && self.kind == Kind::Tcp {
             reset_on_close(fd, false);
         }
-        if let (true, Some(byte)) = (is_clean, self.last_byte()) {
-            self.hold_last_byte(None);
-            _ = fd.send(&[byte]);
-        }
         is_clean
     }
 }

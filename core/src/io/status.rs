@@ -19,7 +19,6 @@ const MUST_DRAIN: u8 = 1 << 4;
 /// There may be an error that no read will collect.
 const HUNG_UP: u8 = 1 << 5;
 const HAS_TRANSPORT: u8 = 1 << 6;
-const HOLDS_LAST_BYTE: u8 = 1 << 7;
 
 impl Direction {
     const fn shift(self) -> u8 {
@@ -42,7 +41,6 @@ pub struct Status {
     pub(crate) kind: Kind,
     pub(crate) output: Output,
     bits: u8,
-    last_byte: u8,
 }
 
 impl Status {
@@ -51,7 +49,7 @@ impl Status {
         // A read of a Unix socket also stops short where descriptors or credentials were sent.
         let drain = if kind == Kind::Tcp { 0 } else { MUST_DRAIN };
         let ready = if !kind.is_polled() && kind.is_open_for(Direction::Read) { READY } else { 0 };
-        Self { kind, output: Output::Whole, bits: WRITABLE | ready | drain, last_byte: 0 }
+        Self { kind, output: Output::Whole, bits: WRITABLE | ready | drain }
     }
 
     /// This status, for a new descriptor that takes the place of the one that `old` was for. What
@@ -89,17 +87,6 @@ impl Status {
 
     pub(crate) fn note_transport(&mut self) {
         self.bits |= HAS_TRANSPORT;
-    }
-
-    /// The last byte of a transport's mark of a clean end, if that waits for the verdict.
-    #[inline]
-    pub(super) fn last_byte(self) -> Option<u8> {
-        (self.bits & HOLDS_LAST_BYTE != 0).then_some(self.last_byte)
-    }
-
-    pub(super) fn hold_last_byte(&mut self, byte: Option<u8>) {
-        self.bits = self.bits & !HOLDS_LAST_BYTE | byte.map_or(0, |_| HOLDS_LAST_BYTE);
-        self.last_byte = byte.unwrap_or(0);
     }
 
     /// Whether a listener may have clients that came before its options were set.

@@ -7,6 +7,7 @@ use core::any::Any;
 use core::fmt;
 use core::time::Duration;
 
+use super::end_mark::EndMark;
 use super::ending::{Output, Reason};
 use super::kind::Direction;
 use super::status::{FailureClass, Status};
@@ -93,8 +94,8 @@ pub struct Wire<'a> {
     /// Why the last call in each direction failed, if it did.
     refusals: [Option<Errno>; 2],
     has_sent: bool,
-    /// The last byte so far is left in the status, until the end is known to be clean.
-    holds_back: bool,
+    /// Output that is held back, until the end is known to be clean.
+    held: Option<EndMark>,
 }
 
 impl Wire<'_> {
@@ -109,8 +110,10 @@ impl Wire<'_> {
     /// Sends what the kernel will take of `slices`, and returns how much that was. Fails with
     /// `WouldBlock` if it takes nothing.
     pub fn send(&mut self, slices: &[&[u8]]) -> Result<usize> {
+        if let Some(mark) = self.held {
+            return self.hold(mark, slices);
+        }
         let sent = match &slices[..slices.len().min(MAX_SLICES)] {
-            all if self.holds_back => return self.send_all_but_the_last_byte(all),
             [only] => self.attempt(Direction::Write, |fd| fd.send(only)),
             several => self.attempt(Direction::Write, |fd| fd.send_vectored(several)),
         };
@@ -118,21 +121,15 @@ impl Wire<'_> {
         sent
     }
 
-    fn send_all_but_the_last_byte(&mut self, slices: &[&[u8]]) -> Result<usize> {
-        let Some((last, rest)) = slices.iter().find_map(|slice| slice.split_last()) else {
-            return Ok(0);
-        };
-        let earlier = self.status.last_byte();
-        if earlier.is_some() || !rest.is_empty() {
-            let sent =
-                self.attempt(Direction::Write, |fd| fd.send_vectored(&[earlier.as_slice(), rest]))?;
-            self.status.hold_last_byte(None);
-            if sent < earlier.as_slice().len() + rest.len() {
-                return Ok(sent.saturating_sub(earlier.as_slice().len()));
-            }
+    /// Adds to the mark that is held back. Only what no longer fits there is sent.
+    fn hold(&mut self, mut mark: EndMark, slices: &[&[u8]]) -> Result<usize> {
+        let Some(bytes) = slices.iter().find(|slice| !slice.is_empty()) else { return Ok(0) };
+        if mark.is_full() {
+            mark.consume(self.attempt(Direction::Write, |fd| fd.send(mark.as_slice()))?);
         }
-        self.status.hold_last_byte(Some(*last));
-        Ok(rest.len() + 1)
+        let len = mark.push(bytes);
+        self.held = Some(mark);
+        Ok(len)
     }
 
     /// Makes a call, unless it is known to be useless.
@@ -221,7 +218,7 @@ impl<T: Transport + ?Sized> TransportState<T> {
     /// Goes on with the handshake. When it is over, the last of its output may have yet to be sent.
     pub(crate) fn handshake(&mut self, under: Under<'_>) -> Outcome<()> {
         debug_assert!(self.phase == Phase::Handshake);
-        match self.run(under, Direction::Read, false, T::handshake) {
+        match self.run(under, Direction::Read, None, T::handshake) {
             (Err(errno), _) | (_, Err(errno)) if !is_delay(errno) => Err(errno),
             (outcome, _) => {
                 outcome.inspect(|()| (self.phase, self.has_input) = (Phase::Open, true))
@@ -241,7 +238,7 @@ impl<T: Transport + ?Sized> TransportState<T> {
     pub(crate) fn receive(&mut self, under: Under<'_>, buffer: &mut [u8]) -> Outcome<usize> {
         let room = buffer.len();
         let receive = |transport: &mut T, wire: &mut Wire<'_>| transport.receive(wire, buffer);
-        let len = self.run(under, Direction::Read, false, receive).0?;
+        let len = self.run(under, Direction::Read, None, receive).0?;
         // The end of input is there for every later call too.
         self.has_input = true;
         Ok(len.min(room))
@@ -253,7 +250,7 @@ impl<T: Transport + ?Sized> TransportState<T> {
         debug_assert!(self.phase >= Phase::Open, "nothing may overtake the handshake");
         let offered: usize = slices.iter().map(|slice| slice.len()).sum();
         let may_take = !self.is_behind() && offered > 0;
-        let (taken, flushed) = self.run(under, Direction::Write, false, |transport, wire| {
+        let (taken, flushed) = self.run(under, Direction::Write, None, |transport, wire| {
             match may_take.then(|| transport.send(wire, slices)) {
                 Some(Ok(0)) => Err(STUCK),
                 taken => taken.unwrap_or(Ok(0)),
@@ -273,10 +270,10 @@ impl<T: Transport + ?Sized> TransportState<T> {
         self.has_output || self.taken > 0
     }
 
-    /// Sends the mark of a clean end. With `holds_back`, its last byte is left in the status.
-    pub(crate) fn finish(&mut self, under: Under<'_>, holds_back: bool) -> Outcome<()> {
+    /// Sends the mark of a clean end, or leaves it in `held`.
+    pub(crate) fn finish(&mut self, under: Under<'_>, held: Option<&mut EndMark>) -> Outcome<()> {
         let is_first = core::mem::replace(&mut self.phase, Phase::Finished) != Phase::Finished;
-        let (told, flushed) = self.run(under, Direction::Write, holds_back, |transport, _| {
+        let (told, flushed) = self.run(under, Direction::Write, held, |transport, _| {
             if is_first {
                 transport.finish();
             }
@@ -302,7 +299,7 @@ impl<T: Transport + ?Sized> TransportState<T> {
         if status.output == Output::Ended {
             return (has_ended, Ok(()));
         }
-        let mut wire = Wire { fd, status, refusals: [None; 2], has_sent: false, holds_back: false };
+        let mut wire = Wire { fd, status, refusals: [None; 2], has_sent: false, held: None };
         let flushed = guard(|| self.transport.flush(&mut wire)).flatten();
         let flushed = flushed.map_err(|error| self.explain(error, &wire, Direction::Write));
         self.has_output = flushed.is_err();
@@ -320,19 +317,26 @@ impl<T: Transport + ?Sized> TransportState<T> {
         &mut self,
         (fd, status): Under<'_>,
         direction: Direction,
-        holds_back: bool,
+        held: Option<&mut EndMark>,
         call: impl FnOnce(&mut T, &mut Wire<'_>) -> Result<R>,
     ) -> (Outcome<R>, Outcome<()>) {
         if self.error.is_some() {
             return (Err(Self::FAILED), Err(Self::FAILED));
         }
-        let mut wire = Wire { fd, status, refusals: [None; 2], has_sent: false, holds_back };
+        let mut wire = Wire {
+            fd,
+            status,
+            refusals: [None; 2],
+            has_sent: false,
+            held: held.as_deref().copied(),
+        };
         let outcome = guard(|| call(&mut self.transport, &mut wire)).flatten();
         let outcome = outcome.map_err(|error| self.explain(error, &wire, direction));
         let flushed = guard(|| self.transport.flush(&mut wire)).flatten();
         let flushed = flushed.map_err(|error| self.explain(error, &wire, Direction::Write));
         self.has_output = flushed.is_err();
         self.has_progressed |= wire.has_sent;
+        held.into_iter().zip(wire.held).for_each(|(place, mark)| *place = mark);
         if direction == Direction::Read {
             self.has_input = wire.refusals[Direction::Read as usize].is_none();
         }

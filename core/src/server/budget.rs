@@ -133,7 +133,7 @@ impl<P: Platform> Plan<P> {
         let headroom = headroom.saturating_mul(self.workers as usize);
         let fits = |channels: ChannelConfig| {
             let more = match channels.max_connections {
-                ..=FEW_CONNECTIONS => 0,
+                count if count <= FEW_CONNECTIONS => 0,
                 ..=ENOUGH_CONNECTIONS => headroom / 8 * 5,
                 _ => headroom + headroom / 2,
             };

@@ -29,6 +29,22 @@ const LONG_WAIT: Duration = Duration::from_secs(30);
 /// How long it waits for any other task, and how long a task has to notice a reset by itself.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
 
+impl<P: Platform> Sockets<P> {
+    pub(super) fn has_end_mark(&self, index: u32) -> bool {
+        self.end_marks.get(index as usize).is_some_and(|mark| !mark.as_slice().is_empty())
+    }
+
+    /// Goes on with a clean end: discards input, and sends any mark and then the socket's end, unless
+    /// it has done so. Returns whether the socket can be closed.
+    pub(super) fn linger(&mut self, index: u32, is_first: bool) -> bool {
+        let must_end = is_first || self.has_end_mark(index);
+        let io::Socket { fd, status } = &mut self.table[index].socket;
+        let has_input_ended = status.discard_input(fd);
+        self.end_marks.get_mut(index as usize).is_none_or(|mark| mark.send(fd, status))
+            && (has_input_ended || must_end && fd.shutdown_output().is_err())
+    }
+}
+
 impl<P: Platform> Reactor<P> {
     /// Ends a stream's output, and leaves its input. Only closing it can reset the peer.
     pub(super) fn end_output(&self, key: Key, reason: Reason) -> Result<()> {
@@ -46,9 +62,7 @@ impl<P: Platform> Reactor<P> {
     pub(super) fn release(&self, key: Key, reason: Reason) {
         let mut sockets = self.sockets.borrow_mut();
         let Some(io::Entry { socket, .. }) = sockets.table.get_mut(key) else { return };
-        let io::Socket { fd, status } = socket;
-        if !status.conclude(fd, reason) || status.discard_input(fd) || fd.shutdown_output().is_err()
-        {
+        if !socket.status.conclude(&socket.fd, reason) || sockets.linger(key.index, true) {
             drop(sockets);
             return self.close(key, reason);
         }
@@ -268,14 +282,13 @@ impl<P: Platform> Reactor<P> {
     #[inline(never)]
     pub(super) fn heed_peer(&self, index: u32) -> bool {
         let mut sockets = self.sockets.borrow_mut();
-        let entry = &mut sockets.table[index];
-        let io::Socket { fd, status } = &mut entry.socket;
-        if matches!(entry.owner.phase, SocketPhase::Lingering(_)) && status.discard_input(fd) {
+        let is_lingering = matches!(sockets.table[index].owner.phase, SocketPhase::Lingering(_));
+        if is_lingering && sockets.linger(index, false) {
             let key = sockets.table.key(index);
             drop(sockets);
             self.close(key, Reason::Unneeded);
             return false;
-        } else if is_reset::<P>(entry) && sockets.wheel.deadline(index).is_none() {
+        } else if is_reset::<P>(&sockets.table[index]) && sockets.wheel.deadline(index).is_none() {
             self.arm(&mut sockets, index, SHORT_WAIT);
         }
         true
@@ -302,6 +315,10 @@ impl<P: Platform> Reactor<P> {
         loop {
             let mut sockets = self.sockets.borrow_mut();
             let Some((index, _)) = sockets.wheel.pop_due() else { return };
+            let is_lingering =
+                matches!(sockets.table[index].owner.phase, SocketPhase::Lingering(_));
+            let has_end_mark =
+                is_lingering && sockets.has_end_mark(index) && !sockets.linger(index, false);
             let (key, entry) = (sockets.table.key(index), &mut sockets.table[index]);
             let is_reset = is_reset::<P>(entry);
             let io::Socket { fd, status } = &mut entry.socket;
@@ -311,7 +328,7 @@ impl<P: Platform> Reactor<P> {
                     self.decide(index, Reason::Unneeded);
                 }
                 SocketPhase::Lingering(linger) => {
-                    if !status.discard_all_input(fd) && linger.goes_on(fd) {
+                    if (has_end_mark || !status.discard_all_input(fd)) && linger.goes_on(fd) {
                         sockets.wheel.arm(index, now + LOOK);
                         continue;
                     }

@@ -228,8 +228,12 @@ impl<P: Platform> Reactor<P> {
     /// Closes a socket now, if it is still there. Whatever waits for it fails with `Closed`.
     pub(super) fn close(&self, key: Key, reason: Reason) {
         let mut sockets = self.sockets.borrow_mut();
-        let Some(io::Entry { socket, owner }) = sockets.table.get_mut(key) else { return };
-        socket.status.conclude(&socket.fd, reason);
+        let Sockets { table, end_marks, .. } = &mut *sockets;
+        let Some(io::Entry { socket, owner }) = table.get_mut(key) else { return };
+        let mark = end_marks.get_mut(key.index as usize).map(core::mem::take);
+        if let (true, Some(mut mark)) = (socket.status.conclude(&socket.fd, reason), mark) {
+            mark.send(&socket.fd, &mut socket.status);
+        }
         self.datagrams.borrow_mut().forget((key.index, AnyFd::of::<P>(&socket.fd)));
         // epoll would go on watching it through a duplicate.
         _ = P::Poller::control(&self.poller, P::borrow(&socket.fd), Change::Remove);

@@ -200,12 +200,15 @@ impl<P: Platform> Reactor<P> {
         self.for_each(|key| self.release(key, Reason::Unneeded));
         if may_wait {
             wait_out(&self.platform, || {
-                let Sockets { table, .. } = &*self.sockets.borrow();
-                let sockets = table.values().map(|entry| &entry.socket);
-                sockets
-                    .filter(|it| !it.status.discard_all_input(&it.fd))
-                    .map(|it| owed(&it.fd))
-                    .sum()
+                let mut total = 0;
+                self.for_each(|Key { index, .. }| {
+                    let sockets = &mut *self.sockets.borrow_mut();
+                    let has_end_mark = sockets.has_end_mark(index) && !sockets.linger(index, false);
+                    let io::Socket { fd, status } = &sockets.table[index].socket;
+                    total +=
+                        if has_end_mark || !status.discard_all_input(fd) { owed(fd) } else { 0 };
+                });
+                total
             });
         }
         self.for_each(|key| self.stop_lingering(key));

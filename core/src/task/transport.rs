@@ -17,7 +17,9 @@ use super::socket::Socket;
 use super::stream::AsyncStream;
 use crate::address::Address;
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::{Direction, Output, Phase, Reason, Transport, TransportState, Under, is_delay};
+use crate::io::{
+    Direction, EndMark, Output, Phase, Reason, Transport, TransportState, Under, is_delay,
+};
 use crate::net::SocketOptions;
 use crate::opaque::opaque_debug;
 use crate::sys::{AnyFd, Native, Outcome, Platform};
@@ -61,8 +63,7 @@ impl<'a, 'w> Waits<'a, 'w> {
 /// Its methods take `&self`, so one read and one write can be under way together.
 ///
 /// Dropping it ends it as dropping a plain stream would, and the transport's mark of a clean end is
-/// sent only if the end is clean. A drop cannot wait for room, so if the kernel has none for the
-/// mark, the peer is told of truncation. [`Self::shutdown_output`] does wait.
+/// sent only if the end is clean. If the kernel has no room for the mark, the runtime sends it later.
 pub struct TransportStream<T: Transport, P: Platform = Native> {
     stream: AsyncStream<P>,
     state: RefCell<TransportState<T>>,
@@ -204,7 +205,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
             ready!(self.flush(waits))?;
         }
         while self.would_end_cleanly(Reason::Asked)
-            && self.attempt("shut down output", |own, under| own.finish(under, false))?.is_none()
+            && self.attempt("shut down output", |own, under| own.finish(under, None))?.is_none()
         {
             ready!(self.ready::<WRITE>(waits))?;
         }
@@ -343,8 +344,10 @@ impl<T: Transport, P: Platform> Drop for TransportStream<T, P> {
             // A handshake that was never polled has yet to say that it is unfinished.
             _ = self.note(Output::Torn);
         } else if self.would_end_cleanly(Reason::Unneeded) {
-            // If there is no room for the mark, the peer gets every byte and is told of truncation.
-            _ = self.attempt("", |own, under| own.finish(under, true));
+            let (mut mark, socket) = (EndMark::default(), self.socket());
+            if self.attempt("", |own, under| own.finish(under, Some(&mut mark))).is_ok() {
+                *socket.reactor.sockets.borrow_mut().end_marks.reach(socket.key.index) = mark;
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use core::task::Waker;
 use super::wakers::WaitReason;
 use crate::error::Error;
 use crate::io::linger::Linger;
-use crate::io::{self, Direction, MAX_BACKLOG, TASK_TOKENS};
+use crate::io::{self, Direction, EndMark, MAX_BACKLOG, TASK_TOKENS};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::observe::Activity;
 use crate::queue::{Key, Linked, Links, List, NIL, Wheel};
@@ -140,6 +140,8 @@ impl Linked for Holdings {
 
 pub(super) struct Sockets<P: Platform> {
     pub(super) table: io::Table<P::Fd, Users, TASK_TOKENS>,
+    /// By the socket's index. Only a stream with a transport has one, once it has been dropped.
+    pub(super) end_marks: FixedVec<EndMark>,
     /// By the task's signal.
     pub(super) tasks: FixedVec<Holdings>,
     /// Oldest first, like the other lists.
@@ -162,6 +164,7 @@ impl<P: Platform> Sockets<P> {
     pub(super) const fn memory_size(sockets: u32, signals: u32) -> usize {
         total![
             io::Table::<P::Fd, Users>::memory_size(sockets),
+            size_of_array::<EndMark>(sockets as usize),
             size_of_array::<Holdings>(signals as usize),
             Wheel::memory_size(sockets),
         ]
@@ -175,6 +178,7 @@ impl<P: Platform> Sockets<P> {
     ) -> Self {
         Self {
             table: io::Table::new(memory, sockets, short_read_drains),
+            end_marks: FixedVec::new(memory, sockets as usize),
             tasks: FixedVec::new(memory, signals as usize),
             dropped: List::default(),
             lingering: List::default(),

@@ -170,7 +170,7 @@ impl Connection<'_> {
         if self.transport_phase() != Some(Phase::Open) || !{ self.status.output }.conclude(reason) {
             return true;
         }
-        let outcome = self.drive(|slot, under| slot.finish(under, false));
+        let outcome = self.drive(|slot, under| slot.finish(under, None));
         outcome.map_err(|errno| self.send_failed(errno)).is_ok()
     }
 

@@ -240,3 +240,25 @@ fn a_polled_write_that_was_given_up_is_not_mended_by_an_empty_one_or_a_shutdown(
     assert_eq!(outcome(&mut rig, handle).unwrap_err().kind(), ErrorKind::Cancelled);
     rig.assert_ends_cut(&mut peer);
 }
+
+#[test]
+fn a_stream_that_is_dropped_on_a_full_socket_still_ends_with_close_notify() {
+    let start = |count: usize, written: Rc<Cell<usize>>| {
+        connected(client_config(&TLS13), async move |_, stream| {
+            for _ in 0..count {
+                stream.write_all(b"x").await?;
+                written.update(|written| written + 1);
+            }
+            Ok(())
+        })
+    };
+    // Each of these records is shorter than the mark.
+    let fitting = Rc::new(Cell::new(0));
+    start(usize::MAX, fitting.clone()).0.settle();
+    for has_input_ended in [false, true] {
+        let (mut rig, _handle, mut peer) = start(fitting.get(), Rc::default());
+        has_input_ended.then(|| peer.raw.stream.shutdown_output().unwrap());
+        rig.settle();
+        rig.assert_ends_whole(&mut peer, &vec![b'x'; fitting.get()]);
+    }
+}
