@@ -66,7 +66,7 @@ impl Target {
 
     #[cfg(not(all(feature = "std", feature = "file")))]
     fn look_up(_: &str, _: u16, _: <Native as System>::Fd) -> Result<Self> {
-        let needs = "a name needs the `std` feature, and `file` to connect to it";
+        let needs = "a connect to a name needs both the `std` and the `file` feature";
         Err(Error::new(crate::error::ErrorKind::Unsupported, needs))
     }
 
@@ -225,7 +225,7 @@ mod tests {
         let started = dials.start(&Native, HostSpec::Name("localhost", 80), SocketOptions::new());
         let bound = crate::net::Listener::bind("localhost:0");
         for error in [started.err(), bound.err()] {
-            assert!(error.unwrap().to_string().contains("a name needs the `std` feature"));
+            assert!(error.unwrap().to_string().contains("the `std`"));
         }
     }
 }

@@ -283,7 +283,7 @@ impl<'a> Channel<'a> {
     pub fn keep(&mut self, len: usize) -> Result<()> {
         if len > self.may_keep {
             return Err(Error::invalid(
-                "only a read's own input can be kept, by a handler with MAX_KEPT",
+                "only a read's own input can be kept, by a handler with MAX_KEPT, which a wrapper must forward",
             ));
         }
         self.kept = len;

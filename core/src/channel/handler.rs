@@ -92,7 +92,8 @@ pub trait Handler {
     /// The 5 s is [`linger`](crate::ChannelConfig::linger), and the 30 s is six times that. When
     /// three quarters of the slots are in use, the wait for a handle, a repeating timer or a
     /// `set_timer` is only 1 s, and the peer is then reset. The loop cannot foresee a reply that
-    /// unrelated work sends by [id](Channel::id), so pause the channel until that is written.
+    /// unrelated work sends by [id](Channel::id), so pause the channel until that is written. Nothing
+    /// that is [detached](crate::Context::detached) is waited for.
     fn end_of_input(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         channel.close_when_done();
         Ok(())

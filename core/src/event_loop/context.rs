@@ -10,7 +10,7 @@ use super::remote::STOPPED;
 use super::scheduler::{Context, Handle, Scheduler};
 use super::timers::{Repeat, TimerId, Timing};
 use crate::error::Result;
-use crate::queue::Key;
+use crate::queue::{Key, NIL};
 use crate::sync::Rejected;
 use crate::time::Instant;
 
@@ -35,7 +35,8 @@ impl Context<'_> {
 
     /// Runs `task` once, no sooner than `delay` from this call.
     ///
-    /// It is handed back if the timer table is full or the loop is stopping.
+    /// It is handed back if the timer table is full or the loop is stopping. A timer that a channel's
+    /// callback sets counts as part of that channel's reply, unless it is [detached](Self::detached).
     pub fn schedule<F, R>(&mut self, delay: Duration, task: F) -> Result<TimerId, Rejected<F>>
     where
         F: FnOnce(&mut Context<'_>) -> R + 'static,
@@ -92,6 +93,27 @@ impl Context<'_> {
         R: TaskResult,
     {
         self.arm::<Repeated, F>(first, Repeat::delay(delay), task)
+    }
+
+    /// Calls `start`, and counts nothing that it starts as part of the running channel's reply.
+    ///
+    /// Use it for a timer, a job or a connection that serves shared state. The channel's end then does
+    /// not wait for that work, and neither is cut when the other fails.
+    ///
+    /// ```
+    /// /// The bidder has had its answer, and need not stay until the lot closes.
+    /// fn open_lot(channel: &mut bareloop::Channel<'_>) -> bareloop::Result<()> {
+    ///     let time = std::time::Duration::from_secs(20);
+    ///     channel.context().detached(|context| context.schedule(time, |_| println!("sold")))?;
+    ///     channel.write(b"open\n")
+    /// }
+    /// ```
+    pub fn detached<R>(&mut self, start: impl FnOnce(&mut Self) -> R) -> R {
+        let worker = self.scheduler.handle.accounts().worker();
+        self.scheduler.handle.accounts().work_for(NIL);
+        let result = start(self);
+        self.scheduler.handle.accounts().work_for(worker);
+        result
     }
 
     /// Cancels a timer. Returns false if it had already ended.

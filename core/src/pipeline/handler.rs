@@ -185,6 +185,10 @@ impl<Stages: Chain<[u8], [u8]>> Handler for Pipeline<Stages> {
 
     #[inline]
     fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+        if Self::LAYOUT.has_encoder {
+            // A handler that wraps this one may not have forwarded `open`.
+            channel.set_encoded(true);
+        }
         let result = if !Self::IS_STACKED {
             self.stages.read(bytes, &mut Segments::default(), &mut Head::<false>::new(channel))
         } else if channel.carries_datagrams() {

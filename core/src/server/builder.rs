@@ -129,22 +129,22 @@ impl<P: Platform, O> Server<P, O> {
         self
     }
 
-    /// Configures each worker's loop.
+    /// Configures each worker's loop. A second call replaces the first.
     pub fn loop_config(mut self, config: LoopConfig) -> Self {
         self.plan.loops = Some(config);
         self
     }
 
     /// Configures each worker's channels. `max_connections` and `spare_channels` are for
-    /// the whole server, and each worker gets its share, rounded up.
+    /// the whole server, and each worker gets its share, rounded up. A second call replaces the first.
     pub fn channel_config(mut self, config: ChannelConfig) -> Self {
         self.plan.channels = config;
         self
     }
 
     /// How many connections the whole server takes before it pauses. The default is 1024, or as
-    /// many as fit in a smaller [budget](Self::memory_budget). This is the setting of that name in [`Self::channel_config`], and takes its place.
-    /// It also bounds an async server.
+    /// many as fit in a smaller [budget](Self::memory_budget). It wins over the setting of that name in
+    /// [`Self::channel_config`], in either order. It also bounds an async server.
     pub fn max_connections(mut self, connections: u32) -> Self {
         self.plan.max_connections = Some(connections);
         self

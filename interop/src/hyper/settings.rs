@@ -33,7 +33,8 @@ use super::adapters::Timer;
 /// until its stream is dropped, and a graceful shutdown waits for that.
 ///
 /// In a shutdown an HTTP/2 client gets `GOAWAY`, an HTTP/1.1 request is answered with `Connection:
-/// close`, and idle connections end cleanly once every quiet period.
+/// close`, and idle connections end cleanly once every quiet period. A connection whose reply was
+/// under way when the shutdown began ends after that reply.
 ///
 /// # Clients that may have left
 /// An HTTP/1 client that has ended its output may still be reading, and behind 8 KiB of unread

@@ -207,3 +207,20 @@ fn a_loops_error_hook_is_told_when_a_second_replaces_it() {
     event_loop.on_error(|_, error| panic!("{error}"));
     assert!(errors.recv().unwrap().to_string().contains("on_error has replaced"));
 }
+
+#[test]
+fn a_wrapper_that_forwards_only_read_is_told_that_a_message_would_skip_the_encoders() {
+    struct Wrapper<H>(H);
+    impl<H: Handler> Handler for Wrapper<H> {
+        fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+            self.0.read(channel, bytes)?;
+            Ok(channel.handle().write_message("plain")?)
+        }
+    }
+    let (sender, errors) = mpsc::channel();
+    let server = local().on_error(move |_, error| sender.send(error).unwrap());
+    let server = server.serve(|| Wrapper(Pipeline::new().outbound(LineEncoder::LF))).unwrap();
+    let mut client = dial(&server);
+    client.write_all(b"?").unwrap();
+    assert!(errors.recv_timeout(PATIENCE).unwrap().to_string().contains("must forward"));
+}

@@ -115,6 +115,6 @@ impl Channel<'_> {
 
     /// Notes whether a message for this channel has to go through a pipeline's outbound stages.
     pub(crate) fn set_encoded(&mut self, is_encoded: bool) {
-        self.connection().state.is_encoded = is_encoded;
+        self.host.borrow(self.index).state.is_encoded = is_encoded;
     }
 }

@@ -120,3 +120,25 @@ fn upstreams_that_fill_the_table_do_not_keep_a_peer_that_may_have_left() {
     let mut peers = [rig.last_request(), rig.last_request()];
     assert!(rig.within(PROMPTLY, |_| peers.iter_mut().any(Peer::has_ended)));
 }
+
+#[test]
+fn work_that_is_detached_holds_up_no_end() {
+    let handles = Log::new();
+    let mut rig =
+        Rig::of_handlers(LoopConfig::new(), ChannelConfig::new().linger(PATIENCE), || {
+            OnRead(|channel| {
+                let id = channel.id();
+                channel.context().detached(|context| {
+                    handles.push(context.channel(id).unwrap().handle());
+                    context.schedule(PATIENCE / 2, |_| ())
+                })?;
+                // What follows is owed again.
+                channel
+                    .context()
+                    .schedule(LINGER, move |it| it.channel(id).unwrap().write(REST))?;
+                channel.write(HALF)
+            })
+        });
+    let mut peer = rig.last_request();
+    rig.assert_whole(&mut peer);
+}
