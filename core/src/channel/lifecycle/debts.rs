@@ -182,6 +182,7 @@ impl Connection<'_> {
             if self.state.flags.any(Flags::PROGRESSED) { now } else { self.state.last_progress };
         let due = self.shared.accounts().timer_since(self.index, answered);
         if self.shared.accounts().writer_since(self.index, answered).is_some() {
+            // It has to stay later than `last_progress`, which becomes `now`.
             self.shared.accounts().renew_writers(self.index, now + Duration::from_nanos(1));
         }
         self.state.last_progress =

@@ -52,7 +52,10 @@ fn a_request_that_has_had_no_answer_waits_for_its_handle_unless_slots_are_short(
         let config = ChannelConfig::new().linger(LINGER).max_connections(max_connections);
         let handles = Log::new();
         let mut rig = Rig::of_handlers(LoopConfig::new(), config, || {
-            OnRead(|channel| Ok(handles.push(channel.handle())))
+            OnRead(|channel| {
+                handles.push(channel.handle());
+                Ok(())
+            })
         });
         let mut peer = rig.last_request();
         rig.within(if expected.is_some() { PROMPTLY } else { 8 * LINGER }, |_| peer.has_ended());
