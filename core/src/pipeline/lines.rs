@@ -40,6 +40,14 @@ impl<const MAX: usize> Lines<MAX> {
     }
 }
 
+/// Skips whole blocks first. The test of a block has no early exit, so it compiles to one vector comparison.
+#[inline(always)]
+fn find_newline(bytes: &[u8]) -> Option<usize> {
+    let is_clear = |block: &&[u8; 16]| block.iter().fold(true, |all, byte| all & (*byte != b'\n'));
+    let from = bytes.as_chunks().0.iter().take_while(is_clear).count() * 16;
+    bytes[from..].iter().position(|byte| *byte == b'\n').map(|offset| from + offset)
+}
+
 impl<const MAX: usize> Decoder for Lines<MAX> {
     type Frame = [u8];
     const MAX_INPUT: usize = MAX + 2;
@@ -47,14 +55,13 @@ impl<const MAX: usize> Decoder for Lines<MAX> {
     #[inline]
     fn decode<'a>(&mut self, bytes: &'a [u8], at_end: bool) -> Result<Decoded<&'a [u8]>> {
         if self.is_skipping && !bytes.is_empty() {
-            let newline = bytes.iter().position(|byte| *byte == b'\n');
+            let newline = find_newline(bytes);
             self.is_skipping = newline.is_none() && !at_end;
             return Ok(Decoded::Skip(newline.map_or(bytes.len(), |at| at + 1)));
         }
         let window = &bytes[..bytes.len().min(Self::MAX_INPUT)];
         let from = (core::mem::take(&mut self.searched) as usize).min(window.len());
-        let newline =
-            window[from..].iter().position(|byte| *byte == b'\n').map(|offset| from + offset);
+        let newline = find_newline(&window[from..]).map(|offset| from + offset);
         let text = &window[..newline.unwrap_or(window.len())];
         // A CR at the very end of the input ends nothing, but elsewhere it may be half an ending.
         let line = if newline.is_none() && at_end {

@@ -125,3 +125,14 @@ fn a_length_can_be_written_little_endian() {
         run(ChannelConfig::new(), make, |script| script.send([b'x'; 258]).receive(261));
     assert_eq!(received[..4], *b"\x02\x01\0x");
 }
+
+#[test]
+fn the_first_line_ending_is_found_at_every_offset() {
+    for len in 1..70 {
+        for at in 0..len {
+            let bytes = [vec![b'x'; at], vec![b'\n'; len - at]].concat();
+            let found = Lines::<100>::new().decode(&bytes, false);
+            assert_eq!(found, Ok(Decoded::Frame(&bytes[..at], at + 1)));
+        }
+    }
+}
