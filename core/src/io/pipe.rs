@@ -6,6 +6,7 @@
 use super::kind::Direction;
 use super::status::Status;
 use crate::error::ErrorKind;
+use crate::memory::join;
 use crate::sys::{Descriptor, Errno, Outcome};
 
 const BROKEN: Errno = Errno::new(ErrorKind::BrokenPipe);
@@ -34,6 +35,25 @@ impl Status {
             true if self.is_hung_up() => Err(BROKEN),
             true => fd.write(bytes),
             false => Err(Errno::new(ErrorKind::InvalidInput)),
+        }
+    }
+
+    /// Writes from the front of `slices`. Copying a few chunks costs less than a call for each.
+    #[inline(never)]
+    pub(crate) fn write_pipe_joined(
+        self,
+        fd: &(impl Descriptor + ?Sized),
+        slices: &[&[u8]],
+    ) -> Outcome<usize> {
+        const JOINED: usize = 16 * 1024;
+        let mut len = 0;
+        let fits = |slice: &&&[u8]| {
+            len += slice.len();
+            len <= JOINED
+        };
+        match &slices[..slices.iter().take_while(fits).count()] {
+            [] | [_] => self.write_pipe(fd, slices.first().copied().unwrap_or_default()),
+            several => self.write_pipe(fd, join(several.iter().copied(), &mut [0; JOINED])),
         }
     }
 
