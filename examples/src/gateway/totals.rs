@@ -71,9 +71,14 @@ impl<'a> Sample<'a> {
         }
     }
 
-    fn name_in_prometheus(&self) -> String {
-        let start = if self.name.starts_with(|it: char| it.is_ascii_digit()) { "_" } else { "" };
-        format!("{start}{}", self.name.replace(['.', '-'], "_"))
+    /// Spells the name in `room`, so that a line for a known name allocates nothing.
+    fn name_in_prometheus<'r>(&self, room: &'r mut [u8; 1 + MAX_NAME]) -> Option<&'r str> {
+        room[0] = b'_';
+        for (place, byte) in room[1..].iter_mut().zip(self.name.bytes()) {
+            *place = if matches!(byte, b'.' | b'-') { b'_' } else { byte };
+        }
+        let start = usize::from(!room[1].is_ascii_digit());
+        str::from_utf8(&room[start..=self.name.len()]).ok()
     }
 }
 
@@ -102,17 +107,22 @@ impl Totals {
 
     /// Refuses a sample that would be taken for another metric, or make a total that is no number.
     fn add(&mut self, sample: Sample<'_>) -> Option<()> {
-        let (key, Sample { name, kind, value, is_change }) = (sample.name_in_prometheus(), sample);
+        let mut room = [0; _];
+        let key = sample.name_in_prometheus(&mut room)?;
+        let Sample { name, kind, value, is_change } = sample;
         (value.is_finite() && !key.starts_with("gateway_")).then_some(())?;
-        if self.metrics.len() == self.max_names && !self.metrics.contains_key(&key) {
-            self.refused_lines += 1;
-            return Some(());
-        }
-        let metric = self.metrics.entry(key).or_insert_with(|| Metric {
-            name: name.into(),
-            kind,
-            value: 0.0,
-        });
+        let is_full = self.metrics.len() == self.max_names;
+        let metric = match self.metrics.get_mut(key) {
+            Some(metric) => metric,
+            None if is_full => {
+                self.refused_lines += 1;
+                return Some(());
+            }
+            None => {
+                let metric = Metric { name: name.into(), kind, value: 0.0 };
+                self.metrics.entry(key.into()).or_insert(metric)
+            }
+        };
         let total = if is_change { metric.value + value } else { value };
         (metric.name == name && metric.kind == kind && total.is_finite())
             .then(|| metric.value = total)
