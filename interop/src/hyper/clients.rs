@@ -65,6 +65,11 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         patience: &mut Patience,
         context: &mut Context<'_>,
     ) -> Poll<Result<Parting>> {
+        // A handler that keeps up with an upload has hyper read on in the next turn, which saves a copy.
+        if std::mem::take(&mut link.is_in_bulk) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let mut has_ended = false;
         while !has_ended && link.unread.len() < MAX_AHEAD {
             match ready!(link.read_ahead(context)) {

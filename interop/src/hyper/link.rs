@@ -66,6 +66,13 @@ pub(super) enum Output {
 /// take only 16 digits.
 const STATUS_START: &[u8] = b"HTTP/1.";
 
+/// The most that one read ahead takes. An upload to a slow handler comes this way, so it sets the size of
+/// that handler's frames.
+const READ_AHEAD: usize = 64 * 1024;
+
+/// hyper's first read asks for this much. After a read of this size, more input is likely to be waiting.
+const BULK: usize = 8192;
+
 /// Where a byte can be sent before the reply has any more to say.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Probe {
@@ -82,6 +89,8 @@ pub(super) struct Link<T: ?Sized = dyn Wire> {
     /// The stream has taken output, or has given input, since these were last cleared.
     pub(super) has_written: bool,
     pub(super) has_read: bool,
+    /// hyper's last read was a [large](BULK) one.
+    pub(super) is_in_bulk: bool,
     /// hyper's last read found nothing.
     pub(super) awaits_input: bool,
     pub(super) has_replied: bool,
@@ -103,7 +112,7 @@ impl Link {
         context: &mut Context<'_>,
     ) -> Poll<bareloop::Result<usize>> {
         let unread = &mut self.unread;
-        scratch::poll_read(&mut self.stream, context, 8192, |bytes| {
+        scratch::poll_read(&mut self.stream, context, READ_AHEAD, |bytes| {
             *unread = [unread, bytes].concat().into()
         })
     }
@@ -162,6 +171,7 @@ impl Lent {
             output: Output::Flushed,
             has_written: false,
             has_read: false,
+            is_in_bulk: false,
             awaits_input: false,
             has_replied: false,
             has_new_input: false,
@@ -183,6 +193,7 @@ impl rt::Read for Lent {
         let (link, room) = (&mut *self.0.borrow_mut(), buffer.remaining());
         let mut put = |bytes: &[u8]| {
             link.traffic.iter_mut().for_each(|traffic| traffic.note_input(bytes));
+            link.is_in_bulk = bytes.len() >= BULK;
             buffer.put_slice(bytes);
         };
         if link.unread.is_empty() {

@@ -3,7 +3,7 @@
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::routing::get;
+use axum::routing::{get, post};
 use bareloop::sim::{Faults, Script, SimConfig, Simulation, sweep};
 use bareloop::task::Remote;
 use bareloop::{Error, ServerHandle};
@@ -56,6 +56,14 @@ fn app(remote: Remote) -> TowerToHyperService<Router> {
                 halves(remote, MILLISECOND, Ok(""))
             }),
         )
+        .route(
+            "/frames",
+            post(async |body: Body| {
+                let frames = body.into_data_stream().count().await;
+                assert!(frames < LARGE / (24 * 1024), "an upload has come in {frames} frames");
+                Body::from("hi")
+            }),
+        )
         .route("/large", get(async || Body::from(vec![b'x'; LARGE])))
         .route("/slow", get(async |State(remote)| halves(remote, 100 * SECOND, Ok("second"))))
         .route(
@@ -104,6 +112,15 @@ fn no_byte_is_lost_when_a_connection_gives_its_buffers_back_at_any_point_of_its_
         }
         sim.run().unwrap();
     }
+}
+
+#[test]
+fn an_upload_reaches_its_handler_in_large_frames() {
+    let mut sim = Simulation::new(SimConfig::new().socket_buffers(LARGE, LARGE));
+    let address = start(&mut sim, false).local_address();
+    let head = format!("POST /frames HTTP/1.1\r\ncontent-length: {LARGE}\r\n\r\n");
+    sim.client(Script::connect(address).send(head).send(vec![0; LARGE]).expect(REPLY));
+    sim.run().unwrap();
 }
 
 #[test]
