@@ -10,6 +10,7 @@ const HELP: &str = "Serves an axum router in HTTP/1.1, and in HTTP/2 with prior 
 
   /           answers at once
   /sleep/MS   answers after that many milliseconds
+  /count      answers a POST with the length of its body
   /events     sends an event at once, and then one each minute
   /echo       sends each WebSocket message back
 
