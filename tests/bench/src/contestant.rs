@@ -22,13 +22,14 @@ pub enum Contestant {
     Jdk,
     Timerfd,
     Pread,
+    Std,
     Turmoil,
 }
 
 use Contestant::*;
 
 /// Those that `--peers` chooses among.
-pub const PEERS: [Contestant; 17] = [
+pub const PEERS: [Contestant; 18] = [
     BareloopLevel,
     BareloopAsync,
     Epoll,
@@ -45,6 +46,7 @@ pub const PEERS: [Contestant; 17] = [
     Jdk,
     Timerfd,
     Pread,
+    Std,
     Turmoil,
 ];
 
@@ -77,6 +79,7 @@ impl Contestant {
             Jdk => "jdk",
             Timerfd => "timerfd",
             Pread => "pread",
+            Std => "std",
             Turmoil => "turmoil",
         }
     }
@@ -102,7 +105,7 @@ impl Contestant {
                 Ok(server)
             }
             Netty => programs::netty(),
-            Hyper | Redis | Mosquitto | Nginx | Haproxy | Jdk | Timerfd | Pread | Turmoil => {
+            Hyper | Redis | Mosquitto | Nginx | Haproxy | Jdk | Timerfd | Pread | Std | Turmoil => {
                 unreachable!("{self:?} is in no such row")
             }
         }

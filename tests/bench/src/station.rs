@@ -52,13 +52,11 @@ impl Station {
         Ok(station)
     }
 
-    /// Has every client apply `load`, all at once. Returns the largest answer.
-    pub fn apply(&mut self, load: Load) -> f64 {
+    /// Has every client apply `load`, all at once.
+    pub fn apply(&mut self, load: Load) {
         self.clients.iter_mut().for_each(|client| client.begin(load));
-        let finish = |client: &mut Client| {
-            client.finish().unwrap_or_else(|| panic!("{:?} failed under {load:?}", self.program))
-        };
-        self.clients.iter_mut().map(finish).fold(0.0, f64::max)
+        let is_right = self.clients.iter_mut().all(Client::finish);
+        assert!(is_right, "{:?} failed under {load:?}", self.program);
     }
 
     pub fn cost(&mut self, load: Load) -> Cost {

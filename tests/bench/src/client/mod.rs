@@ -6,7 +6,6 @@ mod datagrams;
 mod fan_out;
 mod files;
 mod http;
-mod paced;
 mod router;
 
 use std::error::Error;
@@ -48,12 +47,12 @@ pub enum Load {
     Visits { batches: usize, size: usize },
     /// Keeps a request to an axum router in flight on each connection, which it opens if need be.
     Router { route: Route, connections: usize, rounds: usize },
-    /// As `Paced`, to that router.
-    PacedRouter { requests: usize, per_second: u32 },
+    /// Posts a body of 1 MiB to that router, on each connection in each round.
+    Uploads { connections: usize, rounds: usize },
+    /// Keeps a message of `size` bytes in flight on each WebSocket, which it opens if need be.
+    Messages { connections: usize, rounds: usize, size: usize },
     /// Connects, echoes once and closes, a batch at a time.
     Churn { batches: usize },
-    /// Sends on a schedule over all open connections. Its answer is the p99 latency in nanoseconds.
-    Paced { requests: usize, per_second: u32 },
 }
 
 impl Load {
@@ -63,6 +62,8 @@ impl Load {
             Self::Open { connections } => connections,
             Self::Echo { connections, rounds, .. }
             | Self::Files { connections, rounds, .. }
+            | Self::Uploads { connections, rounds }
+            | Self::Messages { connections, rounds, .. }
             | Self::Router { connections, rounds, .. } => connections * rounds,
             Self::Http { connections, rounds, depth }
             | Self::Cache { connections, rounds, depth, .. } => connections * rounds * depth,
@@ -71,11 +72,10 @@ impl Load {
                 datagrams::CLIENTS * rounds * usize::from(replies)
             }
             Self::Churn { batches } | Self::Visits { batches, .. } => batches * CONNECT_BATCH,
-            Self::Paced { requests, .. } | Self::PacedRouter { requests, .. } => requests,
         }
     }
 
-    fn apply(self, address: SocketAddr, streams: &mut Vec<TcpStream>) -> f64 {
+    fn apply(self, address: SocketAddr, streams: &mut Vec<TcpStream>) {
         let open = |count: usize| {
             let batch: Vec<_> = (0..count).map(|_| connect(address)).collect();
             echo_rounds(&batch, 1, SMALL);
@@ -114,9 +114,6 @@ impl Load {
                 datagrams::ask(address, rounds, replies, size)
             }
             Self::Churn { batches } => (0..batches).for_each(|_| drop(open(CONNECT_BATCH))),
-            Self::Paced { requests, per_second } => {
-                return paced::p99(streams, requests, per_second, paced::ECHO).as_nanos() as f64;
-            }
             Self::Router { route, connections, rounds } => {
                 while streams.len() < connections {
                     let opened = streams.len();
@@ -126,12 +123,17 @@ impl Load {
                 }
                 router::fetch(streams, route, rounds);
             }
-            Self::PacedRouter { requests, per_second } => {
-                return paced::p99(streams, requests, per_second, router::EXCHANGE).as_nanos()
-                    as f64;
+            Self::Uploads { connections, rounds } => {
+                streams.resize_with(connections, || connect(address));
+                router::upload(streams, rounds);
+            }
+            Self::Messages { connections, rounds, size } => {
+                let opened = streams.len();
+                streams.resize_with(connections, || connect(address));
+                router::fetch(&streams[opened..], Route::WebSocket, 1);
+                router::echo_messages(streams, rounds, size);
             }
         }
-        0.0
     }
 }
 
@@ -142,7 +144,8 @@ pub fn obey(address: SocketAddr) -> Result<(), Box<dyn Error>> {
     }
     let mut streams = Vec::new();
     for line in std::io::stdin().lines() {
-        println!("{}", serde_json::from_str::<Load>(&line?)?.apply(address, &mut streams));
+        serde_json::from_str::<Load>(&line?)?.apply(address, &mut streams);
+        println!("done");
     }
     Ok(())
 }
@@ -166,11 +169,9 @@ impl Client {
         self.child.stdin.as_mut().unwrap().write_all(line.as_bytes()).expect("a live client");
     }
 
-    /// Waits for the load's end. `None` if the client found a reply wrong or missing.
-    pub fn finish(&mut self) -> Option<f64> {
-        let mut line = String::new();
-        self.answers.read_line(&mut line).ok()?;
-        line.trim().parse().ok()
+    /// Waits for the load's end. Returns false if the client found a reply wrong or missing.
+    pub fn finish(&mut self) -> bool {
+        self.answers.read_line(&mut String::new()).is_ok_and(|len| len > 0)
     }
 }
 

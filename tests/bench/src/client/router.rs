@@ -3,20 +3,11 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use bareloop_tests::client::pattern;
 use serde::{Deserialize, Serialize};
 
-use super::paced::Exchange;
-
 const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: localhost\r\nAccept: text/plain\r\n\r\n";
-const BEFORE_DATE: &[u8] =
-    b"HTTP/1.1 200 OK\r\ncontent-type: text/plain; charset=utf-8\r\ncontent-length: 14\r\ndate: ";
 const AFTER_DATE: &[u8] = b" GMT\r\n\r\nHello, World!\n";
-
-pub const EXCHANGE: Exchange = Exchange {
-    request: |_| REQUEST.to_vec(),
-    reply_len: BEFORE_DATE.len() + "Thu, 01 Jan 1970 00:00:00".len() + AFTER_DATE.len(),
-    is_reply: |_, reply| reply.starts_with(BEFORE_DATE) && reply.ends_with(AFTER_DATE),
-};
 
 /// What a connection asks for. Only the first two can be asked again.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
@@ -65,6 +56,38 @@ pub fn fetch(streams: &[TcpStream], route: Route, rounds: usize) {
                 stream.write_all(request).expect("write a request");
             }
         }
+    }
+}
+
+pub fn upload(streams: &[TcpStream], rounds: usize) {
+    let head = b"POST /count HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1048576\r\n\r\n";
+    let request = [&head[..], &pattern(1, 1 << 20)].concat();
+    exchange(streams, rounds, &request, |stream| read_until(stream, b"\r\n1048576 bytes\n"));
+}
+
+/// `size` is under 126 or over 65,535, since the lengths between have a form of their own.
+pub fn echo_messages(streams: &[TcpStream], rounds: usize, size: usize) {
+    let (short, long) = if size < 126 { (size as u8, 0) } else { (127, 8) };
+    let (length, payload) = (&(size as u64).to_be_bytes()[..long], pattern(1, size));
+    // A mask of zeros leaves the payload as it is.
+    let request = [&[0x82, 0x80 | short], length, &[0; 4], &payload].concat();
+    let expected = [&[0x82, short], length, &payload].concat();
+    let mut reply = vec![0; expected.len()];
+    exchange(streams, rounds, &request, |mut stream| {
+        stream.read_exact(&mut reply).expect("read a message");
+        assert!(reply == expected, "the echo differs from the message");
+    });
+}
+
+fn exchange(
+    streams: &[TcpStream],
+    rounds: usize,
+    request: &[u8],
+    mut expect: impl FnMut(&TcpStream),
+) {
+    for _ in 0..rounds {
+        streams.iter().for_each(|mut stream| stream.write_all(request).expect("write a request"));
+        streams.iter().for_each(&mut expect);
     }
 }
 

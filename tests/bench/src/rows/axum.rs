@@ -5,7 +5,7 @@ use crate::client::{Load, Route};
 use crate::contestant::Contestant::{self, Bareloop, Tokio};
 use crate::contestant::example_server;
 use crate::options::Options;
-use crate::placement::Placement::{self, Apart, Together};
+use crate::placement::Placement::Together;
 use crate::programs::{self, Program};
 use crate::rounds::{enter, interleave, tabulate};
 use crate::station::{Station, check_descriptors};
@@ -30,20 +30,15 @@ fn program(contestant: Contestant, connections: usize) -> Program {
 }
 
 /// A server with room for just `connections`, each of which has had a reply.
-fn start(
-    contestant: Contestant,
-    placement: Placement,
-    route: Route,
-    connections: usize,
-) -> Result<Station, String> {
+fn start(contestant: Contestant, route: Route, connections: usize) -> Result<Station, String> {
     check_descriptors(connections)?;
-    let mut station = Station::start(&program(contestant, connections)?, placement, 0)?;
+    let mut station = Station::start(&program(contestant, connections)?, Together, 0)?;
     station.apply(Load::Router { route, connections, rounds: 0 });
     Ok(station)
 }
 
 fn resident(contestant: Contestant, route: Route, connections: usize) -> Result<f64, String> {
-    let station = start(contestant, Together, route, connections)?;
+    let station = start(contestant, route, connections)?;
     station.settle();
     assert!(station.server.descriptors() > connections, "{contestant:?} has dropped connections");
     Ok(station.server.status("RssAnon") as f64 * 1024.0)
@@ -54,7 +49,7 @@ pub fn axum(options: &Options) -> Findings {
     // Both are built first, since `http-axum` ends connections that are idle for a minute.
     enter(options, &both, |one| program(one, BUSY));
     let stations =
-        |placement| enter(options, &both, |one| start(one, placement, Route::Plain, BUSY));
+        || enter(options, &both, |one| Station::start(&program(one, BUSY)?, Together, 0));
     let mut findings = Findings { tables: Vec::new(), targets: Vec::new() };
     let mut add = |table: Table, what: &str, bound| {
         let what = format!("{what} ÷ tokio's");
@@ -65,14 +60,26 @@ pub fn axum(options: &Options) -> Findings {
         ));
         findings.tables.push(table);
     };
-    for (route, quantity, what, bound) in [
-        (Route::Plain, "CPU a request, 64 connections", "CPU", 0.9),
-        (Route::Sleep, "CPU a request that waits for tokio's timer", "CPU with tokio's timer", 1.1),
+    let requests = |route| Load::Router { route, connections: BUSY, rounds: 64 };
+    let messages = |connections, size| Load::Messages { connections, rounds: 32, size };
+    for (load, quantity, what, bound) in [
+        (requests(Route::Plain), "CPU a request, 64 connections", "CPU", 0.9),
+        (
+            requests(Route::Sleep),
+            "CPU a request that waits for tokio's timer",
+            "CPU with tokio's timer",
+            1.1,
+        ),
+        (
+            Load::Uploads { connections: 4, rounds: 16 },
+            "CPU an upload of 1 MiB",
+            "CPU an upload",
+            1.0,
+        ),
+        (messages(BUSY, 64), "CPU a WebSocket echo of 64 B", "CPU a short message", 1.0),
+        (messages(4, 100_000), "CPU a WebSocket echo of 100 kB", "CPU a long message", 1.0),
     ] {
-        let round = |one: &mut Station| {
-            [one.cost(Load::Router { route, connections: BUSY, rounds: 64 }).cpu]
-        };
-        let [cpu] = interleave(options, [quantity], stations(Together), round);
+        let [cpu] = interleave(options, [quantity], stations(), |one| [one.cost(load).cpu]);
         add(cpu, what, bound);
     }
     for (route, count, quantity, what, bound) in IDLE {
@@ -81,9 +88,5 @@ pub fn axum(options: &Options) -> Findings {
         });
         add(tabulate(quantity, Unit::Bytes, each), &format!("{what}: memory"), bound);
     }
-    let round =
-        |one: &mut Station| [one.apply(Load::PacedRouter { requests: 2000, per_second: 10_000 })];
-    let quantity = "p99 latency at 10,000 requests a second";
-    findings.tables.extend(interleave(options, [quantity], stations(Apart), round));
     findings
 }

@@ -1,4 +1,4 @@
-//! Static files: `http` beside nginx, and `proxy` beside HAProxy with nginx behind both.
+//! Static files: `http` beside nginx and a bare C loop, and `proxy` beside HAProxy with nginx behind both.
 
 use bareloop_tests::server::Server;
 use tempfile::TempDir;
@@ -6,13 +6,13 @@ use tempfile::TempDir;
 use super::Findings;
 use super::serving::{MAX_CONNECTIONS, cpu};
 use crate::client::{Load, file};
-use crate::contestant::Contestant::{self, Bareloop, Haproxy, Nginx};
+use crate::contestant::Contestant::{self, Bareloop, Epoll, Haproxy, Nginx};
 use crate::contestant::example_server;
 use crate::options::Options;
 use crate::placement::Placement::Together;
 use crate::placement::command;
-use crate::programs::{self, Program, text};
-use crate::rounds::enter;
+use crate::programs::{self, Program, text, with};
+use crate::rounds::{Entrant, enter};
 use crate::station::Station;
 use crate::target::Bound::AtMost;
 use crate::target::Target;
@@ -30,15 +30,15 @@ fn kept_alive(size: usize) -> Load {
     Load::Files { connections, rounds, size }
 }
 
+/// `contestants` are bareloop, then its peer, and then any others.
 fn compare(
     options: &Options,
     load: Load,
-    peer: Contestant,
+    contestants: &[Contestant],
     program: impl Fn(Contestant) -> Program,
 ) -> Findings {
-    let stations =
-        enter(options, &[Bareloop, peer], |who| Station::start(&program(who)?, Together, 0));
-    let table = cpu(options, stations, load);
+    let stations = enter(options, contestants, |who| Station::start(&program(who)?, Together, 0));
+    let (table, peer) = (cpu(options, stations, load), contestants[1]);
     let ratio = table.ratio("bareloop", peer.name());
     let target = Target::ratio(&format!("CPU ÷ {}'s", peer.name()), AtMost(1.0), ratio);
     Findings { tables: vec![table], targets: vec![target] }
@@ -55,17 +55,32 @@ pub fn visits(options: &Options) -> Findings {
 fn beside_nginx(options: &Options, size: usize, load: Load) -> Findings {
     let folder = site(size);
     let root = text(&folder.path().join("root"));
-    compare(options, load, Nginx, |contestant| match contestant {
+    // The C loop reads a whole file into one small buffer.
+    let contestants =
+        if size < 1 << 20 { &[Bareloop, Nginx, Epoll][..] } else { &[Bareloop, Nginx] };
+    compare(options, load, contestants, |contestant| match contestant {
+        Epoll => Ok(with(programs::c("files-epoll")?, &[&root])),
         Nginx => programs::nginx(folder.path()),
         _ => example_server("http", MAX_CONNECTIONS, &["--root", &root]),
     })
+}
+
+/// What the small socket buffers of a budget cost a download.
+pub fn budget(options: &Options) -> Findings {
+    let folder = site(1 << 20);
+    let root = text(&folder.path().join("root"));
+    let stations = [("bareloop", &[][..]), ("8 MiB", &["--memory", "8M"])].map(|(name, flags)| {
+        let program = example_server("http", 16, &[&["--root", &root], flags].concat());
+        Entrant::variant(name, program.and_then(|program| Station::start(&program, Together, 0)))
+    });
+    Findings { tables: vec![cpu(options, stations.into(), kept_alive(1 << 20))], targets: vec![] }
 }
 
 pub fn proxy<const SIZE: usize>(options: &Options) -> Findings {
     let folder = site(SIZE);
     let origin = programs::nginx(folder.path())
         .map(|nginx| Server::start(&mut command(&Together.server(&nginx))));
-    compare(options, kept_alive(SIZE), Haproxy, |contestant| {
+    compare(options, kept_alive(SIZE), &[Bareloop, Haproxy], |contestant| {
         let to = origin.as_ref().map_err(Clone::clone)?.address.to_string();
         match contestant {
             Haproxy => programs::haproxy(folder.path(), &to),

@@ -1,7 +1,9 @@
 //! The rows that need no socket. Each round is a new process, which times itself.
 
 use super::Findings;
-use crate::contestant::Contestant::{self, Bareloop, Libuv, Mio, Pread, Timerfd, Tokio, Turmoil};
+use crate::contestant::Contestant::{
+    self, Bareloop, Libuv, Mio, Pread, Std, Timerfd, Tokio, Turmoil,
+};
 use crate::options::Options;
 use crate::placement::Placement::{self, Together, Wide};
 use crate::programs::{self, Program, output_of, with};
@@ -66,6 +68,13 @@ pub fn timer(options: &Options) -> Findings {
 pub fn file(options: &Options) -> Findings {
     let runs = runs(options, Wide, &[Bareloop, Tokio, Pread], "file", &["2000"]);
     lead_over_tokio(time(options, "Time a read", runs), 5.0)
+}
+
+pub fn lines(options: &Options) -> Findings {
+    let runs = runs(options, Together, &[Bareloop, Std], "line", &["1000000"]);
+    let table = time(options, "Time a line", runs);
+    let targets = vec![Target::ratio("Time ÷ std's", AtMost(1.0), table.ratio("bareloop", "std"))];
+    Findings { tables: vec![table], targets }
 }
 
 /// A seed of an echo test in the simulator.

@@ -7,7 +7,7 @@ use crate::contestant::Contestant::{
 };
 use crate::contestant::{ECHOES, example_server};
 use crate::options::Options;
-use crate::placement::Placement::{self, Apart, Together, Wide};
+use crate::placement::Placement::{Together, Wide};
 use crate::programs::{self, with};
 use crate::rounds::{Entrant, enter, interleave};
 use crate::station::Station;
@@ -18,9 +18,9 @@ use crate::target::Target;
 /// What the examples take by default.
 pub const MAX_CONNECTIONS: usize = 1024;
 
-fn echoes(options: &Options, placement: Placement, connections: usize) -> Vec<Entrant<Station>> {
+fn echoes(options: &Options, connections: usize) -> Vec<Entrant<Station>> {
     enter(options, &ECHOES, |contestant| {
-        Station::start(&contestant.echo(connections.max(MAX_CONNECTIONS))?, placement, connections)
+        Station::start(&contestant.echo(connections.max(MAX_CONNECTIONS))?, Together, connections)
     })
 }
 
@@ -45,7 +45,7 @@ pub fn echo<const CONNECTIONS: usize, const SIZE: usize>(options: &Options) -> F
     let requests: usize = if SIZE == SMALL { 2048 } else { 1024 };
     let rounds = requests.div_ceil(CONNECTIONS);
     let load = Load::Echo { connections: CONNECTIONS, rounds, size: SIZE };
-    let table = cpu(options, echoes(options, Together, CONNECTIONS), load);
+    let table = cpu(options, echoes(options, CONNECTIONS), load);
     let floor = Target::ratio("CPU ÷ the floor's", AtMost(1.03), table.ratio("bareloop", "epoll"));
     Findings { targets: vec![floor, no_peer_ahead(&table)], tables: vec![table] }
 }
@@ -169,13 +169,6 @@ pub fn port(options: &Options) -> Findings {
 
 pub fn churn(options: &Options) -> Findings {
     let round = |station: &mut Station| [station.cost(Load::Churn { batches: 4 }).cpu];
-    let tables = interleave(options, ["CPU a connection"], echoes(options, Together, 0), round);
-    Findings { tables: tables.into(), targets: vec![] }
-}
-
-pub fn latency(options: &Options) -> Findings {
-    let load = Load::Paced { requests: 2000, per_second: 10_000 };
-    let round = |station: &mut Station| [station.apply(load)];
-    let tables = interleave(options, ["p99 latency"], echoes(options, Apart, 64), round);
+    let tables = interleave(options, ["CPU a connection"], echoes(options, 0), round);
     Findings { tables: tables.into(), targets: vec![] }
 }

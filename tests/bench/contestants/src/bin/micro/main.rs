@@ -2,6 +2,7 @@
 
 mod file;
 mod lateness;
+mod lines;
 mod tasks;
 mod timers;
 
@@ -15,6 +16,7 @@ const USAGE: &str = "Usage: micro WORK CONTESTANT COUNT [STANDING]
   timer        bareloop | tokio            arm and cancel, among STANDING timers (default 1000000)
   lateness     bareloop | tokio | timerfd  the median lateness of a 200 µs timer
   file         bareloop | tokio | pread    a cached 4 KiB read
+  line         bareloop | std              finding the end of a line
 
 The warm-up does not depend on COUNT, so the difference between two profiles cancels it.";
 
@@ -46,6 +48,8 @@ fn measure(arguments: &[String]) -> Option<f64> {
         ("file", "bareloop") => file::bareloop(count),
         ("file", "tokio") => file::tokio(count),
         ("file", "pread") => file::pread(count),
+        ("line", "bareloop") => lines::bareloop(count),
+        ("line", "std") => lines::std(count),
         _ => return None,
     })
 }
