@@ -15,8 +15,12 @@ use hyper::rt::{self, ReadBufCursor};
 use super::link::{Lent, Link};
 use crate::scratch;
 
-/// The most that waits in each direction.
+/// No more is taken in a direction while this much waits in it.
 const QUEUE: usize = 64 * 1024;
+
+/// A longer write may queue a quarter of its length, up to this. A WebSocket moves the rest of its message
+/// after each partial write, so pieces of one size would cost the square of the message's length.
+const LONG_WRITE: usize = 1024 * 1024;
 
 thread_local! {
     /// The connection that this thread is polling: the address of its queues, and its link.
@@ -215,12 +219,14 @@ impl rt::Write for Tunnel {
             let before = output.bytes.len();
             if output.end != End::Open {
                 return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
-            } else if before == QUEUE {
+            } else if before >= QUEUE {
                 output.waiter = Some(context.waker().clone());
                 return Poll::Pending;
             }
+            let offered: usize = slices.iter().map(|slice| slice.len()).sum();
+            let limit = (offered / 4).clamp(QUEUE, LONG_WRITE);
             for slice in slices {
-                output.bytes.extend(&slice[..slice.len().min(QUEUE - output.bytes.len())]);
+                output.bytes.extend(&slice[..slice.len().min(limit - output.bytes.len())]);
             }
             Poll::Ready(Ok(output.bytes.len() - before))
         })
