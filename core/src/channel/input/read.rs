@@ -5,7 +5,7 @@ use core::hint::cold_path;
 use super::partial_input::{Lender, PartialInput};
 use crate::channel::api::Channel;
 use crate::channel::channels::Channels;
-use crate::channel::connection::Connection;
+use crate::channel::connection::{AnyTable, Connection};
 use crate::channel::handler::Handler;
 use crate::channel::output::chunks::ByteQueue;
 use crate::channel::output::message::Others;
@@ -16,7 +16,7 @@ use crate::channel::services::Factory;
 use crate::channel::state::{Attention, Flags};
 use crate::channel::table::Table;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event_loop::Core;
+use crate::event_loop::{Core, Scheduler};
 use crate::io::{Direction, Entry, FailureClass, Kind};
 use crate::observe::{Activity, Observer};
 use crate::queue::{Key, NIL};
@@ -124,7 +124,7 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
         |scheduler| {
             let mut channel = Channel {
                 handlers: Some(&others),
-                stage,
+                stage: &mut *stage,
                 has_spare_chunk,
                 may_keep,
                 lender,
@@ -133,11 +133,6 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
             if let Err(error) = handler.read(&mut channel, bytes) {
                 cold_path();
                 delivery.error = Some(error);
-            }
-            if channel.scheduler.handle.accounts().has_news() {
-                // It may have a new writer, and only the queue notes whether it has answered as well.
-                cold_path();
-                channel.connection();
             }
             (delivery.staged, delivery.kept) = (channel.staged, channel.kept);
             if let (1.., Lender::Asked(segments)) = (H::MAX_KEPT, &channel.lender) {
@@ -150,7 +145,26 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
     if let Err(panic) = result {
         delivery.error = Some(panic);
     }
+    // Inside the closure, this would keep that from being inlined, and double an echo's instructions.
+    if delivery.is_plain && core.scheduler.handle.accounts().has_news() {
+        // It may have a new writer, and only the queue notes whether it has answered as well.
+        give_up_stage(host, &mut core.scheduler, index, stage, delivery.staged);
+        (delivery.staged, delivery.is_plain) = (0, false);
+    }
     delivery
+}
+
+/// Moves what a callback has staged to its channel's queue.
+#[cold]
+#[inline(never)]
+fn give_up_stage(
+    host: &mut dyn AnyTable,
+    scheduler: &mut Scheduler,
+    index: u32,
+    stage: &mut [u8],
+    staged: usize,
+) {
+    Channel { stage, staged, ..Channel::new(host, scheduler, index) }.connection();
 }
 
 impl<H, F, P: Platform> Channels<H, F, P> {
