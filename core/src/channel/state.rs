@@ -165,6 +165,8 @@ pub(super) struct State {
     pub(super) lent: usize,
     /// When its peer last took output that had waited, or added to a large frame.
     pub(super) last_progress: Instant,
+    /// Its last read was answered from the stage, which `last_progress` does not show.
+    pub(super) has_answered: bool,
     /// Zero for none.
     pub(super) write_timeout_millis: u32,
     pub(super) partner: u32,
@@ -201,6 +203,7 @@ impl State {
             output: ByteQueue::EMPTY,
             lent: 0,
             last_progress: Instant::ZERO,
+            has_answered: false,
             write_timeout_millis: 0,
             partner: NIL,
             wait: Wait::Nothing,

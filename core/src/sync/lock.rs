@@ -36,9 +36,7 @@ impl<T> Lock<T> {
             }
         }
 
-        if !try_take(&self.held) {
-            contend(&self.held);
-        }
+        acquire(&self.held);
         let _release = Release(&self.held);
         // SAFETY: the lock is held until `action` returns or unwinds.
         self.value.with_mut(
@@ -53,6 +51,13 @@ pub(crate) fn relax() {
     #[cfg(feature = "std")]
     std::thread::yield_now();
     core::hint::spin_loop();
+}
+
+#[inline]
+fn acquire(held: &AtomicBool) {
+    if !try_take(held) {
+        contend(held);
+    }
 }
 
 #[inline]

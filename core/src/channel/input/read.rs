@@ -5,7 +5,7 @@ use core::hint::cold_path;
 use super::partial_input::{Lender, PartialInput};
 use crate::channel::api::Channel;
 use crate::channel::channels::Channels;
-use crate::channel::connection::{AnyTable, Connection};
+use crate::channel::connection::Connection;
 use crate::channel::handler::Handler;
 use crate::channel::output::chunks::ByteQueue;
 use crate::channel::output::message::Others;
@@ -16,7 +16,7 @@ use crate::channel::services::Factory;
 use crate::channel::state::{Attention, Flags};
 use crate::channel::table::Table;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event_loop::{Core, Scheduler};
+use crate::event_loop::Core;
 use crate::io::{Direction, Entry, FailureClass, Kind};
 use crate::observe::{Activity, Observer};
 use crate::queue::{Key, NIL};
@@ -124,7 +124,7 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
         |scheduler| {
             let mut channel = Channel {
                 handlers: Some(&others),
-                stage: &mut *stage,
+                stage,
                 has_spare_chunk,
                 may_keep,
                 lender,
@@ -145,26 +145,7 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
     if let Err(panic) = result {
         delivery.error = Some(panic);
     }
-    // Inside the closure, this would keep that from being inlined, and double an echo's instructions.
-    if delivery.is_plain && core.scheduler.handle.accounts().has_news() {
-        // It may have a new writer, and only the queue notes whether it has answered as well.
-        give_up_stage(host, &mut core.scheduler, index, stage, delivery.staged);
-        (delivery.staged, delivery.is_plain) = (0, false);
-    }
     delivery
-}
-
-/// Moves what a callback has staged to its channel's queue.
-#[cold]
-#[inline(never)]
-fn give_up_stage(
-    host: &mut dyn AnyTable,
-    scheduler: &mut Scheduler,
-    index: u32,
-    stage: &mut [u8],
-    staged: usize,
-) {
-    Channel { stage, staged, ..Channel::new(host, scheduler, index) }.connection();
 }
 
 impl<H, F, P: Platform> Channels<H, F, P> {
@@ -298,9 +279,12 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
         if let Some(error) = delivery.error {
             self.callback_failed(core, index, Activity::Read, error);
         }
-        if delivery.staged > 0 {
-            let (socket, bytes) =
-                (&self.table.sockets[index].socket, &self.stage[..delivery.staged]);
+        if delivery.staged == 0 {
+            self.table.sockets[index].owner.has_answered = false;
+        } else {
+            let Entry { socket, owner: state } = &mut self.table.sockets[index];
+            let bytes = &self.stage[..delivery.staged];
+            state.has_answered = true;
             let outcome = socket.fd.send(bytes);
             if outcome != Ok(bytes.len()) {
                 cold_path();

@@ -114,6 +114,15 @@ impl Connection<'_> {
         self.shared.accounts().balance(self.index, false)
     }
 
+    /// When its latest writer arose, if nothing has been written since. That one then holds the reply.
+    #[inline(never)]
+    pub(in crate::channel) fn awaited_writer(&self, answered: Instant) -> Option<Instant> {
+        self.shared
+            .accounts()
+            .writer_since(self.index, answered)
+            .filter(|_| !self.state.has_answered)
+    }
+
     /// Acts on the news of its account, and on a retry that is overdue.
     pub(in crate::channel) fn judge_account(&mut self, now: Instant) {
         self.heed_balance();
@@ -181,7 +190,7 @@ impl Connection<'_> {
         let answered =
             if self.state.flags.any(Flags::PROGRESSED) { now } else { self.state.last_progress };
         let due = self.shared.accounts().timer_since(self.index, answered);
-        if self.shared.accounts().writer_since(self.index, answered).is_some() {
+        if self.awaited_writer(answered).is_some() {
             // It has to stay later than `last_progress`, which becomes `now`.
             self.shared.accounts().renew_writers(self.index, now + Duration::from_nanos(1));
         }
@@ -221,8 +230,7 @@ impl Connection<'_> {
         let is_waiting = if has_own_timer && (can_wait || is_timed(now() + BRIEFLY)) {
             true
         } else if has_loop_timer || balance.has(Duty::Writer) || balance.has(Duty::Retry) {
-            let is_unanswered =
-                self.shared.accounts().writer_since(self.index, silent_since).is_some();
+            let is_unanswered = self.awaited_writer(silent_since).is_some();
             let end = match () {
                 _ if !can_wait => horizon.min(silent_since + BRIEFLY),
                 // Keep-alive finds a peer that has left. This looks again, in case slots have run short.

@@ -77,7 +77,7 @@ impl Channel<'_> {
         // A writer may never write, and a distant timer may be for something else.
         let (shared, now) = (&*connection.shared, connection.shared.ledger.handle.now());
         let is_near = |one: Instant, other: Instant| other - one <= shared.config.reply_time();
-        let writer = shared.accounts().writer_since(connection.index, state.last_progress);
+        let writer = connection.awaited_writer(state.last_progress);
         let own_timer = shared.wheel.deadline(timer(connection.index));
         is_held
             || writer.is_some_and(|since| is_near(since, now))

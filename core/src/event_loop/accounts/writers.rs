@@ -49,7 +49,7 @@ impl Accounts {
         self.change(account, |account| {
             account.add_writer(now);
             account.writers.had_handle |= is_handle;
-            true
+            false
         });
     }
 
