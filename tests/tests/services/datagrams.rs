@@ -182,8 +182,20 @@ fn late_replies_to_900_peers_all_leave_from_the_address_that_was_asked() {
     }
 }
 
+/// A command that runs the current test again, in a process of its own.
+fn this_test() -> std::process::Command {
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.args(["--exact", std::thread::current().name().unwrap()]);
+    again.stdout(std::process::Stdio::null());
+    again
+}
+
+/// It runs alone, since its peers would push those of other tests out of the process's table.
 #[test]
 fn a_peer_that_is_still_being_sent_to_keeps_its_address_however_many_others_ask() {
+    if std::env::var_os("IS_ALONE").is_none() {
+        return assert!(this_test().env("IS_ALONE", "1").status().unwrap().success());
+    }
     let socket = Datagram::bind("0.0.0.0:0").unwrap();
     let asked =
         SocketAddr::from(([127, 0, 0, 2], socket.local_address().unwrap().ip().unwrap().port()));
@@ -204,10 +216,8 @@ fn a_peer_that_is_still_being_sent_to_keeps_its_address_however_many_others_ask(
 fn a_task_that_has_awaited_its_sends_can_exit_the_process() {
     let Ok(client) = std::env::var("CLIENT") else {
         let client = client();
-        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        again.args(["--exact", std::thread::current().name().unwrap()]);
-        again.env("CLIENT", client.local_addr().unwrap().to_string());
-        let mut child = again.stdout(std::process::Stdio::null()).spawn().unwrap();
+        let address = client.local_addr().unwrap().to_string();
+        let mut child = this_test().env("CLIENT", address).spawn().unwrap();
         let server = client.recv_from(&mut [0]).unwrap().1;
         client.send_to(b"?", server).unwrap();
         assert!(child.wait().unwrap().success());
