@@ -29,6 +29,11 @@ use crate::time::Instant;
 /// struct Patient;
 ///
 /// impl Handler for Patient {
+///     fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+///         channel.set_timer(Duration::from_secs(60));
+///         Ok(())
+///     }
+///
 ///     fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
 ///         channel.set_timer(Duration::from_secs(60));
 ///         channel.write(bytes)
@@ -220,7 +225,7 @@ impl<'a> Channel<'a> {
     /// order, and the loop then waits for the reply however long it takes.
     ///
     /// It is reset 30 s after its last [handle](Self::handle) is dropped, if nothing else is under
-    /// way. If its Unix peer closes, it closes after 2 minutes, or after 1 s if slots are short.
+    /// way. If its Unix peer closes, it closes after 2 minutes.
     pub fn pause_reading(&mut self) {
         let connection = self.connection();
         connection.state.flags.insert(Flags::PAUSED);
@@ -238,9 +243,6 @@ impl<'a> Channel<'a> {
         if connection.state.flags.take(Flags::PAUSED) {
             connection.fd.mark(Mark::Resumed);
             connection.shared.accounts().note_resume(connection.index);
-            if connection.state.flags.any(Flags::PEER_HAS_GONE) {
-                connection.state.flags.insert(Flags::PROGRESSED);
-            }
         }
     }
 
@@ -384,7 +386,9 @@ impl<'a> Channel<'a> {
     /// Closes the channel once its handler has stopped producing output.
     pub(crate) fn close_when_done(&mut self) {
         let (now, mut connection) = (self.now(), self.connection());
-        connection.begin_to_await_reply(now);
+        connection.state.flags.insert(Flags::CLOSE_WHEN_DONE);
+        // Its silence counts from now.
+        connection.state.last_progress = now;
         connection.close_if_done(|| now);
     }
 
@@ -406,12 +410,14 @@ impl<'a> Channel<'a> {
     /// Has the loop call [`Handler::timer`](super::Handler::timer) after `delay`. A channel has one
     /// timer, so this replaces any earlier time.
     ///
-    /// A graceful shutdown waits for a timer that is due within the shutdown's timeout.
+    /// A delay of over 5 s in `open` is the channel's timeout, and so is the same delay when you put
+    /// that off. Any other timer may write a reply, so the channel does not
+    /// [end cleanly](super::Handler::end_of_input) by itself while that is set. A graceful shutdown waits
+    /// for a timer of either kind that is due within the shutdown's timeout.
     pub fn set_timer(&mut self, delay: Duration) {
-        let (now, mut connection) = (self.now(), self.connection());
-        let deadline = now + delay;
+        let (deadline, mut connection) = (self.now() + delay, self.connection());
         if connection.state.life.is_open() {
-            connection.note_timer(now, deadline);
+            connection.note_timer(delay);
             connection.cancel_timer();
             connection.shared.wheel.arm(timer(connection.index), deadline);
         }
@@ -440,6 +446,12 @@ impl<'a> Channel<'a> {
     /// Returns an id with which tasks, timers and other handlers on this loop can reach the
     /// channel.
     pub fn id(&self) -> ChannelId {
+        self.host.peek(self.index).shared.accounts().note_id(self.index);
+        self.own_id()
+    }
+
+    /// Its id, for a use that gives no timer a way to it.
+    pub(super) fn own_id(&self) -> ChannelId {
         ChannelId { key: self.host.key(self.index), loop_id: self.scheduler.loop_id() }
     }
 

@@ -215,8 +215,7 @@ impl ChannelConfig {
     /// output. The default is 5 s. It waits longer while the peer is still owed bytes, unless that
     /// takes none for 30 s.
     ///
-    /// This is also how long a channel whose input has [ended](super::Handler::end_of_input) waits
-    /// for a handle or another channel to write. It waits six times as long for a timer.
+    /// The times by which a [timeout is told from a reply](super::Handler::end_of_input) follow this one.
     pub const fn linger(self, time: Duration) -> Self {
         Self { linger: time, ..self }
     }
@@ -255,7 +254,7 @@ impl ChannelConfig {
         or(self.shared_chunks, 1024)
     }
 
-    /// The longest silence within a reply that a timer or a handle is writing.
+    /// The longest that a timer or a handle is expected to take over a reply.
     pub(super) const fn reply_time(&self) -> Duration {
         self.linger.saturating_mul(6)
     }

@@ -284,7 +284,7 @@ fn take_write<B: AsRef<[u8]> + 'static>(channel: &mut Channel<'_>, buffer: B) ->
 
 /// Tells other threads how far behind a channel is, and deals with a write that it did not take.
 fn account_for_write(mut channel: Channel<'_>, outcome: Result<()>) -> Result<()> {
-    let (key, connection) = (channel.id().key, channel.connection());
+    let (key, connection) = (channel.own_id().key, channel.connection());
     connection.shared.ledger.publish(key, connection.backlog());
     // Any other error fails the task, which resets the channel.
     let is_late = outcome.is_err_and(|error| error.kind() == ErrorKind::Closed);

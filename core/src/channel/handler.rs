@@ -76,24 +76,22 @@ pub trait Handler {
 
     /// Called when the peer will send no more. It may still be reading.
     ///
-    /// The default [closes](Channel::close) the channel once its reply is complete. It waits while
-    /// the handler has [paused](Channel::pause_reading), or is writing from
-    /// [`writability`](Self::writability) or from completions. It also waits for work that the
-    /// channel's callbacks have started, and for whatever that starts in turn:
+    /// The default [closes](Channel::close) the channel once nothing is left that could add to its
+    /// reply. It waits while the handler has [paused](Channel::pause_reading), or is writing from
+    /// [`writability`](Self::writability) or from completions. It also waits for all that the channel's
+    /// callbacks have started, and for whatever that starts in turn: posts, timers, watches, jobs, a port's
+    /// operations, [handles](Channel::handle) and other channels. Three things are no part of a reply:
     ///
-    /// | What was started | The close waits |
-    /// |---|---|
-    /// | A post, a watch, a pool's job or a wait for room | Until that is over |
-    /// | A timer of up to 30 s | While something is written every 30 s. A loop's timer that outlasts that resets the peer |
-    /// | A longer timer | Only if it runs once, and nothing has been written since the callback that set it began |
-    /// | A timer set in `open`, or a `set_timer` that replaces another | Only if it is due within 5 s, since it is likely an idle timeout |
-    /// | A [handle](Channel::handle), another channel or a port's operation, unless made in `open` | Until that is dropped, closed or over. Once the reply has begun, 5 s of silence resets the peer |
+    /// - Work that is [detached](crate::Context::detached).
+    /// - What belongs to the whole connection: the handles and channels that `open` makes, a
+    ///   [timeout](Channel::set_timer) of over 5 s that it sets, and the deadlines of a pipeline's stages.
+    /// - A loop's timer of over 30 s, if the channel has never given out its [id](Channel::id).
     ///
-    /// The 5 s is [`linger`](crate::ChannelConfig::linger), and the 30 s is six times that. When
-    /// three quarters of the slots are in use, the wait for a handle, a repeating timer or a
-    /// `set_timer` is only 1 s, and the peer is then reset. The loop cannot foresee a reply that
-    /// unrelated work sends by [id](Channel::id), so pause the channel until that is written. Nothing
-    /// that is [detached](crate::Context::detached) is waited for.
+    /// If such work or anything unrelated is going to answer, pause the channel until it has.
+    ///
+    /// The wait has no time limit, and keep-alive ends it if the peer has left. But when three quarters
+    /// of the slots are in use, a peer that waits only for timers, handles, operations or other channels is
+    /// reset, unless those write every second or a near timer does within 5 s.
     fn end_of_input(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         channel.close_when_done();
         Ok(())

@@ -90,9 +90,9 @@ impl Flags {
     pub(super) const PEER_HAS_GONE: Self = Self(1 << 23);
     /// It may be closed when slots are short.
     pub(super) const IDLE: Self = Self(1 << 24);
-    /// Its handler's timer was set after `open`, and replaced no other, as an idle timeout would.
+    /// Its handler's timer, if that is set, is not the timeout that `open` began.
     pub(super) const TIMES_A_REPLY: Self = Self(1 << 25);
-    /// Its TCP peer has ended its output, which the channel may be yet to read.
+    /// Its peer has ended its output, which the channel may be yet to read.
     pub(super) const PEER_HAS_ENDED: Self = Self(1 << 26);
 
     #[inline]
@@ -165,8 +165,6 @@ pub(super) struct State {
     pub(super) lent: usize,
     /// When its peer last took output that had waited, or added to a large frame.
     pub(super) last_progress: Instant,
-    /// Its last read was answered from the stage, which `last_progress` does not show.
-    pub(super) has_answered: bool,
     /// Zero for none.
     pub(super) write_timeout_millis: u32,
     pub(super) partner: u32,
@@ -203,7 +201,6 @@ impl State {
             output: ByteQueue::EMPTY,
             lent: 0,
             last_progress: Instant::ZERO,
-            has_answered: false,
             write_timeout_millis: 0,
             partner: NIL,
             wait: Wait::Nothing,

@@ -4,7 +4,7 @@ use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use super::accounts::Duty;
+use super::accounts::{Debt, Duty};
 use super::job::{Once, Repeated, Runs, TaskResult};
 use super::remote::STOPPED;
 use super::scheduler::{Context, Handle, Scheduler};
@@ -165,9 +165,9 @@ impl Context<'_> {
             Ok(key) => key,
             Err(error) => return Err(self.scheduler.refuse(task, error)),
         };
-        let (handle, timing) =
-            (&self.scheduler.handle, Timing { deadline: self.now() + delay, repeat });
-        let debt = handle.owe_timer(handle.accounts().current(), delay, timing);
+        let (accounts, timing) =
+            (self.scheduler.handle.accounts(), Timing { deadline: self.now() + delay, repeat });
+        let debt = accounts.owe_timer(Debt::new(accounts.current()), delay, repeat.is_some());
         self.scheduler.timers.insert(key, timing, || How::job(task, debt));
         Ok(TimerId { key, loop_id: self.scheduler.loop_id() })
     }

@@ -255,7 +255,7 @@ impl Handle {
             Err(error) => return refuse(task, error),
         };
         let timing = Timing { deadline: self.now() + delay, repeat };
-        let debt = self.owe_timer(account, delay, timing);
+        let debt = remote.accounts.owe_timer(Debt::new(account), delay, repeat.is_some());
         if let Err((task, refusal)) =
             job::send_timer::<How, F>(&remote.commands, key, timing, task, debt)
         {
@@ -265,16 +265,6 @@ impl Handle {
         }
         remote.notify();
         Ok(TimerId { key, loop_id: remote.loop_id })
-    }
-
-    /// The debt of a new timer.
-    #[inline]
-    pub(super) fn owe_timer(&self, account: Key, delay: Duration, timing: Timing) -> Debt {
-        let debt = self.accounts().owe_timer(account, delay, timing.repeat.is_some());
-        if debt.is_some() && debt.duty == Duty::Distant && !timing.repeat.is_some() {
-            self.accounts().note_timer(account, self.now(), timing.deadline);
-        }
-        debt
     }
 
     fn change(&self, timer: TimerId, deadline: Option<Instant>) -> Result<()> {

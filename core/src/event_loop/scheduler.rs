@@ -368,7 +368,7 @@ impl Scheduler {
         if !is_watch {
             let delay =
                 self.timers.wheel.deadline(key.index).unwrap_or(Instant::END) - self.handle.now();
-            let new = accounts.owe_timer(old.account, delay, self.timers.repeats(key));
+            let new = accounts.owe_timer(old, delay, self.timers.repeats(key));
             self.timers.job(key).into_iter().for_each(|job| job.1 = new);
             accounts.pay(old);
         }

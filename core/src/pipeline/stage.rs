@@ -188,6 +188,9 @@ pub trait Inbound<In: Message + ?Sized, W: Message + ?Sized> {
 
     /// Returns when the pipeline should call [`Self::timer`], or `None` for never. The pipeline
     /// asks after every callback, and moving the deadline later costs nothing.
+    ///
+    /// A deadline is for timeouts and heartbeats, so it does not keep the channel open. To write a reply
+    /// later, use [`Channel::set_timer`], or pause the channel.
     #[expect(unused_variables, reason = "the name documents the default")]
     fn deadline(&mut self, channel: &Channel<'_>) -> Option<Instant> {
         None

@@ -65,7 +65,7 @@ impl Channel<'_> {
         if let Err(error) = self.connection().check_room_for_completion() {
             return promise.complete(&mut self.context(), Err(error));
         }
-        promise.on_abandon((free_abandoned, self.id().key));
+        promise.on_abandon((free_abandoned, self.own_id().key));
         if !promise.is_abandoned() {
             self.connection().add_completion(Payload::Callback(milestone, Inline::new(promise)));
         }

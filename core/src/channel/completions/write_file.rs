@@ -91,7 +91,8 @@ impl Channel<'_> {
                 return self.write(whole);
             }
         }
-        let (key, is_foreign, mut connection) = (self.id().key, self.is_foreign, self.connection());
+        let (key, is_foreign, mut connection) =
+            (self.own_id().key, self.is_foreign, self.connection());
         connection.heed_news();
         if connection.state.writes.are_closed() {
             return Err(CLOSED);

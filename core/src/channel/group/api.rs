@@ -197,7 +197,7 @@ impl Channel<'_> {
         group: &ChannelGroup,
         message: B,
     ) -> Result<usize, Rejected<B>> {
-        let (id, connection) = (self.id(), self.connection());
+        let (id, connection) = (self.own_id(), self.connection());
         let pace = connection
             .membership(&group.0)
             .map(|member| connection.shared.groups.members[member].pace);

@@ -103,7 +103,7 @@ impl Channel<'_> {
 
     /// A member whose handler fails to write a message is reset, since it would have a hole.
     fn deliver(&mut self, letter: &Letter) -> Result<()> {
-        if letter.except.is_some_and(|id| id == self.id()) {
+        if letter.except.is_some_and(|id| id == self.own_id()) {
             return Ok(());
         }
         let Some(message) = &letter.message else {

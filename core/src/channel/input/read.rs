@@ -279,13 +279,9 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
         if let Some(error) = delivery.error {
             self.callback_failed(core, index, Activity::Read, error);
         }
-        if delivery.staged == 0 {
-            self.table.sockets[index].owner.has_answered = false;
-        } else {
-            let Entry { socket, owner: state } = &mut self.table.sockets[index];
+        if delivery.staged > 0 {
             let bytes = &self.stage[..delivery.staged];
-            state.has_answered = true;
-            let outcome = socket.fd.send(bytes);
+            let outcome = self.table.sockets[index].socket.fd.send(bytes);
             if outcome != Ok(bytes.len()) {
                 cold_path();
                 self.table.connection(index).queue_unsent(bytes, outcome);

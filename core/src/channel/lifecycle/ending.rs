@@ -43,6 +43,15 @@ impl Connection<'_> {
         self.close();
     }
 
+    /// Closes a channel that has nothing under way. A timer that is too far off to wait for may have been
+    /// for the rest of a reply.
+    pub(in crate::channel) fn close_as_idle(&mut self) {
+        if self.reply_timer().is_some() && !self.state.writes.are_closed() && !self.is_datagram() {
+            self.status.output.note(Output::Torn);
+        }
+        self.close_unasked();
+    }
+
     /// Closes a channel that is to close when done, if nothing more is going to be written to it.
     pub(in crate::channel) fn close_if_done(&mut self, now: impl Fn() -> Instant) {
         if self.state.flags.any(Flags::CLOSE_WHEN_DONE)
@@ -105,7 +114,7 @@ impl Connection<'_> {
     }
 
     /// Whether more output may be on its way, from the handler or through it. A handler's timer
-    /// counts if it is due by `horizon`, since one that is further off is an idle timeout.
+    /// counts if it is due by `horizon`.
     pub(in crate::channel) fn has_outstanding_work(&self, horizon: Instant) -> bool {
         let (state, flags) = (&*self.state, self.state.flags);
         let is_timed =

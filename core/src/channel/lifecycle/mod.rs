@@ -9,6 +9,7 @@ mod scheduling;
 mod shutdown;
 mod start;
 mod steps;
+mod waiting;
 
 pub(super) use debts::{DroppedHandle, Refusal};
 pub use start::Adoptable;

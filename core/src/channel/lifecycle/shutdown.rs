@@ -100,7 +100,7 @@ impl OnPlatform for Look<'_, '_> {
                 && !may_be_awaited
                 && !connection.has_outstanding_work(*horizon);
             if is_idle {
-                connection.close_unasked();
+                connection.close_as_idle();
             }
             let is_let_go = is_quiet && connection.lingers_after_alert();
             if is_let_go {

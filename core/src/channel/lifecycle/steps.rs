@@ -120,7 +120,8 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
                 if let Err(errno) = connection.status.take_error(&*connection.fd) {
                     connection.mark_broken(errno);
                 } else if connection.status.kind == Kind::Unix && connection.state.takes_output() {
-                    connection.state.flags.insert(Flags::PEER_HAS_GONE | Flags::PROGRESSED);
+                    let gone = Flags::PEER_HAS_GONE | Flags::PEER_HAS_ENDED;
+                    connection.state.flags.insert(gone | Flags::PROGRESSED);
                 }
             }
             Action::ReportBroken(errno) => {
@@ -202,7 +203,6 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
             self.table.shared.accounts().set_opening(true);
             self.tell(core, index, Activity::Open, &mut |handler, channel| handler.open(channel));
             self.table.shared.accounts().set_opening(false);
-            self.table.sockets[index].owner.flags.remove(Flags::TIMES_A_REPLY);
             self.table.shared.accounts().forgive(index);
         }
     }

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use crate::channel::api::Channel;
-use crate::channel::connection::{ConnectionView, stage_timer, timer};
+use crate::channel::connection::{ConnectionView, stage_timer};
 use crate::channel::phases::Timer;
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
@@ -54,7 +54,7 @@ impl Channel<'_> {
         if connection.has_outstanding_work(Instant::ZERO) {
             connection.abort()
         } else {
-            connection.close_unasked()
+            connection.close_as_idle()
         }
     }
 
@@ -77,12 +77,10 @@ impl Channel<'_> {
         // A writer may never write, and a distant timer may be for something else.
         let (shared, now) = (&*connection.shared, connection.shared.ledger.handle.now());
         let is_near = |one: Instant, other: Instant| other - one <= shared.config.reply_time();
-        let writer = connection.awaited_writer(state.last_progress);
-        let own_timer = shared.wheel.deadline(timer(connection.index));
+        let writer = shared.accounts().writer_since(connection.index);
         is_held
             || writer.is_some_and(|since| is_near(since, now))
-            || state.flags.any(Flags::TIMES_A_REPLY)
-                && own_timer.is_some_and(|due| is_near(now, due))
+            || connection.reply_timer().is_some_and(|due| is_near(now, due))
             || state.wait != Wait::Nothing
             || balance.has(Duty::Work)
             || balance.has(Duty::Timer)

@@ -6,6 +6,7 @@
 //!
 //! Invariant: an account's key changes when its channel goes, so no debt reaches the slot's next one.
 
+mod timers;
 mod writers;
 
 use core::sync::atomic::Ordering::Relaxed;
@@ -25,8 +26,10 @@ pub(crate) enum Duty {
     Timer,
     /// A repeating timer that is due soon.
     Tick,
-    /// Any other timer.
+    /// A later timer. It counts only if the channel has given out its id, with which a timer could reach it.
     Distant,
+    /// A later timer that `open` has set. It never counts, but its failure is the channel's.
+    Timeout,
     /// A handle, another channel or a port's operation, through which a reply may come. Nothing says
     /// that one will, so these can be [forgiven](Accounts::forgive).
     Writer,
@@ -52,7 +55,12 @@ pub(crate) struct Debt {
 }
 
 impl Debt {
-    pub(crate) const NONE: Self = Self { account: Key::NONE, duty: Duty::Work };
+    pub(crate) const NONE: Self = Self::new(Key::NONE);
+
+    /// One that has yet to be entered.
+    pub(in crate::event_loop) const fn new(account: Key) -> Self {
+        Self { account, duty: Duty::Work }
+    }
 
     #[inline]
     pub(in crate::event_loop) fn is_some(self) -> bool {
@@ -62,7 +70,7 @@ impl Debt {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Balance {
-    debts: [u32; 7],
+    debts: [u32; 8],
     /// Something that it was owed has failed, or was refused and thrown away.
     pub(crate) is_lost: bool,
     /// Work for it could not start or has failed, and the channel has yet to hear of that.
@@ -72,6 +80,10 @@ pub(crate) struct Balance {
 impl Balance {
     pub(crate) fn has(self, duty: Duty) -> bool {
         self.debts[duty as usize] > 0
+    }
+
+    pub(crate) fn has_debts(self) -> bool {
+        self.debts != [0; _]
     }
 
     pub(crate) fn is_clear(self) -> bool {
@@ -131,13 +143,24 @@ struct Account {
     balance: Balance,
     retries: Retries,
     writers: Writers,
-    /// When its latest distant timer was set, and when that is due.
-    timer: Option<(Instant, Instant)>,
+    /// The delay of the timeout that its `open` gave to `set_timer`, in milliseconds. Zero for none.
+    timeout: u32,
+    has_given_id: bool,
     /// Its channel wants to hear of the next payment.
     is_awaited: bool,
     /// A bit for each [`Notice`] that its channel has yet to take.
     notices: u8,
     is_news: bool,
+}
+
+impl Account {
+    /// The balance, without the timers that cannot be for a reply.
+    fn balance(&self) -> Balance {
+        let mut balance = self.balance;
+        balance.debts[Duty::Distant as usize] *= u32::from(self.has_given_id);
+        balance.debts[Duty::Timeout as usize] = 0;
+        balance
+    }
 }
 
 impl Linked for Account {
@@ -258,21 +281,6 @@ impl Accounts {
     }
 
     #[inline]
-    pub(in crate::event_loop) fn owe_timer(
-        &self,
-        account: Key,
-        delay: Duration,
-        repeats: bool,
-    ) -> Debt {
-        let soon = |book: &Book| book.soon[usize::from(self.is_opening.load(Relaxed))];
-        let is_soon = |book: &mut Option<Book>| book.as_ref().is_some_and(|it| delay <= soon(it));
-        match account.index != NIL && self.book.with(is_soon) {
-            true => self.owe(account, if repeats { Duty::Tick } else { Duty::Timer }),
-            false => self.owe(account, Duty::Distant),
-        }
-    }
-
-    #[inline]
     pub(crate) fn pay(&self, debt: Debt) {
         if debt.is_some() {
             self.change(debt.account, |account| {
@@ -310,20 +318,6 @@ impl Accounts {
             was_given
         };
         self.look(index, take) == Some(true)
-    }
-
-    /// Notes a distant timer that runs once.
-    pub(crate) fn note_timer(&self, account: Key, now: Instant, due: Instant) {
-        self.change(account, |account| {
-            account.timer = Some((now, due));
-            false
-        });
-    }
-
-    /// When the latest distant timer is due, if that was set after `answered` and so may be its reply.
-    pub(crate) fn timer_since(&self, index: u32, answered: Instant) -> Option<Instant> {
-        let (set, due) = self.look(index, |account| account.timer)??;
-        (set > answered).then_some(due)
     }
 
     /// Turns a refusal into a write that is to be made again.
@@ -387,7 +381,7 @@ impl Accounts {
     pub(crate) fn balance(&self, index: u32, is_awaited: bool) -> Balance {
         let look = |account: &mut Account| {
             account.is_awaited |= is_awaited;
-            account.balance
+            account.balance()
         };
         self.look(index, look).unwrap_or_default()
     }

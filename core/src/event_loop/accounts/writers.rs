@@ -133,10 +133,10 @@ impl Accounts {
         }
     }
 
-    /// Stops taking an account's writers and distant timers for a reply.
+    /// Stops taking an account's writers for a reply.
     pub(crate) fn forgive(&self, index: u32) {
         self.look(index, |it| {
-            (it.balance.debts[Duty::Writer as usize], it.timer) = (0, None);
+            it.balance.debts[Duty::Writer as usize] = 0;
             (it.writers.had_handle, it.writers.has_failed) = (false, false);
         });
         self.let_go(index);
@@ -153,15 +153,9 @@ impl Accounts {
         is_done.into_iter().for_each(|account| self.pay(Debt { account, duty: Duty::Writer }));
     }
 
-    /// When an account's latest writer arose, if that was after `answered`. It then most likely holds the reply.
-    pub(crate) fn writer_since(&self, index: u32, answered: Instant) -> Option<Instant> {
-        let since = self.look(index, |it| it.balance.has(Duty::Writer).then_some(it.writers.since));
-        since.flatten().filter(|since| *since > answered)
-    }
-
-    /// Has an account's writers count as if they arose at `since`.
-    pub(crate) fn renew_writers(&self, index: u32, since: Instant) {
-        self.look(index, |account| account.writers.since = since);
+    /// When the latest of an account's writers arose, if it has any.
+    pub(crate) fn writer_since(&self, index: u32) -> Option<Instant> {
+        self.look(index, |it| it.balance.has(Duty::Writer).then_some(it.writers.since))?
     }
 
     /// Forgets the handles that have been dropped already, when a channel pauses.
@@ -175,7 +169,8 @@ impl Accounts {
         index: u32,
         now: impl FnOnce() -> Instant,
     ) -> Option<Instant> {
-        self.look(index, |Account { balance, writers, is_awaited, .. }| {
+        self.look(index, |account| {
+            let (balance, Account { writers, is_awaited, .. }) = (account.balance(), account);
             *is_awaited |= writers.had_handle;
             let is_deserted = writers.had_handle && balance.is_clear();
             writers.deserted = is_deserted.then(|| writers.deserted.unwrap_or_else(now));

@@ -241,8 +241,9 @@ fn more_waiters_on_shared_sockets_than_there_are_sleeps_take_no_turns_and_are_al
 }
 
 #[test]
-fn a_paused_channel_whose_unix_peer_has_closed_frees_its_slot_on_a_crowded_loop() {
-    let mut rig = Rig::serving(ChannelConfig::new().max_connections(1), |_, call, channel| {
+fn a_paused_channel_whose_unix_peer_has_closed_gives_its_slot_to_a_client_that_waits() {
+    let config = ChannelConfig::new().max_connections(1).linger(QUIET);
+    let mut rig = Rig::serving(config, |_, call, channel| {
         matches!(call, Call::Read(_)).then(|| channel.pause_reading());
         Ok(())
     });
@@ -254,6 +255,7 @@ fn a_paused_channel_whose_unix_peer_has_closed_frees_its_slot_on_a_crowded_loop(
     client.write(b"wait").unwrap();
     rig.until(|rig| rig.count(&read("wait")) == 1);
     drop(client);
+    let _next = rig.dial();
     assert!(rig.within(PROMPTLY, |rig| rig.count(&Call::Closed) == 1));
     _ = std::fs::remove_file(&address["unix:".len()..]);
 }

@@ -143,7 +143,7 @@ fn the_end_of_a_peers_input_waits_for_the_work_that_its_request_started() {
 
 #[test]
 fn the_end_of_a_peers_input_closes_the_channel_as_soon_as_that_work_is_done() {
-    for later in ALL {
+    for later in ALL.into_iter().filter(|later| *later != Later::RepeatingTimer) {
         let mut server = Deferring::new(later, false, |context, id| {
             context.channel(id).map_or(Ok(()), |mut channel| channel.write(REST))
         });
@@ -182,49 +182,6 @@ fn a_timer_that_outlasts_a_shutdown_or_a_stop_resets_the_channel_that_started_it
         }
         assert_eq!(rig.end_of(&mut peer), RESET);
     }
-}
-
-/// Answers a request with a dot at each of three ticks of its own timer, and then goes on ticking.
-struct Dripping(u32);
-
-impl Handler for Dripping {
-    fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
-        channel.set_timer(QUIET_PERIOD);
-        Ok(())
-    }
-
-    fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-        channel.set_timer(QUIET_PERIOD);
-        self.0 += 1;
-        if self.0 <= 3 { channel.write(b".") } else { Ok(()) }
-    }
-}
-
-#[test]
-fn the_end_of_a_peers_input_waits_for_a_timer_only_until_that_has_been_silent_for_the_linger() {
-    let config = ChannelConfig::new().linger(30 * QUIET_PERIOD);
-    let mut rig = Rig::of_handlers(LoopConfig::new(), config, || Dripping(0));
-    let mut peer = rig.request();
-    peer.stream.shutdown_output().unwrap();
-    assert_eq!((rig.end_of(&mut peer), &peer.received[..]), (CLEAN, &b"..."[..]));
-}
-
-#[test]
-fn the_end_of_a_peers_input_does_not_wait_for_a_distant_or_a_cancelled_timer() {
-    let mut rig = rig_of(|| {
-        OnRead(|channel| {
-            let mut context = channel.context();
-            let near = context.schedule(Duration::from_secs(4), |_| ())?;
-            context.cancel(near);
-            context.schedule(PATIENCE, |_| ())?;
-            channel.set_timer(PATIENCE);
-            channel.write(WHOLE)
-        })
-    });
-    let (mut peer, start) = (rig.request(), rig.now());
-    peer.stream.shutdown_output().unwrap();
-    rig.assert_whole(&mut peer);
-    assert!(rig.now() - start < Duration::from_secs(4));
 }
 
 #[test]

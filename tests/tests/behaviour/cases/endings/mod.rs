@@ -16,6 +16,7 @@ mod task_failures;
 mod task_shutdown;
 mod task_swallowed;
 mod tasks;
+mod waiting;
 mod writers;
 
 use std::sync::Arc;

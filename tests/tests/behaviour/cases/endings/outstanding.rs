@@ -82,15 +82,6 @@ fn a_reply_that_a_timer_keeps_adding_to_is_reset_at_the_deadline() {
 }
 
 #[test]
-fn a_timer_that_is_further_off_than_the_timeout_does_not_hold_a_shutdown_up() {
-    let reply =
-        OnRead(|channel| channel.write(WHOLE).map(|()| channel.set_timer(10 * LONG_TIMEOUT)));
-    let mut rig = rig_of(|| reply.clone());
-    let peer = rig.await_half();
-    rig.assert_shutdown_finds_idle(peer);
-}
-
-#[test]
 fn a_pipelines_idle_and_read_timeouts_do_not_hold_a_shutdown_up() {
     let time = (PROMPTLY + LONG_TIMEOUT) / 2;
     let mut rig = rig_of(|| {

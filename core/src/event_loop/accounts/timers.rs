@@ -1,0 +1,54 @@
+//! Which of a channel's timers may be for its reply.
+//!
+//! No request has come before `open`, so a long timer that it sets is the connection's timeout.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+use super::{Accounts, Debt, Duty};
+use crate::queue::NIL;
+use crate::time::millis;
+
+impl Accounts {
+    /// The debt of a loop's timer that is set for `delay`. `old` names the account, and what the timer
+    /// was until now.
+    #[inline]
+    pub(in crate::event_loop) fn owe_timer(
+        &self,
+        old: Debt,
+        delay: Duration,
+        repeats: bool,
+    ) -> Debt {
+        if old.account.index == NIL {
+            return old;
+        }
+        let is_opening = self.is_opening.load(Relaxed);
+        let soon = self.book.with(|book| Some(book.as_ref()?.soon[usize::from(is_opening)]));
+        let duty = match soon.is_some_and(|soon| delay <= soon) {
+            true if repeats => Duty::Tick,
+            true => Duty::Timer,
+            false if is_opening || old.duty == Duty::Timeout => Duty::Timeout,
+            false => Duty::Distant,
+        };
+        self.owe(old.account, duty)
+    }
+
+    /// Whether a channel that sets its own timer for `delay` thereby begins its timeout, or puts that off.
+    pub(crate) fn is_timeout(&self, index: u32, delay: Duration) -> bool {
+        let is_own_opening = self.is_opening.load(Relaxed) && self.worker() == index;
+        self.book.with(|book| {
+            let Some(book) = book.as_mut().filter(|book| delay > book.soon[1]) else {
+                return false;
+            };
+            if is_own_opening {
+                book.accounts.reach(index).timeout = millis(delay);
+            }
+            book.accounts.get(index as usize).is_some_and(|it| it.timeout == millis(delay))
+        })
+    }
+
+    /// Notes that a channel has given out its id.
+    pub(crate) fn note_id(&self, index: u32) {
+        self.book.with(|book| book.as_mut().map(|it| it.accounts.reach(index).has_given_id = true));
+    }
+}
