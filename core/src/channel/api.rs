@@ -222,7 +222,7 @@ impl<'a> Channel<'a> {
     /// its peer has ended its output and may have left, it is reset when a new client needs its slot.
     ///
     /// Pause while a reply depends on another thread or another channel. That keeps later requests in
-    /// order, and the loop then waits for the reply however long it takes.
+    /// order, and no timeout then counts the wait against the peer.
     ///
     /// It is reset 30 s after its last [handle](Self::handle) is dropped, if nothing else is under
     /// way. If its Unix peer closes, it closes after 2 minutes.
@@ -235,14 +235,10 @@ impl<'a> Channel<'a> {
     }
 
     /// Starts reading again after [`Self::pause_reading`].
-    ///
-    /// Called through a [handle](super::ChannelHandle::post), or by a channel that this one has opened, it
-    /// also says that those owe this channel nothing more, though they live on.
     pub fn resume_reading(&mut self) {
         let connection = self.connection();
         if connection.state.flags.take(Flags::PAUSED) {
             connection.fd.mark(Mark::Resumed);
-            connection.shared.accounts().note_resume(connection.index);
         }
     }
 
@@ -322,6 +318,8 @@ impl<'a> Channel<'a> {
     /// Makes this channel and `other` partners, for relaying between them. The loop then reads from
     /// each only as much as the *other* has room to send, so a slow receiver slows the sender.
     ///
+    /// By default, the end of one's input ends the other's output, and both close when both inputs have ended.
+    ///
     /// A graceful shutdown never treats partners as idle. If one is reset while the other is still
     /// open, the other is reset too when it closes, so its peer learns that the stream was cut.
     ///
@@ -364,6 +362,7 @@ impl<'a> Channel<'a> {
     /// Sets the number that [`Self::tag`] returns.
     pub fn set_tag(&mut self, tag: u32) {
         self.connection().state.tag = tag;
+        self.host.shared().accounts().note_known(self.index);
     }
 
     /// Ends the output once everything queued has been sent, and goes on reading. The channel
@@ -386,9 +385,7 @@ impl<'a> Channel<'a> {
     /// Closes the channel once its handler has stopped producing output.
     pub(crate) fn close_when_done(&mut self) {
         let (now, mut connection) = (self.now(), self.connection());
-        connection.state.flags.insert(Flags::CLOSE_WHEN_DONE);
-        // Its silence counts from now.
-        connection.state.last_progress = now;
+        connection.begin_to_wait(now);
         connection.close_if_done(|| now);
     }
 
@@ -446,7 +443,7 @@ impl<'a> Channel<'a> {
     /// Returns an id with which tasks, timers and other handlers on this loop can reach the
     /// channel.
     pub fn id(&self) -> ChannelId {
-        self.host.peek(self.index).shared.accounts().note_id(self.index);
+        self.host.peek(self.index).shared.accounts().note_known(self.index);
         self.own_id()
     }
 

@@ -215,7 +215,7 @@ impl ChannelConfig {
     /// output. The default is 5 s. It waits longer while the peer is still owed bytes, unless that
     /// takes none for 30 s.
     ///
-    /// The times by which a [timeout is told from a reply](super::Handler::end_of_input) follow this one.
+    /// This is also the 5 s by which a [timeout is told from a reply](super::Handler::end_of_input).
     pub const fn linger(self, time: Duration) -> Self {
         Self { linger: time, ..self }
     }
@@ -254,7 +254,7 @@ impl ChannelConfig {
         or(self.shared_chunks, 1024)
     }
 
-    /// The longest that a timer or a handle is expected to take over a reply.
+    /// The longest that a handle is expected to take over a reply.
     pub(super) const fn reply_time(&self) -> Duration {
         self.linger.saturating_mul(6)
     }

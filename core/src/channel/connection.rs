@@ -16,12 +16,15 @@ use crate::queue::{Key, Links, List, Wheel};
 use crate::sys::{AnyFd, Errno};
 use crate::time::Instant;
 
-/// The channels that have [said](super::Channel::set_idle) that they are idle, the longest first.
+/// The channels that have [said](super::Channel::set_idle) that they are idle, or whose peers may have left,
+/// the longest first.
 pub(super) struct Idlers {
     pub(super) links: FixedVec<Links>,
     pub(super) list: List,
     /// A client waits for a slot, and no channel has been closed for it yet.
     pub(super) is_slot_wanted: bool,
+    /// How many slots are to be freed for connects, which cannot wait as a client does.
+    pub(super) spares_wanted: u32,
     /// One has become idle since, so the loop must not sleep before it has looked again.
     pub(super) has_candidate: bool,
 }
@@ -41,8 +44,6 @@ pub(super) struct SharedState {
     pub(super) transports: Option<Transports>,
     /// A graceful shutdown has begun.
     pub(super) is_draining: bool,
-    /// Less than a quarter of `max_connections` is free.
-    pub(super) is_crowded: bool,
     pub(super) datagrams: crate::io::Datagrams,
 }
 

@@ -137,12 +137,7 @@ impl ChannelHandle {
         }
         let run = |(id, action): (ChannelId, F), context: &mut Context<'_>| {
             let Some(mut channel) = context.channel(id) else { return Ok(()) };
-            let is_paused = |it: &mut Channel<'_>| it.connection().state.flags.any(Flags::PAUSED);
-            let (was_paused, result) = (is_paused(&mut channel), action(&mut channel));
-            if was_paused && !is_paused(&mut channel) {
-                channel.host.shared().accounts().forgive(id.key.index);
-            }
-            result.into_result()
+            action(&mut channel).into_result()
         };
         let fingerprint = || Fingerprint::of(&size_of::<F>().to_ne_bytes());
         self.ledger.handle.accounts().go_on(self.account(), fingerprint);

@@ -122,6 +122,17 @@ pub(super) enum Timer {
     Running,
 }
 
+/// What its handler last set its timer for, as far as the loop can tell.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum TimerUse {
+    /// The timeout that `open` began.
+    Timeout,
+    /// The answer to a request.
+    Reply,
+    /// The next part of a reply, or a heartbeat.
+    Series,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum TimerEvent {
     HandlersIsDue,

@@ -3,7 +3,7 @@
 use core::ops::BitOr;
 
 use super::output::chunks::ByteQueue;
-use super::phases::{Input, Life, Timer, Writability, Writes};
+use super::phases::{Input, Life, Timer, TimerUse, Writability, Writes};
 use super::pressure::state::{Hold, LagPolicy, Wait};
 use crate::queue::NIL;
 use crate::sys::{Errno, Interest};
@@ -90,9 +90,9 @@ impl Flags {
     pub(super) const PEER_HAS_GONE: Self = Self(1 << 23);
     /// It may be closed when slots are short.
     pub(super) const IDLE: Self = Self(1 << 24);
-    /// Its handler's timer, if that is set, is not the timeout that `open` began.
-    pub(super) const TIMES_A_REPLY: Self = Self(1 << 25);
-    /// Its peer has ended its output, which the channel may be yet to read.
+    /// Its input has ended, and it has no more to relay to its partner.
+    pub(super) const ENDS_PARTNER: Self = Self(1 << 25);
+    /// Its TCP peer has ended its output, which the channel may be yet to read, or its Unix peer has closed.
     pub(super) const PEER_HAS_ENDED: Self = Self(1 << 26);
 
     #[inline]
@@ -152,6 +152,7 @@ pub(super) struct State {
     pub(super) writes: Writes,
     pub(super) writability: Writability,
     pub(super) timer: Timer,
+    pub(super) timer_use: TimerUse,
     /// What the poller watches, under level triggering.
     pub(super) interest: Interest,
     pub(super) attention: Attention,
@@ -192,6 +193,7 @@ impl State {
             writes: Writes::Open,
             writability: Writability::Writable,
             timer: Timer::Idle,
+            timer_use: TimerUse::Timeout,
             interest: Interest::READ,
             attention: Attention::Resting,
             flags: Flags::NEW | Flags::ACTIVE,

@@ -47,6 +47,8 @@ pub(crate) struct Table<P: Platform> {
     /// The same for each service.
     loads: [u32; MAX_SERVICES],
     quotas: Quotas,
+    /// The program makes channels of its own, and so needs slots that are free.
+    connects: bool,
     pub(crate) departure: Option<Inline<dyn Departure>>,
     pub(super) sockets: io::Table<P::Fd, State>,
     pub(super) shared: SharedState,
@@ -92,13 +94,14 @@ impl<P: Platform> Table<P> {
         let short_read_drains =
             config.trigger == Trigger::Level || selector.poller.short_read_drains();
         let pressure = Pressure::new(memory, &config);
-        handle.accounts().open(memory, slots, [config.reply_time(), config.linger]);
+        handle.accounts().open(memory, slots, config.linger);
         Self {
             platform: selector.platform.clone(),
             acceptor: Acceptor::new(memory, config.listeners()),
             accepted: 0,
             loads: [0; _],
             quotas: Quotas::new(config.max_connections),
+            connects: false,
             departure: None,
             sockets: io::Table::new(memory, slots, short_read_drains),
             shared: SharedState {
@@ -119,11 +122,11 @@ impl<P: Platform> Table<P> {
                     links: FixedVec::new(memory, slots as usize),
                     list: List::default(),
                     is_slot_wanted: false,
+                    spares_wanted: 0,
                     has_candidate: false,
                 },
                 transports: None,
                 is_draining: false,
-                is_crowded: false,
                 datagrams: Datagrams::new(memory, config.batch(), false),
             },
             dials: ChannelDials::new(memory, config.dials(), slots),
@@ -175,6 +178,10 @@ impl<P: Platform> Table<P> {
         let Ok(Key { index, .. }) = self.sockets.insert(socket, State::new(origin, service)) else {
             unreachable!()
         };
+        self.connects |= origin == Origin::Own && service == 0;
+        let slots = self.shared.config.slots();
+        self.shared.idlers.spares_wanted +=
+            u32::from(self.connects && self.sockets.len() >= slots - slots / 8);
         if self.shared.is_draining {
             self.connection(index).note_shutdown();
         }
@@ -186,9 +193,6 @@ impl<P: Platform> Table<P> {
         for count in [&mut self.accepted, &mut self.loads[usize::from(service)]] {
             *count = count.wrapping_add_signed(change);
         }
-        let is_most_of = |count: u32, limit: u32| count >= limit - limit / 4;
-        self.shared.is_crowded = is_most_of(self.accepted, self.quotas.most)
-            || is_most_of(self.sockets.len(), self.shared.config.slots());
     }
 
     /// How a channel's descriptor is registered, if a poller will watch it at all.
@@ -215,6 +219,8 @@ impl<P: Platform> Table<P> {
         self.shared.pressure.forget(index);
         if let Some(Entry { owner, .. }) = self.partner(index) {
             owner.partner = NIL;
+            // It may have been waiting only for this one.
+            self.list(self.sockets[index].owner.partner);
         }
         _ = [timer, watchdog, stage_timer, reminder]
             .map(|place| self.shared.wheel.cancel(place(index)));
@@ -241,6 +247,18 @@ impl<P: Platform> Table<P> {
     pub(super) fn release_partner(&mut self, index: u32) {
         if self.partner(index).is_some_and(|entry| entry.owner.flags.take(Flags::HELD)) {
             self.list(self.sockets[index].owner.partner);
+        }
+    }
+
+    /// Ends the output of a channel's partner, since the channel has no more to relay.
+    pub(super) fn end_partner(&mut self, index: u32) {
+        let partner = self.sockets[index].owner.partner;
+        let is_open = |it: &mut Entry<_, State>| {
+            it.socket.status.kind.is_open_for(Direction::Write) && !it.owner.writes.are_closed()
+        };
+        if self.partner(index).is_some_and(is_open) {
+            self.connection(partner).close_output();
+            self.list(partner);
         }
     }
 

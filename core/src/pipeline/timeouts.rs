@@ -33,7 +33,8 @@ impl Countdown {
 /// A stage that sends [`Notice::Idle`] whenever nothing has been read or written for a given time.
 ///
 /// A peer that is still taking its output is not idle, however slowly it reads. Nor is one that
-/// waits for the server: while the channel is paused, or work that it has started is under way.
+/// waits for the server: while the channel is paused, or work that it has started is under way. A
+/// [handle](Channel::handle) or another channel may never answer, and so counts as such work only for 30 s.
 ///
 /// A later stage can take the notice, for example to send a heartbeat. Otherwise the channel is
 /// closed. The same time limits a channel that is closing for any reason: it is reset if its peer
@@ -109,7 +110,7 @@ impl<M: Message + ?Sized, W: Message + ?Sized> Inbound<M, W> for IdleTimeout {
 ///
 /// Before a decoder it waits for any bytes. After one it waits for a whole frame, so a peer cannot
 /// hold the connection by sending a byte at a time. It never fires while the channel is not
-/// reading, while work that it has started is under way, or after the input has ended.
+/// reading, while the peer [waits for the server](IdleTimeout), or after the input has ended.
 #[derive(Debug)]
 pub struct ReadTimeout {
     /// The channel was not reading at the last look, so part of this period was not the peer's.

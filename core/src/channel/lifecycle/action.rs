@@ -96,10 +96,7 @@ impl Connection<'_> {
 
     /// Whether a channel that has nothing to do is so plain that input can take the short path.
     pub(super) fn is_routine(&self) -> bool {
-        let harmless = Flags::READ_GOES_NEXT
-            | Flags::ACTIVE
-            | Flags::TIMES_ONLY_ITS_CLOSE
-            | Flags::TIMES_A_REPLY;
+        let harmless = Flags::READ_GOES_NEXT | Flags::ACTIVE | Flags::TIMES_ONLY_ITS_CLOSE;
         // The short path leaves the flags alone, so it must find `ACTIVE` set.
         let flags = self.state.flags;
         flags.only(harmless)

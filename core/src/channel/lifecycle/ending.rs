@@ -5,7 +5,7 @@ use crate::channel::phases::{Life, TimerEvent, Writability, Writes};
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::{Flags, Origin};
 use crate::io::linger::{LOOK, Linger};
-use crate::io::{Output, Reason};
+use crate::io::{Direction, Output, Reason};
 use crate::queue::NIL;
 use crate::time::Instant;
 
@@ -52,13 +52,21 @@ impl Connection<'_> {
         self.close_unasked();
     }
 
-    /// Closes a channel that is to close when done, if nothing more is going to be written to it.
+    /// Closes a channel that is to close when done, if nothing more is going to be written to it. One that
+    /// has a partner passes the end on, and is written to until that one's input has ended too.
     pub(in crate::channel) fn close_if_done(&mut self, now: impl Fn() -> Instant) {
-        if self.state.flags.any(Flags::CLOSE_WHEN_DONE)
-            && self.state.life.is_open()
-            && (self.state.writes.are_closed()
-                || !self.state.may_produce() && !self.awaits_reply(now))
-        {
+        if !self.state.flags.any(Flags::CLOSE_WHEN_DONE) || !self.state.life.is_open() {
+            return;
+        }
+        let takes_writes = !self.state.writes.are_closed();
+        if takes_writes && (self.state.may_produce() || self.awaits_reply(now)) {
+            return;
+        }
+        // After an error, what it has relayed may have a hole.
+        let is_whole = matches!(self.status.output, Output::Whole | Output::Ended);
+        let is_relay = is_whole && self.state.partner != NIL;
+        self.state.flags.set(Flags::ENDS_PARTNER, is_relay);
+        if !(is_relay && takes_writes && self.status.kind.is_open_for(Direction::Write)) {
             self.close_unasked();
         }
     }

@@ -9,7 +9,6 @@ use crate::channel::phases::Input;
 use crate::channel::state::{Flags, State};
 use crate::channel::table::Table;
 use crate::error::ErrorKind;
-use crate::event_loop::Duty;
 use crate::io::{Direction, linger};
 use crate::sys::{Errno, Platform};
 use crate::time::Instant;
@@ -47,7 +46,8 @@ impl Channel<'_> {
 impl State {
     /// Whether it waits for a reply, for a peer that may have closed.
     fn may_have_left(&self) -> bool {
-        self.flags.all(Flags::PAUSED | Flags::PEER_HAS_ENDED)
+        self.flags.any(Flags::PEER_HAS_ENDED)
+            && self.flags.any(Flags::PAUSED | Flags::CLOSE_WHEN_DONE)
     }
 
     /// The silence that makes such a channel idle counts from when it became so.
@@ -60,7 +60,7 @@ impl State {
 
 impl Connection<'_> {
     pub(super) fn begin_idleness(&mut self) {
-        let Idlers { links, list, is_slot_wanted, has_candidate } = &mut self.shared.idlers;
+        let Idlers { links, list, is_slot_wanted, has_candidate, .. } = &mut self.shared.idlers;
         *has_candidate = *is_slot_wanted;
         if !self.state.flags.any(Flags::IDLE) {
             self.state.flags.insert(Flags::IDLE);
@@ -75,10 +75,11 @@ impl Connection<'_> {
             return self.status.is_ready(Direction::Read)
                 || self.has_outstanding_work(Instant::ZERO);
         }
-        let end = self.state.last_progress + self.shared.config.linger;
+        let balance = self.balance();
+        let end = self.end_of_grace(balance);
         let is_early = self.shared.ledger.handle.now() < end;
         is_early.then(|| self.remind_by(end));
-        is_early || self.state.has_output() || self.balance().has(Duty::Work)
+        is_early || self.state.has_output() || self.has_work(balance)
     }
 
     #[inline(never)]
@@ -91,29 +92,30 @@ impl Connection<'_> {
 }
 
 impl<P: Platform> Table<P> {
-    /// Closes the channel that has been idle longest, if a slot is wanted. It passes over any that is busy
-    /// after all, or whose peer has yet to take some output. A paused one whose peer may have left is reset.
+    /// Closes the channels that have been idle longest, if slots are wanted. It passes over any that is busy
+    /// after all, or whose peer has yet to take some output. One that waits for a peer that may have left is reset.
     #[cold]
     pub(in crate::channel) fn reclaim(&mut self) {
         self.shared.idlers.has_candidate = false;
-        let mut next =
-            self.shared.idlers.list.front().filter(|_| self.shared.idlers.is_slot_wanted);
-        while let Some(index) = next {
-            let Idlers { links, list, .. } = &self.shared.idlers;
+        let mut spares = core::mem::take(&mut self.shared.idlers.spares_wanted);
+        let mut next = self.shared.idlers.list.front();
+        while let Some(index) = next.filter(|_| self.shared.idlers.is_slot_wanted || spares > 0) {
+            let Idlers { links, list, is_slot_wanted, .. } = &self.shared.idlers;
             next = list.after(links, index, |links| links);
-            let mut connection = self.connection(index);
-            let is_busy = connection.is_busy();
-            if connection.state.life.is_open() && !is_busy && linger::owed(&*connection.fd) == 0 {
+            let (is_slot_wanted, mut connection) = (*is_slot_wanted, self.connection(index));
+            let may_have_left = connection.state.may_have_left();
+            let is_candidate = connection.state.life.is_open() && (is_slot_wanted || may_have_left);
+            if is_candidate && !connection.is_busy() && linger::owed(&*connection.fd) == 0 {
                 connection.end_idleness();
-                if connection.state.may_have_left() {
+                if may_have_left {
                     connection.fail(Errno::new(ErrorKind::BrokenPipe));
                 } else {
                     connection.close_unasked();
                 }
                 // There is nothing to linger for, and the slot is needed now.
                 connection.state.set_input(Input::Ended);
-                self.shared.idlers.is_slot_wanted = false;
-                return self.list(index);
+                (self.shared.idlers.is_slot_wanted, spares) = (false, spares.saturating_sub(1));
+                self.list(index);
             }
         }
     }

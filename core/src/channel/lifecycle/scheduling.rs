@@ -35,6 +35,9 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         if has_room {
             self.table.release_partner(index);
         }
+        if flags.any(Flags::ENDS_PARTNER) {
+            self.table.end_partner(index);
+        }
         if is_broken && flags.any(Flags::HELD) {
             self.table.hurry_partner(index);
         }

@@ -1,73 +1,97 @@
 //! A channel that stays open for a reply, though its peer has ended its input and may have left.
 //!
-//! Invariant: time alone never ends such a wait while the peer may be there, and no wait that is given
-//! up ends in a clean close.
+//! Invariant: time alone never ends such a wait while the peer may be there. Only a need for its slot
+//! does, and that is a reset.
 
 use core::time::Duration;
 
 use crate::channel::connection::{Connection, timer};
-use crate::channel::phases::Timer;
+use crate::channel::phases::{Timer, TimerUse};
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
 use crate::error::ErrorKind;
-use crate::event_loop::Duty;
-use crate::io::{Direction, Output, linger};
+use crate::event_loop::{Balance, Duty};
+use crate::io::{Direction, Kind, linger};
 use crate::sys::Errno;
 use crate::time::Instant;
 
-/// How long a peer that may have left can keep its slot for nothing, on a crowded loop.
+/// How long a peer that may have left can keep a client waiting, for something that may never write.
 const BRIEFLY: Duration = Duration::from_secs(1);
 
 impl Connection<'_> {
-    /// Notes that its handler's timer is about to be set. One that is set again when it has come is a
-    /// series, and no timeout.
+    /// Notes that its handler's timer is about to be set.
     pub(in crate::channel) fn note_timer(&mut self, delay: Duration) {
-        let is_timeout = self.state.timer != Timer::Running
-            && self.shared.accounts().is_timeout(self.index, delay);
-        self.state.flags.set(Flags::TIMES_A_REPLY, !is_timeout);
+        let accounts = self.shared.accounts();
+        let is_timeout = accounts.is_timeout(self.index, delay);
+        self.state.timer_use = match (self.state.timer, self.state.timer_use) {
+            (Timer::Running, TimerUse::Reply) if is_timeout => TimerUse::Timeout,
+            (Timer::Running, _) => TimerUse::Series,
+            _ if is_timeout => TimerUse::Timeout,
+            _ if accounts.is_opening() => TimerUse::Series,
+            _ => TimerUse::Reply,
+        };
     }
 
     /// When its handler's timer is due, unless that is its timeout.
     pub(in crate::channel) fn reply_timer(&self) -> Option<Instant> {
         let deadline = self.shared.wheel.deadline(timer(self.index));
-        deadline.filter(|_| self.state.flags.any(Flags::TIMES_A_REPLY))
+        deadline.filter(|_| self.state.timer_use != TimerUse::Timeout)
     }
 
-    /// Whether it goes on waiting for what its callbacks have started. If it gives that up, its stream is torn.
-    pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
-        let balance = self.shared.accounts().balance(self.index, true);
-        if balance.has(Duty::Work)
+    /// Has it closed once its reply is complete. Its silence counts from now.
+    pub(in crate::channel) fn begin_to_wait(&mut self, now: Instant) {
+        self.state.last_progress = now;
+        self.state.flags.insert(Flags::CLOSE_WHEN_DONE);
+        if self.status.kind == Kind::Tcp {
+            self.state.flags.insert(Flags::PEER_HAS_ENDED);
+        }
+    }
+
+    /// Whether something that is sure to end is under way for it.
+    pub(super) fn has_work(&self, balance: Balance) -> bool {
+        balance.has(Duty::Work)
             || balance.has(Duty::Refusal)
             || self.shared.ledger.posted(self.index) > 0
             || matches!(self.state.timer, Timer::Handlers | Timer::Both)
-        {
-            return true;
+    }
+
+    /// Until when a silent channel keeps its slot in any case, though its peer may have left.
+    pub(super) fn end_of_grace(&self, balance: Balance) -> Instant {
+        let (since, linger) = (self.state.last_progress, self.shared.config.linger);
+        let is_reply_near = self.state.flags.any(Flags::PAUSED)
+            || balance.is_known && (balance.has(Duty::Timer) || balance.has(Duty::Tick))
+            || self.reply_timer().is_some_and(|due| due <= since + linger);
+        match () {
+            _ if is_reply_near => since + linger,
+            _ if balance.has(Duty::Writer) || balance.has(Duty::Retry) => {
+                since + BRIEFLY.min(linger)
+            }
+            _ => since,
         }
-        let own_timer = self.reply_timer();
-        if !balance.has_debts() && own_timer.is_none()
+    }
+
+    /// Whether it goes on waiting for what its callbacks have started.
+    pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
+        let balance = self.shared.accounts().balance(self.index, true);
+        if self.has_work(balance) {
+            return true;
+        } else if !balance.has_debts() && self.reply_timer().is_none()
             || !self.status.kind.is_open_for(Direction::Write)
         {
             return false;
+        } else if self.state.flags.any(Flags::PEER_HAS_GONE) {
+            let end = self.end_of_grace(balance);
+            self.fail_at(end, now());
+        } else if self.state.flags.any(Flags::PEER_HAS_ENDED) {
+            // Keep-alive finds a peer that has left, but its slot may be wanted before that.
+            self.begin_idleness();
         }
-        // Nothing says that a timer or a writer will ever write, so those must not keep new clients out.
-        let (now, silent_since) = (now(), self.state.last_progress);
-        let may_write_soon = own_timer.is_some_and(|due| due <= now + BRIEFLY)
-            || [Duty::Tick, Duty::Writer, Duty::Retry].into_iter().any(|duty| balance.has(duty));
-        let end = match () {
-            _ if balance.has(Duty::Timer) => silent_since + self.shared.config.linger,
-            _ if may_write_soon => silent_since + BRIEFLY.min(self.shared.config.linger),
-            _ => silent_since,
-        };
-        let is_pressed = self.shared.is_crowded
-            || self.shared.idlers.is_slot_wanted
-            || self.state.flags.any(Flags::PEER_HAS_GONE);
-        if is_pressed && now >= end && !self.state.has_output() && linger::owed(&*self.fd) == 0 {
-            self.status.output.note(Output::Torn);
-            return false;
-        }
-        // Keep-alive finds a peer that has left. This looks again, in case slots have run short.
-        self.remind_by(if now < end { end } else { now + linger::LOOK });
         true
+    }
+
+    /// Ends a channel whose Unix peer has closed.
+    fn fail_at(&mut self, end: Instant, now: Instant) {
+        if now < end { self.remind_by(end) } else { self.fail(Errno::new(ErrorKind::BrokenPipe)) }
     }
 
     /// Ends a paused channel whose Unix peer has closed, or whose last handle has been dropped, once
@@ -86,12 +110,7 @@ impl Connection<'_> {
             self.begin_idleness();
         }
         if self.state.flags.any(Flags::PEER_HAS_GONE) {
-            let end = self.state.last_progress + linger::DEPARTURE;
-            if now() < end {
-                self.remind_by(end)
-            } else {
-                self.fail(Errno::new(ErrorKind::BrokenPipe))
-            }
+            self.fail_at(self.state.last_progress + linger::DEPARTURE, now());
         }
     }
 }

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use crate::channel::api::Channel;
 use crate::channel::connection::{ConnectionView, stage_timer};
-use crate::channel::phases::Timer;
+use crate::channel::phases::{Timer, TimerUse};
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
 use crate::event_loop::Duty;
@@ -74,16 +74,14 @@ impl Channel<'_> {
         let connection = self.connection();
         let (state, balance) = (&*connection.state, connection.balance());
         let is_held = state.flags.any(Flags::PAUSED | Flags::HELD | Flags::WAITS_FOR_POOL);
-        // A writer may never write, and a distant timer may be for something else.
+        // A writer may never write, and a timer that repeats may be a heartbeat.
         let (shared, now) = (&*connection.shared, connection.shared.ledger.handle.now());
-        let is_near = |one: Instant, other: Instant| other - one <= shared.config.reply_time();
         let writer = shared.accounts().writer_since(connection.index);
         is_held
-            || writer.is_some_and(|since| is_near(since, now))
-            || connection.reply_timer().is_some_and(|due| is_near(now, due))
+            || writer.is_some_and(|since| now - since <= shared.config.reply_time())
+            || state.timer_use == TimerUse::Reply && connection.reply_timer().is_some()
             || state.wait != Wait::Nothing
-            || balance.has(Duty::Work)
-            || balance.has(Duty::Timer)
+            || [Duty::Work, Duty::Timer, Duty::FarTimer].into_iter().any(|duty| balance.has(duty))
     }
 
     /// Keeps track of the peer's progress, and gives it `time` once the channel is closing. A write

@@ -26,8 +26,9 @@ pub(crate) enum Duty {
     Timer,
     /// A repeating timer that is due soon.
     Tick,
-    /// A later timer. It counts only if the channel has given out its id, with which a timer could reach it.
-    Distant,
+    /// A later timer of either kind. It counts only for a channel that [can be found](Balance::is_known).
+    FarTimer,
+    FarTick,
     /// A later timer that `open` has set. It never counts, but its failure is the channel's.
     Timeout,
     /// A handle, another channel or a port's operation, through which a reply may come. Nothing says
@@ -68,13 +69,15 @@ impl Debt {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Balance {
-    debts: [u32; 8],
+    debts: [u32; 9],
     /// Something that it was owed has failed, or was refused and thrown away.
     pub(crate) is_lost: bool,
     /// Work for it could not start or has failed, and the channel has yet to hear of that.
     pub(crate) has_setback: bool,
+    /// Its channel has given out its id or has a tag, so a timer can tell it from others.
+    pub(crate) is_known: bool,
 }
 
 impl Balance {
@@ -87,7 +90,7 @@ impl Balance {
     }
 
     pub(crate) fn is_clear(self) -> bool {
-        self == Self::default()
+        !(self.has_debts() || self.is_lost || self.has_setback)
     }
 }
 
@@ -145,7 +148,6 @@ struct Account {
     writers: Writers,
     /// The delay of the timeout that its `open` gave to `set_timer`, in milliseconds. Zero for none.
     timeout: u32,
-    has_given_id: bool,
     /// Its channel wants to hear of the next payment.
     is_awaited: bool,
     /// A bit for each [`Notice`] that its channel has yet to take.
@@ -157,7 +159,9 @@ impl Account {
     /// The balance, without the timers that cannot be for a reply.
     fn balance(&self) -> Balance {
         let mut balance = self.balance;
-        balance.debts[Duty::Distant as usize] *= u32::from(self.has_given_id);
+        for duty in [Duty::FarTimer, Duty::FarTick] {
+            balance.debts[duty as usize] *= u32::from(balance.is_known);
+        }
         balance.debts[Duty::Timeout as usize] = 0;
         balance
     }
@@ -177,8 +181,8 @@ struct Book {
     /// The links of the channels that serve only their opener, and how many those are.
     siblings: FixedVec<Links>,
     private: u32,
-    /// A timer is due soon if its delay is at most this: after `open`, and in it.
-    soon: [Duration; 2],
+    /// A timer is due soon if its delay is at most this.
+    soon: Duration,
 }
 
 pub(crate) struct Accounts {
@@ -212,7 +216,7 @@ impl Accounts {
         }
     }
 
-    pub(crate) fn open(&self, memory: &mut Memory, channels: u32, soon: [Duration; 2]) {
+    pub(crate) fn open(&self, memory: &mut Memory, channels: u32, soon: Duration) {
         let accounts = FixedVec::new(memory, channels as usize);
         let (siblings, news) = (FixedVec::new(memory, channels as usize), List::default());
         self.book.with(|book| *book = Some(Book { accounts, news, siblings, private: 0, soon }));
@@ -221,6 +225,10 @@ impl Accounts {
     /// Brackets a channel's `open`. What that has started is for the whole of the channel's life.
     pub(crate) fn set_opening(&self, is_opening: bool) {
         self.is_opening.store(is_opening, Relaxed);
+    }
+
+    pub(crate) fn is_opening(&self) -> bool {
+        self.is_opening.load(Relaxed)
     }
 
     #[inline(always)]

@@ -2,10 +2,9 @@
 //!
 //! No request has come before `open`, so a long timer that it sets is the connection's timeout.
 
-use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use super::{Accounts, Debt, Duty};
+use super::{Accounts, Book, Debt, Duty};
 use crate::queue::NIL;
 use crate::time::millis;
 
@@ -22,22 +21,22 @@ impl Accounts {
         if old.account.index == NIL {
             return old;
         }
-        let is_opening = self.is_opening.load(Relaxed);
-        let soon = self.book.with(|book| Some(book.as_ref()?.soon[usize::from(is_opening)]));
-        let duty = match soon.is_some_and(|soon| delay <= soon) {
-            true if repeats => Duty::Tick,
-            true => Duty::Timer,
-            false if is_opening || old.duty == Duty::Timeout => Duty::Timeout,
-            false => Duty::Distant,
+        let is_soon = self.book.with(|book| book.as_ref().is_some_and(|book| delay <= book.soon));
+        let duty = match (is_soon, repeats) {
+            (true, false) => Duty::Timer,
+            (true, true) => Duty::Tick,
+            _ if self.is_opening() || old.duty == Duty::Timeout => Duty::Timeout,
+            (false, false) => Duty::FarTimer,
+            (false, true) => Duty::FarTick,
         };
         self.owe(old.account, duty)
     }
 
     /// Whether a channel that sets its own timer for `delay` thereby begins its timeout, or puts that off.
     pub(crate) fn is_timeout(&self, index: u32, delay: Duration) -> bool {
-        let is_own_opening = self.is_opening.load(Relaxed) && self.worker() == index;
+        let is_own_opening = self.is_opening() && self.worker() == index;
         self.book.with(|book| {
-            let Some(book) = book.as_mut().filter(|book| delay > book.soon[1]) else {
+            let Some(book) = book.as_mut().filter(|book| delay > book.soon) else {
                 return false;
             };
             if is_own_opening {
@@ -47,8 +46,9 @@ impl Accounts {
         })
     }
 
-    /// Notes that a channel has given out its id.
-    pub(crate) fn note_id(&self, index: u32) {
-        self.book.with(|book| book.as_mut().map(|it| it.accounts.reach(index).has_given_id = true));
+    /// Notes that a channel has given out its id, or has a tag.
+    pub(crate) fn note_known(&self, index: u32) {
+        let note = |book: &mut Book| book.accounts.reach(index).balance.is_known = true;
+        self.book.with(|book| book.as_mut().map(note));
     }
 }

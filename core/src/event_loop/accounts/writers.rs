@@ -4,7 +4,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Account, Accounts, Book, Debt, Duty};
+use super::{Account, Accounts, Book, Duty};
 use crate::queue::Key;
 use crate::time::Instant;
 
@@ -140,17 +140,6 @@ impl Accounts {
             (it.writers.had_handle, it.writers.has_failed) = (false, false);
         });
         self.let_go(index);
-    }
-
-    /// If the current channel was opened by the one that it resumes, it has done its part of that one's reply.
-    pub(crate) fn note_resume(&self, resumed: u32) {
-        let (worker, account) = (self.worker(), self.key(resumed));
-        let is_done = self.with_book(|book| {
-            book.accounts.get(worker as usize)?.writers.opener.filter(|it| *it == account)?;
-            book.emancipate(worker);
-            book.accounts[worker as usize].writers.opener.take()
-        });
-        is_done.into_iter().for_each(|account| self.pay(Debt { account, duty: Duty::Writer }));
     }
 
     /// When the latest of an account's writers arose, if it has any.

@@ -186,7 +186,7 @@ fn a_timer_that_outlasts_a_shutdown_or_a_stop_resets_the_channel_that_started_it
 
 #[test]
 fn peers_that_have_left_do_not_fill_the_table_while_their_idle_timers_run() {
-    let config = ChannelConfig::new().max_connections(4).linger(PATIENCE);
+    let config = ChannelConfig::new().max_connections(4);
     let mut rig = Rig::of_handlers(LoopConfig::new(), config, || {
         OnRead(|channel| channel.write(WHOLE).map(|()| channel.set_timer(PATIENCE / 2)))
     });

@@ -78,26 +78,23 @@ fn a_shutdown_waits_for_a_handle_that_a_request_gave_out() {
     rig.assert_whole(&mut peer);
 }
 
-/// Keeps a handle from `open`, and another from each request, which it answers after a pause.
-struct Registered(Vec<ChannelHandle>);
+/// Keeps a handle from `open`, and answers through it.
+struct Registered(Option<ChannelHandle>);
 
 impl Handler for Registered {
     fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-        self.0.push(channel.handle());
+        self.0 = Some(channel.handle());
         Ok(())
     }
 
-    fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
-        channel.pause_reading();
-        self.0.push(channel.handle());
-        Ok(self.0[1].post(|channel| channel.write(WHOLE).map(|()| channel.resume_reading()))?)
+    fn read(&mut self, _: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+        Ok(self.0.as_ref().unwrap().write(WHOLE)?)
     }
 }
 
 #[test]
-fn a_handle_from_open_or_from_before_a_resume_is_no_unfinished_reply() {
-    let config = ChannelConfig::new().linger(PATIENCE);
-    let mut rig = Rig::of_handlers(LoopConfig::new(), config, || Registered(Vec::new()));
+fn a_handle_from_open_is_no_unfinished_reply() {
+    let mut rig = rig_of(|| Registered(None));
     let mut silent = rig.dial();
     silent.stream.shutdown_output().unwrap();
     assert_eq!(rig.end_of(&mut silent), CLEAN);

@@ -1,6 +1,6 @@
 //! A peer that has ended its input waits for whatever may still answer it, and for nothing else.
 
-use bareloop::pipeline::{IdleTimeout, Pipeline};
+use bareloop::pipeline::{IdleTimeout, Notice, Pipeline, ReadTimeout};
 
 use super::owed::delegating;
 use super::*;
@@ -88,26 +88,14 @@ fn a_reply_that_has_begun_waits_for_a_handle_however_long_that_is_silent() {
 
 #[test]
 fn a_timeout_that_has_come_and_is_set_again_is_a_series_of_parts() {
-    let mut rig = Rig::of_handlers(LoopConfig::new(), ChannelConfig::new().linger(LINGER), || {
-        struct Series(std::vec::IntoIter<&'static [u8]>);
-        impl Handler for Series {
-            fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-                SET_LATE(channel)
-            }
-
-            fn read(&mut self, _: &mut Channel<'_>, _: &[u8]) -> Result<()> {
-                Ok(())
-            }
-
-            fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-                self.0.next().map_or(Ok(()), |part| channel.write(part).and(SET_LATE(channel)))
-            }
-        }
-        Series(vec![HALF, REST].into_iter())
-    });
-    let mut peer = rig.await_half();
+    let config = ChannelConfig::new().linger(LINGER);
+    let mut rig =
+        Rig::of_handlers(LoopConfig::new(), config, || Timing([SET_LATE, nothing, SET_LATE]));
+    let mut peer = rig.dial();
+    rig.until(|_| peer.pump() == 1);
     peer.stream.shutdown_output().unwrap();
-    rig.assert_whole(&mut peer);
+    rig.until(|_| peer.pump() == 3 || peer.has_ended());
+    assert_eq!(peer.end, None);
 }
 
 /// What `open` and `read` can do that leaves no reply owed.
@@ -116,9 +104,9 @@ const NO_REPLIES: [(Step, Step); 5] = [
     (SET_TIMEOUT, SET_TIMEOUT),
     (SCHEDULE_TIMEOUT, nothing),
     // It has no id to reach the channel with.
-    (nothing, |it| Ok(it.context().schedule(TIMEOUT, |_| ()).map(drop)?)),
+    (nothing, |it| Ok(it.context().schedule(2 * PROMPTLY, |_| ()).map(drop)?)),
     (nothing, |it| {
-        let timer = it.context().schedule(PROMPTLY, |_| ())?;
+        let timer = it.context().schedule(LATE, |_| ())?;
         it.context().cancel(timer);
         Ok(())
     }),
@@ -136,44 +124,135 @@ fn a_timer_that_is_no_reply_holds_up_neither_the_end_of_input_nor_a_shutdown() {
 }
 
 #[test]
-fn a_shutdown_or_an_idle_timeout_that_cannot_wait_for_a_replys_timer_resets_at_once() {
+fn a_shutdown_that_cannot_wait_for_a_replys_timer_resets_at_once() {
     let mut rig = scripted(ChannelConfig::new(), nothing, SET_TIMEOUT);
     let mut peer = rig.await_half();
     rig.event_loop.handle().shutdown(QUIET_PERIOD, LONG_TIMEOUT);
     assert_eq!(rig.end_of(&mut peer), RESET);
-
-    let half = OnRead(|channel| channel.write(HALF).and(SET_TIMEOUT(channel)));
-    let mut rig =
-        rig_of(|| Pipeline::new().inbound(IdleTimeout::new(LINGER)).inbound(half.clone()));
-    let mut peer = rig.await_half();
-    assert_eq!(rig.end_of(&mut peer), RESET);
 }
 
 /// What `read` can start that may never write.
-const SILENT: [Step; 4] = [
-    SET_TIMEOUT,
-    SCHEDULE_TIMEOUT,
-    |it| Ok(it.context().schedule_at_fixed_rate(PROMPTLY, PROMPTLY, |_| ()).map(drop)?),
-    |it| {
+const SILENT: [Step; 4] =
+    [SET_TIMEOUT, SCHEDULE_TIMEOUT, repeat::<{ TIMEOUT.as_millis() }>, |it| {
         let (handle, mut context) = (it.handle(), it.context());
         Ok(context.detached(|it| it.schedule(TIMEOUT, move |_| drop(handle))).map(drop)?)
-    },
-];
+    }];
 
 #[test]
-fn a_peer_that_waits_for_something_silent_is_reset_when_slots_are_short() {
+fn a_peer_that_waits_for_something_silent_is_reset_only_when_a_client_needs_its_slot() {
     for read in SILENT {
-        let mut rig = scripted(ChannelConfig::new().max_connections(1), nothing, read);
-        let mut peer = rig.last_request();
-        assert_eq!((rig.end_of(&mut peer), peer.pump()), (RESET, HALF.len()));
+        let config = ChannelConfig::new().linger(LINGER).max_connections(1);
+        let mut rig = scripted(config, nothing, read);
+        let mut first = rig.last_request();
+        assert!(!rig.within(4 * LINGER, |_| first.has_ended()));
+        let _second = rig.await_half();
+        assert_eq!((rig.end_of(&mut first), first.pump()), (RESET, HALF.len()));
     }
 }
 
 #[test]
-fn a_peer_that_began_to_wait_while_slots_were_free_is_reset_once_they_are_short() {
-    let mut rig = scripted(ChannelConfig::new().max_connections(4), nothing, SET_TIMEOUT);
-    let mut first = rig.last_request();
-    assert!(!rig.within(LINGER, |_| first.has_ended()));
-    let _others = [rig.await_half(), rig.await_half()];
-    assert_eq!(rig.end_of(&mut first), RESET);
+fn a_client_waits_for_the_slot_of_a_peer_whose_timer_is_near() {
+    for read in [set_timer::<1200>, schedule::<1200>] {
+        let mut rig = scripted(ChannelConfig::new().max_connections(1), nothing, read);
+        let (mut first, _second) = (rig.last_request(), rig.request());
+        rig.assert_whole(&mut first);
+    }
+}
+
+/// Sets its timer in `open`, in `read` and in `timer` as it is told to. Its timer writes a dot.
+struct Timing([Step; 3]);
+
+impl Handler for Timing {
+    fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        self.0[0](channel)
+    }
+
+    fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+        self.0[1](channel)
+    }
+
+    fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        channel.write(b".").and(self.0[2](channel))
+    }
+}
+
+#[test]
+fn a_timer_that_has_served_a_reply_can_be_the_timeout_again() {
+    let mut rig = rig_of(|| Timing([SET_TIMEOUT, SET_LATE, SET_TIMEOUT]));
+    let mut peer = rig.last_request();
+    assert_eq!((rig.end_of(&mut peer), &peer.received[..]), (CLEAN, &b"."[..]));
+}
+
+#[derive(Clone)]
+struct Heartbeat;
+
+impl Inbound<[u8], [u8]> for Heartbeat {
+    type Out = ();
+
+    fn read<'c>(&mut self, _: &[u8], _: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+        Ok(())
+    }
+
+    fn notice<'c>(&mut self, notice: Notice, next: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+        if let Notice::Open | Notice::Timer = notice {
+            next.channel().set_timer(LINGER);
+            next.write(b".")?;
+        }
+        next.notice(notice)
+    }
+}
+
+#[test]
+fn a_heartbeat_does_not_switch_a_read_timeout_off() {
+    let mut rig = rig_of(|| Pipeline::new().inbound(ReadTimeout::new(LATE)).inbound(Heartbeat));
+    let mut peer = rig.dial();
+    assert_eq!(rig.end_of(&mut peer), RESET);
+}
+
+#[test]
+fn an_idle_timeout_does_not_count_the_time_that_a_distant_timer_takes_to_answer() {
+    let late = OnRead(|channel| channel.write(HALF).and(schedule::<{ LATE.as_millis() }>(channel)));
+    let start = || Pipeline::new().inbound(IdleTimeout::new(3 * LINGER)).inbound(late.clone());
+    let mut rig = Rig::of_handlers(LoopConfig::new(), ChannelConfig::new().linger(LINGER), start);
+    let mut peer = rig.request();
+    rig.assert_whole(&mut peer);
+}
+
+/// Pairs each client with a connection to an upstream, and leaves every end to the defaults.
+struct Relay(Address);
+
+impl Handler for Relay {
+    fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        let client = channel.id();
+        match channel.is_accepted() {
+            true => channel.context().connect(self.0, PATIENCE)?.pair(client),
+            false => Ok(()),
+        }
+    }
+
+    fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+        channel.partner().unwrap().write(bytes)
+    }
+}
+
+#[test]
+fn a_pair_passes_each_end_on_and_closes_when_both_have_ended() {
+    for (is_cut, expected) in [(false, CLEAN), (true, RESET)] {
+        let address = Cell::new(None);
+        let mut rig = rig_of(|| Relay(address.get().unwrap()));
+        let listener = Listener::bind_with(&rig.platform, "127.0.0.1:0", SMALL).unwrap();
+        address.set(listener.local_address().ok());
+        let mut client = rig.last_request();
+        let mut upstream = Peer::new(listener.accept().unwrap());
+        assert_eq!((rig.end_of(&mut upstream), &upstream.received[..]), (CLEAN, &b"?"[..]));
+        upstream.stream.write(WHOLE).unwrap();
+        rig.until(|_| client.pump() == WHOLE.len());
+        if is_cut {
+            upstream.reset()
+        } else {
+            drop(upstream)
+        }
+        assert_eq!(rig.end_of(&mut client), expected);
+        rig.until(|rig| rig.event_loop.context().channel_count() == 0);
+    }
 }

@@ -16,11 +16,11 @@ fn a_handle_that_has_been_silent_for_long_is_still_part_of_the_reply() {
 }
 
 #[test]
-fn a_resume_after_another_request_leaves_a_handle_owed() {
+fn a_resume_leaves_a_handle_owed() {
     let (mut rig, handles) = delegating(ChannelConfig::new().linger(PATIENCE));
     let (mut peer, id) = (rig.await_half(), rig.channel_ids()[0]);
     rig.event_loop.context().channel(id).unwrap().pause_reading();
-    rig.event_loop.context().channel(id).unwrap().resume_reading();
+    handles.0.borrow()[0].post(|channel| channel.resume_reading()).unwrap();
     peer.stream.shutdown_output().unwrap();
     rig.let_arrive();
     rig.settle();
@@ -117,8 +117,10 @@ fn upstreams_that_fill_the_table_do_not_keep_a_peer_that_may_have_left() {
     });
     let listener = Listener::bind_with(&rig.platform, "127.0.0.1:0", SMALL).unwrap();
     silent.set(listener.local_address().ok());
-    let mut peers = [rig.last_request(), rig.last_request()];
-    assert!(rig.within(PROMPTLY, |_| peers.iter_mut().any(Peer::has_ended)));
+    let mut first = rig.last_request();
+    assert!(!rig.within(2 * LINGER, |_| first.has_ended()));
+    let _second = rig.last_request();
+    assert_eq!((rig.end_of(&mut first), rig.errors.get()), (RESET, vec![]));
 }
 
 #[test]
