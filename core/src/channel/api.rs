@@ -338,7 +338,7 @@ impl<'a> Channel<'a> {
         }
         for (one, other) in [(own, far), (far, own)] {
             self.host.borrow(one).state.partner = other;
-            self.host.shared().accounts().forgive(one);
+            self.host.shared().accounts().note_pair(one, other);
         }
         Ok(())
     }

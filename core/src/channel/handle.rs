@@ -101,10 +101,10 @@ impl ChannelHandle {
         self.ledger.handle.tell_news();
     }
 
-    /// A handle that the channel's own work has made may be for its reply.
+    /// A handle that the channel's own work has made may be for its reply, unless that was `open`.
     fn owed_if(mut self, is_own: bool) -> Self {
-        if is_own {
-            let handle = &self.ledger.handle;
+        let handle = &self.ledger.handle;
+        if is_own && !handle.accounts().is_opening() {
             handle.accounts().owe_writer(self.account(), handle.now(), true);
             self.account |= IS_OWED;
         }

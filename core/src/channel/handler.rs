@@ -83,7 +83,7 @@ pub trait Handler {
     /// operations, [handles](Channel::handle) and other channels. Three things are no part of a reply:
     ///
     /// - Work that is [detached](crate::Context::detached).
-    /// - What belongs to the whole connection: the handles and channels that `open` makes, a
+    /// - What belongs to the whole connection: the handles that `open` gives out, a
     ///   [timeout](Channel::set_timer) of over 5 s that it sets, and the deadlines of a pipeline's stages.
     /// - A loop's timer of over 5 s, if the channel has never given out its [id](Channel::id) or had a tag.
     ///
@@ -91,7 +91,7 @@ pub trait Handler {
     ///
     /// The wait has no time limit, and keep-alive ends it if the peer has left. But if the slot is needed,
     /// a TCP peer whose reply is silent is reset: after 5 s if the channel is paused or a timer is that near,
-    /// after 1 s if it waits for a handle or another channel, and otherwise at once. A slot is needed when
+    /// after 1 s if it waits for a handle, another channel or a frequent repeating timer, and otherwise at once. A slot is needed when
     /// a client waits for one, or when a loop that makes connections is seven eighths full.
     fn end_of_input(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         channel.close_when_done();

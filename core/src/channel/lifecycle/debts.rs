@@ -7,7 +7,7 @@ use crate::channel::connection::{Connection, SharedState};
 use crate::channel::phases::Writes;
 use crate::channel::table::Table;
 use crate::event_loop::{Accounts, Balance, Duty, Fingerprint, Handle};
-use crate::io::Output;
+use crate::io::{Direction, Output};
 use crate::queue::Key;
 use crate::sync::Hole;
 use crate::sys::Platform;
@@ -62,7 +62,7 @@ pub(in crate::channel) struct DroppedHandle {
 }
 
 impl DroppedHandle {
-    /// `None` if the handle was no longer owed.
+    /// `None` if its channel has gone.
     pub(in crate::channel) fn new(handle: &Handle, account: Key) -> Option<Self> {
         let is_owed = handle.accounts().copy_writer(account);
         is_owed.then(|| Self { handle: handle.clone(), account, is_mended: false })
@@ -138,9 +138,11 @@ impl Connection<'_> {
     }
 
     /// Tells the channel that has opened this one of its failure, and whether its handler has dealt with that.
+    /// No reply comes through one that is only written to, such as a child's input.
     pub(in crate::channel) fn tell_opener(&self, is_handled: bool) {
         let accounts = self.shared.accounts();
-        match accounts.opener(self.index) {
+        match accounts.opener(self.index).filter(|_| self.status.kind.is_open_for(Direction::Read))
+        {
             Some(opener) if is_handled => accounts.set_back(opener, true),
             Some(opener) => accounts.lose(opener),
             None => {}

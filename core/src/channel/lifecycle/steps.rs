@@ -199,11 +199,9 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
             limit_buffers(&*connection.fd, connection.shared.config.socket_buffers);
         }
         if connection.state.life == Life::Open {
-            // No request has come yet, so what it starts and gives out is for the whole of its life.
             self.table.shared.accounts().set_opening(true);
             self.tell(core, index, Activity::Open, &mut |handler, channel| handler.open(channel));
             self.table.shared.accounts().set_opening(false);
-            self.table.shared.accounts().forgive(index);
         }
     }
 

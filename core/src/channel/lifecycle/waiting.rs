@@ -59,11 +59,11 @@ impl Connection<'_> {
     pub(super) fn end_of_grace(&self, balance: Balance) -> Instant {
         let (since, linger) = (self.state.last_progress, self.shared.config.linger);
         let is_reply_near = self.state.flags.any(Flags::PAUSED)
-            || balance.is_known && (balance.has(Duty::Timer) || balance.has(Duty::Tick))
+            || balance.is_known && balance.has(Duty::Timer)
             || self.reply_timer().is_some_and(|due| due <= since + linger);
         match () {
             _ if is_reply_near => since + linger,
-            _ if balance.has(Duty::Writer) || balance.has(Duty::Retry) => {
+            _ if [Duty::Tick, Duty::Writer, Duty::Retry].into_iter().any(|it| balance.has(it)) => {
                 since + BRIEFLY.min(linger)
             }
             _ => since,

@@ -32,7 +32,7 @@ pub(crate) enum Duty {
     /// A later timer that `open` has set. It never counts, but its failure is the channel's.
     Timeout,
     /// A handle, another channel or a port's operation, through which a reply may come. Nothing says
-    /// that one will, so these can be [forgiven](Accounts::forgive).
+    /// that one will.
     Writer,
     /// A write whose error its writer still holds.
     Refusal,
@@ -222,7 +222,7 @@ impl Accounts {
         self.book.with(|book| *book = Some(Book { accounts, news, siblings, private: 0, soon }));
     }
 
-    /// Brackets a channel's `open`. What that has started is for the whole of the channel's life.
+    /// Brackets a channel's `open`. Its handles and its long timers are for the whole of the channel's life.
     pub(crate) fn set_opening(&self, is_opening: bool) {
         self.is_opening.store(is_opening, Relaxed);
     }
@@ -292,9 +292,7 @@ impl Accounts {
     pub(crate) fn pay(&self, debt: Debt) {
         if debt.is_some() {
             self.change(debt.account, |account| {
-                let count = &mut account.balance.debts[debt.duty as usize];
-                debug_assert!(*count > 0 || debt.duty == Duty::Writer);
-                *count = count.saturating_sub(1);
+                account.balance.debts[debt.duty as usize] -= 1;
                 core::mem::take(&mut account.is_awaited)
             });
         }

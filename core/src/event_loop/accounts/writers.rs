@@ -4,7 +4,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Account, Accounts, Book, Duty};
+use super::{Account, Accounts, Book, Debt, Duty};
 use crate::queue::Key;
 use crate::time::Instant;
 
@@ -53,12 +53,12 @@ impl Accounts {
         });
     }
 
-    /// Adds a writer that stems from another, unless that has been forgiven. Returns whether it did.
+    /// Adds a writer that stems from another, unless its channel has gone. Returns whether it did.
     pub(crate) fn copy_writer(&self, account: Key) -> bool {
         let mut is_owed = false;
         self.change(account, |Account { balance, .. }| {
-            is_owed = balance.has(Duty::Writer);
-            balance.debts[Duty::Writer as usize] += u32::from(is_owed);
+            is_owed = true;
+            balance.debts[Duty::Writer as usize] += 1;
             false
         });
         is_owed
@@ -83,10 +83,9 @@ impl Accounts {
         });
     }
 
-    /// The channel that has opened this one, if that may still be waiting for it.
+    /// The channel that has opened this one.
     pub(crate) fn opener(&self, index: u32) -> Option<Key> {
-        let opener = self.look(index, |account| account.writers.opener)??;
-        self.balance(opener.index, false).has(Duty::Writer).then_some(opener)
+        self.look(index, |account| account.writers.opener)?
     }
 
     /// Notes a write to `target`. A channel that deals with any but its opener is shared.
@@ -133,13 +132,15 @@ impl Accounts {
         }
     }
 
-    /// Stops taking an account's writers for a reply.
-    pub(crate) fn forgive(&self, index: u32) {
-        self.look(index, |it| {
-            it.balance.debts[Duty::Writer as usize] = 0;
-            (it.writers.had_handle, it.writers.has_failed) = (false, false);
+    /// Makes a channel owe nothing to `partner`, if that has opened it. A pair has its own rule for ending.
+    pub(crate) fn note_pair(&self, index: u32, partner: u32) {
+        let account = self.key(partner);
+        let opener = self.with_book(|book| {
+            book.accounts.get(index as usize)?.writers.opener.filter(|it| *it == account)?;
+            book.emancipate(index);
+            book.accounts[index as usize].writers.opener.take()
         });
-        self.let_go(index);
+        self.pay(Debt { account: opener.unwrap_or(Key::NONE), duty: Duty::Writer });
     }
 
     /// When the latest of an account's writers arose, if it has any.

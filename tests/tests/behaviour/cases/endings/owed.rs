@@ -134,6 +134,30 @@ fn the_end_of_a_peers_input_waits_for_a_channel_that_its_request_connected() {
     rig.assert_whole(&mut peer);
 }
 
+/// Does in `open` what `Forwarding` does for a request.
+struct SpeakingFirst(Forwarding);
+
+impl Handler for SpeakingFirst {
+    fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        if channel.is_accepted() { self.0.read(channel, b"") } else { Ok(()) }
+    }
+
+    fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+        if channel.is_accepted() { Ok(()) } else { self.0.read(channel, bytes) }
+    }
+}
+
+#[test]
+fn the_end_of_a_peers_input_waits_for_a_channel_that_open_connected() {
+    let (address, client) = (Cell::new(None), Rc::default());
+    let mut rig = rig_of(|| SpeakingFirst(Forwarding(address.get().unwrap(), Rc::clone(&client))));
+    let listener = Listener::bind_with(&rig.platform, "127.0.0.1:0", SMALL).unwrap();
+    address.set(listener.local_address().ok());
+    let mut peer = rig.last_request();
+    listener.accept().unwrap().write(REST).unwrap();
+    rig.assert_whole(&mut peer);
+}
+
 #[test]
 fn a_connect_whose_failure_nothing_handles_resets_the_channel_that_started_it() {
     let (mut rig, _) = forwarding();
