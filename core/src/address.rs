@@ -1,7 +1,9 @@
 //! Socket addresses, IP and Unix, as plain values.
 
 use core::fmt;
+use core::hash::{Hash, Hasher};
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+use core::ops::Deref;
 
 use crate::error::{Error, Result};
 
@@ -10,11 +12,14 @@ use crate::error::{Error, Result};
 /// It parses from `127.0.0.1:8888`, `[::1]:8888`, `[fe80::1%eth0]:8888`, `unix:/run/app.sock` or
 /// `unix-abstract:app`. Parsing does not look up host names, since that would block. To use a name,
 /// see [`ToAddress`].
+///
+/// The address of a datagram's sender also carries [the local address](Self::local_ip) that it asked.
+/// So a reply to it leaves from there, however late that is sent.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum Address {
     /// An IPv4 or IPv6 address with a port.
-    Ip(SocketAddr),
+    Ip(IpEndpoint),
     /// A path in the file system, or an abstract name. It is empty for a socket that has neither.
     Unix(UnixPath),
 }
@@ -23,9 +28,118 @@ impl Address {
     /// Returns the IP address and port, or `None` for a Unix address.
     pub const fn ip(&self) -> Option<SocketAddr> {
         match self {
-            Self::Ip(address) => Some(*address),
+            Self::Ip(endpoint) => Some(endpoint.address),
             Self::Unix(_) => None,
         }
+    }
+
+    /// Returns which of this host's addresses a datagram's sender asked, if the socket has a wildcard
+    /// address such as `0.0.0.0`. A broadcast or a multicast gives the interface's address, or `None`.
+    ///
+    /// A socket with a wildcard address sends to this peer from there, or from the kernel's choice
+    /// if the host no longer has that address. Any other socket, a bind and a connect ignore it. So
+    /// do equality, hashing and printing, and [`Self::ip`] leaves it behind.
+    pub fn local_ip(&self) -> Option<IpAddr> {
+        self.local().map(|local| local.ip)
+    }
+
+    /// Chooses the source of the datagrams that are sent to this IP address. Sending one then fails
+    /// unless the socket has a wildcard address, and `ip` is this host's and of the same family.
+    ///
+    /// ```
+    /// use bareloop::{Datagram, ToAddress};
+    ///
+    /// let peer = "127.0.0.1:9".to_address()?;
+    /// let from_loopback = peer.with_local_ip([127, 0, 0, 1].into());
+    /// assert_eq!(from_loopback, peer);
+    /// Datagram::bind("0.0.0.0:0")?.send_to(b"hello", from_loopback)?;
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_local_ip(self, ip: IpAddr) -> Self {
+        self.with_local(Some(Local { ip: ip.to_canonical(), zone: 0, is_chosen: true }))
+    }
+
+    pub(crate) fn local(&self) -> Option<Local> {
+        if let Self::Ip(endpoint) = self { endpoint.local } else { None }
+    }
+
+    pub(crate) fn with_local(mut self, local: Option<Local>) -> Self {
+        if let Self::Ip(endpoint) = &mut self {
+            endpoint.local = local;
+        }
+        self
+    }
+}
+
+/// The address of this host at which a peer asked, or from which it is to be sent to.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Local {
+    pub(crate) ip: IpAddr,
+    /// The interface of a link-local IPv6 address, or zero.
+    pub(crate) zone: u32,
+    /// The user has chosen it, so no other address will do.
+    pub(crate) is_chosen: bool,
+}
+
+impl Local {
+    /// For a datagram that came to `ip` on an interface. No reply can leave from a group's address.
+    #[cfg(any(unix, feature = "sim"))]
+    pub(crate) fn asked(ip: IpAddr, interface: u32) -> Option<Self> {
+        let ip = ip.to_canonical();
+        // Any other reply may have to leave through another interface than its request came in on.
+        let has_zone = matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local());
+        let zone = if has_zone { interface } else { 0 };
+        let is_own = !ip.is_multicast() && !ip.is_unspecified() && ip != Ipv4Addr::BROADCAST;
+        is_own.then_some(Self { ip, zone, is_chosen: false })
+    }
+}
+
+/// An IP address and a port, with the [local address](Address::local_ip) that goes with them. It
+/// derefs to a `SocketAddr`, and is made from one with `into`.
+#[derive(Clone, Copy)]
+pub struct IpEndpoint {
+    address: SocketAddr,
+    local: Option<Local>,
+}
+
+impl<T: Into<SocketAddr>> From<T> for IpEndpoint {
+    fn from(address: T) -> Self {
+        Self { address: address.into(), local: None }
+    }
+}
+
+impl Deref for IpEndpoint {
+    type Target = SocketAddr;
+
+    fn deref(&self) -> &SocketAddr {
+        &self.address
+    }
+}
+
+impl PartialEq for IpEndpoint {
+    fn eq(&self, other: &Self) -> bool {
+        self.address == other.address
+    }
+}
+
+impl Eq for IpEndpoint {}
+
+impl Hash for IpEndpoint {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.address.hash(state);
+    }
+}
+
+impl fmt::Display for IpEndpoint {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address.fmt(out)
+    }
+}
+
+impl fmt::Debug for IpEndpoint {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
     }
 }
 
@@ -120,7 +234,7 @@ impl fmt::Display for Address {
 
 impl From<SocketAddr> for Address {
     fn from(address: SocketAddr) -> Self {
-        Self::Ip(address)
+        Self::Ip(address.into())
     }
 }
 
@@ -256,13 +370,13 @@ macro_rules! ip_to_address {
     )*};
 }
 
-ip_to_address!(SocketAddr, SocketAddrV4, SocketAddrV6);
+ip_to_address!(IpEndpoint, SocketAddr, SocketAddrV4, SocketAddrV6);
 ip_to_address!((IpAddr, u16), (Ipv4Addr, u16), (Ipv6Addr, u16));
 
 /// Where only one address can be used, it is the first.
 impl ToAddress for [SocketAddr] {
     fn to_address(&self) -> Result<Address> {
-        self.first().copied().map(Address::Ip).ok_or(Addresses::NONE_GIVEN)
+        self.first().copied().map(Address::from).ok_or(Addresses::NONE_GIVEN)
     }
 
     fn host(&self) -> Option<HostSpec<'_>> {

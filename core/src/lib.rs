@@ -104,7 +104,7 @@ mod guard;
 mod opaque;
 mod time;
 
-pub use address::{Address, ToAddress, UnixPath};
+pub use address::{Address, IpEndpoint, ToAddress, UnixPath};
 pub use channel::{
     Adoptable, Channel, ChannelConfig, ChannelGroup, ChannelHandle, ChannelId, Channels, Factories,
     Factory, Handler, LagPolicy, Milestone, ServiceList, Services, Splicer, listeners,

@@ -1,8 +1,9 @@
-//! UDP in a loop that has no heap. `just test` runs this on a build without std, which the workspace's
-//! tests cannot have. Only Linux answers at every address of 127.0.0.0/8.
+//! UDP and services in a loop that has no heap. `just test` runs this on a build without std, which the
+//! workspace's tests cannot have. Only Linux answers at every address of 127.0.0.0/8.
 #![cfg(all(target_os = "linux", not(loom)))]
 
-use std::net::{Ipv4Addr, UdpSocket};
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream, UdpSocket};
 use std::time::Duration;
 
 use bareloop::*;
@@ -65,4 +66,30 @@ fn a_socket_does_not_hear_a_group_that_only_another_has_joined() {
     selector.register(&socket, 0, Interest::READ, Trigger::Level).unwrap();
     selector.wait(&mut [Event::default()], None).unwrap();
     assert_eq!(socket.receive_from(&mut [0; 8]).unwrap().0, b"own".len());
+}
+
+#[test]
+fn a_listener_and_a_datagram_socket_each_have_their_own_handler() {
+    struct Status;
+    impl Handler for Status {
+        fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            channel.write(b"up")
+        }
+    }
+    static MEMORY: StaticMemory<{ 2 << 20 }> = StaticMemory::new();
+
+    let (admin, (socket, port)) = (Listener::bind("127.0.0.1:0").unwrap(), bind_to_all());
+    let mut stream = TcpStream::connect(admin.local_address().unwrap().ip().unwrap()).unwrap();
+    let server = std::thread::spawn(|| {
+        let channels = ChannelConfig::new().max_connections(4).shared_chunks(8);
+        let builder = EventLoop::builder().memory(MEMORY.take()?);
+        let services = Services::new(|| Echo).listen(admin, || Status).datagram(socket, || Echo);
+        builder.serve_all(channels, services)?.run()
+    });
+    let (client, mut reply) = (client(), [0; 2]);
+    stream.write_all(b"?").and_then(|()| stream.read_exact(&mut reply)).unwrap();
+    assert_eq!(&reply, b"up");
+    client.send_to(&[LAST], (Ipv4Addr::LOCALHOST, port)).unwrap();
+    assert_eq!((client.recv(&mut reply).unwrap(), reply[0]), (1, LAST));
+    server.join().unwrap().unwrap();
 }

@@ -3,6 +3,7 @@
 use core::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::io::DatagramBudget;
 use crate::queue::MAX_SLOTS;
 use crate::sys::Trigger;
 
@@ -49,8 +50,7 @@ pub struct ChannelConfig {
     pub(super) input_reserve: u32,
     /// What a budget allows each socket's buffers. Zero leaves them to the kernel.
     pub(crate) socket_buffers: u32,
-    /// The same for the socket of a datagram service.
-    pub(crate) datagram_buffers: u32,
+    pub(crate) datagram_budget: DatagramBudget,
     /// The library has allocated the memory, so it may give pages back.
     pub(super) releases_pages: bool,
     pub(super) trigger: Trigger,
@@ -86,7 +86,7 @@ impl ChannelConfig {
             group_messages: 1024,
             input_reserve: 16 * KIB,
             socket_buffers: 0,
-            datagram_buffers: 0,
+            datagram_budget: DatagramBudget::UNLIMITED,
             releases_pages: false,
             trigger: Trigger::Edge,
             read_size: 64 * KIB,

@@ -124,7 +124,7 @@ impl<P: Platform> Table<P> {
                 transports: None,
                 is_draining: false,
                 is_crowded: false,
-                datagrams: Datagrams::new(memory, config.batch(), false),
+                datagrams: Datagrams::new(memory, config.batch(), config.datagram_budget, false),
             },
             dials: ChannelDials::new(memory, config.dials(), slots),
             pending: List::default(),
@@ -219,7 +219,8 @@ impl<P: Platform> Table<P> {
         _ = [timer, watchdog, stage_timer, reminder]
             .map(|place| self.shared.wheel.cancel(place(index)));
         self.dials.remove(index);
-        self.shared.datagrams.forget((index, AnyFd::of::<P>(&self.sockets[index].socket.fd)));
+        let Socket { fd, status } = &self.sockets[index].socket;
+        self.shared.datagrams.forget((index, AnyFd::of::<P>(fd)), status.kind);
         selector.poller.forget(self.fd(index));
         let State { origin, service, .. } = self.sockets[index].owner;
         let key = self.sockets.key(index);

@@ -3,12 +3,14 @@
 //! One UDP socket at a time has the use of the buffers, and any other makes a call for each datagram.
 //! Invariant: they change hands only while both are empty.
 
-use core::net::IpAddr;
 use core::ops::Range;
 
+use super::kind::Kind;
+use super::status::Status;
 use crate::address::Address;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
+use crate::net::limit_buffers;
 use crate::queue::NIL;
 use crate::sys::{AnyFd, During, Envelope, Errno, MAX_DATAGRAMS, Outcome};
 
@@ -19,7 +21,32 @@ const LARGEST: usize = 64 * 1024;
 /// A reply that is longer may be too long for its link, which its writer is to hear at once.
 const LONGEST_WAITING: usize = 1472;
 
+/// What a server's memory budget allows the datagram sockets of one table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct DatagramBudget {
+    /// How many more may be open.
+    pub(crate) sockets: u32,
+    /// The bytes of the kernel's buffers for each. Zero leaves them to the kernel.
+    pub(crate) buffers: u32,
+}
+
+impl DatagramBudget {
+    pub(crate) const UNLIMITED: Self = Self { sockets: crate::queue::MAX_SLOTS, buffers: 0 };
+
+    pub(crate) fn check_room(self) -> Result<()> {
+        let text = "the memory budget pays for no more datagram sockets: raise spare_datagrams";
+        if self.sockets > 0 { Ok(()) } else { Err(Error::new(ErrorKind::Full, text)) }
+    }
+
+    /// Pays for a socket until it is [forgotten](Datagrams::forget). There must be room.
+    pub(crate) fn admit(&mut self, fd: AnyFd<'_>) {
+        self.sockets -= 1;
+        limit_buffers(&*fd, self.buffers);
+    }
+}
+
 pub(crate) struct Datagrams {
+    pub(crate) budget: DatagramBudget,
     /// The index of the socket that has the buffers.
     owner: u32,
     inbox: FixedVec<u8>,
@@ -53,8 +80,14 @@ impl Datagrams {
         ]
     }
 
-    pub(crate) fn new(memory: &mut Memory, batch: u32, keeps_replies: bool) -> Self {
+    pub(crate) fn new(
+        memory: &mut Memory,
+        batch: u32,
+        budget: DatagramBudget,
+        keeps_replies: bool,
+    ) -> Self {
         Self {
+            budget,
             owner: NIL,
             inbox: FixedVec::blank(memory, batch as usize * LARGEST),
             received: FixedVec::new(memory, batch as usize),
@@ -106,18 +139,22 @@ impl Datagrams {
         self.asker = NIL;
     }
 
-    /// Sends a datagram to `peer`, or on a connected socket, from the `chosen` address if there is one.
+    /// Sends a datagram to `peer`, or on a connected socket.
     pub(crate) fn send(
         &mut self,
         (index, fd): (u32, AnyFd<'_>),
+        status: Status,
         bytes: &[u8],
         peer: Option<&Address>,
-        chosen: Option<IpAddr>,
     ) -> Outcome<()> {
-        if chosen.is_none() && self.request(index).is_some_and(|it| it.peer.as_ref() == peer) {
+        // The same peer may have asked earlier at another address.
+        let local = peer.and_then(Address::local);
+        let is_reply =
+            |it: &Envelope| it.peer.as_ref() == peer && local.or(it.local()) == it.local();
+        if self.request(index).is_some_and(is_reply) {
             return self.reply((index, fd), bytes);
         }
-        self.send_now((index, fd), bytes, Envelope::to(bytes, peer.copied(), chosen))
+        self.send_now((index, fd), bytes, Envelope::to(bytes, peer, status.is_wildcard())?)
     }
 
     /// Answers the socket's request. The reply waits for a [flush](Self::flush), unless it seems to be alone.
@@ -196,7 +233,8 @@ impl Datagrams {
 
     /// The socket is about to be closed.
     #[inline]
-    pub(crate) fn forget(&mut self, (index, fd): (u32, AnyFd<'_>)) {
+    pub(crate) fn forget(&mut self, (index, fd): (u32, AnyFd<'_>), kind: Kind) {
+        self.budget.sockets += u32::from(kind == Kind::Datagram);
         if index == self.owner {
             self.error = self.flush(fd).err().or(self.error);
             (self.owner, self.unread, self.unsent) = (NIL, 0..0, (0..0, 0..0));

@@ -79,6 +79,13 @@ impl Direction {
 
 /// One of the types of `net`, whose descriptor a table can take over.
 pub trait IntoParts<P: Platform> {
+    const IS_DATAGRAM: bool = false;
+
+    /// Whether it is a datagram socket that is bound to a wildcard address.
+    fn is_wildcard(&self) -> bool {
+        false
+    }
+
     fn into_parts(self) -> (P::Fd, Kind);
 }
 
@@ -96,6 +103,12 @@ impl<P: Platform> IntoParts<P> for Listener<P> {
 }
 
 impl<P: Platform> IntoParts<P> for Datagram<P> {
+    const IS_DATAGRAM: bool = true;
+
+    fn is_wildcard(&self) -> bool {
+        self.is_wildcard
+    }
+
     fn into_parts(self) -> (P::Fd, Kind) {
         (self.fd, Kind::Datagram)
     }

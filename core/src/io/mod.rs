@@ -10,7 +10,7 @@
 //! | `pipe` | The calls on a descriptor that is not a socket |
 //! | `transport` | What lies between a stream and its socket, and when a byte counts as sent |
 //! | `end_mark` | How a dropped transport's mark of a clean end is still sent |
-//! | `datagrams` | How datagrams wait to share a call |
+//! | `datagrams` | How datagrams wait to share a call, and how many of their sockets a budget allows |
 //! | `table` | The table of descriptors, and their tokens |
 //! | `backoff` | When to try again after a shortage in the kernel |
 //! | `acceptor` | Listeners that accept for as long as their loop has room |
@@ -30,7 +30,7 @@ mod table;
 mod transport;
 
 pub(crate) use acceptor::{ACCEPT_BUDGET, Acceptor, Client, MAX_BACKLOG};
-pub(crate) use datagrams::{Datagrams, MAX_BATCH};
+pub(crate) use datagrams::{DatagramBudget, Datagrams, MAX_BATCH};
 pub(crate) use end_mark::EndMark;
 pub(crate) use ending::{ENDED_EARLY, Output, Reason, TORN};
 pub(crate) use kind::{Direction, IntoParts, Kind};

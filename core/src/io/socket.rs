@@ -41,8 +41,10 @@ impl<F: Holder> Socket<F> {
 
 impl<D: Descriptor> Socket<D> {
     pub(crate) fn adopt<P: Platform<Fd = D>>(source: impl IntoParts<P>) -> Self {
-        let (fd, kind) = take_over(source);
-        Self::new(fd, kind)
+        let (is_wildcard, (fd, kind)) = (source.is_wildcard(), take_over(source));
+        let mut socket = Self::new(fd, kind);
+        socket.status.note_wildcard(is_wildcard);
+        socket
     }
 
     /// Takes the next connection from this listener.

@@ -19,6 +19,8 @@ const MUST_DRAIN: u8 = 1 << 4;
 /// There may be an error that no read will collect.
 const HUNG_UP: u8 = 1 << 5;
 const HAS_TRANSPORT: u8 = 1 << 6;
+/// A datagram socket that is bound to a wildcard address, and so can choose each source.
+const IS_WILDCARD: u8 = 1 << 7;
 
 impl Direction {
     const fn shift(self) -> u8 {
@@ -77,7 +79,7 @@ impl Status {
 
     /// Whether nothing has happened to it: it can be written to, and has nothing to be read.
     pub(crate) fn is_calm(self) -> bool {
-        self.bits & !MUST_DRAIN == WRITABLE
+        self.bits & !(MUST_DRAIN | IS_WILDCARD) == WRITABLE
     }
 
     #[inline]
@@ -87,6 +89,14 @@ impl Status {
 
     pub(crate) fn note_transport(&mut self) {
         self.bits |= HAS_TRANSPORT;
+    }
+
+    pub(super) fn is_wildcard(self) -> bool {
+        self.bits & IS_WILDCARD != 0
+    }
+
+    pub(super) fn note_wildcard(&mut self, is_wildcard: bool) {
+        self.bits |= if is_wildcard { IS_WILDCARD } else { 0 };
     }
 
     /// Whether a listener may have clients that came before its options were set.

@@ -44,7 +44,7 @@ pub(super) fn refuse_overlap<P: Platform>(
         IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
     });
-    let other = Address::Ip(other);
+    let other = Address::from(other);
     match options.open(platform, &other, SocketKind::Stream)?.bind(&other) {
         Err(errno) if errno.kind == ErrorKind::AddressInUse => Err(errno.during("bind")),
         _ => Ok(()),
@@ -71,11 +71,11 @@ fn bind_host<P: Platform>(
     };
     let mut failure = Addresses::NONE_GIVEN;
     for address in addresses.as_slice() {
-        let bound = options.open(platform, &Address::Ip(*address), kind).and_then(|fd| {
+        let bound = options.open(platform, &Address::from(*address), kind).and_then(|fd| {
             if matches!(host, HostSpec::This(_)) && address.is_ipv6() {
                 fd.allow_ipv4().during("set a socket option")?;
             }
-            fd.bind(&Address::Ip(*address)).during("bind").map(|()| fd)
+            fd.bind(&Address::from(*address)).during("bind").map(|()| fd)
         });
         match bound.as_ref().map_err(|error| (error.kind(), *error)) {
             Err((AddressNotAvailable | Unsupported | PermissionDenied, error)) => failure = error,

@@ -1,7 +1,5 @@
 //! A datagram socket.
 
-use core::net::IpAddr;
-
 use super::SocketOptions;
 use super::bind::open_bound;
 use crate::address::{Address, ToAddress};
@@ -13,8 +11,7 @@ use crate::sys::{
 /// A non-blocking UDP or Unix datagram socket. A call that would have to wait fails with
 /// `WouldBlock`.
 ///
-/// On a wildcard address, what is sent to a peer leaves from the address that the peer last asked. The
-/// process remembers that for the 2,000 peers that have asked or been sent to most recently.
+/// On a wildcard address, a reply leaves from [the address that its peer asked](Address::local_ip).
 ///
 /// Give it to [`Context::adopt`](crate::Context::adopt) to serve it with a handler, or wait for it
 /// yourself:
@@ -37,6 +34,7 @@ use crate::sys::{
 #[derive(Debug)]
 pub struct Datagram<P: Platform = Native> {
     pub(crate) fd: P::Fd,
+    pub(crate) is_wildcard: bool,
 }
 
 impl Datagram {
@@ -57,8 +55,7 @@ impl<P: Platform> Datagram<P> {
     }
 
     pub(crate) fn new(fd: P::Fd) -> Self {
-        fd.report_targets();
-        Self { fd }
+        Self { is_wildcard: fd.report_targets(), fd }
     }
 
     /// Joins or leaves a multicast group, or changes how the socket sends multicast and broadcast.
@@ -87,14 +84,9 @@ impl<P: Platform> Datagram<P> {
 
     /// Sends one datagram to `address`. Fails with `WouldBlock` if the kernel has no room for it.
     pub fn send_to(&self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
-        let to = Envelope::to(bytes, Some(address.to_address()?), None);
-        self.fd.send_datagrams(bytes, &[to]).map(drop).during("send a datagram")
-    }
-
-    /// Works like [`Self::send_to`], from `local`, which is one of this host's addresses.
-    pub fn send_from(&self, bytes: &[u8], local: IpAddr, address: impl ToAddress) -> Result<()> {
-        let to = Envelope::to(bytes, Some(address.to_address()?), Some(local));
-        self.fd.send_datagrams(bytes, &[to]).map(drop).during("send a datagram")
+        Envelope::to(bytes, Some(&address.to_address()?), self.is_wildcard)
+            .and_then(|to| self.fd.send_datagrams(bytes, &[to]).map(drop))
+            .during("send a datagram")
     }
 
     /// Receives one datagram, and returns its length and its sender. The datagram may be empty, and
@@ -102,14 +94,8 @@ impl<P: Platform> Datagram<P> {
     ///
     /// Fails with `WouldBlock` if none is waiting.
     pub fn receive_from(&self, buffer: &mut [u8]) -> Result<(usize, Address)> {
-        self.receive_at(buffer).map(|(len, sender, _)| (len, sender))
-    }
-
-    /// Works like [`Self::receive_from`]. On a socket with a wildcard address, it also returns which of this
-    /// host's addresses was asked.
-    pub fn receive_at(&self, buffer: &mut [u8]) -> Result<(usize, Address, Option<IpAddr>)> {
         let envelope = self.fd.receive_datagram(buffer).during("receive a datagram")?;
-        Ok((envelope.len, envelope.sender(), envelope.local))
+        Ok((envelope.len, envelope.sender()))
     }
 
     /// Returns the address that it is bound to, with the port that the kernel chose.

@@ -93,7 +93,7 @@ impl FromStr for Address {
 
 impl ToAddress for (&str, u16) {
     fn to_address(&self) -> Result<Address> {
-        numeric(self.0, self.1).map(Address::Ip)
+        numeric(self.0, self.1).map(Address::from)
     }
 
     fn host(&self) -> Option<HostSpec<'_>> {

@@ -6,7 +6,7 @@ use super::builder::Server;
 use super::plan::{BOSS_CONFIG, Plan};
 use crate::channel::{ChannelConfig, Handler};
 use crate::error::{Error, Result};
-use crate::sys::{ASKERS_SIZE, Platform};
+use crate::sys::Platform;
 
 const KIB: usize = 1024;
 
@@ -29,8 +29,8 @@ const ENOUGH_CONNECTIONS: u32 = 112;
 pub(super) type Least<'a> = &'a dyn Fn(ChannelConfig) -> (usize, u32);
 
 impl<P: Platform, O> Server<P, O> {
-    /// Keeps the server within `bytes`. That covers its loops, the kernel's buffers for its streams
-    /// and its datagram services, and 2.5 MiB for the program's code.
+    /// Keeps the server within `bytes`. That covers its loops, the kernel's buffers for its sockets,
+    /// and 2.5 MiB for the program's code.
     /// What your own handlers allocate comes on top.
     ///
     /// Every size that you have not set follows from the budget, [`Self::max_connections`] too. If the
@@ -40,7 +40,8 @@ impl<P: Platform, O> Server<P, O> {
     /// nobody, each worker gets room for two and a quarter of those before the server gets more than 48
     /// connections. If your replies are short or lent, lower `max_output`, and a small budget goes further.
     ///
-    /// A datagram service's socket gets the buffers of 22 streams, whatever size you have set. Linux
+    /// A datagram socket gets the buffers of 22 streams, whatever size you have set, so one that you adopt
+    /// yourself needs [`Self::spare_datagrams`]. Linux
     /// may fill one packet of up to 64 KiB beyond a send buffer, for a peer that had a large window
     /// and has stopped reading.
     ///
@@ -83,7 +84,7 @@ impl<P: Platform> Plan<P> {
 
     /// As [`Self::fit`], on workers that also have `other`.
     pub(super) fn fit_beside<H: Handler>(&mut self, other: Least<'_>) -> Result<()> {
-        if self.budget.is_some() && self.datagram_sockets > 0 {
+        if self.budget.is_some() && self.datagram_sockets() > 0 {
             self.channels.datagram_batch.get_or_insert(DATAGRAM_BATCH);
         }
         let least = |each: ChannelConfig| {
@@ -107,9 +108,9 @@ impl<P: Platform> Plan<P> {
         // One that waits to be accepted has only its receive buffer in use.
         let waiting = self.backlog(each.max_connections) as usize * self.listeners / 2;
         let sockets = (sockets as usize).saturating_add(waiting).saturating_mul(workers);
-        let sockets = sockets.saturating_add(DATAGRAM_WEIGHT * self.datagram_sockets);
-        let askers = if self.datagram_sockets > 0 { ASKERS_SIZE } else { 0 };
-        let program = PROGRAM + askers + THREAD * (workers + usize::from(self.has_boss()));
+        let sockets =
+            sockets.saturating_add(self.datagram_sockets().saturating_mul(DATAGRAM_WEIGHT));
+        let program = PROGRAM + THREAD * (workers + usize::from(self.has_boss()));
         (
             sockets
                 .saturating_mul(SOCKET.0)
@@ -149,7 +150,9 @@ impl<P: Platform> Plan<P> {
         // The sockets get half of the rest, since their buffers are what makes a connection fast.
         let more = (spare.saturating_sub(headroom) / 2 / sockets).min(SOCKET.1 - SOCKET.0);
         self.each.socket_buffers = (SOCKET.0 + more) as u32;
-        self.each.datagram_buffers = (DATAGRAM_WEIGHT * (SOCKET.0 + more)).min(SOCKET.1) as u32;
+        self.each.datagram_budget.sockets = self.spare_datagrams;
+        self.each.datagram_budget.buffers =
+            (DATAGRAM_WEIGHT * (SOCKET.0 + more)).min(SOCKET.1) as u32;
         Ok(Some(least(self.each).0 + (spare - more * sockets) / self.workers as usize))
     }
 }

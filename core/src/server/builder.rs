@@ -150,6 +150,26 @@ impl<P: Platform, O> Server<P, O> {
         self
     }
 
+    /// Has a [memory budget](Self::memory_budget) pay for so many datagram sockets that each worker
+    /// adopts itself. Adopting more at once fails with `Full`. The default is 0. Without a budget
+    /// there is no limit, and a [datagram service](crate::Services::datagram) is always paid for.
+    ///
+    /// A worker that has both channels and an async service gets this many for each of the two.
+    ///
+    /// ```
+    /// use bareloop::{Datagram, Server, pipeline::Pipeline};
+    ///
+    /// let server = Server::bind("127.0.0.1:0")?.memory_budget(8 << 20).spare_datagrams(1);
+    /// server
+    ///     .on_start(|_, context| Ok(context.adopt(Datagram::bind("127.0.0.1:0")?).map(drop)?))
+    ///     .serve(Pipeline::new)?;
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
+    pub fn spare_datagrams(mut self, sockets: u32) -> Self {
+        self.plan.spare_datagrams = sockets;
+        self
+    }
+
     /// Gives every loop an [error hook](crate::EventLoop::on_error). Several are called in turn.
     pub fn on_error(mut self, hook: impl Fn(Activity, Error) + Send + Sync + 'static) -> Self {
         self.plan.on_error.push(Arc::new(hook));

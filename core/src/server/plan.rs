@@ -39,7 +39,10 @@ pub(crate) struct Plan<P: Platform> {
     pub(super) max_connections: Option<u32>,
     pub(super) budget: Option<usize>,
     pub(super) listeners: usize,
-    pub(super) datagram_sockets: usize,
+    pub(super) datagram_services: usize,
+    pub(super) spare_datagrams: u32,
+    /// Each worker has a runtime beside its channels.
+    pub(super) has_async_service: bool,
     /// What the process may use. It is asked for once, so that every worker gets the same.
     pub(super) allowance: usize,
     pub(super) on_error: Vec<Arc<dyn Fn(Activity, Error) + Send + Sync>>,
@@ -65,7 +68,9 @@ impl<P: Platform> Plan<P> {
             max_connections: None,
             budget: None,
             listeners: 1,
-            datagram_sockets: 0,
+            datagram_services: 0,
+            spare_datagrams: 0,
+            has_async_service: false,
             allowance: platform.memory_allowance(),
             on_error: Vec::new(),
             on_start: Vec::new(),
@@ -90,6 +95,12 @@ impl<P: Platform> Plan<P> {
         self.options.backlog.unwrap_or(connections / 2 / self.listeners as u32 + 16)
     }
 
+    /// How many datagram sockets a budget pays for.
+    pub(super) fn datagram_sockets(&self) -> usize {
+        let tables = self.workers as usize * (1 + usize::from(self.has_async_service));
+        tables.saturating_mul(self.spare_datagrams as usize).saturating_add(self.datagram_services)
+    }
+
     pub(super) fn has_boss(&self) -> bool {
         self.workers > 1 && self.distribution != Distribution::ReusePort
     }
@@ -98,7 +109,7 @@ impl<P: Platform> Plan<P> {
     pub(super) fn worker_loop(&self, each: ChannelConfig) -> LoopConfig {
         // A timer that a client's request has set may well outlast that client.
         let timers = match self.budget {
-            Some(_) if self.datagram_sockets > 0 => each.slots().saturating_mul(4).max(512),
+            Some(_) if self.datagram_sockets() > 0 => each.slots().saturating_mul(4).max(512),
             Some(_) => each.slots().saturating_mul(4).max(64),
             None => {
                 let affordable = self.allowance / self.workers.max(1) as usize / MEMORY_PER_TIMER;

@@ -64,7 +64,8 @@ impl<P: Platform, O> Server<P, O> {
         plan.listeners +=
             count(|it| matches!(it, Source::Listener(_))) + async_listener.iter().len();
         plan.channels = plan.channels.for_services::<L>();
-        plan.datagram_sockets = count(|it| matches!(it, Source::Datagram(_)));
+        plan.datagram_services = count(|it| matches!(it, Source::Datagram(_)));
+        plan.has_async_service = async_listener.is_some();
         let is_frugal = plan.budget.is_some();
         plan.fit_beside::<L::Handler>(&|each| tasks.needs(Limits { each, is_frugal }))?;
         self.async_listener = async_listener.map(|it| plan.limit(it, plan.channels)).transpose()?;

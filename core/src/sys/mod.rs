@@ -49,8 +49,6 @@ pub use mark::Mark;
 pub use process::{Exit, Signal};
 pub(crate) use readiness::{Batch, Change, MAX_EVENTS, Timeout, WAKE_TOKEN, Watch};
 pub use readiness::{Event, Interest, Trigger};
-#[cfg(any(unix, feature = "std", feature = "sim"))]
-pub(crate) use sockets::ASKERS_SIZE;
 pub(crate) use sockets::MAX_DATAGRAMS;
 pub use sockets::{Credentials, DatagramOption, Envelope, Setting, SocketKind};
 #[cfg(all(unix, feature = "std"))]
@@ -229,8 +227,9 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     fn splice_into(&self, pipe: &dyn Any, len: usize) -> Outcome<usize>;
     /// Sends from a pipe, which keeps what is not sent. It is refused as `splice_into` is.
     fn splice_from(&self, pipe: &dyn Any, len: usize) -> Outcome<usize>;
-    /// Has a new datagram socket that is bound to a wildcard say where each datagram arrives.
-    fn report_targets(&self) {}
+    /// Has a new datagram socket that is bound to a wildcard say where each datagram arrives. Returns
+    /// whether it is such a socket.
+    fn report_targets(&self) -> bool;
     /// Receives at least one datagram. `buffer` is divided equally among the envelopes.
     fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize>;
     /// Sends at least the first of the datagrams that lie end to end in `bytes`, and returns how many.

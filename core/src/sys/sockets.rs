@@ -2,30 +2,45 @@
 
 use core::net::IpAddr;
 
-use crate::address::Address;
+use super::{Errno, Outcome};
+use crate::address::{Address, Local};
+use crate::error::ErrorKind;
 
 /// The most datagrams in one call.
 pub(crate) const MAX_DATAGRAMS: usize = 64;
-/// The bytes of the process's table of which peer asked at which address.
-#[cfg(any(unix, feature = "std", feature = "sim"))]
-pub(crate) const ASKERS_SIZE: usize = 160 * 1024;
 
 /// What goes with a datagram's bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Envelope {
     pub len: usize,
-    /// `None` sends to the peer of a connected socket.
+    /// `None` sends to the peer of a connected socket. It has a local address only on a socket that is
+    /// bound to a wildcard.
     pub peer: Option<Address>,
-    /// Where it arrived at a socket that has a wildcard address, or where it is to leave from. With
-    /// `None`, it leaves from the address that the peer last asked.
-    pub local: Option<IpAddr>,
-    /// The user has chosen `local`, so no other address will do.
-    pub is_chosen: bool,
 }
 
 impl Envelope {
-    pub(crate) fn to(bytes: &[u8], peer: Option<Address>, chosen: Option<IpAddr>) -> Self {
-        Self { len: bytes.len(), peer, local: chosen, is_chosen: chosen.is_some() }
+    /// For a send. Fails if the user has chosen a source that the socket cannot have.
+    ///
+    /// A socket that is bound to one address must not be given a source. Linux would send from that
+    /// in place of its own, and macOS would also leave it bound to the wildcard.
+    pub(crate) fn to(bytes: &[u8], peer: Option<&Address>, is_wildcard: bool) -> Outcome<Self> {
+        let mut envelope = Self { len: bytes.len(), peer: peer.copied() };
+        if let Some(Address::Ip(endpoint)) = peer
+            && let Some(Local { ip, is_chosen, .. }) = envelope.local()
+            // Linux would ignore a source of the other family.
+            && !(is_wildcard && ip.is_ipv4() == endpoint.ip().to_canonical().is_ipv4())
+        {
+            if is_chosen {
+                return Err(Errno::new(ErrorKind::InvalidInput));
+            }
+            envelope.peer = Some(Address::from(**endpoint));
+        }
+        Ok(envelope)
+    }
+
+    /// Where the datagram arrived, or where it is to leave from.
+    pub(crate) fn local(&self) -> Option<Local> {
+        self.peer.as_ref()?.local()
     }
 
     pub(crate) fn sender(&self) -> Address {

@@ -70,6 +70,7 @@ impl Descriptor for Never {
     fn send_file(&self, _: &dyn core::any::Any, _: u64, _: usize) -> Outcome<usize> { match *self {} }
     fn splice_into(&self, _: &dyn core::any::Any, _: usize) -> Outcome<usize> { match *self {} }
     fn splice_from(&self, _: &dyn core::any::Any, _: usize) -> Outcome<usize> { match *self {} }
+    fn report_targets(&self) -> bool { match *self {} }
     fn receive_datagrams(&self, _: &mut [u8], _: &mut [super::Envelope]) -> Outcome<usize> { match *self {} }
     fn send_datagrams(&self, _: &[u8], _: &[super::Envelope]) -> Outcome<usize> { match *self {} }
     fn shutdown_output(&self) -> Outcome<()> { match *self {} }

@@ -1,7 +1,7 @@
 //! The sizes of a runtime's tables.
 
 use crate::error::{Error, Result};
-use crate::io::MAX_BATCH;
+use crate::io::{DatagramBudget, MAX_BATCH};
 use crate::queue::MAX_SLOTS;
 
 pub(super) const DEFAULT_SIZE: usize = 8192;
@@ -19,6 +19,7 @@ pub struct RuntimeConfig<const SIZE: usize = DEFAULT_SIZE> {
     are_defaults: (bool, bool),
     /// What a budget allows each stream's buffers. Zero leaves them to the kernel.
     pub(crate) socket_buffers: u32,
+    pub(crate) datagram_budget: DatagramBudget,
     /// How many datagrams one call may receive. `None` leaves it to where the memory comes from.
     pub(super) datagram_batch: Option<u32>,
     max_sleeps: u32,
@@ -41,6 +42,7 @@ impl RuntimeConfig {
             max_sockets: 1024,
             are_defaults: (true, true),
             socket_buffers: 0,
+            datagram_budget: DatagramBudget::UNLIMITED,
             datagram_batch: None,
             max_sleeps: 1024,
             reserved_sleeps: 0,
@@ -63,6 +65,7 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
             max_sockets: self.max_sockets,
             are_defaults: self.are_defaults,
             socket_buffers: self.socket_buffers,
+            datagram_budget: self.datagram_budget,
             datagram_batch: self.datagram_batch,
             max_sleeps: self.max_sleeps,
             reserved_sleeps: self.reserved_sleeps,

@@ -1,7 +1,6 @@
 //! Datagram sockets whose calls are futures.
 
 use core::cell::RefMut;
-use core::net::IpAddr;
 use core::ops::Deref;
 use core::task::{Context, Poll};
 
@@ -26,9 +25,14 @@ const RECEIVE: &str = "receive a datagram";
 const SEND: &str = "send a datagram";
 
 impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
-    /// Takes over a datagram socket. Fails as [`Self::adopt`] does.
+    /// Takes over a datagram socket. Fails as [`Self::adopt`] does, and with `Full` if a server's memory
+    /// budget has no `spare_datagrams` for it.
     pub fn adopt_datagram(&self, socket: Datagram<P>) -> Result<AsyncDatagram<P>> {
-        Socket::new(&self.reactor, io::Socket::adopt(socket), Origin::Adopted).map(AsyncDatagram)
+        let datagrams = &self.reactor.datagrams;
+        datagrams.borrow().budget.check_room()?;
+        let socket = Socket::new(&self.reactor, io::Socket::adopt(socket), Origin::Adopted)?;
+        socket.with(|it| datagrams.borrow_mut().budget.admit(AnyFd::of::<P>(&it.fd)))?;
+        Ok(AsyncDatagram(socket))
     }
 }
 
@@ -81,17 +85,6 @@ impl<P: Platform> AsyncDatagram<P> {
         &self,
         buffer: &mut [u8],
     ) -> impl Future<Output = Result<(usize, Address)>> {
-        self.0.perform_shared::<READ, _>(
-            || RECEIVE,
-            move |socket| self.take(socket, buffer).map(|(len, sender, _)| (len, sender)),
-        )
-    }
-
-    /// Works like [`Self::receive_from`], with the address that was asked, as [`Datagram::receive_at`] does.
-    pub fn receive_at(
-        &self,
-        buffer: &mut [u8],
-    ) -> impl Future<Output = Result<(usize, Address, Option<IpAddr>)>> {
         self.0.perform_shared::<READ, _>(|| RECEIVE, move |socket| self.take(socket, buffer))
     }
 
@@ -108,15 +101,11 @@ impl<P: Platform> AsyncDatagram<P> {
         datagrams
     }
 
-    /// Returns the datagram's length, its sender, and the address that was asked.
+    /// Returns the datagram's length and its sender.
     #[inline]
-    fn take(
-        &self,
-        socket: &io::Socket<P::Fd>,
-        buffer: &mut [u8],
-    ) -> Outcome<(usize, Address, Option<IpAddr>)> {
+    fn take(&self, socket: &io::Socket<P::Fd>, buffer: &mut [u8]) -> Outcome<(usize, Address)> {
         let socket = (self.0.key.index, AnyFd::of::<P>(&socket.fd));
-        self.datagrams().receive(socket, buffer).map(|it| (it.len, it.sender(), it.local))
+        self.datagrams().receive(socket, buffer).map(|it| (it.len, it.sender()))
     }
 
     fn give(
@@ -124,11 +113,15 @@ impl<P: Platform> AsyncDatagram<P> {
         socket: &io::Socket<P::Fd>,
         bytes: &[u8],
         peer: Option<&Address>,
-        chosen: Option<IpAddr>,
     ) -> Outcome<()> {
         let mut datagrams = self.datagrams();
         let before = datagrams.waiting();
-        datagrams.send((self.0.key.index, AnyFd::of::<P>(&socket.fd)), bytes, peer, chosen)?;
+        datagrams.send(
+            (self.0.key.index, AnyFd::of::<P>(&socket.fd)),
+            socket.status,
+            bytes,
+            peer,
+        )?;
         // The task takes this reply for sent, and may end the process before its poll is over.
         let reactor = &self.0.reactor;
         if before == 0 && datagrams.waiting() > 0 {
@@ -142,21 +135,13 @@ impl<P: Platform> AsyncDatagram<P> {
         Ok(())
     }
 
-    fn send_in(
-        &self,
-        bytes: &[u8],
-        peer: Option<&Address>,
-        chosen: Option<IpAddr>,
-    ) -> impl Future<Output = Result<()>> {
-        self.0.perform_shared::<WRITE, _>(
-            || SEND,
-            move |socket| self.give(socket, bytes, peer, chosen),
-        )
+    fn send_in(&self, bytes: &[u8], peer: Option<&Address>) -> impl Future<Output = Result<()>> {
+        self.0.perform_shared::<WRITE, _>(|| SEND, move |socket| self.give(socket, bytes, peer))
     }
 
     /// Sends one datagram to the peer that [`Datagram::connect`] set, waiting for room if need be.
     pub fn send(&self, bytes: &[u8]) -> impl Future<Output = Result<()>> {
-        self.send_in(bytes, None, None)
+        self.send_in(bytes, None)
     }
 
     /// Sends one datagram to `address`.
@@ -165,17 +150,7 @@ impl<P: Platform> AsyncDatagram<P> {
     /// system call. They are also sent if the task calls `std::process::exit`.
     /// If such a reply fails, the others are still sent, and the loop's error hook is told.
     pub async fn send_to(&self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
-        self.send_in(bytes, Some(&address.to_address()?), None).await
-    }
-
-    /// Works like [`Self::send_to`], from `local`, as [`Datagram::send_from`] does.
-    pub async fn send_from(
-        &self,
-        bytes: &[u8],
-        local: IpAddr,
-        address: impl ToAddress,
-    ) -> Result<()> {
-        self.send_in(bytes, Some(&address.to_address()?), Some(local)).await
+        self.send_in(bytes, Some(&address.to_address()?)).await
     }
 
     /// Works like [`Self::receive_from`], by polling instead of with a future.
@@ -185,7 +160,7 @@ impl<P: Platform> AsyncDatagram<P> {
         buffer: &mut [u8],
     ) -> Poll<Result<(usize, Address)>> {
         self.0.poll_call::<READ, SHARED, _>(context, None, RECEIVE, |socket| {
-            self.take(socket, buffer).map(|(len, sender, _)| (len, sender))
+            self.take(socket, buffer)
         })
     }
 
@@ -242,7 +217,7 @@ impl<P: Platform> AsyncDatagram<P> {
         address: &Address,
     ) -> Poll<Result<()>> {
         self.0.poll_call::<WRITE, SHARED, _>(context, None, SEND, |socket| {
-            self.give(socket, bytes, Some(address), None)
+            self.give(socket, bytes, Some(address))
         })
     }
 

@@ -69,7 +69,7 @@ impl<P: Platform> Reactor<P> {
             socket_buffers: config.socket_buffers,
             has_yielded: Cell::new(false),
             dials: Dials::new(memory, config.dials()),
-            datagrams: Datagrams::new(memory, config.batch(), true).into(),
+            datagrams: Datagrams::new(memory, config.batch(), config.datagram_budget, true).into(),
             buffers: Buffers::new(memory, config.buffers(), config.buffer_size),
         };
         Ok(Shared::new(memory, reactor))
@@ -234,7 +234,9 @@ impl<P: Platform> Reactor<P> {
         if let (true, Some(mut mark)) = (socket.status.conclude(&socket.fd, reason), mark) {
             mark.send(&socket.fd, &mut socket.status);
         }
-        self.datagrams.borrow_mut().forget((key.index, AnyFd::of::<P>(&socket.fd)));
+        self.datagrams
+            .borrow_mut()
+            .forget((key.index, AnyFd::of::<P>(&socket.fd)), socket.status.kind);
         // epoll would go on watching it through a duplicate.
         _ = P::Poller::control(&self.poller, P::borrow(&socket.fd), Change::Remove);
         let wake_own = |signal| self.executor.signals.wake(signal);

@@ -69,7 +69,7 @@ impl Namespace {
         Keeper::start(&["nsenter", &format!("--net={}", self.path())], script).unwrap()
     }
 
-    fn run(&self, script: &str) {
+    pub fn run(&self, script: &str) {
         self.start(&format!("{script}\necho"));
     }
 }

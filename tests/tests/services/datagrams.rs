@@ -50,6 +50,18 @@ fn client() -> UdpSocket {
     client
 }
 
+/// The port of `socket`, at 127.0.0.`last`.
+fn address_of(socket: &Datagram, last: u8) -> SocketAddr {
+    ([127, 0, 0, last], socket.local_address().unwrap().ip().unwrap().port()).into()
+}
+
+fn next_sender(socket: &Datagram) -> Address {
+    let mut selector = Selector::new().unwrap();
+    selector.register(socket, 0, Interest::READ, Trigger::Level).unwrap();
+    selector.wait(&mut [Event::default()], Some(PATIENCE)).unwrap();
+    socket.receive_from(&mut [0]).unwrap().1
+}
+
 /// Has 24 connected clients ask at several addresses. The first round waits before the server starts.
 fn check<T>(start: impl Fn(Datagram) -> T) {
     for wildcard in ["0.0.0.0:0", ":0"] {
@@ -97,22 +109,6 @@ fn a_task_replies_in_order_from_the_address_that_was_asked() {
             })
         })
     });
-}
-
-#[test]
-fn a_plain_socket_learns_the_address_and_can_choose_another() {
-    let (socket, client) = (Datagram::bind(":0").unwrap(), client());
-    let port = socket.local_address().unwrap().ip().unwrap().port();
-    let [asked, chosen, foreign] =
-        [[127, 0, 0, 2], [127, 0, 0, 3], [192, 0, 2, 1]].map(IpAddr::from);
-    client.send_to(b"?", (asked, port)).unwrap();
-    let (_, sender, local) = socket.receive_at(&mut [0]).unwrap();
-    assert_eq!(local, Some(asked));
-    socket.send_to(b"a", sender).unwrap();
-    assert!(socket.send_from(b"b", foreign, sender).is_err());
-    assert!(socket.send_from(b"b", std::net::Ipv6Addr::LOCALHOST.into(), sender).is_err());
-    socket.send_from(b"c", chosen, sender).unwrap();
-    assert_eq!([(); 2].map(|()| client.recv_from(&mut [0]).unwrap().1.ip()), [asked, chosen]);
 }
 
 #[test]
@@ -166,49 +162,93 @@ fn a_sandbox_that_refuses_the_batching_calls_costs_no_datagram() {
 }
 
 #[test]
-fn late_replies_to_900_peers_all_leave_from_the_address_that_was_asked() {
-    bareloop_tests::descriptors::raise_limit();
-    let socket = Datagram::bind("0.0.0.0:0").unwrap();
-    let asked =
-        SocketAddr::from(([127, 0, 0, 2], socket.local_address().unwrap().ip().unwrap().port()));
-    let ask = |_| {
-        let client = client();
-        client.send_to(b"?", asked).unwrap();
-        (client, socket.receive_from(&mut [0]).unwrap().1)
+fn late_replies_to_6000_peers_each_leave_from_the_address_that_was_asked() {
+    // The first keeps the peers' port from other tests, while each peer is closed.
+    let (holder, socket) = (client(), Datagram::bind("0.0.0.0:0").unwrap());
+    let peer = |at: u16| {
+        let [high, low] = at.to_be_bytes();
+        let ip = IpAddr::from([127, 1, high, low]);
+        let peer = UdpSocket::bind((ip, holder.local_addr().unwrap().port())).unwrap();
+        peer.set_read_timeout(Some(PATIENCE)).map(|()| peer).unwrap()
     };
-    for (client, sender) in Vec::from_iter((0..900).map(ask)) {
+    let asked = |at: u16| address_of(&socket, 2 + (at % 3) as u8);
+    let ask = |at| {
+        peer(at).send_to(b"?", asked(at)).unwrap();
+        next_sender(&socket)
+    };
+    for (at, sender) in (0..).zip(Vec::from_iter((0..6000).map(ask))) {
+        let peer = peer(at);
         socket.send_to(b"a", sender).unwrap();
-        assert_eq!(client.recv_from(&mut [0]).unwrap().1, asked);
+        assert_eq!(peer.recv_from(&mut [0]).unwrap().1, asked(at));
     }
 }
 
-/// A command that runs the current test again, in a process of its own.
-fn this_test() -> std::process::Command {
-    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-    again.args(["--exact", std::thread::current().name().unwrap()]);
-    again.stdout(std::process::Stdio::null());
-    again
+/// Has one client socket ask at three addresses, of a server that answers each request at the next.
+fn check_one_behind<T>(start: impl Fn(Datagram) -> T) {
+    for wildcard in ["0.0.0.0:0", ":0"] {
+        let (socket, client) = (Datagram::bind(wildcard).unwrap(), client());
+        let asked = [2, 3, 3, 4, 2, 1].map(|last| address_of(&socket, last));
+        asked.iter().for_each(|address| _ = client.send_to(b"?", address).unwrap());
+        let _server = start(socket);
+        assert_eq!([(); 5].map(|()| client.recv_from(&mut [0]).unwrap().1), asked[..5]);
+    }
 }
 
-/// It runs alone, since its peers would push those of other tests out of the process's table.
 #[test]
-fn a_peer_that_is_still_being_sent_to_keeps_its_address_however_many_others_ask() {
-    if std::env::var_os("IS_ALONE").is_none() {
-        return assert!(this_test().env("IS_ALONE", "1").status().unwrap().success());
+fn a_client_that_asks_at_several_addresses_hears_from_each() {
+    struct OneBehind(Option<Address>);
+    impl Handler for OneBehind {
+        fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            let earlier = std::mem::replace(&mut self.0, channel.sender());
+            earlier.map_or(Ok(()), |sender| channel.send_to(b"a", sender))
+        }
     }
-    let socket = Datagram::bind("0.0.0.0:0").unwrap();
-    let asked =
-        SocketAddr::from(([127, 0, 0, 2], socket.local_address().unwrap().ip().unwrap().port()));
-    let ask = |client: UdpSocket| {
-        client.send_to(b"?", asked).unwrap();
-        (client, socket.receive_from(&mut [0]).unwrap().1)
-    };
-    let (subscriber, address) = ask(client());
-    for round in 0..60 {
-        (0..200).for_each(|at| _ = ask(UdpSocket::bind(format!("127.1.{round}.{at}:0")).unwrap()));
-        socket.send_to(b"news", address).unwrap();
-        assert_eq!(subscriber.recv_from(&mut [0]).unwrap().1, asked);
+    check_one_behind(|socket| serve(socket, || OneBehind(None)));
+    check_one_behind(|socket| {
+        let served = task::block_on(async |runtime| {
+            let socket = runtime.adopt_datagram(socket)?;
+            let mut earlier = socket.receive_from(&mut [0]).await?.1;
+            for _ in 0..5 {
+                let sender = socket.receive_from(&mut [0]).await?.1;
+                socket.send_to(b"a", std::mem::replace(&mut earlier, sender)).await?;
+            }
+            Ok(())
+        });
+        served.unwrap()
+    });
+}
+
+/// Such a request is what makes a service manager start a server.
+#[test]
+fn a_request_that_came_before_the_socket_was_taken_over_is_answered_from_its_address() {
+    let (socket, client) = (UdpSocket::bind("0.0.0.0:0").unwrap(), client());
+    let asked = SocketAddr::from(([127, 0, 0, 2], socket.local_addr().unwrap().port()));
+    client.send_to(b"?", asked).unwrap();
+    let _server = serve(socket.try_into().unwrap(), || super::Named("a"));
+    assert_eq!(client.recv_from(&mut [0]).unwrap().1, asked);
+}
+
+#[test]
+fn a_channel_or_a_task_whose_socket_has_one_address_sends_only_from_that() {
+    struct Tell(Address);
+    impl Handler for Tell {
+        fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+            channel.send_to(b"a", self.0)
+        }
+
+        fn read(&mut self, _: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            Ok(())
+        }
     }
+    let (wildcard, client) = (Datagram::bind("0.0.0.0:0").unwrap(), client());
+    client.send_to(b"?", address_of(&wildcard, 2)).unwrap();
+    let (sender, bind) = (next_sender(&wildcard), || Datagram::bind("127.0.0.3:0").unwrap());
+    let services = Services::new(|| super::Named("")).datagram(bind(), move || Tell(sender));
+    let _server = Server::bind("127.0.0.1:0").unwrap().serve_all(services).unwrap();
+    task::block_on(async |runtime| runtime.adopt_datagram(bind())?.send_to(b"a", sender).await)
+        .unwrap();
+    let sources = [(); 2].map(|()| client.recv_from(&mut [0]).unwrap().1.ip());
+    assert_eq!(sources, [IpAddr::from([127, 0, 0, 3]); 2]);
 }
 
 /// The server is this test again, in a process of its own.
@@ -217,7 +257,9 @@ fn a_task_that_has_awaited_its_sends_can_exit_the_process() {
     let Ok(client) = std::env::var("CLIENT") else {
         let client = client();
         let address = client.local_addr().unwrap().to_string();
-        let mut child = this_test().env("CLIENT", address).spawn().unwrap();
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.args(["--exact", std::thread::current().name().unwrap()]).env("CLIENT", address);
+        let mut child = again.stdout(std::process::Stdio::null()).spawn().unwrap();
         let server = client.recv_from(&mut [0]).unwrap().1;
         client.send_to(b"?", server).unwrap();
         assert!(child.wait().unwrap().success());

@@ -2,38 +2,102 @@
 
 use std::net::UdpSocket;
 use std::os::fd::AsFd;
+use std::sync::mpsc;
 
 use bareloop::*;
+use bareloop_tests::client::PATIENCE;
 use rustix::net::sockopt;
 
 use super::Named;
 
-fn start(budget: usize, socket: Option<Datagram>) -> Result<RunningServer> {
-    let server = Server::bind("127.0.0.1:0")?.memory_budget(budget).max_connections(50);
-    match socket {
-        Some(socket) => {
-            server.serve_all(Services::new(|| Named("")).datagram(socket, || Named("")))
-        }
-        None => server.serve(|| Named("")),
-    }
-}
-
-/// The budget that a server asks for when it is given none.
-fn least(socket: Option<Datagram>) -> usize {
-    let refusal = start(0, socket).unwrap_err().to_string();
-    refusal.rsplit(' ').next().unwrap().parse::<usize>().unwrap() * 1024
+/// Starts a server in the least budget that it takes, which it names when it is given none.
+fn start_in_least(start: impl Fn(Server) -> Result<RunningServer>) -> (usize, RunningServer) {
+    let server = |budget| Server::bind("127.0.0.1:0").unwrap().memory_budget(budget);
+    let refusal = start(server(0)).unwrap_err().to_string();
+    let least = refusal.rsplit(' ').next().unwrap().parse::<usize>().unwrap() * 1024;
+    (least, start(server(least)).unwrap())
 }
 
 #[test]
 fn a_budget_pays_for_a_datagram_service_and_sizes_its_kernel_buffers() {
-    let bind = || Datagram::bind("127.0.0.1:0").unwrap();
-    let (plain, least) = (least(None), least(Some(bind())));
-    // Beside the kernel's buffers, those are the table of askers and the loop's buffers.
-    let for_the_kernel = least - plain - (160 + 320) * 1024;
-    let socket = bind();
-    let twin = UdpSocket::from(socket.as_fd().try_clone_to_owned().unwrap());
-    let _server = start(least, Some(socket)).unwrap();
-    let sizes = [sockopt::socket_recv_buffer_size(&twin), sockopt::socket_send_buffer_size(&twin)];
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let (plain, _) = start_in_least(|server| server.max_connections(50).serve(|| Named("")));
+    let (least, _server) = start_in_least(|server| {
+        let twin = socket.try_clone().unwrap().try_into()?;
+        server
+            .max_connections(50)
+            .serve_all(Services::new(|| Named("")).datagram(twin, || Named("")))
+    });
+    // The loop's own buffers take 320 KiB.
+    check_buffers(&socket, least - plain - 320 * 1024);
+}
+
+/// The buffers must have room for the largest datagram, and be within `most` together.
+fn check_buffers(socket: impl AsFd, most: usize) {
+    let sizes =
+        [sockopt::socket_recv_buffer_size(&socket), sockopt::socket_send_buffer_size(&socket)];
     let sizes = sizes.map(Result::unwrap);
-    assert!(sizes[0] + sizes[1] <= for_the_kernel && sizes[0] >= 65_536, "{sizes:?}");
+    assert!(sizes[0] + sizes[1] <= most && sizes[0] >= 65_536, "{sizes:?}");
+}
+
+#[test]
+fn a_budget_pays_for_the_datagram_sockets_that_a_loop_adopts_and_refuses_more() {
+    let (bind, (report, reports)) = (|| Datagram::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let start = |spare| {
+        start_in_least(|server| {
+            let services = Services::new(|| Named("a")).datagram(bind(), || Named("b"));
+            server.max_connections(8).spare_datagrams(spare).serve_all(services)
+        })
+    };
+    let ((without, _), (with, server)) = (start(0), start(1));
+    let adopt = |socket: Datagram| {
+        let (report, socket) = (report.clone(), Box::new(socket));
+        let adopt = move |context: &mut Context<'_>| {
+            let adopted = context.adopt(*socket).map(|it| it.id()).map_err(Error::from);
+            report.send(adopted).unwrap()
+        };
+        server.handle().workers()[0].post(adopt).unwrap();
+        reports.recv_timeout(PATIENCE).unwrap()
+    };
+
+    // A burst waits in the buffers that the budget has set while the loop is held.
+    let (socket, client) = (bind(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let twin = UdpSocket::from(socket.as_fd().try_clone_to_owned().unwrap());
+    let id = adopt(socket).unwrap();
+    check_buffers(&twin, with - without);
+    let (release, held) = mpsc::channel::<()>();
+    server.handle().workers()[0].post(move |_| _ = held.recv()).unwrap();
+    (0..32).for_each(|_| _ = client.send_to(&[0; 1200], twin.local_addr().unwrap()).unwrap());
+    drop(release);
+    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    (0..32).for_each(|_| assert_eq!(client.recv(&mut [0; 2]).unwrap(), 1));
+
+    let refusal = adopt(bind()).unwrap_err();
+    assert!(refusal.kind() == ErrorKind::Full && refusal.to_string().contains("spare_datagrams"));
+    server.handle().workers()[0].post(move |context| context.channel(id).unwrap().close()).unwrap();
+    let start = std::time::Instant::now();
+    while adopt(bind()).is_err() {
+        assert!(start.elapsed() < PATIENCE, "a socket that is closed gives its place back");
+    }
+}
+
+#[test]
+fn a_budget_pays_for_the_datagram_sockets_that_a_task_adopts_and_refuses_more() {
+    fn check(runtime: task::Runtime) -> impl AsyncFn(task::AsyncStream) {
+        let bind = || Datagram::bind("127.0.0.1:0").unwrap();
+        for socket in [bind(), bind()] {
+            let twin = socket.as_fd().try_clone_to_owned().unwrap();
+            let _first = runtime.adopt_datagram(socket).unwrap();
+            check_buffers(twin, 300 * 1024);
+            assert_eq!(runtime.adopt_datagram(bind()).unwrap_err().kind(), ErrorKind::Full);
+        }
+        async |_| {}
+    }
+    let config = task::RuntimeConfig::new();
+    _ = start_in_least(|server| server.spare_datagrams(1).serve_async(config, check));
+    _ = start_in_least(|server| {
+        let services = Services::new(|| Named(""));
+        let services = services.listen_async(Listener::bind("127.0.0.1:0")?, config, check);
+        server.spare_datagrams(1).serve_all(services)
+    });
 }

@@ -1,7 +1,5 @@
 //! What is different on a datagram channel: each read has a sender, and a write is not queued.
 
-use core::net::IpAddr;
-
 use crate::address::{Address, ToAddress};
 use crate::channel::api::Channel;
 use crate::channel::config::ChannelConfig;
@@ -20,7 +18,7 @@ impl ChannelConfig {
     ///
     /// The default is 16 in memory that the library allocates, where only the pages in use are
     /// resident, and 0 in memory that you give. Under a server's budget it is 4 if there is a
-    /// [datagram service](crate::Services::datagram), and otherwise 0.
+    /// [datagram service](crate::Services::datagram) or there are `spare_datagrams`, and otherwise 0.
     pub const fn datagram_batch(self, datagrams: u32) -> Self {
         let batch = if datagrams < MAX_BATCH { datagrams } else { MAX_BATCH };
         Self { datagram_batch: Some(batch), ..self }
@@ -35,6 +33,7 @@ impl Connection<'_> {
     /// Sets up a new channel, if it is a datagram channel.
     pub(in crate::channel) fn prepare_for_datagrams(&mut self) {
         if self.is_datagram() {
+            self.shared.datagrams.budget.admit(self.fd);
             self.state.flags.insert(Flags::LAST_INPUT);
             self.state.flags.set(Flags::HAS_PEER, self.fd.has_peer().is_ok());
         }
@@ -49,7 +48,7 @@ impl Connection<'_> {
         if self.state.flags.any(Flags::HAS_PEER)
             || self.shared.datagrams.request(self.index).is_none()
         {
-            return self.send_in(bytes, None, None);
+            return self.send_in(bytes, None);
         }
         self.check_datagram()?;
         self.shared.datagrams.reply((self.index, self.fd), bytes).during(SEND)
@@ -62,14 +61,9 @@ impl Connection<'_> {
         }
     }
 
-    fn send_in(
-        &mut self,
-        bytes: &[u8],
-        peer: Option<&Address>,
-        chosen: Option<IpAddr>,
-    ) -> Result<()> {
+    fn send_in(&mut self, bytes: &[u8], peer: Option<&Address>) -> Result<()> {
         self.check_datagram()?;
-        self.shared.datagrams.send((self.index, self.fd), bytes, peer, chosen).during(SEND)
+        self.shared.datagrams.send((self.index, self.fd), *self.status, bytes, peer).during(SEND)
     }
 
     fn check_datagram(&self) -> Result<()> {
@@ -89,14 +83,10 @@ impl Channel<'_> {
 
     /// Returns who sent the datagram that [`Handler::read`](crate::Handler::read) is handling.
     /// Returns `None` outside that call, and on a channel that is not a datagram socket.
+    ///
+    /// To answer later, keep the whole `Address`, which carries [where it asked](Address::local_ip).
     pub fn sender(&self) -> Option<Address> {
         self.host.peek(self.index).shared.datagrams.request(self.index)?.peer
-    }
-
-    /// Returns which of this host's addresses that datagram was sent to, if the socket has a wildcard
-    /// address. Replies leave from it by themselves.
-    pub fn asked_address(&self) -> Option<IpAddr> {
-        self.host.peek(self.index).shared.datagrams.request(self.index)?.local
     }
 
     /// Sends one datagram to `address`. Fails with `WouldBlock` if the kernel has no room
@@ -106,16 +96,6 @@ impl Channel<'_> {
     /// [flushed](Self::flush), to share one system call.
     /// If such a reply fails, the others are still sent, and the loop's error hook is told.
     pub fn send_to(&mut self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
-        self.connection().send_in(bytes, Some(&address.to_address()?), None)
-    }
-
-    /// Works like [`Self::send_to`], from `local`, which is one of this host's addresses.
-    pub fn send_from(
-        &mut self,
-        bytes: &[u8],
-        local: IpAddr,
-        address: impl ToAddress,
-    ) -> Result<()> {
-        self.connection().send_in(bytes, Some(&address.to_address()?), Some(local))
+        self.connection().send_in(bytes, Some(&address.to_address()?))
     }
 }

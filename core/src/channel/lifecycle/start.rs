@@ -75,13 +75,18 @@ impl Context<'_> {
     /// handler within the turn, unless you [give it one](Channel::set_handler).
     ///
     /// `source` is handed back if the connection table is full, the loop has stopped, or the loop
-    /// was built without channels.
+    /// was built without channels. So is a datagram socket that a server's memory budget has no
+    /// `spare_datagrams` for.
     pub fn adopt<P: Platform, T: Adoptable<P>>(
         &mut self,
         source: T,
     ) -> Result<Channel<'_>, Rejected<T>> {
         let table = self.service.value.downcast_mut::<Table<P>>().ok_or(NO_CHANNELS);
-        match table.and_then(|table| table.check_room().map(|()| table)) {
+        let check = |table: &Table<P>| {
+            table.check_room()?;
+            if T::IS_DATAGRAM { table.shared.datagrams.budget.check_room() } else { Ok(()) }
+        };
+        match table.and_then(|table| check(table).map(|()| table)) {
             Err(error) => Err(self.scheduler.refuse(source, error)),
             Ok(table) => {
                 let index = table.insert(Socket::adopt(source), Origin::Own, 0);

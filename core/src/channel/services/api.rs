@@ -13,7 +13,7 @@ use crate::channel::handler::Handler;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
 use crate::event_loop::{Builder, EventLoop};
-use crate::net::{Datagram, Listener, limit_buffers};
+use crate::net::{Datagram, Listener};
 use crate::observe::Observer;
 use crate::opaque::opaque_debug;
 use crate::sys::{Native, Platform};
@@ -285,10 +285,9 @@ impl<P: Platform, O: Observer> Builder<P, O> {
                 Source::Listener(listener) => event_loop.listen_for(service, listener)?,
                 Source::Datagram(socket) => {
                     let mut context = event_loop.context();
-                    let mut channel = context.adopt(socket)?;
-                    let connection = channel.connection();
-                    connection.state.service = service;
-                    limit_buffers(&*connection.fd, config.datagram_buffers);
+                    // The budget has paid for this one, beside those that the program may adopt.
+                    context.table::<P>()?.shared.datagrams.budget.sockets += 1;
+                    context.adopt(socket)?.connection().state.service = service;
                 }
                 Source::Upstream(last_chance) => event_loop.service.factory.keep_connected(
                     service,

@@ -54,6 +54,7 @@ impl<F, const SIZE: usize> AsyncService<F, SIZE> {
         // The listener takes a socket and a task.
         let mut config = self.0.with_connections(each.max_connections.saturating_add(1), is_frugal);
         config.socket_buffers = each.socket_buffers;
+        config.datagram_budget = each.datagram_budget;
         config
     }
 }

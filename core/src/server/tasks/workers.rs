@@ -50,6 +50,7 @@ impl<P: Platform> Plan<P> {
         self.divide(&|each| (service_size::<P, SIZE>(sized(each)), sized(each).max_sockets), 0)?;
         let mut config = sized(self.each);
         config.socket_buffers = self.each.socket_buffers;
+        config.datagram_budget = self.each.datagram_budget;
         Ok(config)
     }
 }

@@ -195,7 +195,7 @@ impl Fd {
 
     fn send_on(&self, kernel: &mut Kernel, id: Id, slices: &[&[u8]]) -> Outcome<usize> {
         if let Object::Datagram(_) = kernel.peek(id) {
-            return kernel.send_packet(id, &slices.concat(), &Default::default());
+            return kernel.send_packet(id, &slices.concat(), None);
         }
         let mut most = slices.iter().map(|slice| slice.len()).sum::<usize>();
         if self.meets_faults() {
@@ -412,7 +412,7 @@ impl Descriptor for Fd {
     }
 
     fn bind(&self, address: &Address) -> Outcome<()> {
-        self.command("bind", |kernel, id| kernel.bind(id, address))
+        self.command("bind", |kernel, id| kernel.bind(id, &address.with_local(None)))
     }
 
     fn bind_over_stale(&self, path: &UnixPath, in_use: Errno) -> Outcome<()> {
@@ -446,7 +446,8 @@ impl Descriptor for Fd {
     }
 
     fn connect(&self, address: &Address) -> Outcome<()> {
-        let outcome = self.command("connect", |kernel, id| kernel.connect(id, address));
+        let outcome =
+            self.command("connect", |kernel, id| kernel.connect(id, &address.with_local(None)));
         let is_stale = |path: &_| {
             self.command("connect", |kernel, _| Ok(kernel.is_stale(self.platform.host, path)))
         };
@@ -502,17 +503,23 @@ impl Descriptor for Fd {
         })
     }
 
+    fn report_targets(&self) -> bool {
+        self.platform.with(|kernel| {
+            self.id(kernel).and_then(|id| kernel.socket(id)).is_ok_and(|it| it.is_wildcard())
+        })
+    }
+
     fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize> {
         let receive = |kernel: &mut Kernel, id| kernel.receive_packets(id, buffer, envelopes);
         self.call("recvfrom", receive, |(_, bytes)| *bytes).map(|(count, _)| count)
     }
 
     fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
-        let Envelope { len, peer, local, .. } = envelopes[0];
+        let Envelope { len, peer } = envelopes[0];
         let bytes = &bytes[..len];
-        let sent = match (peer, local) {
-            (None, None) => self.send(bytes),
-            _ => self.transfer("sendto", |kernel, id| kernel.send_packet(id, bytes, &envelopes[0])),
+        let sent = match peer {
+            None => self.send(bytes),
+            _ => self.transfer("sendto", |kernel, id| kernel.send_packet(id, bytes, peer)),
         };
         peer.map_or(sent, |peer| self.platform.dialect().sent_to(sent, self, bytes, &peer))
             .map(|_| 1)

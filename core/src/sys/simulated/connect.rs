@@ -150,10 +150,11 @@ impl Kernel {
         );
         if self.route(own.host, address) != Route::Local {
             return Err(Errno::new(ErrorKind::AddressNotAvailable));
-        } else if let Address::Ip(ip) = &mut own.local
+        } else if let Some(mut ip) = address.ip()
             && ip.port() == 0
         {
             ip.set_port(self.free_port(own.host, is_datagram)?);
+            own.local = ip.into();
         }
         let (may_overlap, port) =
             (self.quirks().binds_overlap && own.reuse_address, port_of(&own.local));
@@ -257,9 +258,9 @@ impl Kernel {
             }
             _ => return Err(INVALID),
         };
-        if let Address::Ip(local) = &mut socket.local {
+        if let Some(mut local) = socket.local.ip() {
             local.set_port(self.free_port(socket.host, false)?);
-            socket.local = self.source(&socket, target)?;
+            socket.local = self.source(&Socket { local: local.into(), ..socket }, target)?;
             let mut stream = Stream::connecting(socket, concrete(*target));
             stream.tcp = match self.route(socket.host, target) {
                 Route::Local => None,

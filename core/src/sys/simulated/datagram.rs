@@ -9,7 +9,7 @@ use super::ids::Id;
 use super::kernel::{INVALID, Kernel, WOULD_BLOCK};
 use super::objects::{Arrival, Datagram, Object, Packet, Socket};
 use super::poll::Cause;
-use crate::address::Address;
+use crate::address::{Address, Local};
 use crate::error::ErrorKind;
 use crate::sys::{Envelope, Errno, Outcome};
 
@@ -17,6 +17,12 @@ use crate::sys::{Envelope, Errno, Outcome};
 const MAX_LEN: usize = 65_507;
 /// A longer datagram crosses a link in fragments, and is lost if any of them is.
 const FRAGMENT: usize = 1472;
+
+impl Socket {
+    pub(super) fn is_wildcard(&self) -> bool {
+        self.local.ip().is_some_and(|it| it.ip().is_unspecified())
+    }
+}
 
 impl Kernel {
     pub(super) fn new_datagram(&self, mut socket: Socket) -> Object {
@@ -36,7 +42,7 @@ impl Kernel {
         &mut self,
         id: Id,
         bytes: &[u8],
-        &Envelope { peer: target, local, is_chosen, .. }: &Envelope,
+        target: Option<Address>,
     ) -> Outcome<usize> {
         let (quirks, datagram) = (self.quirks(), self.datagram(id)?);
         let most = quirks.datagram_buffers.map_or(MAX_LEN, |_| datagram.socket.send_buffer);
@@ -46,19 +52,20 @@ impl Kernel {
         }
         let target = target.or(datagram.peer).ok_or(Errno::new(ErrorKind::NotConnected))?;
         let (mut socket, is_connected) = (datagram.socket, datagram.peer == Some(target));
-        let asked = datagram.askers.iter().find(|it| it.0 == target).map(|it| it.1);
-        if let (Some(source), Some(own)) = (local.or(asked), socket.local.ip()) {
-            let address = SocketAddr::new(source, own.port()).into();
+        if let (Some(Local { ip, is_chosen, .. }), Some(own)) = (target.local(), socket.local.ip())
+        {
+            let address = SocketAddr::new(ip, own.port()).into();
             if self.route(socket.host, &address) == Route::Local {
                 socket.local = address;
             } else if is_chosen {
                 return Err(Errno::new(ErrorKind::AddressNotAvailable));
             }
         }
-        let to = target.ip().map(|it| it.ip().to_canonical());
+        let to = target.ip().map(|it| it.ip());
         let packet = Packet { from: self.source(&socket, &target)?, to, bytes: bytes.to_vec() };
         let arrives = self.now() + self.config.latency;
         if let Some(audience) = self.audience(id, &target)? {
+            let packet = Packet { to: None, ..packet };
             for receiver in audience {
                 self.schedule(arrives, receiver, Arrival::Packet(packet.clone().into()));
             }
@@ -157,16 +164,14 @@ impl Kernel {
         envelopes: &mut [Envelope],
     ) -> Outcome<(usize, usize)> {
         let (datagram, size) = (self.datagram(id)?, buffer.len() / envelopes.len());
-        let is_wildcard = datagram.socket.local.ip().is_some_and(|it| it.ip().is_unspecified());
+        let is_wildcard = datagram.socket.is_wildcard();
         let (count, mut total) = (datagram.queue.len().min(envelopes.len()), 0);
         for (at, Packet { from, to, bytes }) in datagram.queue.drain(..count).enumerate() {
             datagram.used -= bytes.len() + Packet::OVERHEAD;
-            let (len, local) =
-                (bytes.len().min(size), to.filter(|it| is_wildcard && !it.is_multicast()));
+            let len = bytes.len().min(size);
             buffer[at * size..][..len].copy_from_slice(&bytes[..len]);
-            datagram.askers.retain(|it| it.0 != from);
-            datagram.askers.extend(local.map(|local| (from, local)));
-            envelopes[at] = Envelope { len, peer: Some(from), local, is_chosen: false };
+            let local = to.filter(|_| is_wildcard).and_then(|to| Local::asked(to, 0));
+            envelopes[at] = Envelope { len, peer: Some(from.with_local(local)) };
             total += len;
         }
         if count == 0 { Err(WOULD_BLOCK) } else { Ok((count, total)) }

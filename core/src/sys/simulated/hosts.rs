@@ -132,15 +132,18 @@ impl Kernel {
             return Err(Errno::new(crate::error::ErrorKind::AddressNotAvailable));
         }
         let is_local = self.route(socket.host, target) == Route::Local;
-        if local.ip().is_unspecified() && (!is_local || self.owner_of(ip).is_some()) {
+        if local.ip().is_unspecified() {
+            let (ipv4, ipv6) = match is_local && self.owner_of(ip).is_none() {
+                true => (Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST),
+                false => (socket.host.ipv4(), socket.host.ipv6()),
+            };
             local.set_ip(match ip {
-                IpAddr::V4(_) => socket.host.ipv4().into(),
-                _ if ip.to_canonical().is_ipv4() => socket.host.ipv4().to_ipv6_mapped().into(),
-                IpAddr::V6(_) => socket.host.ipv6().into(),
+                IpAddr::V4(_) => ipv4.into(),
+                _ if ip.to_canonical().is_ipv4() => ipv4.to_ipv6_mapped().into(),
+                IpAddr::V6(_) => ipv6.into(),
             });
         }
-        let source = concrete(local.into());
-        (is_local || !local.ip().is_loopback()).then_some(source).ok_or(INVALID)
+        (is_local || !local.ip().is_loopback()).then_some(local.into()).ok_or(INVALID)
     }
 
     pub(super) fn descriptors(&self, process: Process) -> impl Iterator<Item = (i32, Id)> {

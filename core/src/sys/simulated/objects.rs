@@ -219,6 +219,7 @@ impl Stream {
 #[derive(Clone)]
 pub(super) struct Packet {
     pub(super) from: Address,
+    /// The address that was asked, unless that stands for many sockets.
     pub(super) to: Option<IpAddr>,
     pub(super) bytes: Vec<u8>,
 }
@@ -236,23 +237,12 @@ pub(super) struct Datagram {
     pub(super) used: usize,
     pub(super) groups: Vec<IpAddr>,
     pub(super) may_broadcast: bool,
-    /// The address that each sender last asked, if the socket has a wildcard address.
-    pub(super) askers: Vec<(Address, IpAddr)>,
 }
 
 impl Datagram {
     pub(super) fn new(socket: Socket) -> Self {
         let (queue, groups) = (VecDeque::new(), Vec::new());
-        Self {
-            socket,
-            peer: None,
-            error: None,
-            queue,
-            used: 0,
-            groups,
-            may_broadcast: false,
-            askers: Vec::new(),
-        }
+        Self { socket, peer: None, error: None, queue, used: 0, groups, may_broadcast: false }
     }
 
     pub(super) fn unread(&self) -> usize {

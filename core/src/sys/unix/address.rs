@@ -15,7 +15,7 @@ const PATH_OFFSET: usize = 2;
 /// Inlined, so that a program with only IP addresses links no code for paths.
 pub(super) fn to_raw(address: &Address) -> io::Result<SocketAddrAny> {
     Ok(match address {
-        Address::Ip(address) => (*address).into(),
+        Address::Ip(endpoint) => (**endpoint).into(),
         Address::Unix(path) if path.is_abstract() => {
             os::abstract_address(path.abstract_name(&mut [0; _]))?.into()
         }
@@ -33,7 +33,7 @@ pub(super) fn from_raw(raw: Option<SocketAddrAny>) -> Address {
             let bytes = unsafe { core::slice::from_raw_parts(start, len) };
             unix_path(bytes.get(PATH_OFFSET..)?, os::DIALECT).map(Address::Unix)
         }
-        _ => SocketAddr::try_from(raw).ok().map(Address::Ip),
+        _ => SocketAddr::try_from(raw).ok().map(Address::from),
     });
     address.unwrap_or(Address::Unix(UnixPath::UNNAMED))
 }

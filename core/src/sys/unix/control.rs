@@ -4,6 +4,7 @@
 use core::net::IpAddr;
 
 use super::calls::{self, cmsghdr};
+use crate::address::Local;
 
 /// Each of these is a level and a name. IPv4's option is also its message.
 pub(super) const V4_ADDRESS: (i32, i32) = (0, calls::IP_PKTINFO as _);
@@ -19,8 +20,6 @@ const HEADER: usize = size_of::<cmsghdr>().next_multiple_of(ALIGN);
 /// is one address.
 const V4_LEN: usize = if cfg!(target_os = "freebsd") { 4 } else { 12 };
 const V4_SOURCE: usize = if cfg!(target_os = "freebsd") { 0 } else { 4 };
-/// Linux fills the source in, which for a broadcast is the interface's own address. macOS does not.
-const V4_ASKED: usize = if cfg!(target_vendor = "apple") { 8 } else { V4_SOURCE };
 /// IPv6's is an `in6_pktinfo`: an address, and an interface.
 const V6_LEN: usize = 20;
 
@@ -30,13 +29,15 @@ pub(super) struct Control(pub(super) [u8; 80]);
 
 impl Control {
     /// Writes the messages of a send, and returns their length.
-    pub(super) fn fill(&mut self, source: Option<IpAddr>, segment: Option<u16>) -> usize {
+    pub(super) fn fill(&mut self, source: Option<Local>, segment: Option<u16>) -> usize {
         let mut end = 0;
-        match source {
-            Some(IpAddr::V4(ip)) => self.add(&mut end, V4_ADDRESS, V4_LEN)[V4_SOURCE..][..4]
+        match source.map(|it| (it.ip, it.zone)) {
+            Some((IpAddr::V4(ip), _)) => self.add(&mut end, V4_ADDRESS, V4_LEN)[V4_SOURCE..][..4]
                 .copy_from_slice(&ip.octets()),
-            Some(IpAddr::V6(ip)) => {
-                self.add(&mut end, V6_ADDRESS, V6_LEN)[..16].copy_from_slice(&ip.octets())
+            Some((IpAddr::V6(ip), zone)) => {
+                let data = self.add(&mut end, V6_ADDRESS, V6_LEN);
+                data[..16].copy_from_slice(&ip.octets());
+                data[16..].copy_from_slice(&zone.to_ne_bytes());
             }
             None => {}
         }
@@ -58,15 +59,26 @@ impl Control {
 
     /// The address that a reply can leave from, among the `len` bytes that came with a datagram. A
     /// dual-stack socket may get both messages, and IPv4's is better.
-    pub(super) fn asked(&self, len: usize) -> Option<IpAddr> {
+    pub(super) fn asked(&self, len: usize) -> Option<Local> {
         let (mut rest, mut found) = (self.0.get(..len)?, None);
         while rest.len() >= HEADER {
             // SAFETY: the slice holds a header, of which any bytes are a value.
             let header = unsafe { rest.as_ptr().cast::<cmsghdr>().read_unaligned() };
             let Some(data) = rest.get(HEADER..header.cmsg_len as _) else { break };
             match (header.cmsg_level, header.cmsg_type) {
-                V4_ADDRESS => return Some((*data.get(V4_ASKED..)?.first_chunk::<4>()?).into()),
-                V6_ADDRESS => found = Some(IpAddr::from(*data.first_chunk::<16>()?).to_canonical()),
+                V4_ADDRESS => {
+                    // For a broadcast, the source is the interface's own address. It is zero on macOS,
+                    // and on Linux if the datagram came before the option was set.
+                    let (source, target) =
+                        (data.get(V4_SOURCE..)?.first_chunk(), data.last_chunk());
+                    let ip: &[u8; 4] = source.filter(|it| **it != [0; 4]).or(target)?;
+                    return Local::asked((*ip).into(), 0);
+                }
+                V6_ADDRESS => {
+                    let (ip, interface) = data.split_first_chunk::<16>()?;
+                    found =
+                        Local::asked((*ip).into(), u32::from_ne_bytes(*interface.first_chunk()?));
+                }
                 _ => {}
             }
             rest = rest.get(HEADER + data.len().next_multiple_of(ALIGN)..).unwrap_or_default();

@@ -275,8 +275,8 @@ impl Descriptor for OwnedFd {
         noted(self, Mark::Wrote, super::zero_copy::splice(pipe, self, len).map_err(Errno::from))
     }
 
-    fn report_targets(&self) {
-        super::messages::report_targets(self);
+    fn report_targets(&self) -> bool {
+        super::messages::report_targets(self)
     }
 
     fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize> {
@@ -285,8 +285,7 @@ impl Descriptor for OwnedFd {
                 let size = buffer.len() / envelopes.len();
                 let (len, _, sender) =
                     net::recvfrom(self, &mut buffer[..size], RecvFlags::empty())?;
-                envelopes[0] =
-                    Envelope { len, peer: Some(from_raw(sender)), ..Envelope::default() };
+                envelopes[0] = Envelope { len, peer: Some(from_raw(sender)) };
                 1
             }
             count => count?,
@@ -299,7 +298,7 @@ impl Descriptor for OwnedFd {
     }
 
     fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
-        let Envelope { len, peer, .. } = envelopes[0];
+        let Envelope { len, peer } = envelopes[0];
         let sent = match (super::messages::send(self, bytes, envelopes), peer) {
             (Some(sent), _) => sent.map_err(Errno::from),
             (None, None) => return self.send(&bytes[..len]).map(|_| 1),

@@ -2,17 +2,15 @@
 #![expect(unsafe_code, reason = "the calls take raw pointers")]
 
 use core::mem::{MaybeUninit, zeroed};
-use core::net::IpAddr;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use rustix::fd::{AsRawFd, OwnedFd};
+use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result};
 use rustix::net::SocketAddrAny;
 use rustix::net::addr::SocketAddrStorage;
 
 use super::address::{from_raw, to_raw};
-use super::askers;
 use super::calls::{self, BATCH, iovec, mmsghdr, msghdr, set_number};
 use super::control::{Control, SEGMENT, V4_ADDRESS, V6_OPTION};
 use super::os::DIALECT;
@@ -56,17 +54,18 @@ const fn room<T>() -> [MaybeUninit<T>; BATCH] {
     [const { MaybeUninit::uninit() }; BATCH]
 }
 
-pub(super) fn report_targets(socket: &OwnedFd) {
-    askers::forget(socket.as_raw_fd());
-    let Some(local) = socket.local_address().ok().and_then(|it| it.ip()) else { return };
+pub(super) fn report_targets(socket: &OwnedFd) -> bool {
+    let Some(local) = socket.local_address().ok().and_then(|it| it.ip()) else { return false };
+    let is_wildcard = local.ip().is_unspecified();
     // Without these options the socket still works, and the kernel chooses each reply's source.
-    if local.ip().is_unspecified() {
+    if is_wildcard {
         _ = set_number(socket, V4_ADDRESS, 1);
         _ = local.is_ipv6().then(|| set_number(socket, V6_OPTION, 1));
     }
     if !DIALECT.is_bsd() && !CAN_SEGMENT.load(Relaxed) {
         CAN_SEGMENT.store(set_number(socket, SEGMENT, 0).is_ok(), Relaxed);
     }
+    is_wildcard
 }
 
 pub(super) fn receive(
@@ -95,12 +94,8 @@ pub(super) fn receive(
             let read = || SocketAddrAny::read(header.msg_name.cast(), header.msg_namelen as _);
             ((header.msg_namelen >= 2).then(read), &*header.msg_control.cast::<Control>())
         };
-        let peer = from_raw(name);
-        let local = control.asked(header.msg_controllen as _).filter(|it| !it.is_multicast());
-        if let Some((peer, local)) = peer.ip().zip(local) {
-            askers::remember(socket.as_raw_fd(), peer, local);
-        }
-        *envelope = Envelope { len: *msg_len as usize, peer: Some(peer), local, is_chosen: false };
+        let peer = from_raw(name).with_local(control.asked(header.msg_controllen as _));
+        *envelope = Envelope { len: *msg_len as usize, peer: Some(peer) };
     }
     Ok(filled.len())
 }
@@ -112,17 +107,12 @@ fn run_length(envelopes: &[Envelope]) -> usize {
         pair[0].len == first.len
             && (1..=first.len).contains(&pair[1].len)
             && pair[1].peer == first.peer
-            && pair[1].local == first.local
+            && pair[1].local() == first.local()
     };
     match 1 + envelopes.windows(2).take_while(follows).count() {
         run @ 2.. if CAN_SEGMENT.load(Relaxed) => run.min(MAX_RUN / first.len).max(1),
         _ => 1,
     }
-}
-
-fn source(socket: &OwnedFd, envelope: &Envelope) -> Option<IpAddr> {
-    let recall = || askers::recall(socket.as_raw_fd(), envelope.peer.as_ref()?.ip()?);
-    envelope.local.or_else(recall).map(|it| it.to_canonical())
 }
 
 fn send_runs(socket: &OwnedFd, mut bytes: &[u8], mut envelopes: &[Envelope]) -> Result<usize> {
@@ -135,7 +125,7 @@ fn send_runs(socket: &OwnedFd, mut bytes: &[u8], mut envelopes: &[Envelope]) -> 
         let name = first.peer.as_ref().map(to_raw).transpose()?;
         let parts = parts.write(Parts::new(name, own.as_ptr().cast_mut(), own.len()));
         let segment = (run.len() > 1).then_some(first.len as u16);
-        let control_len = parts.control.fill(source(socket, first), segment);
+        let control_len = parts.control.fill(first.local(), segment);
         let header = &mut header.write(parts.header(control_len)).msg_hdr;
         if let Some(name) = &parts.name {
             (header.msg_name, header.msg_namelen) =
@@ -160,16 +150,9 @@ pub(super) fn send(
     let is_final = |sent: &Result<usize>| {
         matches!(sent, Ok(_) | Err(Errno::AGAIN | Errno::NOBUFS | Errno::CONNREFUSED))
     };
-    let first = &envelopes[0];
-    // Linux would ignore a source of the other family.
-    let is_ipv4 = |ip: IpAddr| ip.to_canonical().is_ipv4();
-    if first.is_chosen && first.local.map(is_ipv4) != first.sender().ip().map(|it| is_ipv4(it.ip()))
-    {
-        return Some(Err(Errno::INVAL));
-    }
     let together = (envelopes.len() > 1).then(|| send_runs(socket, bytes, envelopes));
     together.filter(is_final).or_else(|| {
-        let alone = source(socket, first).map(|_| send_runs(socket, bytes, &envelopes[..1]));
-        alone.filter(|sent| first.is_chosen || is_final(sent))
+        let is_chosen = envelopes[0].local()?.is_chosen;
+        Some(send_runs(socket, bytes, &envelopes[..1])).filter(|sent| is_chosen || is_final(sent))
     })
 }

@@ -9,7 +9,6 @@ mod os;
 mod calls;
 
 mod address;
-mod askers;
 mod blocking;
 mod child;
 mod control;

@@ -111,7 +111,8 @@ fn sockets() {
         let socket = Datagram::bind("127.0.0.1:0")?;
         socket.set_option(DatagramOption::MulticastInterface(socket.interface_index("lo")?))?;
         socket.send_to(b"x", socket.local_address()?)?;
-        socket.send_from(b"x", [127, 0, 0, 1].into(), socket.local_address()?)?;
+        let chosen = socket.local_address()?.with_local_ip([127, 0, 0, 1].into());
+        Datagram::bind("0.0.0.0:0")?.send_to(b"x", chosen)?;
         socket.receive_from(&mut [0])
     });
     part("Connecting to several addresses", || {

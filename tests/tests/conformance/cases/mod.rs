@@ -6,6 +6,8 @@ mod files;
 mod multicast;
 mod names;
 mod pipes;
+#[cfg(target_os = "linux")]
+mod sources;
 mod streams;
 mod triggers;
 mod unix;
