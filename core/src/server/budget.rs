@@ -41,9 +41,8 @@ impl<P: Platform, O> Server<P, O> {
     /// connections. If your replies are short or lent, lower `max_output`, and a small budget goes further.
     ///
     /// A datagram socket gets the buffers of 22 streams, whatever size you have set, so one that you adopt
-    /// yourself needs [`Self::spare_datagrams`]. Linux
-    /// may fill one packet of up to 64 KiB beyond a send buffer, for a peer that had a large window
-    /// and has stopped reading.
+    /// yourself needs [`Self::spare_datagrams`]. Linux may fill one packet of up to 64 KiB beyond a send
+    /// buffer, for a peer that had a large window and has stopped reading.
     ///
     /// ```
     /// use bareloop::{Server, pipeline::Pipeline};

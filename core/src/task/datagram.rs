@@ -116,12 +116,8 @@ impl<P: Platform> AsyncDatagram<P> {
     ) -> Outcome<()> {
         let mut datagrams = self.datagrams();
         let before = datagrams.waiting();
-        datagrams.send(
-            (self.0.key.index, AnyFd::of::<P>(&socket.fd)),
-            socket.status,
-            bytes,
-            peer,
-        )?;
+        let (index, fd) = (self.0.key.index, AnyFd::of::<P>(&socket.fd));
+        datagrams.send((index, fd), socket.status, bytes, peer)?;
         // The task takes this reply for sent, and may end the process before its poll is over.
         let reactor = &self.0.reactor;
         if before == 0 && datagrams.waiting() > 0 {
