@@ -45,6 +45,7 @@ impl Silent {
         };
         let router = Router::new()
             .route("/", get(async || Body::from("hi")))
+            .route("/large", get(async || Body::from(vec![0; 20_000_000])))
             .route("/chunks", halves(None))
             .route("/events", halves(Some(("content-type", "text/event-stream"))))
             .route("/sized", halves(Some(("content-length", "9"))))
@@ -181,6 +182,18 @@ fn a_client_that_may_have_left_and_cannot_be_probed_gives_its_slot_to_a_new_one(
         client.shutdown_output().unwrap();
         server.greet(runtime).await;
         assert_eq!(read_to_end(&mut client).await, (vec![], Some(ErrorKind::ConnectionReset)));
+    });
+}
+
+#[test]
+fn a_client_that_leaves_in_the_middle_of_a_download_frees_its_slot() {
+    let server = Silent::start(1, 10 * PATIENCE);
+    run(async |runtime| {
+        let mut client = runtime.connect(server.address()).await.unwrap();
+        client.write_all(b"GET /large HTTP/1.1\r\n\r\n").await.unwrap();
+        expect(&mut client, OK).await;
+        client.abort();
+        runtime.timeout(10 * SECOND, server.greet(runtime)).await.unwrap();
     });
 }
 
