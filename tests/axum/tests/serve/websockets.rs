@@ -77,6 +77,15 @@ async fn converse(mut socket: WebSocketStream<impl Transport>) {
     close(socket).await;
 }
 
+/// Checks that a shutdown leaves `socket` working, and ends when that is closed.
+async fn hold_up_a_shutdown(mut running: Running, mut socket: WebSocketStream<impl Transport>) {
+    running.shutdown(10 * PATIENCE).await;
+    assert!(timeout(QUIET, running.ended()).await.is_err());
+    exchange(&mut socket, "still here".into()).await;
+    close(socket).await;
+    running.ended().await;
+}
+
 #[tokio::test]
 async fn messages_are_echoed() {
     let running = Running::router(router());
@@ -104,13 +113,9 @@ async fn an_upgraded_connection_keeps_its_slot() {
 
 #[tokio::test]
 async fn a_shutdown_waits_for_an_upgraded_connection() {
-    let mut running = Running::router(router());
-    let mut socket = open(running.connect().await).await;
-    running.shutdown(10 * PATIENCE).await;
-    assert!(timeout(QUIET, running.ended()).await.is_err());
-    exchange(&mut socket, "still here".into()).await;
-    close(socket).await;
-    running.ended().await;
+    let running = Running::router(router());
+    let socket = open(running.connect().await).await;
+    hold_up_a_shutdown(running, socket).await;
 }
 
 #[tokio::test]
@@ -134,15 +139,11 @@ async fn messages_are_echoed_in_http2_plain_and_over_tls() {
 #[tokio::test]
 async fn a_silent_websocket_in_http2_outlasts_the_timeout_and_holds_up_a_shutdown() {
     let app = App::new(router()).timeout(Duration::from_secs(1));
-    let mut running = Running::app(server(), app);
+    let running = Running::app(server(), app);
     let mut socket = open_stream(&Http2::over(running.connect().await).await).await;
     // Long enough for an idle connection to time out, and to be closed after its `GOAWAY`.
     assert!(timeout(Duration::from_secs(3), socket.next()).await.is_err());
-    running.shutdown(10 * PATIENCE).await;
-    assert!(timeout(QUIET, running.ended()).await.is_err());
-    exchange(&mut socket, "still here".into()).await;
-    close(socket).await;
-    running.ended().await;
+    hold_up_a_shutdown(running, socket).await;
 }
 
 #[tokio::test]
