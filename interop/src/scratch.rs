@@ -9,7 +9,12 @@ use std::task::{Context, Poll};
 use bareloop::Result;
 use bareloop::task::PollRead;
 
-const SIZE: usize = 64 * 1024;
+/// Each read of an upload takes a turn of the loop, so short ones are costly.
+const SIZE: usize = 256 * 1024;
+
+/// The buffer starts in the middle of a page. The allocator would put it 16 bytes past a page's start,
+/// where a read takes five times as long on an AMD EPYC.
+const PAGE: usize = 4096;
 
 thread_local! {
     static SCRATCH: Cell<Option<Box<[u8]>>> = const { Cell::new(None) };
@@ -22,11 +27,13 @@ pub(crate) fn poll_read(
     room: usize,
     put: impl FnOnce(&[u8]),
 ) -> Poll<Result<usize>> {
-    let mut buffer = SCRATCH.take().unwrap_or_else(|| vec![0; SIZE].into());
-    let polled = input.poll_read(context, &mut buffer[..room.min(SIZE)]);
+    let mut block = SCRATCH.take().unwrap_or_else(|| vec![0; SIZE + PAGE].into());
+    let start = (PAGE / 2).wrapping_sub(block.as_ptr().addr()) % PAGE;
+    let buffer = &mut block[start..][..room.min(SIZE)];
+    let polled = input.poll_read(context, buffer);
     if let Poll::Ready(Ok(len)) = polled {
         put(&buffer[..len]);
     }
-    SCRATCH.set(Some(buffer));
+    SCRATCH.set(Some(block));
     polled
 }

@@ -1,6 +1,6 @@
 //! The three things that hyper asks of a runtime.
 
-use std::io::Result;
+use std::io::{self, Result};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};

@@ -3,14 +3,14 @@
 //! The end of a client's output does not say whether it has left, and behind unread input that end may never
 //! arrive. Only a write tells: a client that has left answers it with a reset.
 
-use std::future::pending;
+use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bareloop::{ErrorKind, Platform, Result};
 
-use super::link::{Lent, Link, Probe};
-use super::patience::{Awaited, Parting, Patience};
+use super::link::{BULK, Lent, Link, Probe};
+use super::patience::{Awaited, Parting};
 use super::settings::Http;
 
 /// The silence before a first probe. It doubles for each further one.
@@ -22,38 +22,39 @@ const GRACE: Duration = Duration::from_secs(5);
 /// How often the kernel is asked what it still holds, before a reset.
 const LOOK: Duration = Duration::from_millis(50);
 
-/// A client's end is looked for behind this much input that hyper has not asked for.
-const MAX_AHEAD: usize = 8192;
-
 impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
+    /// Notes what an HTTP/1.1 connection now waits for, and whether bytes have moved.
+    pub(super) fn note(&self, link: &mut Link, awaited: Awaited) {
+        link.stream.mark_unfinished(awaited != Awaited::Request);
+        // A head has to arrive whole within its time.
+        let has_read = std::mem::take(&mut link.has_read) && awaited != Awaited::Request;
+        let has_progressed = std::mem::take(&mut link.has_written) || has_read;
+        link.patience.note(awaited, has_progressed, || self.runtime.now());
+    }
+
     /// Gives a client up once it has gone for the whole timeout with no progress.
     pub(super) fn poll_stall(
         &self,
-        link: &Link,
-        patience: &mut Patience,
+        link: &mut Link,
         context: &mut Context<'_>,
     ) -> Poll<Result<Parting>> {
         let stalled =
-            patience.poll_client(&self.runtime, self.timeout, || link.stream.owed(), context);
-        stalled.map_ok(|()| Parting::Abandoned)
+            link.patience.poll_client(&self.runtime, self.timeout, || link.stream.owed(), context);
+        stalled.map_ok(|()| Parting::Over)
     }
 
     /// Waits while a client takes what the kernel holds for it. A reset would destroy that, and with it
     /// the end of any reply before the one that has failed.
     pub(super) async fn let_arrive(&self, lent: &Lent) {
-        let owed = || lent.0.borrow().stream.owed();
-        let (mut least, mut since) = (usize::MAX, self.runtime.now());
-        while let owed @ 1.. = owed() {
-            if owed < least {
-                (least, since) = (owed, self.runtime.now());
-            }
-            let looked = self.runtime.timeout(LOOK, pending::<()>()).await;
-            if looked.is_err_and(|error| error.kind() != ErrorKind::TimedOut)
-                || self.runtime.now() - since >= self.timeout
-            {
-                break;
-            }
-        }
+        lent.0.borrow_mut().patience.note(Awaited::Client, true, || self.runtime.now());
+        let stall = || poll_fn(|context| self.poll_stall(&mut lent.0.borrow_mut(), context));
+        while lent.0.borrow().stream.owed() > 0
+            && self
+                .runtime
+                .timeout(LOOK, stall())
+                .await
+                .is_err_and(|error| error.kind() == ErrorKind::TimedOut)
+        {}
     }
 
     /// Watches an HTTP/1.1 client while its handler works, as hyper does not. `probe` is what the reply
@@ -62,35 +63,34 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         &self,
         link: &mut Link,
         probe: Option<Probe>,
-        patience: &mut Patience,
         context: &mut Context<'_>,
     ) -> Poll<Result<Parting>> {
-        // A handler that keeps up with an upload has hyper read on in the next turn, which saves a copy.
-        if std::mem::take(&mut link.is_in_bulk) {
-            context.waker().wake_by_ref();
-            return Poll::Pending;
+        // The rest of an upload is left for hyper to read, unless its handler has stopped taking it.
+        if link.is_in_bulk {
+            ready!(link.patience.poll(&self.runtime, PAUSE, context))?;
+            link.is_in_bulk = false;
         }
         let mut has_ended = false;
-        while !has_ended && link.unread.len() < MAX_AHEAD {
+        while !has_ended && link.unread.len() < BULK {
             match ready!(link.read_ahead(context)) {
                 Ok(len) => has_ended = len == 0,
-                Err(_) => return Poll::Ready(Ok(Parting::Abandoned)),
+                Err(_) => return Poll::Ready(Ok(Parting::Over)),
             }
         }
         // A client that is still sending can miss a reset, and may then take a bare zero for the last chunk.
         let probe = probe.filter(|probe| has_ended || *probe != Probe::ChunkSize);
         if has_ended && probe.is_none() {
-            let asked = patience.poll_idle(&self.runtime, (GRACE, Duration::MAX), context);
-            return asked.map_ok(|()| Parting::Abandoned);
+            let asked = link.patience.poll_idle(&self.runtime, (GRACE, Duration::MAX), context);
+            return asked.map_ok(|()| Parting::Over);
         }
         while let Some(probe) = probe
             && link.can_probe()
         {
-            ready!(patience.poll(&self.runtime, PAUSE * (1 << link.probes), context))?;
+            ready!(link.patience.poll(&self.runtime, PAUSE * (1 << link.probes), context))?;
             if ready!(link.probe(probe, context)).is_err() {
-                return Poll::Ready(Ok(Parting::Abandoned));
+                return Poll::Ready(Ok(Parting::Over));
             }
-            patience.note(Awaited::Handler, true, || self.runtime.now());
+            link.patience.note(Awaited::Handler, true, || self.runtime.now());
         }
         Poll::Pending
     }

@@ -3,9 +3,8 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::io::{IoSlice, Write};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use bareloop::{Platform, Result};
 use futures_util::stream::{Pending, pending};
@@ -14,8 +13,9 @@ use hyper::body::{Body, Buf, Frame, Incoming};
 use hyper::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRAILER, TRANSFER_ENCODING};
 use hyper::{Method, Request, Response, StatusCode, Version};
 
-use super::link::{Lent, Link, Probe};
-use super::patience::{Awaited, FAILED, Parting, Patience};
+use super::backlog::Backlog;
+use super::link::{Lent, Output, Probe};
+use super::patience::{Awaited, FAILED, Parting};
 use super::settings::Http;
 
 /// Events that are ready together go out together, up to so many, or so many bytes.
@@ -62,9 +62,8 @@ struct Events<B> {
     /// It is `None` once it has ended.
     body: Option<Pin<Box<B>>>,
     has_failed: bool,
-    /// Chunks that wait for the stream, and how many of their bytes it has taken.
-    chunks: Vec<u8>,
-    sent: usize,
+    /// Chunks that wait for the stream.
+    chunks: Backlog,
 }
 
 impl<B: Body> Events<B> {
@@ -82,7 +81,7 @@ impl<B: Body> Events<B> {
                 Poll::Ready(Some(Err(_))) => (self.body, self.has_failed) = (None, true),
                 Poll::Ready(None) => {
                     self.body = None;
-                    self.chunks.extend(b"0\r\n\r\n");
+                    self.chunks.push(b"0\r\n\r\n");
                 }
             }
         }
@@ -92,19 +91,10 @@ impl<B: Body> Events<B> {
     fn add(&mut self, mut data: impl Buf) {
         // An empty chunk would end the reply.
         if let len @ 1.. = data.remaining() {
-            _ = write!(self.chunks, "{len:X}\r\n");
-            self.chunks.extend_from_slice(&data.copy_to_bytes(len));
-            self.chunks.extend(b"\r\n");
+            self.chunks.push(format!("{len:X}\r\n").as_bytes());
+            self.chunks.push(&data.copy_to_bytes(len));
+            self.chunks.push(b"\r\n");
         }
-    }
-
-    fn send(&mut self, link: &mut Link, context: &mut Context<'_>) -> Poll<Result<()>> {
-        while let rest @ [_, ..] = &self.chunks[self.sent..] {
-            self.sent += ready!(link.stream.write(context, &[IoSlice::new(rest)]))?;
-            (link.has_written, link.probes) = (true, 0);
-        }
-        (self.chunks, self.sent) = (Vec::new(), 0);
-        link.stream.flush(context)
     }
 }
 
@@ -114,30 +104,26 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         &self,
         body: Pin<Box<B>>,
         lent: &Lent,
-        patience: &mut Patience,
     ) -> Result<Parting> {
-        let mut events =
-            Events { body: Some(body), has_failed: false, chunks: Vec::new(), sent: 0 };
-        let mut is_stalled = false;
+        let mut events = Events { body: Some(body), has_failed: false, chunks: Backlog::default() };
         poll_fn(|context| {
+            let is_stalled = lent.0.borrow().output == Output::Stalled;
             let has_more = is_stalled || events.gather(context);
             let link = &mut *lent.0.borrow_mut();
-            let awaited = match events.send(link, context) {
+            let awaited = match link.send(context, &mut events.chunks) {
                 _ if events.has_failed => return Poll::Ready(Err(FAILED)),
-                Poll::Ready(Err(_)) => return Poll::Ready(Ok(Parting::Abandoned)),
+                Poll::Ready(Err(_)) => return Poll::Ready(Ok(Parting::Over)),
                 Poll::Ready(Ok(())) if events.body.is_none() => Awaited::Request,
                 Poll::Ready(Ok(())) => Awaited::Handler,
                 Poll::Pending => Awaited::Client,
             };
-            is_stalled = awaited == Awaited::Client;
-            link.stream.mark_unfinished(awaited != Awaited::Request);
-            patience.note(awaited, std::mem::take(&mut link.has_written), || self.runtime.now());
+            self.note(link, awaited);
             match awaited {
                 Awaited::Request => Poll::Ready(Ok(Parting::Idle)),
-                Awaited::Client => self.poll_stall(link, patience, context),
+                Awaited::Client => self.poll_stall(link, context),
                 Awaited::Handler => {
                     has_more.then(|| context.waker().wake_by_ref());
-                    self.poll_departure(link, Some(Probe::ChunkSize), patience, context)
+                    self.poll_departure(link, Some(Probe::ChunkSize), context)
                 }
             }
         })

@@ -54,11 +54,8 @@ impl Splitter {
                 Some((Head { kind: WINDOW_UPDATE, .. }, left)) => (4, left),
                 Some((_, left)) => (0, left),
             };
-            let len = bytes.len().min(left as usize).min(if size > 0 {
-                size - *filled
-            } else {
-                usize::MAX
-            });
+            let room = if size > 0 { size - *filled } else { usize::MAX };
+            let len = bytes.len().min(left as usize).min(room);
             if size > 0 {
                 field[*filled..][..len].copy_from_slice(&bytes[..len]);
                 *filled = (*filled + len) % size;
@@ -71,14 +68,9 @@ impl Splitter {
                 }
                 Some((head, left)) => {
                     *left -= len as u32;
-                    visit(
-                        *head,
-                        if size > 0 && *filled == 0 {
-                            Piece::Field(&field[..size])
-                        } else {
-                            Piece::Payload
-                        },
-                    );
+                    let is_field = size > 0 && *filled == 0;
+                    let piece = is_field.then(|| Piece::Field(&field[..size]));
+                    visit(*head, piece.unwrap_or(Piece::Payload));
                 }
             }
             if let Some((head, _)) = self.frame.take_if(|(_, left)| *left == 0) {
@@ -99,6 +91,7 @@ const IN: usize = 0;
 const OUT: usize = 1;
 
 /// A stream whose reply has yet to end.
+#[derive(Default)]
 struct Stream {
     id: u32,
     is_request_whole: bool,
@@ -107,6 +100,7 @@ struct Stream {
     credit: [i64; 2],
 }
 
+#[derive(Default)]
 struct Streams {
     open: Vec<Stream>,
     last_id: u32,
@@ -118,6 +112,13 @@ struct Streams {
 impl Streams {
     fn find(&mut self, id: u32) -> Option<&mut Stream> {
         self.open.iter_mut().find(|stream| stream.id == id)
+    }
+
+    fn close(&mut self, id: u32) {
+        self.open.retain(|stream| stream.id != id);
+        if self.open.is_empty() {
+            self.open = Vec::new();
+        }
     }
 
     fn is_window_open(&self, stream: &Stream, way: usize) -> bool {
@@ -140,7 +141,7 @@ impl Streams {
                 }
             }
             (HEADERS | DATA, Piece::End) => self.follow_message(way, head),
-            (RST_STREAM, Piece::End) => self.open.retain(|stream| stream.id != head.stream),
+            (RST_STREAM, Piece::End) => self.close(head.stream),
             _ => {}
         }
     }
@@ -150,17 +151,12 @@ impl Streams {
         let (spent, is_last) = (if kind == DATA { len.into() } else { 0 }, flags & END_STREAM != 0);
         self.window[way] -= spent;
         if (way, kind) == (IN, HEADERS) && id > self.last_id && self.open.len() < MAX_STREAMS {
-            self.open.push(Stream {
-                id,
-                is_request_whole: false,
-                has_reply_begun: false,
-                credit: [0; 2],
-            });
+            self.open.push(Stream { id, ..Stream::default() });
             self.last_id = id;
         }
         if way == OUT && is_last {
             self.has_progressed = true;
-            self.open.retain(|stream| stream.id != id);
+            self.close(id);
         } else if let Some(stream) = self.find(id) {
             stream.credit[way] -= spent;
             stream.has_reply_begun |= way == OUT;
@@ -183,13 +179,7 @@ impl Traffic {
         Self {
             input: Splitter { frame: Some(preface), ..Splitter::default() },
             output: Splitter::default(),
-            streams: Streams {
-                open: Vec::new(),
-                last_id: 0,
-                initial_window,
-                window,
-                has_progressed: false,
-            },
+            streams: Streams { initial_window, window, ..Streams::default() },
         }
     }
 

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
-use std::task::{Poll, ready};
+use std::task::Poll;
 
 use bareloop::{Platform, Result};
 use futures_util::FutureExt;
@@ -15,33 +15,20 @@ use hyper::header::CONTENT_LENGTH;
 use hyper::service::{Service, service_fn};
 use hyper::{Request, Response, Version};
 
+use super::backlog::Backlog;
 use super::events;
 use super::link::{Lent, Output, Probe};
-use super::patience::{Awaited, Parting, Patience, WARM_TIME};
+use super::patience::{Awaited, Parting, WARM_TIME};
 use super::settings::Http;
 use super::tunnel::{Carrier, tunnel};
 
 /// Making hyper's buffers anew costs a little, so this many connections keep theirs for a while
 /// after a reply that is not their first. All others give them back at once.
-const MAX_WARM: u32 = 256;
+const MAX_WARM: usize = 256;
 
-/// One of [`MAX_WARM`].
-struct Warmth<'a>(&'a Cell<u32>);
-
-impl<'a> Warmth<'a> {
-    fn take(count: &'a Cell<u32>) -> Option<Self> {
-        (count.get() < MAX_WARM).then(|| {
-            count.update(|count| count + 1);
-            Self(count)
-        })
-    }
-}
-
-impl Drop for Warmth<'_> {
-    fn drop(&mut self) {
-        self.0.update(|count| count - 1);
-    }
-}
+/// hyper hands a handler one chunk of an upload in each poll. A turn of the loop for each would cost
+/// several times what a short chunk does, so a turn has up to this many polls.
+const CHUNKS_A_TURN: u8 = 16;
 
 /// Whether hyper sends the body of `response` in chunks, if it sends that at all.
 fn is_chunked(request: Version, response: &Response<impl Body>) -> bool {
@@ -57,19 +44,8 @@ pub(super) enum Sequel<B> {
     Events(Pin<Box<B>>),
 }
 
-impl<B> Sequel<B> {
-    pub(super) fn has_failed(&self) -> bool {
-        matches!(self, Self::Nothing(Parting::Ended(Err(_))))
-    }
-}
-
 impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
-    pub(super) async fn serve_http1<S, B>(
-        &self,
-        lent: &Lent,
-        patience: &mut Patience,
-        service: &S,
-    ) -> Result<Sequel<B>>
+    pub(super) async fn serve_http1<S, B>(&self, lent: &Lent, service: &S) -> Result<Sequel<B>>
     where
         S: Service<
                 Request<Incoming>,
@@ -82,9 +58,10 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             (&self.runtime, tunnel(), &Cell::new(false));
         let (diverted, is_regular) = (&RefCell::new(None), lent.0.borrow().has_replied);
         // A chunked body keeps this alive, and hyper drops a body when no more of it is to be sent.
-        let chunks = &RefCell::new(Weak::new());
-        let service = service_fn(|request| {
+        let (chunks, polls) = (&RefCell::new(Weak::new()), &Cell::new(1));
+        let service = service_fn(|request: Request<Incoming>| {
             is_handling.set(true);
+            polls.set(request.body().size_hint().exact().map_or(CHUNKS_A_TURN, |_| 1));
             let (is_plain, version) = (events::is_plain(&request), request.version());
             service.call(request).map(move |outcome| {
                 is_handling.set(false);
@@ -110,33 +87,32 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             if !is_last && runtime.is_shutting_down() {
                 // hyper would close at once, though a request may be on its way. The loop closes the
                 // stream when it has been quiet, and a request before that is served as the last.
-                if patience.awaited == Awaited::Request {
+                if lent.0.borrow().patience.awaited == Awaited::Request {
                     return Poll::Ready(Ok(Parting::Idle));
                 }
                 Pin::new(&mut connection).graceful_shutdown();
                 is_last = true;
             }
-            self.head_watch.clear();
-            lent.0.borrow_mut().doubt_flush();
-            lent.0.borrow_mut().awaits_input = false;
-            let polled = carrier.lend(lent, || Pin::new(&mut connection).poll(context));
-            let link = &mut *lent.0.borrow_mut();
-            let awaited = match link.output {
-                Output::Stalled => Awaited::Client,
-                Output::Flushed if polled.is_pending() && self.head_watch.is_waiting() => {
-                    Awaited::Request
+            let mut polls_made = 0;
+            let (polled, awaited) = loop {
+                lent.0.borrow_mut().doubt_flush();
+                lent.0.borrow_mut().reads_for = Awaited::Handler;
+                let polled = carrier.lend(lent, || Pin::new(&mut connection).poll(context));
+                let link = lent.0.borrow();
+                let awaited = match (link.output, link.reads_for) {
+                    _ if polled.is_ready() => break (polled, Awaited::Handler),
+                    (Output::Stalled, _) | (Output::Unflushed, Awaited::Request) => Awaited::Client,
+                    (_, awaited) => awaited,
+                };
+                polls_made += 1;
+                if awaited != Awaited::Handler || polls_made >= polls.get() {
+                    break (polled, awaited);
                 }
-                // In the middle of a request, hyper reads only for its body.
-                _ if link.awaits_input => Awaited::Client,
-                _ => Awaited::Handler,
             };
-            link.stream.mark_unfinished(awaited != Awaited::Request);
-            // A head has to arrive whole within its time.
-            let has_read = std::mem::take(&mut link.has_read) && awaited != Awaited::Request;
-            patience
-                .note(awaited, std::mem::take(&mut link.has_written) || has_read, || runtime.now());
+            let link = &mut *lent.0.borrow_mut();
+            self.note(link, awaited);
             let limit = match (polled, awaited) {
-                (Poll::Ready(outcome), _) => return Poll::Ready(Ok(Parting::Ended(outcome))),
+                (Poll::Ready(outcome), _) => return Poll::Ready(Parting::after(outcome)),
                 _ if link.output == Output::Flushed && diverted.borrow().is_some() => {
                     return Poll::Ready(Ok(Parting::Idle));
                 }
@@ -145,24 +121,23 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
                         true => Some(Probe::StatusLine),
                         false => (chunks.borrow().strong_count() > 0).then_some(Probe::ChunkSize),
                     };
-                    return self.poll_departure(link, probe, patience, context);
+                    return self.poll_departure(link, probe, context);
                 }
-                (_, Awaited::Client) => return self.poll_stall(link, patience, context),
+                (_, Awaited::Client) => return self.poll_stall(link, context),
                 // A head that comes in pieces stays with hyper, so that it is not copied for each.
                 (_, Awaited::Request) if link.has_new_input => self.timeout,
                 (_, Awaited::Request) => {
-                    warmth =
-                        warmth.take().or_else(|| is_regular.then(|| Warmth::take(&self.warm))?);
-                    if warmth.is_none() {
+                    if warmth.is_none() && (!is_regular || Rc::strong_count(&self.warm) > MAX_WARM)
+                    {
                         return Poll::Ready(Ok(Parting::Idle));
                     }
+                    warmth.get_or_insert_with(|| self.warm.clone());
                     WARM_TIME.min(self.timeout)
                 }
             };
-            Poll::Ready(ready!(patience.poll(runtime, limit, context)).map(|()| Parting::Idle))
+            link.patience.poll(runtime, limit, context).map_ok(|()| Parting::Idle)
         });
         let parting = parting.await?;
-        drop(warmth);
         let Some(unused) = connection.into_parts().map(|parts| parts.read_buf) else {
             return Ok(Sequel::Upgrade(carrier));
         };
@@ -174,25 +149,17 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
     }
 
     /// Serves a connection that has been upgraded. It may be idle for as long as its protocol likes.
-    pub(super) async fn carry(
-        &self,
-        carrier: Carrier,
-        lent: &Lent,
-        patience: &mut Patience,
-    ) -> Result<Parting> {
+    pub(super) async fn carry(&self, carrier: Carrier, lent: &Lent) -> Result<Parting> {
+        let mut sending = Backlog::default();
         poll_fn(|context| {
-            let (link, mut has_output) = (&mut *lent.0.borrow_mut(), false);
-            if let Poll::Ready(outcome) = carrier.poll(link, context, &mut has_output) {
-                return Poll::Ready(Ok(
-                    outcome.map_or(Parting::Abandoned, |()| Parting::Ended(Ok(())))
-                ));
+            let link = &mut *lent.0.borrow_mut();
+            if carrier.poll(link, &mut sending, context).is_ready() {
+                return Poll::Ready(Ok(Parting::Over));
             }
-            let awaited = if has_output { Awaited::Client } else { Awaited::Handler };
-            patience.note(awaited, std::mem::take(&mut link.has_written), || self.runtime.now());
-            match has_output {
-                true => self.poll_stall(link, patience, context),
-                false => Poll::Pending,
-            }
+            // Only the protocol knows where it may end, so it never counts as waiting for a request.
+            let is_stalled = link.output == Output::Stalled;
+            self.note(link, if is_stalled { Awaited::Client } else { Awaited::Handler });
+            if is_stalled { self.poll_stall(link, context) } else { Poll::Pending }
         })
         .await
     }

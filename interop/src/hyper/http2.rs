@@ -17,7 +17,7 @@ use hyper::{Method, Request, Response};
 
 use super::frames::Traffic;
 use super::link::{Lent, Output};
-use super::patience::{Awaited, Parting, Patience, WARM_TIME};
+use super::patience::{Awaited, Parting, WARM_TIME};
 use super::settings::Http;
 
 const PANICKED: bareloop::Error =
@@ -35,12 +35,7 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         _ = self.runtime.handle().post(|_| Err(PANICKED));
     }
 
-    pub(super) async fn serve_http2<S, B>(
-        &self,
-        lent: &Lent,
-        patience: &mut Patience,
-        service: &S,
-    ) -> Result<Parting>
+    pub(super) async fn serve_http2<S, B>(&self, lent: &Lent, service: &S) -> Result<Parting>
     where
         S: Service<
                 Request<Incoming>,
@@ -50,7 +45,8 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             >,
         B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
     {
-        let (runtime, mut streams) = (&self.runtime, FuturesUnordered::new());
+        // An empty set of streams would still hold memory.
+        let (runtime, mut streams) = (&self.runtime, None::<FuturesUnordered<_>>);
         lent.0.borrow_mut().traffic = Some(Box::new(Traffic::new()));
         lent.0.borrow_mut().stream.mark_unfinished(true);
         let has_sessions = Cell::new(false);
@@ -79,21 +75,20 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
                     connection.as_mut().graceful_shutdown();
                 }
                 let polled = connection.as_mut().poll(context);
-                streams.extend(
-                    self.streams
-                        .0
-                        .borrow_mut()
-                        .drain(..)
-                        .map(|it| AssertUnwindSafe(it).catch_unwind()),
-                );
+                for stream in self.streams.0.borrow_mut().drain(..) {
+                    streams.get_or_insert_default().push(AssertUnwindSafe(stream).catch_unwind());
+                }
                 if let Poll::Ready(outcome) = polled {
-                    return Poll::Ready(Ok(Parting::Ended(outcome)));
+                    return Poll::Ready(Parting::after(outcome));
                 }
                 let mut has_replies = false;
-                while let Poll::Ready(Some(ending)) = streams.poll_next_unpin(context) {
+                while let Some(Poll::Ready(Some(ending))) =
+                    streams.as_mut().map(|it| it.poll_next_unpin(context))
+                {
                     ending.unwrap_or_else(|_| self.report_panic());
                     has_replies = true;
                 }
+                streams.take_if(|streams| streams.is_empty());
                 if has_replies || !self.streams.0.borrow().is_empty() {
                     continue;
                 }
@@ -101,33 +96,35 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
                 let Some(traffic) = &mut link.traffic else { unreachable!() };
                 let awaited = match link.output {
                     Output::Stalled => Awaited::Client,
-                    _ if traffic.is_idle() && streams.is_empty() => Awaited::Request,
+                    _ if traffic.is_idle() && streams.is_none() => Awaited::Request,
                     // A handler may work on after its reply has ended.
                     _ if traffic.is_idle()
-                        || traffic.awaits_a_handler(has_sessions.get()) && !streams.is_empty() =>
+                        || traffic.awaits_a_handler(has_sessions.get()) && streams.is_some() =>
                     {
                         Awaited::Handler
                     }
                     _ => Awaited::Client,
                 };
-                patience.note(awaited, traffic.take_progress(), || runtime.now());
+                link.patience.note(awaited, traffic.take_progress(), || runtime.now());
                 match (awaited, &shutdown) {
                     (Awaited::Handler, _) => return Poll::Pending,
-                    (Awaited::Client, _) => return self.poll_stall(link, patience, context),
-                    (Awaited::Request, Some(_)) => {
-                        ready!(patience.poll_idle(runtime, (WARM_TIME, self.timeout), context))?
-                    }
+                    (Awaited::Client, _) => return self.poll_stall(link, context),
+                    (Awaited::Request, Some(_)) => ready!(link.patience.poll_idle(
+                        runtime,
+                        (WARM_TIME, self.timeout),
+                        context
+                    ))?,
                     (Awaited::Request, None) => {
                         // A client that has been asked to leave only has to acknowledge that.
                         let limit =
                             if runtime.is_shutting_down() { self.timeout } else { WARM_TIME };
-                        ready!(patience.poll(runtime, limit, context))?;
+                        ready!(link.patience.poll(runtime, limit, context))?;
                         link.stream.mark_unfinished(false);
-                        return Poll::Ready(Ok(Parting::Abandoned));
+                        return Poll::Ready(Ok(Parting::Over));
                     }
                 }
                 shutdown = None;
-                patience.note(awaited, true, || runtime.now());
+                link.patience.note(awaited, true, || runtime.now());
                 connection.as_mut().graceful_shutdown();
             }
         })

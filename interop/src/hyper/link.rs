@@ -1,46 +1,39 @@
 //! A server's stream, which outlives the hyper connections that are lent it.
 
 use std::cell::RefCell;
-use std::io::{IoSlice, Result};
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
+use bareloop::Result;
 use bareloop::task::{PollRead, PollWrite};
-use hyper::body::{Buf, Bytes};
 use hyper::rt::{self, ReadBufCursor};
 
+use super::backlog::Backlog;
 use super::frames::Traffic;
-use super::settings::HeadWatch;
+use super::patience::{Awaited, Patience};
 use crate::scratch;
 
 /// A stream, plain or over TLS, with its type erased.
 pub(super) trait Wire: PollRead {
-    fn write(
-        &mut self,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<bareloop::Result<usize>>;
-    fn flush(&mut self, context: &mut Context<'_>) -> Poll<bareloop::Result<()>>;
-    fn shutdown(&mut self, context: &mut Context<'_>) -> Poll<bareloop::Result<()>>;
+    fn write(&mut self, context: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<Result<usize>>;
+    fn flush(&mut self, context: &mut Context<'_>) -> Poll<Result<()>>;
+    fn shutdown(&mut self, context: &mut Context<'_>) -> Poll<Result<()>>;
     fn mark_unfinished(&mut self, is_unfinished: bool);
     fn owed(&self) -> usize;
 }
 
 impl<T: PollRead + PollWrite> Wire for T {
-    fn write(
-        &mut self,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<bareloop::Result<usize>> {
+    fn write(&mut self, context: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<Result<usize>> {
         self.poll_write_vectored(context, slices)
     }
 
-    fn flush(&mut self, context: &mut Context<'_>) -> Poll<bareloop::Result<()>> {
+    fn flush(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         self.poll_flush(context)
     }
 
-    fn shutdown(&mut self, context: &mut Context<'_>) -> Poll<bareloop::Result<()>> {
+    fn shutdown(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         self.poll_shutdown(context)
     }
 
@@ -66,12 +59,9 @@ pub(super) enum Output {
 /// take only 16 digits.
 const STATUS_START: &[u8] = b"HTTP/1.";
 
-/// The most that one read ahead takes. An upload to a slow handler comes this way, so it sets the size of
-/// that handler's frames.
-const READ_AHEAD: usize = 64 * 1024;
-
-/// hyper's first read asks for this much. After a read of this size, more input is likely to be waiting.
-const BULK: usize = 8192;
+/// hyper's first read asks for this much, and so does a read ahead. After a read of this size, more
+/// input is likely to be waiting.
+pub(super) const BULK: usize = 8192;
 
 /// Where a byte can be sent before the reply has any more to say.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,15 +74,16 @@ pub(super) enum Probe {
 
 pub(super) struct Link<T: ?Sized = dyn Wire> {
     /// Input that has been read, and that hyper has yet to get.
-    pub(super) unread: Bytes,
+    pub(super) unread: Backlog,
+    pub(super) patience: Patience,
     pub(super) output: Output,
     /// The stream has taken output, or has given input, since these were last cleared.
     pub(super) has_written: bool,
     pub(super) has_read: bool,
     /// hyper's last read was a [large](BULK) one.
     pub(super) is_in_bulk: bool,
-    /// hyper's last read found nothing.
-    pub(super) awaits_input: bool,
+    /// Whom hyper's reading waits for. It is the handler unless the last read found nothing.
+    pub(super) reads_for: Awaited,
     pub(super) has_replied: bool,
     /// Input has come since the last output.
     pub(super) has_new_input: bool,
@@ -107,19 +98,72 @@ pub(super) struct Link<T: ?Sized = dyn Wire> {
 
 impl Link {
     /// Reads some more into `unread`, and returns how much that was.
-    pub(super) fn read_ahead(
-        &mut self,
-        context: &mut Context<'_>,
-    ) -> Poll<bareloop::Result<usize>> {
-        let unread = &mut self.unread;
-        scratch::poll_read(&mut self.stream, context, READ_AHEAD, |bytes| {
-            *unread = [unread, bytes].concat().into()
-        })
+    pub(super) fn read_ahead(&mut self, context: &mut Context<'_>) -> Poll<Result<usize>> {
+        scratch::poll_read(&mut self.stream, context, BULK, |bytes| self.unread.push(bytes))
     }
 
     /// Has `bytes` read again. They are copied, so that hyper's buffer is freed.
     pub(super) fn put_back(&mut self, bytes: &[u8]) {
-        self.unread = [bytes, &self.unread].concat().into();
+        let mut later = std::mem::take(&mut self.unread);
+        self.unread.push(bytes);
+        while later.read(usize::MAX, |bytes| self.unread.push(bytes)) > 0 {}
+    }
+
+    /// Gives at most `room` bytes of input to `put`, and returns how many they were.
+    pub(super) fn read(
+        &mut self,
+        context: &mut Context<'_>,
+        room: usize,
+        put: impl FnOnce(&[u8]),
+    ) -> Poll<Result<usize>> {
+        let put = |bytes: &[u8]| {
+            self.traffic.iter_mut().for_each(|traffic| traffic.note_input(bytes));
+            put(bytes);
+        };
+        match self.unread.is_empty() {
+            true => scratch::poll_read(&mut self.stream, context, room, put),
+            false => Poll::Ready(Ok(self.unread.read(room, put))),
+        }
+    }
+
+    pub(super) fn poll_write_vectored(
+        &mut self,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<Result<usize>> {
+        let polled = match std::mem::take(&mut self.is_ahead) {
+            true => Poll::Ready(Ok(self.probes.into())),
+            false => self.stream.write(context, slices),
+        };
+        if let Poll::Ready(Ok(len)) = polled {
+            self.traffic.iter_mut().for_each(|traffic| traffic.note_output(slices, len));
+            (self.has_written, self.has_replied, self.has_new_input) = (true, true, false);
+            self.probes = 0;
+        }
+        self.note(polled, Output::Unflushed)
+    }
+
+    pub(super) fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let polled = self.stream.flush(context);
+        self.note(polled, Output::Flushed)
+    }
+
+    pub(super) fn poll_shutdown(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let polled = self.stream.shutdown(context);
+        self.note(polled, Output::Flushed)
+    }
+
+    /// Is ready when the kernel has all of `backlog`.
+    pub(super) fn send(
+        &mut self,
+        context: &mut Context<'_>,
+        backlog: &mut Backlog,
+    ) -> Poll<Result<()>> {
+        while !backlog.is_empty() {
+            let len = ready!(self.poll_write_vectored(context, &[IoSlice::new(backlog.front())]))?;
+            backlog.consume(len);
+        }
+        self.poll_flush(context)
     }
 
     /// Whether all output so far has been sent, and another probe may follow it.
@@ -128,11 +172,7 @@ impl Link {
     }
 
     /// Sends one byte that leaves the meaning of the reply as it is.
-    pub(super) fn probe(
-        &mut self,
-        probe: Probe,
-        context: &mut Context<'_>,
-    ) -> Poll<bareloop::Result<()>> {
+    pub(super) fn probe(&mut self, probe: Probe, context: &mut Context<'_>) -> Poll<Result<()>> {
         let byte = match probe {
             Probe::StatusLine => STATUS_START[usize::from(self.probes)],
             Probe::ChunkSize => b'0',
@@ -150,29 +190,30 @@ impl Link {
         }
     }
 
-    fn note<R>(&mut self, polled: Poll<bareloop::Result<R>>, success: Output) -> Poll<Result<R>> {
+    fn note<R>(&mut self, polled: Poll<Result<R>>, success: Output) -> Poll<Result<R>> {
         self.output = match polled {
             Poll::Pending => Output::Stalled,
             Poll::Ready(Ok(_)) => success,
             Poll::Ready(Err(_)) => Output::Unflushed,
         };
-        polled.map_err(Into::into)
+        polled
     }
 }
 
 /// A link as hyper's transport.
 #[derive(Clone)]
-pub(super) struct Lent(pub(super) Rc<RefCell<Link>>, pub(super) HeadWatch);
+pub(super) struct Lent(pub(super) Rc<RefCell<Link>>);
 
 impl Lent {
-    pub(super) fn new(stream: impl Wire + 'static, head_watch: HeadWatch) -> Self {
+    pub(super) fn new(stream: impl Wire + 'static, now: bareloop::Instant) -> Self {
         let link = Link {
-            unread: Bytes::new(),
+            unread: Backlog::default(),
+            patience: Patience::new(now),
             output: Output::Flushed,
             has_written: false,
             has_read: false,
             is_in_bulk: false,
-            awaits_input: false,
+            reads_for: Awaited::Handler,
             has_replied: false,
             has_new_input: false,
             probes: 0,
@@ -180,7 +221,7 @@ impl Lent {
             traffic: None,
             stream,
         };
-        Self(Rc::new(RefCell::new(link)), head_watch)
+        Self(Rc::new(RefCell::new(link)))
     }
 }
 
@@ -189,72 +230,24 @@ impl rt::Read for Lent {
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
         mut buffer: ReadBufCursor<'_>,
-    ) -> Poll<Result<()>> {
-        let (link, room) = (&mut *self.0.borrow_mut(), buffer.remaining());
-        let mut put = |bytes: &[u8]| {
-            link.traffic.iter_mut().for_each(|traffic| traffic.note_input(bytes));
-            link.is_in_bulk = bytes.len() >= BULK;
-            buffer.put_slice(bytes);
-        };
-        if link.unread.is_empty() {
-            link.awaits_input = true;
-            ready!(scratch::poll_read(&mut link.stream, context, room, put))?;
-        } else {
-            let len = room.min(link.unread.len());
-            put(&link.unread[..len]);
-            link.unread.advance(len);
-            if link.unread.is_empty() {
-                link.unread = Bytes::new();
-            }
+    ) -> Poll<io::Result<()>> {
+        let link = &mut *self.0.borrow_mut();
+        if link.reads_for == Awaited::Handler {
+            link.reads_for = Awaited::Client;
         }
+        let len = ready!(link.read(context, buffer.remaining(), |bytes| buffer.put_slice(bytes)))?;
         // These bytes may complete a request.
-        self.1.clear();
         link.doubt_flush();
-        (link.awaits_input, link.has_read, link.has_new_input) = (false, true, true);
+        (link.reads_for, link.is_in_bulk) = (Awaited::Handler, len >= BULK);
+        (link.has_read, link.has_new_input) = (true, true);
         Poll::Ready(Ok(()))
     }
 }
 
 impl rt::Write for Lent {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<Result<usize>> {
-        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<Result<usize>> {
-        let link = &mut *self.0.borrow_mut();
-        let polled = match std::mem::take(&mut link.is_ahead) {
-            true => Poll::Ready(Ok(link.probes.into())),
-            false => link.stream.write(context, slices),
-        };
-        if let Poll::Ready(Ok(len)) = polled {
-            link.traffic.iter_mut().for_each(|traffic| traffic.note_output(slices, len));
-            (link.has_written, link.has_replied, link.has_new_input) = (true, true, false);
-            link.probes = 0;
-        }
-        link.note(polled, Output::Unflushed)
-    }
+    crate::writes::write_methods!(poll_shutdown, borrow_mut);
 
     fn is_write_vectored(&self) -> bool {
         true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        let link = &mut *self.0.borrow_mut();
-        let polled = link.stream.flush(context);
-        link.note(polled, Output::Flushed)
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        let link = &mut *self.0.borrow_mut();
-        let polled = link.stream.shutdown(context);
-        link.note(polled, Output::Flushed)
     }
 }

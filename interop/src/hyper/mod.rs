@@ -18,9 +18,11 @@
 //! ```
 
 mod adapters;
+mod backlog;
 mod clients;
 mod events;
 mod frames;
+mod head_watch;
 mod http1;
 mod http2;
 mod link;

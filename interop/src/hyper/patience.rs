@@ -31,7 +31,8 @@ pub(super) struct Patience {
     pub(super) awaited: Awaited,
     since: Instant,
     /// How many looks have found no progress, and the most that the client was owed at any of them.
-    stall: (u8, u32),
+    looks: u8,
+    most_owed: u32,
     /// It may be due before the deadline, which moves on with each request.
     alarm: Option<(Alarm, Instant)>,
 }
@@ -44,7 +45,7 @@ enum Alarm {
 
 impl Patience {
     pub(super) fn new(now: Instant) -> Self {
-        Self { awaited: Awaited::Request, since: now, stall: (0, 0), alarm: None }
+        Self { awaited: Awaited::Request, since: now, looks: 0, most_owed: 0, alarm: None }
     }
 
     /// The time starts again if the wait is a new one, or the peer has made progress.
@@ -55,7 +56,7 @@ impl Patience {
         now: impl FnOnce() -> Instant,
     ) {
         if std::mem::replace(&mut self.awaited, awaited) != awaited || has_progressed {
-            (self.since, self.stall) = (now(), (0, 0));
+            (self.since, self.looks, self.most_owed) = (now(), 0, 0);
             self.end_idleness();
         }
     }
@@ -107,11 +108,12 @@ impl Patience {
         owed: impl Fn() -> usize,
         context: &mut Context<'_>,
     ) -> Poll<Result<()>> {
-        while self.stall.0 < LOOKS {
+        while self.looks < LOOKS {
             ready!(self.poll(runtime, limit / LOOKS.into(), context))?;
-            let ((looks, most), owed) = (self.stall, owed().try_into().unwrap_or(u32::MAX));
+            let (most, owed) = (self.most_owed, owed().try_into().unwrap_or(u32::MAX));
             let has_progressed = most.saturating_sub(owed) >= PROGRESS;
-            self.stall = if has_progressed { (0, owed) } else { (looks + 1, most.max(owed)) };
+            (self.looks, self.most_owed) =
+                if has_progressed { (0, owed) } else { (self.looks + 1, most.max(owed)) };
             self.since = runtime.now();
         }
         Poll::Ready(Ok(()))
@@ -135,12 +137,24 @@ impl Patience {
 }
 
 /// How hyper has let go of a stream.
+#[derive(PartialEq)]
 pub(super) enum Parting {
     /// It waits for a request, and holds nothing that has not been put back.
     Idle,
-    Ended(hyper::Result<()>),
-    /// The client has left, or has stalled for too long.
-    Abandoned,
+    /// It has ended, or its client has left or has stalled for too long.
+    Over,
+    /// The client has broken the protocol, or the stream has failed.
+    Broken,
+}
+
+impl Parting {
+    /// Fails if hyper's `outcome` is the fault of the service.
+    pub(super) fn after(outcome: hyper::Result<()>) -> Result<Self> {
+        match outcome {
+            Err(error) if error.is_user() => Err(FAILED),
+            _ => Ok(if outcome.is_ok() { Self::Over } else { Self::Broken }),
+        }
+    }
 }
 
 pub(super) const FAILED: bareloop::Error =

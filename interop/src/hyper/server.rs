@@ -19,7 +19,7 @@ use hyper::{Request, Response};
 use super::frames::PREFACE;
 use super::http1::Sequel;
 use super::link::Lent;
-use super::patience::{FAILED, Parting, Patience, WARM_TIME};
+use super::patience::{Parting, WARM_TIME};
 use super::settings::Http;
 
 /// A new client keeps its slot for this long in any case. It would not send its first request again.
@@ -45,88 +45,63 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             >,
         B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
     {
-        let (lent, mut patience) =
-            (Lent::new(stream, self.head_watch.clone()), Patience::new(self.runtime.now()));
+        let lent = Lent::new(stream, self.runtime.now());
         async move {
-            let mut is_pipelined = false;
-            while is_pipelined
-                || poll_fn(|context| self.poll_request(&lent, &mut patience, context)).await?
-            {
-                // hyper's state is on the heap, so that the task of an idle connection is small.
-                let is_http2 =
-                    !lent.0.borrow().has_replied && lent.0.borrow().unread.starts_with(PREFACE);
-                let (lent, patience) = (&lent, &mut patience);
-                let sequel = match is_http2 {
-                    true => {
-                        Sequel::Nothing(Box::pin(self.serve_http2(lent, patience, service)).await?)
+            let requests = async {
+                let mut is_pipelined = false;
+                while is_pipelined || poll_fn(|context| self.poll_request(&lent, context)).await? {
+                    // hyper's state is on the heap, so that the task of an idle connection is small.
+                    let is_http2 = !lent.0.borrow().has_replied
+                        && lent.0.borrow().unread.front().starts_with(PREFACE);
+                    let sequel = match is_http2 {
+                        true => Sequel::Nothing(Box::pin(self.serve_http2(&lent, service)).await?),
+                        false => Box::pin(self.serve_http1(&lent, service)).await?,
+                    };
+                    // hyper has not looked at what comes behind a request for events.
+                    is_pipelined = matches!(sequel, Sequel::Events(_));
+                    let parting = match sequel {
+                        Sequel::Nothing(parting) => parting,
+                        Sequel::Upgrade(carrier) => Box::pin(self.carry(carrier, &lent)).await?,
+                        Sequel::Events(body) => Box::pin(self.send_events(body, &lent)).await?,
+                    };
+                    let link = lent.0.borrow();
+                    is_pipelined &= !link.unread.is_empty();
+                    let is_late = || link.patience.has_lasted(self.timeout, self.runtime.now());
+                    if parting != Parting::Idle || is_late() {
+                        return Ok(parting);
                     }
-                    false => {
-                        Box::pin(self.failing_late(
-                            lent,
-                            || self.serve_http1(lent, patience, service),
-                            Sequel::has_failed,
-                        ))
-                        .await?
-                    }
-                };
-                // hyper has not looked at what comes behind a request for events.
-                is_pipelined = matches!(sequel, Sequel::Events(_));
-                let parting = match sequel {
-                    Sequel::Nothing(parting) => parting,
-                    Sequel::Upgrade(carrier) => {
-                        Box::pin(self.carry(carrier, lent, patience)).await?
-                    }
-                    Sequel::Events(body) => {
-                        Box::pin(self.failing_late(
-                            lent,
-                            || self.send_events(body, lent, patience),
-                            |_| false,
-                        ))
-                        .await?
-                    }
-                };
-                is_pipelined &= !lent.0.borrow().unread.is_empty();
-                match parting {
-                    Parting::Idle if !patience.has_lasted(self.timeout, self.runtime.now()) => {}
-                    Parting::Ended(Err(error)) if error.is_user() => return Err(FAILED),
-                    _ => break,
                 }
-            }
-            Ok(())
+                Ok(Parting::Over)
+            };
+            let outcome = AssertUnwindSafe(requests).catch_unwind().await;
+            Box::pin(self.end(&lent, outcome)).await
         }
     }
 
-    /// Runs `work`. A failure or a panic takes effect only when the output before it has arrived.
-    async fn failing_late<T, F: Future<Output = Result<T>>>(
-        &self,
-        lent: &Lent,
-        work: impl FnOnce() -> F,
-        has_failed: fn(&T) -> bool,
-    ) -> Result<T> {
-        let outcome = AssertUnwindSafe(work()).catch_unwind().await;
-        if !matches!(&outcome, Ok(Ok(value)) if !has_failed(value)) {
+    /// A failure or a panic takes effect only when the output before it has arrived.
+    async fn end(&self, lent: &Lent, outcome: std::thread::Result<Result<Parting>>) -> Result<()> {
+        if !matches!(outcome, Ok(Ok(Parting::Idle | Parting::Over))) {
             self.let_arrive(lent).await;
         }
-        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+        outcome.unwrap_or_else(|panic| resume_unwind(panic)).map(drop)
     }
 
     /// Waits for the start of a request, and returns false if the connection is to end instead. Of a first
     /// request it reads enough to tell the version.
-    fn poll_request(
-        &self,
-        lent: &Lent,
-        patience: &mut Patience,
-        context: &mut Context<'_>,
-    ) -> Poll<Result<bool>> {
+    fn poll_request(&self, lent: &Lent, context: &mut Context<'_>) -> Poll<Result<bool>> {
         let link = &mut *lent.0.borrow_mut();
         // A connection that has been asked for its slot has to give that up, whatever has just come.
-        if patience.is_idle() && patience.poll(&self.runtime, self.timeout, context)?.is_ready() {
+        if link.patience.is_idle()
+            && link.patience.poll(&self.runtime, self.timeout, context)?.is_ready()
+        {
             return Poll::Ready(Ok(false));
         }
         let polled = loop {
             if link.has_replied {
                 break link.stream.poll_readable(context);
-            } else if link.unread.len() >= PREFACE.len() || !PREFACE.starts_with(&link.unread) {
+            } else if link.unread.len() >= PREFACE.len()
+                || !PREFACE.starts_with(link.unread.front())
+            {
                 break Poll::Ready(Ok(()));
             }
             match link.read_ahead(context) {
@@ -135,10 +110,10 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             }
         };
         if let Poll::Ready(outcome) = polled {
-            patience.end_idleness();
+            link.patience.end_idleness();
             return Poll::Ready(Ok(outcome.is_ok()));
         }
         let grace = if link.has_replied { WARM_TIME } else { FIRST_GRACE };
-        patience.poll_idle(&self.runtime, (grace, self.timeout), context).map_ok(|()| false)
+        link.patience.poll_idle(&self.runtime, (grace, self.timeout), context).map_ok(|()| false)
     }
 }

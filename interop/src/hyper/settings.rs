@@ -1,13 +1,9 @@
 //! What the connections of one loop share.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fmt;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use bareloop::task::Runtime;
@@ -16,6 +12,7 @@ use hyper::rt;
 use hyper::server::conn::{http1, http2};
 
 use super::adapters::Timer;
+use super::head_watch::HeadWatch;
 
 /// Serves connections with hyper, in HTTP/1.1 or in HTTP/2, whichever a client begins with.
 ///
@@ -30,7 +27,9 @@ use super::adapters::Timer;
 /// A connection counts as idle 1 s after a reply, or after 5 s without a first request. Up to 256
 /// on each loop keep their buffers for that second, after a reply that is not their first. An
 /// HTTP/1.1 event stream holds none once its head is written. An upgraded connection keeps its slot
-/// until its stream is dropped, and a graceful shutdown waits for that.
+/// until its stream is dropped, and a graceful shutdown waits for that. It queues up to 256 KiB of
+/// input, and 128 KiB of output or 2 MiB of one long write. The process keeps up to 4 MiB of those
+/// buffers for reuse.
 ///
 /// In a shutdown an HTTP/2 client gets `GOAWAY`, an HTTP/1.1 request is answered with `Connection:
 /// close`, and idle connections end cleanly once every quiet period. A connection whose reply was
@@ -75,11 +74,10 @@ pub struct Http<P: Platform = Native, const SIZE: usize = 8192> {
     pub(super) runtime: Runtime<P, SIZE>,
     pub(super) http1: http1::Builder,
     pub(super) http2: http2::Builder<Streams>,
-    pub(super) head_watch: HeadWatch,
     pub(super) streams: Streams,
     pub(super) timeout: Duration,
-    /// How many HTTP/1.1 connections may keep their buffers between requests now.
-    pub(super) warm: Cell<u32>,
+    /// Each HTTP/1.1 connection that keeps its buffers between requests holds a clone.
+    pub(super) warm: Rc<()>,
 }
 
 impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
@@ -92,13 +90,9 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
             runtime: runtime.clone(),
             http1: http1::Builder::new(),
             http2,
-            head_watch: HeadWatch(Arc::new(Watch {
-                is_waiting: false.into(),
-                origin: Instant::now(),
-            })),
             streams,
             timeout: Duration::from_secs(60),
-            warm: Cell::new(0),
+            warm: Rc::new(()),
         };
         http.http1(|_| ())
     }
@@ -117,7 +111,7 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
     pub fn http1(mut self, change: impl FnOnce(&mut http1::Builder)) -> Self {
         change(&mut self.http1);
         self.http1
-            .timer(self.head_watch.clone())
+            .timer(HeadWatch(Instant::now()))
             .header_read_timeout(Duration::from_secs(1))
             .half_close(true);
         self
@@ -129,56 +123,6 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         self
     }
 }
-
-/// Tells whether hyper is waiting for the head of a request, which is when it can be taken apart.
-///
-/// hyper has no call that says so, but it polls its timer for that head exactly then. So this is a
-/// timer that never fires, and notes each poll. One serves all connections, which take turns.
-#[derive(Clone, Debug)]
-pub(super) struct HeadWatch(Arc<Watch>);
-
-#[derive(Debug)]
-struct Watch {
-    is_waiting: AtomicBool,
-    origin: Instant,
-}
-
-impl HeadWatch {
-    pub(super) fn is_waiting(&self) -> bool {
-        self.0.is_waiting.load(Relaxed)
-    }
-
-    pub(super) fn clear(&self) {
-        self.0.is_waiting.store(false, Relaxed);
-    }
-}
-
-impl rt::Timer for HeadWatch {
-    fn sleep(&self, _: Duration) -> Pin<Box<dyn rt::Sleep>> {
-        Box::pin(self.clone())
-    }
-
-    fn sleep_until(&self, _: Instant) -> Pin<Box<dyn rt::Sleep>> {
-        Box::pin(self.clone())
-    }
-
-    fn now(&self) -> Instant {
-        self.0.origin
-    }
-
-    fn reset(&self, _: &mut Pin<Box<dyn rt::Sleep>>, _: Instant) {}
-}
-
-impl Future for HeadWatch {
-    type Output = ();
-
-    fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
-        self.0.is_waiting.store(true, Relaxed);
-        Poll::Pending
-    }
-}
-
-impl rt::Sleep for HeadWatch {}
 
 pub(super) type Stream = Pin<Box<dyn Future<Output = ()>>>;
 

@@ -4,27 +4,30 @@
 //! pair of queues, and that task moves bytes between those and the socket, which never leaves its loop.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::io::{ErrorKind, IoSlice, Result};
+use std::io::{self, ErrorKind, IoSlice, Result};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
 
 use hyper::rt::{self, ReadBufCursor};
 
-use super::link::{Lent, Link};
-use crate::scratch;
+use super::backlog::Backlog;
+use super::link::{Lent, Link, Output};
 
 /// No more is taken in a direction while this much waits in it.
-const QUEUE: usize = 64 * 1024;
+const QUEUE: usize = 128 * 1024;
 
-/// A longer write may queue a quarter of its length, up to this. A WebSocket moves the rest of its message
-/// after each partial write, so pieces of one size would cost the square of the message's length.
-const LONG_WRITE: usize = 1024 * 1024;
+/// One write may queue this much. A WebSocket moves the rest of its message after each partial write,
+/// so short pieces would cost the square of the message's length.
+const LONG_WRITE: usize = 2 * 1024 * 1024;
 
 thread_local! {
     /// The connection that this thread is polling: the address of its queues, and its link.
     static POLLED: RefCell<Option<(usize, Lent)>> = const { RefCell::new(None) };
+}
+
+pub(super) fn polled_link() -> Option<(usize, Lent)> {
+    POLLED.with_borrow(Clone::clone)
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -37,18 +40,17 @@ enum End {
 
 #[derive(Default)]
 struct Queue {
-    bytes: VecDeque<u8>,
+    bytes: Backlog,
     end: End,
     /// The protocol's task, if it waits for this queue.
     waiter: Option<Waker>,
 }
 
 impl Queue {
-    /// Drops bytes from the front. An empty queue holds no memory.
-    fn consume(&mut self, len: usize) {
-        self.bytes.drain(..len);
-        if self.bytes.is_empty() {
-            self.bytes = VecDeque::new();
+    /// Only the first end counts.
+    fn end(&mut self, is_clean: bool) {
+        if self.end == End::Open {
+            self.end = if is_clean { End::Clean } else { End::Cut };
         }
     }
 }
@@ -57,22 +59,111 @@ impl Queue {
 struct Queues {
     input: Queue,
     output: Queue,
+    /// How much output the carrier has taken, and is still sending.
+    sending: usize,
+    /// The last write was not taken whole.
+    is_torn: bool,
     /// The protocol has let go of the stream.
     is_dropped: bool,
     /// The connection's task.
     carrier: Option<Waker>,
 }
 
+impl Queues {
+    fn wants_input(&self) -> bool {
+        self.input.end == End::Open && self.input.bytes.len() < QUEUE && !self.is_dropped
+    }
+
+    fn can_read(&self) -> bool {
+        self.input.end != End::Open || !self.input.bytes.is_empty()
+    }
+
+    fn can_write(&self) -> bool {
+        self.output.end != End::Open || self.output.bytes.len() + self.sending < QUEUE
+    }
+
+    /// All that the carrier acts on. It need not be woken while this stays the same.
+    fn work(&self) -> impl PartialEq + use<> {
+        (self.wants_input(), self.output.bytes.is_empty(), self.output.end, self.is_dropped)
+    }
+}
+
 #[derive(Clone, Default)]
 struct Shared(Arc<Mutex<Queues>>);
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Queues> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Acts on the queues, and then wakes the protocol if it can go on. No wake and no call on the socket
+    /// is made under the lock, since the other thread would block on that.
+    fn with<R>(&self, action: impl FnOnce(&mut Queues) -> R) -> R {
+        let mut queues = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (outcome, can_read, can_write) =
+            (action(&mut queues), queues.can_read(), queues.can_write());
+        let due = [
+            queues.input.waiter.take_if(|_| can_read),
+            queues.output.waiter.take_if(|_| can_write),
+        ];
+        drop(queues);
+        due.into_iter().flatten().for_each(Waker::wake);
+        outcome
     }
 
     fn address(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
+    }
+
+    /// The link, if its own connection is being polled.
+    fn link(&self) -> Option<Lent> {
+        polled_link().filter(|(address, _)| *address == self.address()).map(|(_, link)| link)
+    }
+
+    /// Acts on the queues, and wakes the connection's task if that gives it work.
+    fn change<R>(&self, action: impl FnOnce(&mut Queues) -> R) -> R {
+        let (outcome, carrier) = self.with(|queues| {
+            let (before, outcome, after) = (queues.work(), action(queues), queues.work());
+            (outcome, queues.carrier.take_if(|_| before != after))
+        });
+        carrier.into_iter().for_each(Waker::wake);
+        outcome
+    }
+
+    fn poll_write_vectored(
+        &self,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<Result<usize>> {
+        if let Some(link) = self.link() {
+            return link.0.borrow_mut().poll_write_vectored(context, slices).map_err(Into::into);
+        }
+        self.change(|queues| {
+            queues.is_torn = true;
+            if !queues.can_write() {
+                queues.output.waiter = Some(context.waker().clone());
+                return Poll::Pending;
+            } else if queues.output.end != End::Open {
+                return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
+            }
+            let mut taken = 0;
+            for slice in slices {
+                let len = slice.len().min(LONG_WRITE - taken);
+                queues.output.bytes.push(&slice[..len]);
+                taken += len;
+            }
+            queues.is_torn = taken < slices.iter().map(|slice| slice.len()).sum();
+            Poll::Ready(Ok(taken))
+        })
+    }
+
+    /// What is queued is sent with no further call, even after a drop.
+    fn poll_flush(&self, context: &mut Context<'_>) -> Poll<bareloop::Result<()>> {
+        self.link().map_or(Poll::Ready(Ok(())), |link| link.0.borrow_mut().poll_flush(context))
+    }
+
+    fn poll_shutdown(&self, context: &mut Context<'_>) -> Poll<bareloop::Result<()>> {
+        if let Some(link) = self.link() {
+            return link.0.borrow_mut().poll_shutdown(context);
+        }
+        self.change(|queues| queues.output.end(!queues.is_torn));
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -100,76 +191,49 @@ impl Carrier {
         poll()
     }
 
-    /// Moves bytes both ways, and is ready when the stream is to end. `has_output` says whether some
-    /// are left waiting for the peer.
+    /// Moves bytes both ways, and is ready when the stream is to end. `sending` keeps the output that
+    /// the socket has yet to take.
     pub(super) fn poll(
         &self,
         link: &mut Link,
+        sending: &mut Backlog,
         context: &mut Context<'_>,
-        has_output: &mut bool,
-    ) -> Poll<bareloop::Result<()>> {
-        let queues = &mut *self.0.lock();
-        queues.carrier = Some(context.waker().clone());
-        let Queues { input, output, is_dropped, .. } = queues;
-        input.bytes.extend(std::mem::take(&mut link.unread));
-        while input.end == End::Open && input.bytes.len() < QUEUE && !*is_dropped {
-            let room = QUEUE - input.bytes.len();
-            match scratch::poll_read(&mut link.stream, context, room, |bytes| {
-                input.bytes.extend(bytes)
-            })? {
-                Poll::Ready(0) => input.end = End::Clean,
+    ) -> Poll<Result<()>> {
+        let Self(shared) = self;
+        shared.with(|queues| queues.carrier = Some(context.waker().clone()));
+        while shared.with(|queues| queues.wants_input()) {
+            let put = |bytes: &[u8]| shared.with(|queues| queues.input.bytes.push(bytes));
+            match link.read(context, QUEUE, put)? {
+                Poll::Ready(0) => shared.with(|queues| queues.input.end(true)),
                 Poll::Ready(_) => {}
                 Poll::Pending => break,
             }
         }
-        input
-            .waiter
-            .take_if(|_| input.end != End::Open || !input.bytes.is_empty())
-            .into_iter()
-            .for_each(Waker::wake);
-        // Only the protocol knows where it may end, so a shutdown waits for it.
-        link.stream.mark_unfinished(true);
-        *has_output = true;
-        while !output.bytes.is_empty() && output.end != End::Cut {
-            let (front, back) = output.bytes.as_slices();
-            let len = ready!(link.stream.write(context, &[front, back].map(IoSlice::new)))?;
-            output.consume(len);
-            output.waiter.take().into_iter().for_each(Waker::wake);
-            link.has_written = true;
+        loop {
+            let (end, is_dropped) = shared.with(|queues| {
+                if sending.is_empty() {
+                    *sending = std::mem::take(&mut queues.output.bytes);
+                }
+                queues.sending = sending.len();
+                (queues.output.end, queues.is_dropped)
+            });
+            match end {
+                End::Cut => return Poll::Ready(Err(ErrorKind::BrokenPipe.into())),
+                _ if !sending.is_empty() || link.output != Output::Flushed => {
+                    ready!(link.send(context, sending))?;
+                    continue;
+                }
+                End::Clean => ready!(link.poll_shutdown(context))?,
+                End::Open => {}
+            }
+            return if is_dropped { Poll::Ready(Ok(())) } else { Poll::Pending };
         }
-        ready!(link.stream.flush(context))?;
-        *has_output = false;
-        if output.end == End::Clean {
-            ready!(link.stream.shutdown(context))?;
-        }
-        if *is_dropped { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 }
 
 impl Drop for Carrier {
     fn drop(&mut self) {
-        let Queues { input, output, .. } = &mut *self.0.lock();
-        output.end = End::Cut;
-        if input.end == End::Open {
-            input.end = End::Cut;
-        }
-        [input, output].into_iter().filter_map(|queue| queue.waiter.take()).for_each(Waker::wake);
-    }
-}
-
-impl Tunnel {
-    /// The link, if its own connection is being polled.
-    fn link(&self) -> Option<Lent> {
-        POLLED.with_borrow(|polled| {
-            Some(polled.as_ref().filter(|it| it.0 == self.0.address())?.1.clone())
-        })
-    }
-
-    /// Acts on the queues, and has the connection's task look at them.
-    fn change<R>(&self, action: impl FnOnce(&mut Queues) -> R) -> R {
-        let queues = &mut *self.0.lock();
-        queues.carrier.take().into_iter().for_each(Waker::wake);
-        action(queues)
+        self.0.with(|Queues { input, output, .. }| [input, output].map(|queue| queue.end(false)));
     }
 }
 
@@ -179,88 +243,34 @@ impl rt::Read for Tunnel {
         context: &mut Context<'_>,
         mut buffer: ReadBufCursor<'_>,
     ) -> Poll<Result<()>> {
-        if let Some(mut link) = self.link() {
+        if let Some(mut link) = self.0.link() {
             return Pin::new(&mut link).poll_read(context, buffer);
         }
-        self.change(|Queues { input, .. }| match (input.bytes.as_slices().0, input.end) {
-            ([], End::Open) => {
-                input.waiter = Some(context.waker().clone());
-                Poll::Pending
+        self.0.change(|queues| {
+            if !queues.can_read() {
+                queues.input.waiter = Some(context.waker().clone());
+                return Poll::Pending;
             }
-            ([], End::Cut) => Poll::Ready(Err(ErrorKind::ConnectionReset.into())),
-            (front, _) => {
-                let len = front.len().min(buffer.remaining());
-                buffer.put_slice(&front[..len]);
-                input.consume(len);
-                Poll::Ready(Ok(()))
-            }
+            let len = queues.input.bytes.read(buffer.remaining(), |bytes| buffer.put_slice(bytes));
+            let is_cut = len == 0 && queues.input.end == End::Cut;
+            Poll::Ready(if is_cut { Err(ErrorKind::ConnectionReset.into()) } else { Ok(()) })
         })
     }
 }
 
 impl rt::Write for Tunnel {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<Result<usize>> {
-        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<Result<usize>> {
-        if let Some(mut link) = self.link() {
-            return Pin::new(&mut link).poll_write_vectored(context, slices);
-        }
-        self.change(|Queues { output, .. }| {
-            let before = output.bytes.len();
-            if output.end != End::Open {
-                return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
-            } else if before >= QUEUE {
-                output.waiter = Some(context.waker().clone());
-                return Poll::Pending;
-            }
-            let offered: usize = slices.iter().map(|slice| slice.len()).sum();
-            let limit = (offered / 4).clamp(QUEUE, LONG_WRITE);
-            for slice in slices {
-                output.bytes.extend(&slice[..slice.len().min(limit - output.bytes.len())]);
-            }
-            Poll::Ready(Ok(output.bytes.len() - before))
-        })
-    }
+    crate::writes::write_methods!(poll_shutdown);
 
     fn is_write_vectored(&self) -> bool {
         true
-    }
-
-    /// What is queued is sent with no further call, even after a drop.
-    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.link().map_or(Poll::Ready(Ok(())), |mut link| Pin::new(&mut link).poll_flush(context))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        if let Some(mut link) = self.link() {
-            return Pin::new(&mut link).poll_shutdown(context);
-        }
-        self.change(|queues| {
-            queues.output.end = if queues.output.end == End::Cut { End::Cut } else { End::Clean }
-        });
-        Poll::Ready(Ok(()))
     }
 }
 
 impl Drop for Tunnel {
     fn drop(&mut self) {
-        self.change(|Queues { output, is_dropped, .. }| {
-            // A write that still waits for room has been given up half-way.
-            let is_cut = std::thread::panicking() || output.waiter.is_some();
-            if output.end == End::Open {
-                output.end = if is_cut { End::Cut } else { End::Clean };
-            }
-            *is_dropped = true;
+        self.0.change(|queues| {
+            queues.output.end(!queues.is_torn && !std::thread::panicking());
+            queues.is_dropped = true;
         });
     }
 }

@@ -1,6 +1,6 @@
 //! The traits of `futures-io`.
 
-use std::io::Result;
+use std::io::{self, Result};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 

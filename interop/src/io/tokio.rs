@@ -1,6 +1,6 @@
 //! tokio's I/O traits, which need none of its runtime.
 
-use std::io::Result;
+use std::io::{self, Result};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 

@@ -1,5 +1,8 @@
 //! How hyper's server idles, times out and ends.
 
+use std::future::{poll_fn, ready};
+use std::pin::Pin;
+
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -9,7 +12,9 @@ use bareloop::task::Remote;
 use bareloop::{Error, ServerHandle};
 use bareloop_interop::hyper::{Http, Io, Timer};
 use futures_util::stream::{self, StreamExt};
+use hyper::rt::Write;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::service::TowerToHyperService;
 
 use super::servers::bind;
@@ -280,6 +285,30 @@ fn a_body_that_fails_ends_in_a_reset_though_the_task_ignores_the_error() {
                 false => Http::new(runtime).serve(server, &app).await.is_err(),
             });
             assert_eq!(read_to_end(&mut client).await.1, Some(ErrorKind::ConnectionReset));
+        });
+    }
+}
+
+// Rule: a write that is given up half-way resets the peer.
+#[test]
+fn an_upgraded_stream_ends_cleanly_only_if_its_last_write_was_taken_whole() {
+    for (len, end) in [(LARGE / 8, None), (2 * LARGE, Some(ErrorKind::ConnectionReset))] {
+        run(async |runtime| {
+            let app = service_fn(|request| {
+                let write_once = async move {
+                    let (mut stream, bytes) = (hyper::upgrade::on(request).await, vec![0; len]);
+                    let mut stream = Pin::new(stream.as_mut().unwrap());
+                    poll_fn(|context| stream.as_mut().poll_write(context, &bytes)).await.unwrap();
+                };
+                drop(runtime.spawn(write_once).unwrap());
+                ready(hyper::Response::builder().status(101).body(String::new()))
+            });
+            let ((mut client, server), http) = (pair(runtime).await, Http::new(runtime));
+            let request = b"GET / HTTP/1.1\r\nconnection: upgrade\r\nupgrade: raw\r\n\r\n";
+            client.write_all(request).await.unwrap();
+            let (served, (bytes, error)) =
+                zip(http.serve(server, &app), read_to_end(&mut client)).await;
+            assert_eq!((served, bytes.len() > len, error), (Ok(()), end.is_none(), end));
         });
     }
 }
