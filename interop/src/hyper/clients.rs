@@ -47,14 +47,13 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
     /// the end of any reply before the one that has failed.
     pub(super) async fn let_arrive(&self, lent: &Lent) {
         lent.0.borrow_mut().patience.note(Awaited::Client, true, || self.runtime.now());
-        let stall = || poll_fn(|context| self.poll_stall(&mut lent.0.borrow_mut(), context));
-        while lent.0.borrow().stream.owed() > 0
-            && self
-                .runtime
-                .timeout(LOOK, stall())
-                .await
-                .is_err_and(|error| error.kind() == ErrorKind::TimedOut)
-        {}
+        while lent.0.borrow().stream.owed() > 0 {
+            let stall = poll_fn(|context| self.poll_stall(&mut lent.0.borrow_mut(), context));
+            let looked = self.runtime.timeout(LOOK, stall).await;
+            if !looked.is_err_and(|error| error.kind() == ErrorKind::TimedOut) {
+                break;
+            }
+        }
     }
 
     /// Watches an HTTP/1.1 client while its handler works, as hyper does not. `probe` is what the reply

@@ -57,7 +57,7 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         let (runtime, (tunnel, carrier), is_handling) =
             (&self.runtime, tunnel(), &Cell::new(false));
         let (diverted, is_regular) = (&RefCell::new(None), lent.0.borrow().has_replied);
-        // A chunked body keeps this alive, and hyper drops a body when no more of it is to be sent.
+        // A chunked body keeps `chunks` alive, and hyper drops a body when no more of it is to be sent.
         let (chunks, polls) = (&RefCell::new(Weak::new()), &Cell::new(1));
         let service = service_fn(|request: Request<Incoming>| {
             is_handling.set(true);

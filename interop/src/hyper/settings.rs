@@ -50,7 +50,9 @@ use super::head_watch::HeadWatch;
 /// | Inside a reply that has a `Content-Length`, or in HTTP/1.0 | None. If the client has ended its output, a server that is out of slots or descriptors may reset it after 5 s of silence |
 ///
 /// curl, Python's `http.client`, Node's `http` and `fetch`, hyper's client and nginx as a proxy
-/// accept both probes.
+/// accept both probes. Where none can be sent, keep-alive finds a client that has left after about
+/// 2 minutes. [A shorter time](bareloop::SocketOptions::keep_alive_after) helps only down to 60 s,
+/// for which a Linux client's kernel still answers for a closed socket.
 ///
 /// # Example
 ///

@@ -61,7 +61,8 @@ struct Queues {
     output: Queue,
     /// How much output the carrier has taken, and is still sending.
     sending: usize,
-    /// The last write was not taken whole.
+    /// The last write found no room, and the last one that did was taken only in part.
+    is_behind: bool,
     is_torn: bool,
     /// The protocol has let go of the stream.
     is_dropped: bool,
@@ -135,8 +136,8 @@ impl Shared {
             return link.0.borrow_mut().poll_write_vectored(context, slices).map_err(Into::into);
         }
         self.change(|queues| {
-            queues.is_torn = true;
-            if !queues.can_write() {
+            queues.is_behind = !queues.can_write();
+            if queues.is_behind {
                 queues.output.waiter = Some(context.waker().clone());
                 return Poll::Pending;
             } else if queues.output.end != End::Open {
@@ -201,10 +202,12 @@ impl Carrier {
     ) -> Poll<Result<()>> {
         let Self(shared) = self;
         shared.with(|queues| queues.carrier = Some(context.waker().clone()));
-        while shared.with(|queues| queues.wants_input()) {
+        // The second read mostly finds nothing. With no limit, a flood of input would starve the output.
+        for is_last in [false, true].into_iter().filter(|_| shared.with(|it| it.wants_input())) {
             let put = |bytes: &[u8]| shared.with(|queues| queues.input.bytes.push(bytes));
             match link.read(context, QUEUE, put)? {
                 Poll::Ready(0) => shared.with(|queues| queues.input.end(true)),
+                Poll::Ready(_) if is_last => context.waker().wake_by_ref(),
                 Poll::Ready(_) => {}
                 Poll::Pending => break,
             }
@@ -269,7 +272,7 @@ impl rt::Write for Tunnel {
 impl Drop for Tunnel {
     fn drop(&mut self) {
         self.0.change(|queues| {
-            queues.output.end(!queues.is_torn && !std::thread::panicking());
+            queues.output.end(!(queues.is_behind || queues.is_torn || std::thread::panicking()));
             queues.is_dropped = true;
         });
     }
