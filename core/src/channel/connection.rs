@@ -43,6 +43,8 @@ pub(super) struct SharedState {
     pub(super) is_draining: bool,
     /// Less than a quarter of `max_connections` is free.
     pub(super) is_crowded: bool,
+    /// The running `timer` callback is for a pipeline, and has yet to reach it.
+    pub(super) is_stage_timer_unheard: bool,
     pub(super) datagrams: crate::io::Datagrams,
 }
 

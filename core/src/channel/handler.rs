@@ -118,6 +118,9 @@ pub trait Handler {
     }
 
     /// Called when the time set with [`Channel::set_timer`] has come. The default does nothing.
+    ///
+    /// A pipeline's timeouts come through this call too. If a handler wraps one and does not forward
+    /// the call, that is an [error](Self::error).
     fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         Ok(())
     }

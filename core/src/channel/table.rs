@@ -124,6 +124,7 @@ impl<P: Platform> Table<P> {
                 transports: None,
                 is_draining: false,
                 is_crowded: false,
+                is_stage_timer_unheard: false,
                 datagrams: Datagrams::new(memory, config.batch(), false),
             },
             dials: ChannelDials::new(memory, config.dials(), slots),

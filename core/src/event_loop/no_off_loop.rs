@@ -26,7 +26,7 @@ impl OwedJob {
         None
     }
 
-    pub(crate) fn work_off(self, _: bool) -> Entered {
+    pub(crate) fn work_off(self) -> Entered {
         Entered
     }
 

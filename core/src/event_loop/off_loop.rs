@@ -9,7 +9,7 @@ use super::accounts::Debt;
 use super::{Duty, Handle};
 use crate::guard::is_unwinding;
 use crate::queue::Key;
-use crate::sync::Rejected;
+use crate::sync::{Rejected, failure};
 
 std::thread_local! {
     /// A loop and the debt that is being worked off, or `Debt::NONE` on the loop's own thread. It is
@@ -89,9 +89,9 @@ impl OwedJob {
         Some(Self(handle, Debt { account, duty: Duty::Writer }))
     }
 
-    /// To be called before its handler. If that panics, the reply is lost.
-    pub(crate) fn work_off(self, has_failed: bool) -> Working {
-        if has_failed {
+    /// To be called as its handler begins. If that panics, the reply is lost.
+    pub(crate) fn work_off(self) -> Working {
+        if failure().is_some() {
             self.0.accounts().set_back(self.1.account, true);
         }
         Working { _entered: Entered::new(&self.0, self.1), job: self }

@@ -57,7 +57,7 @@ impl Entry {
         drop(job);
         let has_failed = taken.as_ref().is_some_and(|job| job.has_failed());
         call_handler(owner, has_failed.then_some(NIL), || {
-            let _working = debt.map(|debt| debt.work_off(has_failed));
+            let _working = debt.map(OwedJob::work_off);
             _ = taken.map(|mut job| job.deliver(None));
         });
     }

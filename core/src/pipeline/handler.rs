@@ -148,6 +148,14 @@ impl<Stages: Chain<[u8], [u8]>> Pipeline<Stages> {
         result
     }
 
+    /// What comes before every callback. Any may be the first, if a wrapper does not forward `open`.
+    #[inline]
+    fn enter(&self, channel: &mut Channel<'_>) {
+        if Self::LAYOUT.has_encoder && self.state == State::Fresh {
+            channel.note_encoder();
+        }
+    }
+
     /// What follows every callback.
     #[inline]
     fn leave(&mut self, channel: &mut Channel<'_>, result: Result<()>) -> Result<()> {
@@ -163,6 +171,7 @@ impl<Stages: Chain<[u8], [u8]>> Pipeline<Stages> {
     }
 
     fn signal(&mut self, channel: &mut Channel<'_>, signal: Signal) -> Result<()> {
+        self.enter(channel);
         let result = if Self::IS_STACKED {
             self.enter_stacked(channel, &[], |pass, _| match signal {
                 Signal::Notice(Notice::EndOfInput) => pass.end_of_input(),
@@ -179,16 +188,12 @@ impl<Stages: Chain<[u8], [u8]>> Handler for Pipeline<Stages> {
     const MAX_KEPT: usize = Self::LAYOUT.max_kept();
 
     fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-        channel.set_encoded(Self::LAYOUT.has_encoder);
         self.signal(channel, Signal::Notice(Notice::Open))
     }
 
     #[inline]
     fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
-        if Self::LAYOUT.has_encoder {
-            // A handler that wraps this one may not have forwarded `open`.
-            channel.set_encoded(true);
-        }
+        self.enter(channel);
         let result = if !Self::IS_STACKED {
             self.stages.read(bytes, &mut Segments::default(), &mut Head::<false>::new(channel))
         } else if channel.carries_datagrams() {
@@ -216,7 +221,7 @@ impl<Stages: Chain<[u8], [u8]>> Handler for Pipeline<Stages> {
     }
 
     fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
-        if channel.is_handlers_timer() {
+        if channel.hear_timer() {
             self.signal(channel, Signal::Notice(Notice::Timer))?;
         }
         self.signal(channel, Signal::Time(channel.now()))

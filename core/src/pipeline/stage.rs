@@ -144,8 +144,8 @@ pub trait Next<'c, Out: Message + ?Sized, W: Message + ?Sized>: Sealed {
     /// does.
     fn write(&mut self, message: W::Of<'_>) -> Result<()>;
 
-    /// Returns the channel, as [`Writer::channel`] does. The pipeline uses the channel's timer
-    /// itself, so a stage that needs a timer implements [`Inbound::deadline`].
+    /// Returns the channel, as [`Writer::channel`] does. All the stages share its one
+    /// [timer](Channel::set_timer), so a stage that needs its own implements [`Inbound::deadline`].
     fn channel(&mut self) -> &mut Channel<'c>;
 }
 

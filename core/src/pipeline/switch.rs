@@ -30,9 +30,7 @@ impl<A: Handler, B: Handler> Switch<A, B> {
             return result;
         }
         self.first = None;
-        channel.cancel_timer();
-        channel.cancel_stage_timer();
-        channel.set_encoded(false);
+        channel.forget_handler();
         if Self::MAX_KEPT > 0 {
             channel.undivide_kept();
             channel.replay_kept();

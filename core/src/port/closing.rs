@@ -190,6 +190,7 @@ impl<P: Platform> PortCore<P> {
             let (reason, is_stream) = (reason(owner), socket.status.kind.is_stream());
             let has_ended = matches!(owner.state, SocketState::Ended | SocketState::Lingering);
             (socket.fd.is_some() && (!has_ended || reason == Reason::Aborted)).then_some(())?;
+            owner.is_closed_by_owner = matches!(reason, Reason::Asked | Reason::Aborted);
             let clean = state.conclude(key.index, reason).filter(|_| is_stream);
             if clean.is_some() {
                 state.table[key.index].owner.state = SocketState::Ended;

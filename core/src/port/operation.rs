@@ -8,7 +8,7 @@ use super::closing::Refusal;
 use super::handles::Socket;
 use super::kinds::{Kind, Move};
 use super::shared::PortCore;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::event_loop::off_loop::OwedJob;
 use crate::io::Direction;
 use crate::memory::{Inline, Shared, check_capture};
@@ -27,10 +27,9 @@ pub struct Operation<K, P: Platform = Native> {
     timeout: Option<Duration>,
 }
 
-/// Its handler is also told whether it has failed.
 struct Started<K, F, P: Platform>(Option<(K, F, Socket<P>)>);
 
-impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output, bool) + Send + 'static> Perform<P>
+impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output) + Send + 'static> Perform<P>
     for Started<K, F, P>
 {
     #[inline(always)]
@@ -52,8 +51,7 @@ impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output, bool) + Send + 'static> Perfo
     #[inline(always)]
     fn deliver(&mut self, result: Result<()>) {
         if let Some((kind, handler, socket)) = self.0.take() {
-            let has_failed = result.is_err_and(|error| error.kind() != ErrorKind::Cancelled);
-            handler(kind.finish(socket, result), has_failed);
+            handler(kind.finish(socket, result));
         }
     }
 
@@ -99,12 +97,10 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
         handler: F,
     ) -> Result<Ticket<P>, Rejected<K::Buffer>> {
         check_capture::<F>();
-        let Some(debt) = OwedJob::for_operation() else {
-            return self.start(|output, _| handler(output));
-        };
+        let Some(debt) = OwedJob::for_operation() else { return self.start(handler) };
         core::hint::cold_path();
-        self.start(move |output, has_failed| {
-            let _working = debt.work_off(has_failed);
+        self.start(move |output| {
+            let _working = debt.work_off();
             handler(output);
         })
     }
@@ -112,7 +108,7 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
     #[inline]
     fn start(
         self,
-        handler: impl FnOnce(K::Output, bool) + Send + 'static,
+        handler: impl FnOnce(K::Output) + Send + 'static,
     ) -> Result<Ticket<P>, Rejected<K::Buffer>> {
         let Self { socket, kind, timeout } = self;
         let (port, key) = (socket.0.port.clone(), socket.0.key);

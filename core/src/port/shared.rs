@@ -59,6 +59,8 @@ pub(super) struct Operations<P: Platform> {
     pub(super) refusals: u32,
     /// Its last handle has been dropped, by a task that has yet to say how it fared.
     pub(super) is_let_go: bool,
+    /// Its owner has closed it, and not a panic or the port's shutdown.
+    pub(super) is_closed_by_owner: bool,
 }
 
 impl<P: Platform> Operations<P> {
@@ -69,6 +71,7 @@ impl<P: Platform> Operations<P> {
         state: SocketState::Open,
         refusals: 0,
         is_let_go: false,
+        is_closed_by_owner: false,
     };
 }
 

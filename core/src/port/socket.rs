@@ -306,14 +306,23 @@ impl<P: Platform> PortCore<P> {
     fn deliver(&self, key: Key, operation: &mut (impl Perform<P> + ?Sized), result: Result<()>) {
         let is_stream =
             |state: &mut State<P>| Some(state.table.get_mut(key)?.socket.status.kind.is_stream());
-        // The owner has asked for a close or a cancel, and knows what is left undone.
-        let has_failed =
-            result.is_err_and(|it| !matches!(it.kind(), ErrorKind::Closed | ErrorKind::Cancelled));
-        if !call_handler(self.address(), has_failed.then_some(key.index), || {
-            operation.deliver(result)
-        }) && self.with(is_stream) == Some(true)
-        {
+        let failed = result.is_err_and(|error| self.is_failure(key, error)).then_some(key.index);
+        let has_panicked = !call_handler(self.address(), failed, || operation.deliver(result));
+        if has_panicked && self.with(is_stream) == Some(true) {
             self.close(key, Reason::Cut);
+        }
+    }
+
+    /// Whether an operation's error may have cut a reply short. An owner that has asked for a cancel
+    /// or a close knows what is left undone.
+    #[cold]
+    fn is_failure(&self, key: Key, error: Error) -> bool {
+        match error.kind() {
+            ErrorKind::Cancelled => false,
+            ErrorKind::Closed => {
+                !self.with(|state| state.table[key.index].owner.is_closed_by_owner)
+            }
+            _ => true,
         }
     }
 

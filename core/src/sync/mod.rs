@@ -40,12 +40,11 @@ pub use rejected::Rejected;
 pub(crate) use threads::{Global, Threads};
 #[cfg(all(not(feature = "std"), any(feature = "port", feature = "file")))]
 pub(crate) use workers::Threads;
-#[cfg(feature = "port")]
-pub(crate) use workers::{failure, forget_failure};
 #[cfg(any(feature = "port", feature = "file"))]
 pub use {pending::Pending, workers::Parker};
 #[cfg(any(feature = "port", feature = "file"))]
 pub(crate) use {
     pending::{Awaited, Results},
-    workers::{CANCELLED, OPERATION_SIZE, Progress, call_handler, check_sizes, nesting, work_for},
+    workers::{CANCELLED, OPERATION_SIZE, Progress, call_handler, check_sizes},
+    workers::{failure, forget_failure, nesting, work_for},
 };

@@ -125,13 +125,11 @@ pub(crate) fn nesting() -> (usize, bool) {
 }
 
 /// The port or pool of the failure that this thread is dealing with, and what has failed there.
-#[cfg(feature = "port")]
 pub(crate) fn failure() -> Option<(usize, u32)> {
     let Frame { owner, failed, .. } = with_frame(Cell::get);
     (failed != Frame::NO_FAILURE).then_some((owner, failed))
 }
 
-#[cfg(feature = "port")]
 #[inline]
 pub(crate) fn forget_failure() {
     with_frame(|frame| frame.set(Frame { failed: Frame::NO_FAILURE, ..frame.get() }));

@@ -125,6 +125,36 @@ fn a_wrapper_that_does_not_forward_messages_cannot_skip_the_encoders() {
 }
 
 #[test]
+fn a_wrapper_that_does_not_forward_the_timer_cannot_turn_the_timeouts_off() {
+    /// With a period, it has a heartbeat of its own.
+    struct Wrapper<H>(H, Option<Duration>);
+    impl<H: Handler> Handler for Wrapper<H> {
+        fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+            self.timer(channel).and_then(|()| self.0.open(channel))
+        }
+
+        fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+            self.0.read(channel, bytes)
+        }
+
+        fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+            self.1.inspect(|period| channel.set_timer(*period));
+            Ok(())
+        }
+    }
+    for period in [None, Some(SECOND), Some(2 * SECOND)] {
+        let (mut sim, (sender, errors)) = (Simulation::new(SimConfig::new()), mpsc::channel());
+        let server = Server::bind_with(&sim.platform(), "127.0.0.1:0", SocketOptions::new());
+        let server = server.unwrap().on_error(move |_, error| sender.send(error).unwrap());
+        let timed = || Pipeline::new().inbound(IdleTimeout::new(5 * SECOND));
+        let server = sim.start(server, move || Wrapper(timed(), period)).unwrap();
+        sim.client(Script::connect(server.local_address()));
+        sim.run_for(8 * SECOND).unwrap();
+        assert!(errors.try_recv().unwrap().to_string().contains("must forward timer"));
+    }
+}
+
+#[test]
 fn a_stages_own_timer_and_the_pipelines_timeout_both_come_in_their_time() {
     struct Alarm(Duration, Arc<Mutex<Vec<Notice>>>);
     impl Inbound<[u8], [u8]> for Alarm {

@@ -7,7 +7,7 @@ use crate::channel::connection::{AnyTable, watchdog};
 use crate::channel::group::deliver_waiting;
 use crate::channel::handler::Handler;
 use crate::channel::input::read::Fresh;
-use crate::channel::phases::{Life, TimerEvent};
+use crate::channel::phases::{Life, Timer, TimerEvent};
 use crate::channel::pressure::state::Wait;
 use crate::channel::services::Factory;
 use crate::channel::state::Flags;
@@ -19,6 +19,9 @@ use crate::net::limit_buffers;
 use crate::observe::{Activity, Observation, Observer};
 use crate::queue::NIL;
 use crate::sys::{During, Platform};
+
+const TIMER_NOT_FORWARDED: Error =
+    Error::invalid("a handler that wraps a pipeline must forward timer to it");
 
 impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
     /// Does the channel's next step. If that has read fresh input, the caller finishes it.
@@ -111,9 +114,13 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
             }
             Action::Timer if *life == Life::Lingering => connection.linger_on(core.now()),
             Action::Timer => {
+                connection.shared.is_stage_timer_unheard =
+                    matches!(connection.state.timer, Timer::Stages | Timer::Both);
                 connection.state.timer.advance(TimerEvent::Called);
                 self.tell(core, index, Activity::ChannelTimer, &mut |handler, channel| {
-                    handler.timer(channel)
+                    handler.timer(channel)?;
+                    let is_lost = channel.host.shared().is_stage_timer_unheard && channel.is_open();
+                    if is_lost { Err(TIMER_NOT_FORWARDED) } else { Ok(()) }
                 });
             }
             Action::CollectError => {

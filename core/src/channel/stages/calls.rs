@@ -3,8 +3,8 @@
 use core::time::Duration;
 
 use crate::channel::api::Channel;
-use crate::channel::connection::{ConnectionView, stage_timer, timer};
-use crate::channel::phases::Timer;
+use crate::channel::connection::{Connection, ConnectionView, stage_timer, timer};
+use crate::channel::phases::{Timer, TimerEvent};
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
 use crate::event_loop::Duty;
@@ -104,17 +104,24 @@ impl Channel<'_> {
         (connection.probe(now), connection.fd.unsent().unwrap_or(0))
     }
 
-    pub(crate) fn cancel_stage_timer(&mut self) {
-        self.host.shared().wheel.cancel(stage_timer(self.index));
-    }
-
-    /// Whether the running callback is for the time that was given to [`Self::set_timer`].
-    pub(crate) fn is_handlers_timer(&self) -> bool {
+    /// Notes that the running `timer` callback has reached the pipeline. Returns whether it is also
+    /// for the time that was given to [`Self::set_timer`].
+    pub(crate) fn hear_timer(&mut self) -> bool {
+        self.host.shared().is_stage_timer_unheard = false;
         self.host.peek(self.index).state.timer == Timer::Running
     }
 
-    /// Notes whether a message for this channel has to go through a pipeline's outbound stages.
-    pub(crate) fn set_encoded(&mut self, is_encoded: bool) {
-        self.host.borrow(self.index).state.is_encoded = is_encoded;
+    /// Notes that a message for this channel has to go through a pipeline's outbound stages.
+    pub(crate) fn note_encoder(&mut self) {
+        self.host.borrow(self.index).state.is_encoded = true;
+    }
+
+    /// Cancels the timers of a handler that is being replaced, and forgets its encoders.
+    pub(crate) fn forget_handler(&mut self) {
+        self.cancel_timer();
+        let Connection { state, shared, index, .. } = self.connection();
+        shared.wheel.cancel(stage_timer(index));
+        state.timer.advance(TimerEvent::Over);
+        (state.is_encoded, shared.is_stage_timer_unheard) = (false, false);
     }
 }

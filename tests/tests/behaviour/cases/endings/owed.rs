@@ -115,6 +115,31 @@ fn an_operation_that_a_request_starts_on_a_port_is_part_of_the_reply() {
 }
 
 #[test]
+fn an_operation_that_ends_as_closed_cuts_the_reply_unless_its_owner_closed_the_stream() {
+    for (is_by_owner, end) in [(true, CLEAN), (false, RESET)] {
+        let upstream = RefCell::new(None::<PortStream<P>>);
+        let mut rig = rig_of(|| {
+            OnRead(|channel| {
+                upstream.borrow().as_ref().unwrap().read([0]).then(drop)?;
+                channel.write(HALF)
+            })
+        });
+        let mut threads = PortThreads::start(&rig.platform, PortConfig::new(), 1);
+        let (near, _far) = connection(&rig.platform);
+        upstream.replace(threads.port.adopt(near).ok());
+        let mut peer = rig.last_request();
+        match is_by_owner {
+            true => upstream.take().unwrap().close(),
+            false => threads.port.shutdown(),
+        }
+        while !rig.within(MILLISECOND, |_| peer.has_ended()) {
+            threads.pass(MILLISECOND);
+        }
+        assert_eq!(peer.end, end);
+    }
+}
+
+#[test]
 fn a_shutdown_waits_for_a_handle_that_a_request_gave_out() {
     let (mut rig, handles) = delegating(ChannelConfig::new());
     let mut peer = rig.await_half();

@@ -52,6 +52,20 @@ fn a_stream_that_is_dropped_on_another_ones_failure_is_reset_unless_it_is_answer
 }
 
 #[test]
+fn a_stream_that_is_dropped_as_another_closes_is_reset_unless_that_ones_owner_closed_it() {
+    for (is_by_owner, end) in [(true, CLEAN), (false, RESET)] {
+        let mut dock = Dock::new(2);
+        let ((client, mut far), (upstream, _other)) = (dock.pair(), dock.pair());
+        upstream.read([0]).then(move |_| drop(client)).unwrap();
+        match is_by_owner {
+            true => upstream.close(),
+            false => _ = upstream.write_all(HALF).then(|_sent| boom()).unwrap(),
+        }
+        assert_eq!(dock.end_of(&mut far), end);
+    }
+}
+
+#[test]
 fn a_write_fails_if_a_close_comes_while_the_kernel_is_taking_it() {
     struct Interrupted(PortStream<P>, fn(&PortStream<P>));
     impl AsRef<[u8]> for Interrupted {
