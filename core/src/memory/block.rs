@@ -37,24 +37,22 @@ pub(crate) use total;
 ///
 /// # Safety
 /// All-zero bytes must be a valid value of the type.
-pub(crate) unsafe trait Blank {
+pub(crate) unsafe trait Blank: Sized {
     #[cfg(all(feature = "sim", feature = "std"))]
     const NEEDS: Needs = Needs::Zeroes;
 
-    /// Loom's stand-ins are the exception: they have to be constructed.
+    /// Loom's stand-ins are the exception: they have to be constructed, so each replaces this.
     #[cfg(all(test, loom))]
-    fn blank() -> Self;
+    fn blank() -> Self {
+        // SAFETY: the trait's promise.
+        unsafe { core::mem::zeroed() }
+    }
 }
 
 // SAFETY: zero is an integer.
 unsafe impl Blank for u8 {
     #[cfg(all(feature = "sim", feature = "std"))]
     const NEEDS: Needs = Needs::Bytes;
-
-    #[cfg(all(test, loom))]
-    fn blank() -> Self {
-        0
-    }
 }
 
 // SAFETY: an atomic has the representation of its integer.

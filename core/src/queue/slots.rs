@@ -139,6 +139,11 @@ impl<T> SlotTable<T> {
         (index..self.slots.len() as u32).find(|index| self.slots[*index as usize].value.is_some())
     }
 
+    /// The occupied slots, in order.
+    pub(crate) fn indices(&self) -> impl Iterator<Item = u32> {
+        core::iter::successors(self.next_occupied(0), |index| self.next_occupied(index + 1))
+    }
+
     pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
         self.slots.iter().filter_map(|slot| slot.value.as_ref())
     }
@@ -219,8 +224,7 @@ mod tests {
                 for key in &issued {
                     assert_eq!(table.get_mut(*key), model.get_mut(key));
                 }
-                let walk = core::iter::successors(table.next_occupied(0), |at| table.next_occupied(at + 1));
-                assert!(walk.map(|index| table.key(index)).eq(model.keys().copied()));
+                assert!(table.indices().map(|index| table.key(index)).eq(model.keys().copied()));
                 assert!(table.values().eq(model.values()));
                 assert_eq!(table.len() as usize, model.len());
                 for index in 0..=capacity {

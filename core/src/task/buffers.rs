@@ -13,20 +13,10 @@ use crate::sys::Outcome;
 unsafe impl Blank for Cell<u8> {
     #[cfg(all(feature = "sim", feature = "std"))]
     const NEEDS: crate::memory::spares::Needs = crate::memory::spares::Needs::Bytes;
-
-    #[cfg(all(test, loom))]
-    fn blank() -> Self {
-        Self::new(0)
-    }
 }
 
 // SAFETY: as above.
-unsafe impl Blank for Cell<u32> {
-    #[cfg(all(test, loom))]
-    fn blank() -> Self {
-        Self::new(0)
-    }
-}
+unsafe impl Blank for Cell<u32> {}
 
 pub(super) struct Buffers {
     bytes: FixedVec<Cell<u8>>,

@@ -30,18 +30,30 @@ const LONG_WAIT: Duration = Duration::from_secs(30);
 const SHORT_WAIT: Duration = Duration::from_secs(1);
 
 impl<P: Platform> Sockets<P> {
-    pub(super) fn has_end_mark(&self, index: u32) -> bool {
+    fn has_end_mark(&self, index: u32) -> bool {
         self.end_marks.get(index as usize).is_some_and(|mark| !mark.as_slice().is_empty())
+    }
+
+    fn owes_nothing(&self, index: u32) -> bool {
+        owed(&self.table[index].socket.fd) == 0
     }
 
     /// Goes on with a clean end: discards input, and sends any mark and then the socket's end, unless
     /// it has done so. Returns whether the socket can be closed.
-    pub(super) fn linger(&mut self, index: u32, is_first: bool) -> bool {
+    fn linger(&mut self, index: u32, is_first: bool) -> bool {
         let must_end = is_first || self.has_end_mark(index);
         let io::Socket { fd, status } = &mut self.table[index].socket;
         let has_input_ended = status.discard_input(fd);
         self.end_marks.get_mut(index as usize).is_none_or(|mark| mark.send(fd, status))
             && (has_input_ended || must_end && fd.shutdown_output().is_err())
+    }
+
+    /// Goes on with a stream that lingers. Returns whether it still waits, to send its mark or for the
+    /// end of its input.
+    pub(super) fn look_at_lingerer(&mut self, index: u32) -> bool {
+        let awaits_room = self.has_end_mark(index) && !self.linger(index, false);
+        let io::Socket { fd, status } = &self.table[index].socket;
+        awaits_room || !status.discard_all_input(fd)
     }
 }
 
@@ -109,7 +121,7 @@ impl<P: Platform> Reactor<P> {
     /// How long the end of a stream that has just been dropped waits for its task.
     fn patience(&self, sockets: &Sockets<P>, index: u32) -> Option<Duration> {
         let io::Entry { socket, owner } = &sockets.table[index];
-        let can_fail = self.executor.signals.record(owner.user)?.can_fail.load(Relaxed);
+        let can_fail = self.executor.can_fail(owner.user);
         let is_accepting = sockets.tasks.get(owner.user as usize).is_some_and(|it| it.is_accepting);
         // The peer may answer only when it has seen the end.
         let awaits_answer = owner.signals[Direction::Read as usize] == owner.user;
@@ -121,7 +133,7 @@ impl<P: Platform> Reactor<P> {
     /// Acts on what `task` has dropped and cancelled since this was last called.
     #[inline(never)]
     pub(super) fn heed_trail(&self, task: u32) {
-        let News { mut cut, cancelled, failure, port_write } = self.executor.trail.take_news();
+        let News { mut cut, cancelled, failure, port_write, .. } = self.executor.trail.take_news();
         self.flush_datagrams();
         if !cancelled.is_empty() {
             self.interrupt(task, 0, |owner| {
@@ -136,7 +148,8 @@ impl<P: Platform> Reactor<P> {
                 is_in_doubt && !owner.last_write.is_some_and(|write| failure.precedes(write))
             });
         }
-        while let Some(index) = self.first(|sockets| Some(sockets.dropped)) {
+        let next_dropped = || self.sockets.borrow().dropped.front();
+        while let Some(index) = next_dropped() {
             let mut sockets = self.sockets.borrow_mut();
             if let Some(time) = self.patience(&sockets, index).filter(|_| cut == 0) {
                 let user = sockets.table[index].owner.user;
@@ -165,29 +178,19 @@ impl<P: Platform> Reactor<P> {
 
     /// Takes over the end of a port's stream that a task has dropped.
     fn entrust(&self, task: u32, mut stream: polling::Dropped) {
-        let write = self
-            .sockets
-            .borrow_mut()
-            .tasks
-            .get_mut(task as usize)
-            .and_then(|it| it.port_write.take());
-        let can_fail =
-            self.executor.signals.record(task).is_some_and(|it| it.can_fail.load(Relaxed));
+        let take_write = |own: &mut Holdings| own.port_write.take();
+        let write = self.sockets.borrow_mut().tasks.get_mut(task as usize).and_then(take_write);
         match write {
             Some((_, true)) => drop(stream),
-            _ if can_fail => {
+            _ if self.executor.can_fail(task) => {
                 self.entrusted.borrow_mut().add(task, self.platform.now() + SHORT_WAIT, stream)
             }
             _ => stream.mend(),
         }
     }
 
-    fn first(&self, list: impl FnOnce(&Sockets<P>) -> Option<List>) -> Option<u32> {
-        list(&self.sockets.borrow())?.front()
-    }
-
     fn first_of(&self, task: u32, list: fn(&Holdings) -> List) -> Option<u32> {
-        self.first(|sockets| sockets.tasks.get(task as usize).map(list))
+        list(self.sockets.borrow().tasks.get(task as usize)?).front()
     }
 
     /// Notes that the output of some of a task's streams is not going to be finished. It passes over the first
@@ -251,30 +254,28 @@ impl<P: Platform> Reactor<P> {
         let sockets = self.sockets.borrow();
         let (table, oldest) = (&sockets.table, sockets.lingering.front());
         let Some(oldest) = oldest.filter(|_| table.is_full()) else { return };
-        let is_done = |index: &u32| owed(&table[*index].socket.fd) == 0;
-        let key = table.key(table.walk(sockets.lingering).take(16).find(is_done).unwrap_or(oldest));
+        let done = table.walk(sockets.lingering).take(16).find(|it| sockets.owes_nothing(*it));
         drop(sockets);
-        self.stop_lingering(key);
+        self.stop_lingering(done.unwrap_or(oldest));
     }
 
     /// Notes whether a client waits for a slot or a descriptor. A stream that lingers for nothing gives up its
     /// descriptor, and an idle one both.
     pub(super) fn want_slot(&self, is_wanted: bool) {
-        self.executor.want_slot(is_wanted);
-        let sockets = self.sockets.borrow();
-        let oldest = sockets
-            .lingering
-            .front()
-            .filter(|index| is_wanted && owed(&sockets.table[*index].socket.fd) == 0);
-        let key = oldest.map(|index| sockets.table.key(index));
-        drop(sockets);
-        key.into_iter().for_each(|key| self.stop_lingering(key));
+        if self.executor.sleeps.with(|sleeps| sleeps.want_slot(is_wanted)) {
+            self.executor.note_new_deadline();
+        }
+        let oldest = self.sockets.borrow().lingering.front().filter(|_| is_wanted);
+        if let Some(index) = oldest.filter(|index| self.sockets.borrow().owes_nothing(*index)) {
+            self.stop_lingering(index);
+        }
     }
 
-    pub(super) fn stop_lingering(&self, key: Key) {
-        if let Some(io::Entry { socket, .. }) = self.sockets.borrow_mut().table.get_mut(key) {
-            socket.status.discard_all_input(&socket.fd);
-        }
+    pub(super) fn stop_lingering(&self, index: u32) {
+        let sockets = self.sockets.borrow();
+        let (key, socket) = (sockets.table.key(index), &sockets.table[index].socket);
+        socket.status.discard_all_input(&socket.fd);
+        drop(sockets);
         self.close(key, Reason::Unneeded);
     }
 
@@ -282,8 +283,7 @@ impl<P: Platform> Reactor<P> {
     #[inline(never)]
     pub(super) fn heed_peer(&self, index: u32) -> bool {
         let mut sockets = self.sockets.borrow_mut();
-        let is_lingering = matches!(sockets.table[index].owner.phase, SocketPhase::Lingering(_));
-        if is_lingering && sockets.linger(index, false) {
+        if sockets.table[index].owner.phase.is_lingering() && sockets.linger(index, false) {
             let key = sockets.table.key(index);
             drop(sockets);
             self.close(key, Reason::Unneeded);
@@ -315,10 +315,8 @@ impl<P: Platform> Reactor<P> {
         loop {
             let mut sockets = self.sockets.borrow_mut();
             let Some((index, _)) = sockets.wheel.pop_due() else { return };
-            let is_lingering =
-                matches!(sockets.table[index].owner.phase, SocketPhase::Lingering(_));
-            let has_end_mark =
-                is_lingering && sockets.has_end_mark(index) && !sockets.linger(index, false);
+            let is_waiting =
+                sockets.table[index].owner.phase.is_lingering() && sockets.look_at_lingerer(index);
             let (key, entry) = (sockets.table.key(index), &mut sockets.table[index]);
             let is_reset = is_reset::<P>(entry);
             let io::Socket { fd, status } = &mut entry.socket;
@@ -328,7 +326,7 @@ impl<P: Platform> Reactor<P> {
                     self.decide(index, Reason::Unneeded);
                 }
                 SocketPhase::Lingering(linger) => {
-                    if (has_end_mark || !status.discard_all_input(fd)) && linger.goes_on(fd) {
+                    if is_waiting && linger.goes_on(fd) {
                         sockets.wheel.arm(index, now + LOOK);
                         continue;
                     }

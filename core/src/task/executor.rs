@@ -119,27 +119,18 @@ impl Executor {
         future: F,
     ) -> Result<Key, Rejected<F>> {
         let full = Error::full("the table of futures is full: max_spawned", self.max_spawned);
-        let key = self
-            .tasks
-            .with(|tasks| {
-                if self.is_stopped() || tasks.is_full() {
-                    return Err(Rejected::new(
-                        future,
-                        if self.is_stopped() { STOPPED } else { full },
-                    ));
-                }
-                let pinned = Pinned::new::<F, SIZE>(&self.storage, future)
-                    .map_err(|future| Rejected::new(future, full))?;
-                let task = Task { state: State::New(pinned), joiner: None, has_handle: true };
-                let Ok(key) = tasks.insert(task) else { unreachable!() };
-                self.signals.begin(
-                    key.index + 1,
-                    self.opened.load(Relaxed),
-                    is_result::<F::Output>(),
-                );
-                Ok(key)
-            })
-            .inspect_err(|_| self.note_failure())?;
+        let insert = |tasks: &mut SlotTable<Task>| {
+            if self.is_stopped() || tasks.is_full() {
+                return Err(Rejected::new(future, if self.is_stopped() { STOPPED } else { full }));
+            }
+            let pinned = Pinned::new::<F, SIZE>(&self.storage, future)
+                .map_err(|future| Rejected::new(future, full))?;
+            let task = Task { state: State::New(pinned), joiner: None, has_handle: true };
+            let Ok(key) = tasks.insert(task) else { unreachable!() };
+            self.signals.begin(key.index + 1, self.opened.load(Relaxed), is_result::<F::Output>());
+            Ok(key)
+        };
+        let key = self.tasks.with(insert).inspect_err(|_| self.note_failure())?;
         self.signals.wake(key.index + 1);
         if self.since_accept.load(Relaxed) == ACCEPTED {
             self.since_accept.store(SPAWNED_SINCE, Relaxed);
@@ -161,17 +152,6 @@ impl Executor {
     pub(super) fn begin_draining(&self) {
         if !self.is_draining.swap(true, Relaxed) {
             self.sleeps.with(Sleeps::note_shutdown);
-        }
-    }
-
-    /// Notes whether a client waits for a slot, and has an idle connection give up its own if so.
-    pub(super) fn want_slot(&self, is_wanted: bool) {
-        let has_reclaimed = self.sleeps.with(|sleeps| {
-            sleeps.want_slot(is_wanted);
-            sleeps.reclaim()
-        });
-        if has_reclaimed {
-            self.note_new_deadline();
         }
     }
 
@@ -252,6 +232,10 @@ impl Executor {
         }
     }
 
+    pub(super) fn can_fail(&self, signal: u32) -> bool {
+        self.signals.record(signal).is_some_and(|record| record.can_fail.load(Relaxed))
+    }
+
     pub(super) fn has_failed_in_time(&self, signal: u32) -> bool {
         self.signals.record(signal).is_some_and(|record| record.has_failed_in_time.load(Relaxed))
     }
@@ -270,9 +254,7 @@ impl Executor {
     /// Calls `visit` with the signal of each task that has yet to end.
     fn for_each_live(&self, visit: impl FnMut(u32)) {
         self.tasks.with(|tasks| {
-            let next = |at: &u32| tasks.next_occupied(at + 1);
-            let all = core::iter::successors(tasks.next_occupied(0), next);
-            let live = all.filter(|index| !matches!(tasks[*index].state, State::Finished(_)));
+            let live = tasks.indices().filter(|it| !matches!(tasks[*it].state, State::Finished(_)));
             let main = self.has_main.load(Relaxed).then_some(MAIN);
             live.map(|index| index + 1).chain(main).for_each(visit);
         });

@@ -61,6 +61,7 @@ mod storage;
 mod stream;
 mod time;
 mod trail;
+mod transfers;
 mod transport;
 mod users;
 mod wakers;

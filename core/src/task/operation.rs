@@ -8,7 +8,6 @@ use core::task::{Context, Poll, Waker, ready};
 use super::sleeps::Cause;
 use super::socket::{CLOSED, NO_BUFFER, NO_BUFFERS, NO_PLACE, Socket};
 use super::users::Origin;
-use super::wakers::WaitReason;
 use crate::error::{ErrorKind, Result};
 use crate::io::{self, Direction, FailureClass, Output};
 use crate::observe::Activity;
@@ -46,11 +45,8 @@ impl<P: Platform> Socket<P> {
         name: &'static str,
         mut call: impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
     ) -> Poll<Result<T>> {
-        match ready!(self.attempt::<DIRECTION, IS_SHARED, T>(
-            context,
-            place.as_deref_mut(),
-            &mut call
-        )) {
+        let first = place.as_deref_mut();
+        match ready!(self.attempt::<DIRECTION, IS_SHARED, T>(context, first, &mut call)) {
             Ok(value) => Poll::Ready(Ok(value)),
             Err(errno) => self.retry::<DIRECTION, IS_SHARED, T>(context, place, name, call, errno),
         }
@@ -227,11 +223,7 @@ impl<P: Platform> Socket<P> {
             true
         });
         if !has_place {
-            let is_work = direction == Direction::Write || owner.origin == Origin::Outbound;
-            let (signal, reason) = (
-                signal.ok_or(NO_PLACE)?,
-                if is_work { WaitReason::Work } else { WaitReason::Idle },
-            );
+            let (signal, reason) = (signal.ok_or(NO_PLACE)?, owner.wait_reason(direction));
             executor.signals.note_polling(signal);
             sockets.join_overflow(self.key.index, signal, reason);
         }

@@ -3,17 +3,17 @@
 use core::ops::Deref;
 use core::task::{Context, Poll};
 
-use super::futures::read_exact;
-use super::operation::{READ, SHARED, WRITE};
-use super::poll::{Gathered, PollRead, PollWrite, Sealed};
+use super::operation::{READ, SHARED};
+use super::poll::{PollRead, PollWrite, Sealed};
 use super::runtime::Runtime;
 use super::socket::Socket;
+use super::transfers::PIPE;
 use super::users::Origin;
-use crate::error::{ErrorKind, Result};
-use crate::io::{self, Direction, Output, Reason};
+use crate::error::Result;
+use crate::io::{self, Reason};
 use crate::net::Pipe;
 use crate::opaque::opaque_debug;
-use crate::sys::{Descriptor, Errno, Native, Outcome, Platform};
+use crate::sys::{Native, Platform};
 
 impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Takes over one end of a pipe. If there are `max_sockets` already, this closes the pipe and
@@ -30,48 +30,28 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
 #[derive(Clone)]
 pub struct AsyncPipe<P: Platform = Native>(Socket<P>);
 
-fn read(pipe: &mut io::Socket<impl Descriptor>, buffer: &mut [u8]) -> Outcome<usize> {
-    match pipe.status.kind {
-        kind if kind.is_stream() => pipe.fd.receive(buffer),
-        kind if kind.is_open_for(Direction::Read) => pipe.status.read_pipe(&pipe.fd, buffer),
-        _ => Err(Errno::new(ErrorKind::InvalidInput)),
-    }
-}
-
-fn write(pipe: &mut io::Socket<impl Descriptor>, bytes: &[u8]) -> Outcome<usize> {
-    if !pipe.status.kind.is_stream() {
-        return pipe.status.write_pipe(&pipe.fd, bytes);
-    }
-    let sent = pipe.fd.send(bytes);
-    pipe.status.output.note(Output::after_write(sent == Ok(bytes.len()), false));
-    sent
-}
-
 impl<P: Platform> AsyncPipe<P> {
     /// Waits for input and reads what fits, as [`AsyncStream::read`](super::AsyncStream::read)
     /// does.
     pub fn read(&self, buffer: &mut [u8]) -> impl Future<Output = Result<usize>> {
-        self.0.transfer::<READ, SHARED, _, _, _>(buffer, |pipe, buffer| read(pipe, buffer))
+        self.0.read::<PIPE>(buffer)
     }
 
     /// Fills `buffer`, as [`AsyncStream::read_exact`](super::AsyncStream::read_exact) does.
     pub fn read_exact(&self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
-        read_exact(&self.0, buffer, async |rest| self.read(rest).await)
+        self.0.read_exact(buffer, async |rest| self.read(rest).await)
     }
 
     /// Waits for room and writes what fits, as [`AsyncStream::write`](super::AsyncStream::write)
     /// does. Fails with `BrokenPipe` as [`Pipe::write`] does.
     pub fn write(&self, bytes: &[u8]) -> impl Future<Output = Result<usize>> {
-        self.0.transfer::<WRITE, SHARED, _, _, _>(bytes, |pipe, bytes| write(pipe, bytes))
+        self.0.write::<PIPE>(bytes)
     }
 
     /// Writes all of `bytes`, as [`AsyncStream::write_all`](super::AsyncStream::write_all) does. If
     /// it has to wait, another task's bytes can come in the middle of these.
     pub fn write_all(&self, bytes: &[u8]) -> impl Future<Output = Result<()>> {
-        self.0.transfer::<WRITE, SHARED, _, _, _>(bytes, |pipe, bytes| {
-            *bytes = &bytes[write(pipe, bytes)?..];
-            if bytes.is_empty() { Ok(()) } else { Err(Errno::new(ErrorKind::Interrupted)) }
-        })
+        self.0.write_all::<PIPE>(bytes)
     }
 }
 
@@ -79,8 +59,7 @@ impl<P: Platform> Sealed for AsyncPipe<P> {}
 
 impl<P: Platform> PollRead for AsyncPipe<P> {
     fn poll_read(&mut self, context: &mut Context<'_>, buffer: &mut [u8]) -> Poll<Result<usize>> {
-        let is_empty = buffer.is_empty();
-        self.0.poll_transfer::<READ, SHARED, _>(context, None, is_empty, |pipe| read(pipe, buffer))
+        self.0.poll_read::<PIPE>(context, None, buffer)
     }
 
     fn poll_readable(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
@@ -94,20 +73,7 @@ impl<P: Platform> PollWrite for AsyncPipe<P> {
         context: &mut Context<'_>,
         slices: &[impl Deref<Target = [u8]>],
     ) -> Poll<Result<usize>> {
-        let gathered = Gathered::new(slices);
-        self.0.poll_transfer::<WRITE, SHARED, _>(context, None, gathered.offered == 0, |pipe| {
-            let mut total = 0;
-            for slice in gathered.slices() {
-                // An error that follows some progress is met again by the next call.
-                let len =
-                    write(pipe, slice).or_else(|errno| (total > 0).then_some(0).ok_or(errno))?;
-                total += len;
-                if len < slice.len() {
-                    break;
-                }
-            }
-            Ok(total)
-        })
+        self.0.poll_write::<PIPE>(context, slices)
     }
 
     fn poll_flush(&mut self, _: &mut Context<'_>) -> Poll<Result<()>> {

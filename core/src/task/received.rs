@@ -4,12 +4,13 @@ use core::fmt;
 use core::ops::Deref;
 
 use super::buffers::Loan;
-use super::operation::READ;
+use super::operation::{READ, SOLE};
 use super::reactor::Reactor;
 use super::socket::{NO_BUFFER, NO_BUFFERS, Socket};
+use super::transfers::STREAM;
 use crate::error::Result;
 use crate::memory::Shared;
-use crate::sys::{Descriptor, Native, Platform};
+use crate::sys::{Native, Platform};
 
 /// The bytes that [`AsyncStream::receive`](super::AsyncStream::receive) has read. It derefs to a
 /// slice, which is never empty.
@@ -24,25 +25,18 @@ impl<P: Platform> Socket<P> {
     #[inline]
     pub(super) fn receive(&self) -> impl Future<Output = Result<Option<Received<P>>>> {
         let reactor = &self.reactor;
-        self.perform::<READ, _>(
+        self.perform::<READ, SOLE, _>(
             || "read",
             #[inline(always)]
             move |socket| {
                 let lent = reactor.buffers.lend(
                     #[inline(always)]
-                    |buffer| {
-                        let len = socket.fd.receive(buffer)?;
-                        socket.status.note_read(len, buffer.len());
-                        Ok(len)
-                    },
+                    |buffer| socket.read::<STREAM>(buffer),
                 );
                 let Some(loan) = lent else {
                     core::hint::cold_path();
-                    return Err(if reactor.buffers.capacity() == 0 {
-                        NO_BUFFERS
-                    } else {
-                        NO_BUFFER
-                    });
+                    let has_none = reactor.buffers.capacity() == 0;
+                    return Err(if has_none { NO_BUFFERS } else { NO_BUFFER });
                 };
                 Ok(loan?.map(|loan| Received { reactor: reactor.clone(), loan }))
             },

@@ -2,26 +2,21 @@
 
 use core::ops::Range;
 
-use super::operation::WRITE;
+use super::operation::{SOLE, WRITE};
 use super::runtime::yield_now;
 use super::socket::Socket;
 use super::stream::{AsyncStream, WriteHalf};
 use super::transport::TransportStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::{Excerpt, File, SLICE};
-use crate::io::{Direction, Output, Reason, Transport, excerpt};
+use crate::io::{self, Direction, Output, Transport, excerpt};
 use crate::sys::{AnyFd, Errno, Platform};
 
 impl<P: Platform> Socket<P> {
     async fn write_file(&self, file: &File<P>, range: Range<u64>) -> Result<()> {
         let excerpt = Excerpt::new(file, range)?;
-        let send = || {
-            self.perform::<WRITE, _>(
-                || "write",
-                |socket| excerpt.send_to(AnyFd::of::<P>(&socket.fd)),
-            )
-        };
-        self.send_excerpt(&excerpt, send).await
+        let send = |socket: &mut io::Socket<P::Fd>| excerpt.send_to(AnyFd::of::<P>(&socket.fd));
+        self.send_excerpt(&excerpt, || self.perform::<WRITE, SOLE, _>(|| "write", send)).await
     }
 
     /// Repeats `send` until all of `excerpt` has gone. That gives `None` for bytes that are not
@@ -43,8 +38,8 @@ impl<P: Platform> Socket<P> {
                 sent => sent.map(|sent| excerpt.advance(sent.unwrap_or(0))),
             };
             if let Err(error) = outcome {
-                self.reactor.close(self.key, Reason::Aborted);
-                return Err(explain(error));
+                self.abort();
+                return Err(excerpt::explain(Errno::of(error)).unwrap_or(error));
             } else if excerpt.left() > 0 && before / SLICE != excerpt.left() / SLICE {
                 // One slice is as much as a whole poll of other sends.
                 yield_now().await;
@@ -112,9 +107,4 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
         });
         Ok(moved?.unwrap_or(Some(0)))
     }
-}
-
-fn explain(error: Error) -> Error {
-    let code = error.raw_os_error().unwrap_or(0) as u16;
-    excerpt::explain(Errno { kind: error.kind(), code }).unwrap_or(error)
 }

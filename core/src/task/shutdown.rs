@@ -134,12 +134,8 @@ impl<P: Platform> Reactor<P> {
         for entry @ io::Entry { owner, .. } in sockets.table.values() {
             is_any_unfinished |= is_unfinished::<P>(entry);
             let note = |signal, direction, is_future: bool| {
-                let is_work = direction == Direction::Write || owner.origin == Origin::Outbound;
                 if is_future || signals.is_polling(signal) {
-                    signals.note_reason(
-                        signal,
-                        if is_work { WaitReason::Work } else { WaitReason::Idle },
-                    );
+                    signals.note_reason(signal, owner.wait_reason(direction));
                 }
             };
             for one in Direction::BOTH {
@@ -203,15 +199,14 @@ impl<P: Platform> Reactor<P> {
                 let mut total = 0;
                 self.for_each(|Key { index, .. }| {
                     let sockets = &mut *self.sockets.borrow_mut();
-                    let has_end_mark = sockets.has_end_mark(index) && !sockets.linger(index, false);
-                    let io::Socket { fd, status } = &sockets.table[index].socket;
-                    total +=
-                        if has_end_mark || !status.discard_all_input(fd) { owed(fd) } else { 0 };
+                    if sockets.look_at_lingerer(index) {
+                        total += owed(&sockets.table[index].socket.fd);
+                    }
                 });
                 total
             });
         }
-        self.for_each(|key| self.stop_lingering(key));
+        self.for_each(|key| self.stop_lingering(key.index));
     }
 }
 

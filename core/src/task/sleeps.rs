@@ -84,8 +84,10 @@ impl Sleeps {
         self.table.remove(key)
     }
 
-    pub(super) fn want_slot(&mut self, is_wanted: bool) {
+    /// Notes whether a client waits for a slot, and then does as [`Self::reclaim`].
+    pub(super) fn want_slot(&mut self, is_wanted: bool) -> bool {
         self.is_slot_wanted = is_wanted;
+        self.reclaim()
     }
 
     /// Makes the longest idler due, if a slot is wanted. Returns whether it did.
@@ -120,19 +122,16 @@ impl Sleeps {
 
     /// Makes the waits for a shutdown due.
     pub(super) fn note_shutdown(&mut self) {
-        let mut next = 0;
-        while let Some(index) = self.table.next_occupied(next) {
+        for index in self.table.indices() {
             if let Wait { waker: Some(_), cause: Cause::Shutdown } = self.table[index] {
                 self.wheel.arm(index, Instant::ZERO);
             }
-            next = index + 1;
         }
     }
 
     /// Who sleeps until no later than `horizon`.
     pub(super) fn sleepers(&self, horizon: Instant) -> impl Iterator<Item = &Waker> {
-        let next = |at: &u32| self.table.next_occupied(at + 1);
-        core::iter::successors(self.table.next_occupied(0), next)
+        (self.table.indices())
             .filter(|index| self.table[*index].cause == Cause::Time)
             .filter(move |index| self.wheel.deadline(*index).is_some_and(|due| due <= horizon))
             .filter_map(|index| self.table[index].waker.as_ref())

@@ -27,11 +27,6 @@ struct Block(#[expect(dead_code, reason = "reached by pointer")] UnsafeCell<Mayb
 unsafe impl Blank for Block {
     #[cfg(all(feature = "sim", feature = "std"))]
     const NEEDS: crate::memory::spares::Needs = crate::memory::spares::Needs::Nothing;
-
-    #[cfg(all(test, loom))]
-    fn blank() -> Self {
-        Self(UnsafeCell::new(MaybeUninit::uninit()))
-    }
 }
 
 enum TaskState<F: Future> {

@@ -3,20 +3,19 @@
 use core::ops::Deref;
 use core::task::{Context, Poll};
 
-use super::futures::read_exact;
-use super::operation::{READ, SOLE, WRITE};
-use super::poll::{Gathered, PollRead, PollWrite, Sealed};
+use super::operation::{READ, SOLE};
+use super::poll::{PollRead, PollWrite, Sealed};
 use super::received::Received;
 use super::runtime::Runtime;
 use super::socket::Socket;
+use super::transfers::STREAM;
 use super::users::Origin;
 use crate::address::Address;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::io::{self, Output, Reason};
-use crate::memory::join;
 use crate::net::{SocketOptions, Stream};
 use crate::opaque::opaque_debug;
-use crate::sys::{Credentials, Descriptor, During, Errno, Native, Outcome, Platform};
+use crate::sys::{Credentials, Descriptor, During, Native, Platform};
 
 impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Takes over a connected stream. If there are `max_sockets` already, this resets the stream
@@ -26,60 +25,13 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     }
 }
 
-#[inline(always)]
-fn read(socket: &mut io::Socket<impl Descriptor>, buffer: &mut [u8]) -> Outcome<usize> {
-    socket.fd.receive(buffer).inspect(|len| socket.status.note_read(*len, buffer.len()))
-}
-
 impl<P: Platform> Socket<P> {
-    #[inline]
-    fn read(&self, buffer: &mut [u8]) -> impl Future<Output = Result<usize>> {
-        self.transfer::<READ, SOLE, _, _, _>(
-            buffer,
-            #[inline(always)]
-            |socket, buffer| read(socket, buffer),
-        )
-    }
-
-    fn readable(&self) -> impl Future<Output = Result<()>> {
-        self.perform::<READ, _>(|| "read", |_| Ok(()))
-    }
-
-    fn read_exact(&self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
-        read_exact(self, buffer, async |rest| self.read(rest).await)
-    }
-
-    #[inline]
-    fn write(&self, bytes: &[u8]) -> impl Future<Output = Result<usize>> {
-        self.transfer::<WRITE, SOLE, _, _, _>(bytes, |socket, bytes| {
-            let sent = socket.fd.send(bytes);
-            socket.status.output.note(Output::after_write(sent == Ok(bytes.len()), false));
-            sent
-        })
-    }
-
-    #[inline]
-    fn write_all(&self, bytes: &[u8]) -> impl Future<Output = Result<()>> {
-        self.transfer::<WRITE, SOLE, _, _, _>(
-            bytes,
-            #[inline(always)]
-            |socket, bytes| {
-                let output = &mut socket.status.output;
-                let sent = socket.fd.send(bytes).inspect_err(|_| output.note(Output::Behind))?;
-                if sent == bytes.len() {
-                    output.note(Output::Whole);
-                    return Ok(());
-                }
-                *bytes = &bytes[sent..];
-                output.note(Output::Torn);
-                // Only `WouldBlock` promises an edge, so a short send is followed by another.
-                Err(Errno::new(ErrorKind::Interrupted))
-            },
-        )
-    }
-
-    fn shutdown_output(&self) -> Result<()> {
+    pub(super) fn shutdown_output(&self) -> Result<()> {
         self.reactor.end_output(self.key, Reason::Asked)
+    }
+
+    pub(super) fn abort(&self) {
+        self.reactor.close(self.key, Reason::Aborted);
     }
 
     pub(super) fn has_ended(&self) -> Result<bool> {
@@ -97,9 +49,7 @@ macro_rules! poll_methods {
                 context: &mut Context<'_>,
                 buffer: &mut [u8],
             ) -> Poll<Result<usize>> {
-                self.0.poll_transfer::<READ, SOLE, _>(context, None, buffer.is_empty(), |socket| {
-                    read(socket, buffer)
-                })
+                self.0.poll_read::<STREAM>(context, None, buffer)
             }
 
             fn poll_readable(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
@@ -114,11 +64,7 @@ macro_rules! poll_methods {
                 context: &mut Context<'_>,
                 slices: &[impl Deref<Target = [u8]>],
             ) -> Poll<Result<usize>> {
-                let gathered = Gathered::new(slices);
-                let is_empty = gathered.offered == 0;
-                self.0.poll_transfer::<WRITE, SOLE, _>(context, None, is_empty, |socket| {
-                    write_gathered(socket, &gathered)
-                })
+                self.0.poll_write::<STREAM>(context, slices)
             }
 
             fn poll_flush(&mut self, _: &mut Context<'_>) -> Poll<Result<()>> {
@@ -145,22 +91,6 @@ impl<P: Platform> Sealed for ReadHalf<P> {}
 impl<P: Platform> Sealed for WriteHalf<P> {}
 
 poll_methods!(read: AsyncStream, ReadHalf; write: AsyncStream, WriteHalf);
-
-/// The caller may be in the middle of a `write_all`, so a short write counts as a torn one.
-#[inline]
-fn write_gathered(socket: &mut io::Socket<impl Descriptor>, all: &Gathered<'_>) -> Outcome<usize> {
-    const MAX_JOINED: usize = 512;
-    let sent = match all.slices() {
-        [only] => socket.fd.send(only),
-        // Copying a few bytes costs less than the kernel's handling of a list.
-        several if all.offered <= MAX_JOINED => {
-            socket.fd.send(join(several.iter().copied(), &mut [0; MAX_JOINED]))
-        }
-        several => socket.fd.send_vectored(several),
-    };
-    socket.status.output.note(Output::after_write(sent == Ok(all.offered), sent.is_ok()));
-    sent
-}
 
 /// A TCP or Unix stream on a [`Runtime`].
 ///
@@ -192,7 +122,7 @@ impl<P: Platform> AsyncStream<P> {
     /// Cancelling loses nothing.
     #[inline]
     pub fn read(&mut self, buffer: &mut [u8]) -> impl Future<Output = Result<usize>> {
-        self.0.read(buffer)
+        self.0.read::<STREAM>(buffer)
     }
 
     /// Waits for input without holding a buffer, and then reads it into one that the runtime lends.
@@ -217,14 +147,14 @@ impl<P: Platform> AsyncStream<P> {
     /// Waits until a read is worth trying, so that a task need not hold a buffer while it waits.
     /// That read may still have to wait.
     pub fn readable(&mut self) -> impl Future<Output = Result<()>> {
-        self.0.readable()
+        self.0.perform::<READ, SOLE, _>(|| "read", |_| Ok(()))
     }
 
     /// Fills `buffer`, or fails with `UnexpectedEnd` if the input ends first.
     ///
     /// If you cancel it, you cannot tell how many bytes it had read.
     pub fn read_exact(&mut self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
-        self.0.read_exact(buffer)
+        self.0.read_exact(buffer, async |rest| self.0.read::<STREAM>(rest).await)
     }
 
     /// Waits for room, writes what fits, and returns how much that was. If `bytes` is empty it
@@ -233,7 +163,7 @@ impl<P: Platform> AsyncStream<P> {
     /// Cancelling writes nothing.
     #[inline]
     pub fn write(&mut self, bytes: &[u8]) -> impl Future<Output = Result<usize>> {
-        self.0.write(bytes)
+        self.0.write::<STREAM>(bytes)
     }
 
     /// Writes all of `bytes`, waiting for room as often as it needs to. Fails if the connection
@@ -242,7 +172,7 @@ impl<P: Platform> AsyncStream<P> {
     /// If you cancel it, some of the bytes may have been written, and you cannot tell how many.
     #[inline]
     pub fn write_all(&mut self, bytes: &[u8]) -> impl Future<Output = Result<()>> {
-        self.0.write_all(bytes)
+        self.0.write_all::<STREAM>(bytes)
     }
 
     /// Ends the output after what has been written. This never has to wait, so it is not async.
@@ -256,7 +186,7 @@ impl<P: Platform> AsyncStream<P> {
     /// Closes the stream at once. What the kernel has yet to send is lost, and the peer sees a
     /// reset.
     pub fn abort(self) {
-        self.0.reactor.close(self.0.key, Reason::Aborted);
+        self.0.abort();
     }
 
     /// Splits the stream into two halves, which separate tasks can own. The stream closes when both
@@ -294,7 +224,7 @@ pub struct ReadHalf<P: Platform = Native>(Socket<P>);
 impl<P: Platform> ReadHalf<P> {
     /// Waits for input and reads what fits, as [`AsyncStream::read`] does.
     pub fn read(&mut self, buffer: &mut [u8]) -> impl Future<Output = Result<usize>> {
-        self.0.read(buffer)
+        self.0.read::<STREAM>(buffer)
     }
 
     /// Reads into a buffer that the runtime lends, as [`AsyncStream::receive`] does.
@@ -304,12 +234,12 @@ impl<P: Platform> ReadHalf<P> {
 
     /// Waits until a read is worth trying, as [`AsyncStream::readable`] does.
     pub fn readable(&mut self) -> impl Future<Output = Result<()>> {
-        self.0.readable()
+        self.0.perform::<READ, SOLE, _>(|| "read", |_| Ok(()))
     }
 
     /// Fills `buffer`, as [`AsyncStream::read_exact`] does.
     pub fn read_exact(&mut self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
-        self.0.read_exact(buffer)
+        self.0.read_exact(buffer, async |rest| self.0.read::<STREAM>(rest).await)
     }
 }
 
@@ -320,12 +250,12 @@ pub struct WriteHalf<P: Platform = Native>(pub(super) Socket<P>);
 impl<P: Platform> WriteHalf<P> {
     /// Waits for room and writes what fits, as [`AsyncStream::write`] does.
     pub fn write(&mut self, bytes: &[u8]) -> impl Future<Output = Result<usize>> {
-        self.0.write(bytes)
+        self.0.write::<STREAM>(bytes)
     }
 
     /// Writes all of `bytes`, as [`AsyncStream::write_all`] does.
     pub fn write_all(&mut self, bytes: &[u8]) -> impl Future<Output = Result<()>> {
-        self.0.write_all(bytes)
+        self.0.write_all::<STREAM>(bytes)
     }
 
     /// Ends the output, as [`AsyncStream::shutdown_output`] does.
@@ -336,7 +266,7 @@ impl<P: Platform> WriteHalf<P> {
     /// Resets the whole stream, as [`AsyncStream::abort`] does. Reads from the other half then fail
     /// with `Closed`.
     pub fn abort(self) {
-        self.0.reactor.close(self.0.key, Reason::Aborted);
+        self.0.abort();
     }
 }
 

@@ -60,9 +60,12 @@ impl Failure {
 }
 
 /// What a poll has left for the reactor.
+#[derive(Default)]
 pub(super) struct News {
-    /// How many of the dropped streams were cut.
+    /// How many streams have been dropped, and how many of the first were cut.
+    dropped: u32,
     pub(super) cut: u32,
+    /// Those of work that has timed out.
     pub(super) cancelled: Writes,
     pub(super) failure: Option<Failure>,
     /// The number of its last write on a port.
@@ -74,36 +77,18 @@ pub(super) struct Trail {
     task: AtomicU32,
     /// The number of the runtime's latest write.
     latest_write: AtomicU32,
-    /// One of the following is not zero.
+    /// It spares the usual poll a look at `news`.
     has_news: AtomicBool,
-    /// How many streams have been dropped, and how many of the first were cut.
-    dropped: AtomicU32,
-    cut: AtomicU32,
-    /// The [`Writes`] of work that has timed out.
-    cancelled: [AtomicU32; 2],
-    failure: Lock<Option<Failure>>,
-    port_write: Lock<Option<u32>>,
+    news: Lock<News>,
     /// A wait for an upstream has been given up.
     has_left_upstream: AtomicBool,
 }
 
 impl Trail {
     pub(super) fn new() -> Self {
-        let ([latest_write, dropped, cut], cancelled) =
-            ([0; 3].map(AtomicU32::new), Default::default());
-        let ([has_news, has_left_upstream], failure) =
-            ([false; 2].map(AtomicBool::new), Lock::new(None));
-        Self {
-            task: NIL.into(),
-            latest_write,
-            has_news,
-            dropped,
-            cut,
-            cancelled,
-            failure,
-            port_write: Lock::new(None),
-            has_left_upstream,
-        }
+        let (latest_write, has_news, has_left_upstream) = Default::default();
+        let news = Lock::new(News::default());
+        Self { task: NIL.into(), latest_write, has_news, news, has_left_upstream }
     }
 
     #[inline(always)]
@@ -138,11 +123,8 @@ impl Trail {
 
     /// Notes that the work which made these writes is not going to be finished.
     pub(super) fn cancel(&self, writes: Writes) {
-        let Writes { after, count } =
-            self.take_cancelled().and(writes, self.latest_write.load(Relaxed));
-        self.cancelled[0].store(after, Relaxed);
-        self.cancelled[1].store(count, Relaxed);
-        self.has_news.store(true, Relaxed);
+        let latest = self.latest_write.load(Relaxed);
+        self.add_news(|news| news.cancelled = news.cancelled.and(writes, latest));
     }
 
     /// Notes that a call of the running task has failed, on a socket of the kind `spared` or on none.
@@ -150,13 +132,12 @@ impl Trail {
     pub(super) fn note_failure(&self, spared: Option<Origin>) {
         self.catch_up();
         let (task, latest_write) = (self.task(), self.latest_write.load(Relaxed));
-        self.failure.with(|failure| {
+        self.add_news(|News { failure, dropped, .. }| {
             let earlier = failure.filter(|it| it.task == task);
             let spared = spared.filter(|_| earlier.is_none_or(|it| it.spared == spared));
-            let dropped = earlier.map_or(self.dropped.load(Relaxed), |it| it.dropped);
+            let dropped = earlier.map_or(*dropped, |it| it.dropped);
             *failure = Some(Failure { task, spared, latest_write, dropped });
         });
-        self.note_news();
     }
 
     /// Gives a job's failure and a port's write their places among the writes and drops.
@@ -175,8 +156,7 @@ impl Trail {
         }
         if notes & HAS_WRITTEN != 0 {
             let number = self.count_write();
-            self.port_write.with(|write| *write = Some(number));
-            self.note_news();
+            self.add_news(|news| news.port_write = Some(number));
         }
     }
 
@@ -187,13 +167,12 @@ impl Trail {
 
     pub(super) fn count_drop(&self) {
         self.catch_up();
-        self.dropped.store(self.dropped.load(Relaxed) + 1, Relaxed);
-        self.has_news.store(true, Relaxed);
+        self.add_news(|news| news.dropped += 1);
     }
 
     /// Notes that the streams dropped so far belonged to a future that failed or was cancelled.
     pub(super) fn cut_dropped(&self) {
-        self.cut.store(self.dropped.load(Relaxed), Relaxed);
+        self.news.with(|news| news.cut = news.dropped);
         core::iter::from_fn(polling::take_dropped).for_each(drop);
     }
 
@@ -207,26 +186,13 @@ impl Trail {
         self.has_news.store(true, Relaxed);
     }
 
-    fn take_cancelled(&self) -> Writes {
-        let [after, count] = self.cancelled.each_ref().map(take);
-        Writes { after, count }
+    fn add_news(&self, add: impl FnOnce(&mut News)) {
+        self.news.with(add);
+        self.note_news();
     }
 
     pub(super) fn take_news(&self) -> News {
         self.has_news.store(false, Relaxed);
-        take(&self.dropped);
-        News {
-            cut: take(&self.cut),
-            cancelled: self.take_cancelled(),
-            failure: self.failure.with(Option::take),
-            port_write: self.port_write.with(Option::take),
-        }
+        self.news.with(core::mem::take)
     }
-}
-
-/// A swap would lock the bus.
-fn take(word: &AtomicU32) -> u32 {
-    let value = word.load(Relaxed);
-    word.store(0, Relaxed);
-    value
 }

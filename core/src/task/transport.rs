@@ -9,7 +9,6 @@ use core::future::poll_fn;
 use core::ops::Deref;
 use core::task::{Context, Poll, ready};
 
-use super::futures::read_exact;
 use super::operation::{READ, SHARED, SOLE, WRITE, WaiterKey};
 use super::poll::{Gathered, PollRead, PollWrite, Sealed};
 use super::runtime::Runtime;
@@ -209,7 +208,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
         {
             ready!(self.ready::<WRITE>(waits))?;
         }
-        Poll::Ready(self.socket().reactor.end_output(self.socket().key, Reason::Asked))
+        Poll::Ready(self.socket().shutdown_output())
     }
 
     pub(super) fn check_output(&self) -> Result<()> {
@@ -236,7 +235,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
 
     /// Fills `buffer`, as [`AsyncStream::read_exact`] does.
     pub fn read_exact(&self, buffer: &mut [u8]) -> impl Future<Output = Result<()>> {
-        read_exact(self.socket(), buffer, async |rest| self.read(rest).await)
+        self.socket().read_exact(buffer, async |rest| self.read(rest).await)
     }
 
     /// Writes all of `bytes`, as [`AsyncStream::write_all`] does. It finishes when the kernel has
@@ -266,7 +265,7 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
 
     /// Resets the stream, as [`AsyncStream::abort`] does.
     pub fn abort(self) {
-        self.socket().reactor.close(self.socket().key, Reason::Aborted);
+        self.socket().abort();
     }
 
     /// Borrows the transport, which knows what the handshake has agreed.

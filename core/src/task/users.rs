@@ -32,6 +32,10 @@ impl SocketPhase {
     pub(super) fn is_in_use(self) -> bool {
         matches!(self, Self::Open | Self::Unfinished)
     }
+
+    pub(super) fn is_lingering(self) -> bool {
+        matches!(self, Self::Lingering(_))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -87,6 +91,12 @@ impl Users {
             last_write: None,
             born,
         }
+    }
+
+    /// What a shutdown makes of a task that waits in this direction.
+    pub(super) fn wait_reason(&self, direction: Direction) -> WaitReason {
+        let is_work = direction == Direction::Write || self.origin == Origin::Outbound;
+        if is_work { WaitReason::Work } else { WaitReason::Idle }
     }
 
     /// Gives `wake` the signals that wait for a direction that is ready. Returns whether there are

@@ -44,6 +44,7 @@ pub(super) struct Record {
     pub(super) has_failed_in_time: core::sync::atomic::AtomicBool,
 }
 
+#[derive(Default)]
 struct Signal {
     record: Record,
     queued: AtomicBool,
@@ -63,17 +64,7 @@ struct Signal {
 unsafe impl Blank for Signal {
     #[cfg(all(test, loom))]
     fn blank() -> Self {
-        let (queued, aborted) = (AtomicBool::new(false), AtomicBool::new(false));
-        Self {
-            record: Record::default(),
-            queued,
-            aborted,
-            reason: AtomicU8::new(0),
-            is_polling: false.into(),
-            is_working: false.into(),
-            next: AtomicU32::new(0),
-            home: AtomicPtr::default(),
-        }
+        Self::default()
     }
 }
 

@@ -35,24 +35,18 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// # Ok::<(), bareloop::Error>(())
     /// ```
     pub fn watch<T: Source<P>>(&self, source: T) -> Result<Watched<T, P>, Rejected<T>> {
-        match self.watch_descriptor(source.as_borrowed()) {
+        let fd = P::duplicate(source.as_borrowed()).during("watch a descriptor");
+        let socket = fd.map(|fd| io::Socket::new(fd, Kind::Watched));
+        match socket.and_then(|socket| Socket::new(&self.reactor, socket, Origin::Adopted)) {
             Ok(socket) => Ok(Watched { socket, source }),
             Err(error) => Err(Rejected::new(source, error)),
         }
-    }
-
-    pub(super) fn watch_descriptor(&self, fd: P::Borrowed<'_>) -> Result<Socket<P>> {
-        let fd = P::duplicate(fd).during("watch a descriptor")?;
-        Socket::new(&self.reactor, io::Socket::new(fd, Kind::Watched), Origin::Adopted)
     }
 }
 
 impl<P: Platform> Socket<P> {
     /// Waits until a watched descriptor is ready. With `is_work`, a graceful shutdown waits too.
-    pub(super) async fn await_readiness<const DIRECTION: usize>(
-        &self,
-        is_work: bool,
-    ) -> Result<()> {
+    async fn await_readiness<const DIRECTION: usize>(&self, is_work: bool) -> Result<()> {
         self.reactor.rearm(self.key, Direction::BOTH[DIRECTION], is_work)?;
         self.perform_shared::<DIRECTION, _>(|| "watch a descriptor", |_| Ok(())).await
     }
