@@ -1,10 +1,9 @@
 //! Putting a pipeline together, a stage at a time.
 
-use core::fmt;
-
 use super::chain::{InboundLink, OutboundLink, Tail};
 use super::decoder::{Decoder, Decoding};
-use super::way::Depth;
+use super::layout::Depth;
+use crate::opaque::opaque_debug;
 
 /// A [`Handler`](crate::Handler) that you build from stages, such as decoders, encoders and
 /// timeouts. [The module](super) explains how messages travel through them.
@@ -138,8 +137,4 @@ impl<Stages> Pipeline<Stages> {
     }
 }
 
-impl<Stages> fmt::Debug for Pipeline<Stages> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Pipeline").finish_non_exhaustive()
-    }
-}
+opaque_debug!([Stages] Pipeline<Stages>);

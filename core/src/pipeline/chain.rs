@@ -5,9 +5,11 @@
 use core::marker::PhantomData;
 
 use super::holding::{Holder, Segments, Terms};
-use super::layout::Layout;
-use super::stage::{Form, Inbound, Message, Next, Notes, Notice, Outbound, Sealed, is_stacked};
-use super::way::{Depth, Through, Way};
+use super::layout::{Depth, Layout};
+use super::stage::{
+    Form, Inbound, Message, Next, Notes, Notice, Outbound, Sealed, Writer, is_stacked,
+};
+use super::way::{Through, write_whole};
 use crate::channel::Channel;
 use crate::error::{Error, ErrorKind, Result};
 use crate::time::Instant;
@@ -45,35 +47,35 @@ pub trait Chain<In: Message + ?Sized, W: Message + ?Sized> {
         &mut self,
         message: In::Of<'_>,
         segments: &mut Segments<'_>,
-        way: &mut impl Way<'c, W>,
+        way: &mut impl Writer<'c, W>,
     ) -> Result<()>;
 
     fn signal<'c>(
         &mut self,
         signal: Signal,
         segments: &mut Segments<'_>,
-        way: &mut impl Way<'c, W>,
+        way: &mut impl Writer<'c, W>,
     ) -> Result<()>;
 
     fn order<'c>(
         &mut self,
         order: Order,
         segments: &mut Segments<'_>,
-        way: &mut impl Way<'c, W>,
+        way: &mut impl Writer<'c, W>,
     ) -> Result<()>;
 
     /// Writes a message from the last place where stages write bytes or text.
-    fn write_message<'c>(&mut self, message: &[u8], way: &mut impl Way<'c, W>) -> Result<()>;
+    fn write_message<'c>(&mut self, message: &[u8], way: &mut impl Writer<'c, W>) -> Result<()>;
 
     fn deadline(&mut self, channel: &Channel<'_>) -> Option<Instant>;
 }
 
-fn write_here<'c, W: Message + ?Sized>(message: &[u8], way: &mut impl Way<'c, W>) -> Result<()> {
+fn write_here<'c, W: Message + ?Sized>(message: &[u8], way: &mut impl Writer<'c, W>) -> Result<()> {
     const NOT_TEXT: Error = Error::new(
         ErrorKind::InvalidInput,
         "the pipeline writes text, and the message is not UTF-8",
     );
-    way.write_whole(W::message_of_bytes(message).ok_or(NOT_TEXT)?)
+    write_whole(way, W::message_of_bytes(message).ok_or(NOT_TEXT)?)
 }
 
 impl<In: Message + ?Sized, W: Message + ?Sized> Chain<In, W> for Tail {
@@ -84,7 +86,7 @@ impl<In: Message + ?Sized, W: Message + ?Sized> Chain<In, W> for Tail {
         &mut self,
         _: In::Of<'_>,
         _: &mut Segments<'_>,
-        _: &mut impl Way<'c, W>,
+        _: &mut impl Writer<'c, W>,
     ) -> Result<()> {
         Ok(())
     }
@@ -93,7 +95,7 @@ impl<In: Message + ?Sized, W: Message + ?Sized> Chain<In, W> for Tail {
         &mut self,
         signal: Signal,
         _: &mut Segments<'_>,
-        way: &mut impl Way<'c, W>,
+        way: &mut impl Writer<'c, W>,
     ) -> Result<()> {
         match signal {
             Signal::Error(error) if !error.is_disconnect() => {
@@ -108,11 +110,16 @@ impl<In: Message + ?Sized, W: Message + ?Sized> Chain<In, W> for Tail {
         Ok(())
     }
 
-    fn order<'c>(&mut self, _: Order, _: &mut Segments<'_>, _: &mut impl Way<'c, W>) -> Result<()> {
+    fn order<'c>(
+        &mut self,
+        _: Order,
+        _: &mut Segments<'_>,
+        _: &mut impl Writer<'c, W>,
+    ) -> Result<()> {
         Ok(())
     }
 
-    fn write_message<'c>(&mut self, message: &[u8], way: &mut impl Way<'c, W>) -> Result<()> {
+    fn write_message<'c>(&mut self, message: &[u8], way: &mut impl Writer<'c, W>) -> Result<()> {
         write_here(message, way)
     }
 
@@ -146,7 +153,7 @@ where
     W: Message + ?Sized,
     S: Inbound<In, W>,
     Rest: Chain<S::Out, W>,
-    Y: Way<'c, W>,
+    Y: Writer<'c, W>,
 {
     #[inline]
     fn read(&mut self, message: In::Of<'_>) -> Result<()> {
@@ -196,7 +203,7 @@ where
     W: Message + ?Sized,
     S: Inbound<In, W>,
     Rest: Chain<S::Out, W>,
-    Y: Way<'c, W>,
+    Y: Writer<'c, W>,
 {
     fn offer(&mut self, bytes: &[u8], terms: Terms) -> Result<usize> {
         let message = In::message_of_bytes(bytes).expect("a holder takes bytes");
@@ -248,17 +255,17 @@ where
         &mut self,
         message: In::Of<'_>,
         segments: &mut Segments<'_>,
-        way: &mut impl Way<'c, W>,
+        way: &mut impl Writer<'c, W>,
     ) -> Result<()> {
         if !(is_stacked(way) && const { is_holder::<In>(S::MAX_KEPT) }) {
             return self.visit::<_, In, W>(segments, way).read(message);
         } else if way.notes().is_spoiled {
             return Ok(());
         }
-        let (bytes, traffic) = (In::bytes_of_message(message), way.traffic());
-        let is_first = segments.count() == traffic.holders;
-        traffic.arrived += if is_first { bytes.len() } else { 0 };
-        let is_datagram = traffic.datagram == Some((bytes.as_ptr().addr(), bytes.len()));
+        let (bytes, notes) = (In::bytes_of_message(message), way.notes());
+        let is_first = segments.count() == notes.holders;
+        notes.arrived += if is_first { bytes.len() } else { 0 };
+        let is_datagram = notes.datagram == Some((bytes.as_ptr().addr(), bytes.len()));
         let (mut held, mut later) = segments.split();
         let holder = &mut self.visit::<_, In, W>(&mut later, way);
         if is_first && is_datagram && held.len() == 0 {
@@ -271,7 +278,7 @@ where
         &mut self,
         signal: Signal,
         segments: &mut Segments<'_>,
-        way: &mut impl Way<'c, W>,
+        way: &mut impl Writer<'c, W>,
     ) -> Result<()> {
         if !(is_stacked(way) && const { is_holder::<In>(S::MAX_KEPT) }) {
             return self.visit::<_, In, W>(segments, way).signal(signal);
@@ -279,7 +286,7 @@ where
         let (mut held, mut later) = segments.split();
         let holder = &mut self.visit::<_, In, W>(&mut later, way);
         if matches!(signal, Signal::Notice(Notice::EndOfInput)) && !held.end(holder)? {
-            holder.next.way.traffic().ending = Some(Depth::ALL[Rest::LAYOUT.holders]);
+            holder.next.notes().ending = Some(Depth::ALL[Rest::LAYOUT.holders]);
             return Ok(());
         }
         holder.signal(signal)
@@ -289,7 +296,7 @@ where
         &mut self,
         order: Order,
         segments: &mut Segments<'_>,
-        way: &mut impl Way<'c, W>,
+        way: &mut impl Writer<'c, W>,
     ) -> Result<()> {
         if !const { is_holder::<In>(S::MAX_KEPT) } {
             let is_replay = order == Order::Resume && !segments.hold_nothing();
@@ -303,7 +310,7 @@ where
         if order == Order::End(depth) {
             return self.signal(Signal::Notice(Notice::EndOfInput), segments, way);
         }
-        let is_last = way.traffic().ending == Some(depth);
+        let is_last = way.notes().ending == Some(depth);
         let (mut held, mut later) = segments.split();
         let holder = &mut self.visit::<_, In, W>(&mut later, way);
         let flushed = if order == Order::Flush { held.flush(holder) } else { Ok(()) };
@@ -316,7 +323,7 @@ where
         Ok(())
     }
 
-    fn write_message<'c>(&mut self, message: &[u8], way: &mut impl Way<'c, W>) -> Result<()> {
+    fn write_message<'c>(&mut self, message: &[u8], way: &mut impl Writer<'c, W>) -> Result<()> {
         self.1.write_message(message, way)
     }
 
@@ -341,7 +348,7 @@ where
         &mut self,
         message: In::Of<'_>,
         segments: &mut Segments<'_>,
-        way: &mut impl Way<'c, W>,
+        way: &mut impl Writer<'c, W>,
     ) -> Result<()> {
         self.1.read(message, segments, &mut Through::new(&mut self.0, way))
     }
@@ -350,7 +357,7 @@ where
         &mut self,
         signal: Signal,
         segments: &mut Segments<'_>,
-        way: &mut impl Way<'c, W>,
+        way: &mut impl Writer<'c, W>,
     ) -> Result<()> {
         self.1.signal(signal, segments, &mut Through::new(&mut self.0, way))
     }
@@ -359,12 +366,12 @@ where
         &mut self,
         order: Order,
         segments: &mut Segments<'_>,
-        way: &mut impl Way<'c, W>,
+        way: &mut impl Writer<'c, W>,
     ) -> Result<()> {
         self.1.order(order, segments, &mut Through::new(&mut self.0, way))
     }
 
-    fn write_message<'c>(&mut self, message: &[u8], way: &mut impl Way<'c, W>) -> Result<()> {
+    fn write_message<'c>(&mut self, message: &[u8], way: &mut impl Writer<'c, W>) -> Result<()> {
         match Rest::TAKES_MESSAGES {
             true => self.1.write_message(message, &mut Through::new(&mut self.0, way)),
             false => write_here(message, way),
@@ -397,7 +404,7 @@ where
     Out: Message + ?Sized,
     W: Message + ?Sized,
     Rest: Chain<Out, W>,
-    Y: Way<'c, W>,
+    Y: Writer<'c, W>,
 {
     #[inline]
     fn read(&mut self, message: Out::Of<'_>) -> Result<()> {
@@ -414,7 +421,7 @@ where
 
     #[inline]
     fn write(&mut self, message: W::Of<'_>) -> Result<()> {
-        self.way.write_whole(message)
+        write_whole(self.way, message)
     }
 
     #[inline]

@@ -32,7 +32,7 @@ impl<Stages: Chain<[u8], [u8]>> Pass<'_, '_, Stages> {
     fn signal(&mut self, signal: Signal) -> Result<()> {
         let result =
             self.stages.signal(signal, &mut Segments::new(self.store.parts()), &mut self.head);
-        if self.head.traffic.arrived > 0 {
+        if self.head.notes.arrived > 0 {
             *self.state = State::Growing;
         }
         result
@@ -81,13 +81,13 @@ impl<Stages: Chain<[u8], [u8]>> Pass<'_, '_, Stages> {
                 break;
             }
             let size = self.piece_size(bytes.len(), is_trusted);
-            self.head.traffic.arrived = 0;
+            self.head.notes.arrived = 0;
             let kept = self.give(&bytes[..size])?;
             *bytes = &bytes[size - kept..];
             if kept > 0 && (self.head.channel.is_reading() || bytes.len() > self.store.spare()) {
                 return Err(Error::invalid("a stage that keeps input needs MAX_KEPT"));
             }
-            *self.state = match (*self.state, self.head.traffic.arrived) {
+            *self.state = match (*self.state, self.head.notes.arrived) {
                 (_, arrived) if arrived > size => State::Growing,
                 (State::Fresh | State::Even, arrived) if arrived < size => State::Shrinking,
                 (State::Fresh, _) => State::Even,
@@ -100,19 +100,19 @@ impl<Stages: Chain<[u8], [u8]>> Pass<'_, '_, Stages> {
 
     /// Nothing is held from one datagram to the next, whatever becomes of this one.
     fn read_datagram(&mut self, bytes: &[u8]) -> Result<()> {
-        self.head.traffic.datagram = Some((bytes.as_ptr().addr(), bytes.len()));
+        self.head.notes.datagram = Some((bytes.as_ptr().addr(), bytes.len()));
         let result = self.give(bytes);
         self.head.notes.is_spoiled |= result.is_err();
         result.and(self.order(Order::Flush))
     }
 
     fn end_of_input(&mut self) -> Result<()> {
-        if let Some(depth) = self.head.traffic.ending.take() {
+        if let Some(depth) = self.head.notes.ending.take() {
             return self.order(Order::End(depth));
         }
         self.signal(Signal::Notice(Notice::EndOfInput))?;
         // A stage may have taken the notice. If that owes no bytes, the last frame is due anyway.
-        let is_due = *self.state == State::Even && self.head.traffic.ending.is_none();
+        let is_due = *self.state == State::Even && self.head.notes.ending.is_none();
         if is_due { self.order(Order::Flush) } else { Ok(()) }
     }
 }
@@ -131,14 +131,14 @@ impl<Stages: Chain<[u8], [u8]>> Pipeline<Stages> {
     ) -> Result<()> {
         let store = channel.borrow_store(&const { &Self::LAYOUT }.division());
         let mut head = Head::new(channel);
-        head.traffic.holders = Self::LAYOUT.holders;
+        head.notes.holders = Self::LAYOUT.holders;
         if let State::Ending(depth) = self.state {
-            head.traffic.ending = Some(depth);
+            head.notes.ending = Some(depth);
         }
         let mut pass = Pass { stages: &mut self.stages, state: &mut self.state, head, store };
         let result = travel(&mut pass, &mut input);
         let Pass { head, store, state, .. } = &mut pass;
-        if let Some(depth) = head.traffic.ending {
+        if let Some(depth) = head.notes.ending {
             **state = State::Ending(depth);
         } else if let State::Ending(_) = state {
             **state = State::Growing;

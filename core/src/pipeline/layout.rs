@@ -9,6 +9,17 @@ const LEAST_SLACK: usize = 256;
 /// The room for a read is that of the first holder, up to this.
 const MOST_READ: usize = 64 * 1024;
 
+/// Names a holder by how many lie between it and the tail. Unlike a number, it leaves values of its
+/// byte for the enum around it.
+#[derive(Clone, Copy, PartialEq)]
+#[rustfmt::skip]
+pub enum Depth { D0, D1, D2, D3, D4, D5, D6, D7 }
+
+impl Depth {
+    pub(super) const ALL: [Self; MAX_SEGMENTS] =
+        [Self::D0, Self::D1, Self::D2, Self::D3, Self::D4, Self::D5, Self::D6, Self::D7];
+}
+
 /// The stages from some point to the tail.
 #[derive(Clone, Copy)]
 pub struct Layout {

@@ -1,6 +1,7 @@
 //! What a stage is, and what it can do.
 
-use crate::channel::Channel;
+use super::layout::Depth;
+use crate::channel::{Channel, Gathered};
 use crate::error::{Error, Result};
 use crate::time::Instant;
 
@@ -102,11 +103,24 @@ pub struct Notes {
     pub(super) must_decode: bool,
     /// The framing is lost, and what is left of the input is of no use.
     pub(super) is_spoiled: bool,
+    /// While this is `Some`, the writes that reach the head are added to it.
+    pub(super) gathered: Option<Gathered>,
+    // The head and the holders of a stacked pipeline tell each other the rest.
+    /// How many holders there are.
+    pub(super) holders: usize,
+    /// How many bytes have reached the first holder.
+    pub(super) arrived: usize,
+    /// The address and the length of the datagram that is being read.
+    pub(super) datagram: Option<(usize, usize)>,
+    /// The holder at which the end of input waits.
+    pub(super) ending: Option<Depth>,
 }
 
 pub trait Sealed {
     /// Whether the stages that keep input have it in segments of the channel's buffer.
     const IS_STACKED: bool;
+    /// Whether no outbound stage lies between this and the channel.
+    const IS_HEAD: bool = false;
 
     fn notes(&mut self) -> &mut Notes;
 }
