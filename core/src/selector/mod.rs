@@ -10,12 +10,13 @@ use core::ops::Deref;
 use core::time::Duration;
 
 pub use registry::Registry;
+use registry::control;
 pub use waker::{Waker, WakerKind};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::{
-    Batch, Descriptor, During, Event, Interest, Native, Outcome, Platform, Poller, Source, Timeout,
-    Trigger, impl_source,
+    Batch, Change, Descriptor, During, Event, Interest, Native, Outcome, Platform, Poller, Source,
+    Timeout, Trigger, Watch, impl_source,
 };
 
 /// Waits for many descriptors at once, as Java's `Selector` and mio's `Poll` do.
@@ -87,7 +88,7 @@ impl<P: Platform> Selector<P> {
         interest: Interest,
         trigger: Trigger,
     ) -> Result<()> {
-        registry::register::<P>(self.poller.fd(), source, token, interest, trigger)
+        control::<P>(self.poller.fd(), source, Change::Add(Watch { token, interest, trigger }))
     }
 
     /// Replaces a registration, and re-arms a one-shot. If `source` is ready, it is reported again.
@@ -100,7 +101,7 @@ impl<P: Platform> Selector<P> {
         interest: Interest,
         trigger: Trigger,
     ) -> Result<()> {
-        registry::modify::<P>(self.poller.fd(), source, token, interest, trigger)
+        control::<P>(self.poller.fd(), source, Change::Modify(Watch { token, interest, trigger }))
     }
 
     /// Stops watching `source`. With epoll this fails for a descriptor that is not registered.
@@ -108,7 +109,7 @@ impl<P: Platform> Selector<P> {
     /// Closing a descriptor also stops the watching, except with epoll while a duplicate of it is
     /// still open.
     pub fn deregister(&self, source: &impl Source<P>) -> Result<()> {
-        registry::deregister::<P>(self.poller.fd(), source)
+        control::<P>(self.poller.fd(), source, Change::Remove)
     }
 
     /// Returns a [`Registry`], with which another thread can change registrations. It takes one

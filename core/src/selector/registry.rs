@@ -23,7 +23,7 @@ impl<P: Platform> Registry<P> {
         interest: Interest,
         trigger: Trigger,
     ) -> Result<()> {
-        register::<P>(&self.poller, source, token, interest, trigger)
+        control::<P>(&self.poller, source, Change::Add(Watch { token, interest, trigger }))
     }
 
     /// Replaces a registration, as [`Selector::modify`](super::Selector::modify) does.
@@ -34,45 +34,28 @@ impl<P: Platform> Registry<P> {
         interest: Interest,
         trigger: Trigger,
     ) -> Result<()> {
-        modify::<P>(&self.poller, source, token, interest, trigger)
+        control::<P>(&self.poller, source, Change::Modify(Watch { token, interest, trigger }))
     }
 
     /// Stops watching `source`, as [`Selector::deregister`](super::Selector::deregister) does.
     pub fn deregister(&self, source: &impl Source<P>) -> Result<()> {
-        deregister::<P>(&self.poller, source)
+        control::<P>(&self.poller, source, Change::Remove)
     }
 }
 
-fn watch(token: u64, interest: Interest, trigger: Trigger) -> Result<Watch> {
+/// Makes a change that the user has asked for.
+pub(super) fn control<P: Platform>(
+    poller: &P::Fd,
+    source: &impl Source<P>,
+    change: Change,
+) -> Result<()> {
+    let (token, action) = match change {
+        Change::Add(watch) => (watch.token, "register a descriptor"),
+        Change::Modify(watch) => (watch.token, "modify a registration"),
+        Change::Remove => (0, "deregister a descriptor"),
+    };
     if token > Watch::MAX_TOKEN {
         return Err(Error::invalid("the two highest tokens are the selector's own"));
     }
-    Ok(Watch { token, interest, trigger })
-}
-
-pub(super) fn register<P: Platform>(
-    poller: &P::Fd,
-    source: &impl Source<P>,
-    token: u64,
-    interest: Interest,
-    trigger: Trigger,
-) -> Result<()> {
-    let change = Change::Add(watch(token, interest, trigger)?);
-    P::Poller::control(poller, source.as_borrowed(), change).during("register a descriptor")
-}
-
-pub(super) fn modify<P: Platform>(
-    poller: &P::Fd,
-    source: &impl Source<P>,
-    token: u64,
-    interest: Interest,
-    trigger: Trigger,
-) -> Result<()> {
-    let change = Change::Modify(watch(token, interest, trigger)?);
-    P::Poller::control(poller, source.as_borrowed(), change).during("modify a registration")
-}
-
-pub(super) fn deregister<P: Platform>(poller: &P::Fd, source: &impl Source<P>) -> Result<()> {
-    P::Poller::control(poller, source.as_borrowed(), Change::Remove)
-        .during("deregister a descriptor")
+    P::Poller::control(poller, source.as_borrowed(), change).during(action)
 }
