@@ -4,7 +4,7 @@ use std::format;
 
 use super::builder::Server;
 use super::plan::Plan;
-use super::workload::Start;
+use super::threads::{RunningServer, Sendable};
 use crate::error::Result;
 use crate::observe::Observer;
 use crate::record::Recording;
@@ -18,18 +18,23 @@ impl<O> Server<Native, O> {
     }
 }
 
-#[cfg_attr(not(unix), expect(unreachable_code, reason = "there is no native server"))]
-pub(super) fn with_observers<S: Start, O: Observer + 'static>(
-    server: Server<Native, O>,
-    way: S,
-) -> Result<S::Output> {
-    let Some(recording) = server.plan.recording.clone() else { return way.start(server) };
-    let (name, observers) = (server.plan.name.clone(), server.observers.clone());
-    let both = move |number| (observers(number), recording.recorder(&format!("{name}-{number}")));
-    way.start(server.observed_by(both))
+impl<O: Observer + 'static> Server<Native, O> {
+    /// [Launches](Self::launch) it, with a recorder beside each observer if it has a recording.
+    #[cfg_attr(not(unix), expect(unreachable_code, reason = "there is no native server"))]
+    pub(super) fn start(self, workload: impl Sendable, runs_first: bool) -> Result<RunningServer> {
+        let Some(recording) = self.plan.recording.clone() else {
+            return self.launch(workload, runs_first);
+        };
+        let (name, observers) = (self.plan.name.clone(), self.observers.clone());
+        let both =
+            move |number| (observers(number), recording.recorder(&format!("{name}-{number}")));
+        self.observed_by(both).launch(workload, runs_first)
+    }
 }
 
-/// To be called on the boss's thread, as that starts.
-pub(super) fn note_boss(plan: &Plan<Native>) {
-    plan.recording.iter().for_each(|it| it.recorder(&format!("{}-boss", plan.name)).attach());
+impl Plan<Native> {
+    /// To be called on the boss's thread, as that starts.
+    pub(super) fn note_boss(&self) {
+        self.recording.iter().for_each(|it| it.recorder(&format!("{}-boss", self.name)).attach());
+    }
 }

@@ -9,10 +9,9 @@ use std::vec::Vec;
 use super::builder::Server;
 use super::listeners::Listeners;
 use super::plan::Plan;
-use super::recorded;
 use super::server_handle::ServerHandle;
 use super::services::Beside;
-use super::workload::{Handlers, Start, Workload};
+use super::workload::{Handlers, Workload};
 use crate::channel::{Handler, ServiceList, Services};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{EventLoop, Handle, Service};
@@ -79,11 +78,26 @@ impl<O: Observer + 'static> Server<Native, O> {
     }
 
     pub(super) fn serve_with(self, workload: impl Sendable) -> Result<RunningServer> {
-        recorded::with_observers(self, Serve(workload))
+        self.start(workload, false)
     }
 
     pub(super) fn run_with(self, workload: impl Sendable) -> Result<()> {
-        recorded::with_observers(self, Run(workload))
+        self.start(workload, true)?.wait_for_workers(1)
+    }
+
+    /// Starts the loops. With `runs_first`, this thread runs worker 0 until that stops.
+    pub(super) fn launch(self, workload: impl Sendable, runs_first: bool) -> Result<RunningServer> {
+        let observers = self.observers.clone();
+        let (plan, mut listeners) = self.into_listeners()?;
+        let build_first = || workload.build(&plan, observers(0), listeners.workers.remove(0));
+        let mut first = runs_first.then(build_first).transpose()?;
+        let handle = first.as_ref().map(EventLoop::handle);
+        let others = RunningServer::new(&plan, listeners, handle, &observers, Arc::new(workload))?;
+        if let Some(first) = &mut first {
+            plan.set_up(0, &mut first.context())?;
+            first.run()?;
+        }
+        Ok(others)
     }
 }
 
@@ -91,42 +105,9 @@ pub(super) trait Sendable: Workload<Native> + Send + Sync + 'static {}
 
 impl<W: Workload<Native> + Send + Sync + 'static> Sendable for W {}
 
-struct Serve<W>(W);
-struct Run<W>(W);
-
-impl<W: Sendable> Start for Serve<W> {
-    type Output = RunningServer;
-
-    fn start<O: Observer + 'static>(self, server: Server<Native, O>) -> Result<RunningServer> {
-        let observers = server.observers.clone();
-        let (plan, listeners) = server.into_listeners()?;
-        RunningServer::launch(&plan, listeners, None, &observers, Arc::new(self.0))
-    }
-}
-
-impl<W: Sendable> Start for Run<W> {
-    type Output = ();
-
-    fn start<O: Observer + 'static>(self, server: Server<Native, O>) -> Result<()> {
-        let observers = server.observers.clone();
-        let (plan, mut listeners) = server.into_listeners()?;
-        let mut own = self.0.build(&plan, observers(0), listeners.workers.remove(0))?;
-        let others = RunningServer::launch(
-            &plan,
-            listeners,
-            Some(own.handle()),
-            &observers,
-            Arc::new(self.0),
-        )?;
-        plan.set_up(0, &mut own.context())?;
-        own.run()?;
-        others.wait_for_workers(1)
-    }
-}
-
 impl RunningServer {
     /// Starts a thread for each loop. `first` is worker 0, if the caller has built that and taken its sources.
-    fn launch<O: Observer + 'static>(
+    fn new<O: Observer + 'static>(
         plan: &Plan<Native>,
         Listeners { address, boss, workers }: Listeners<Native>,
         first: Option<Handle>,
@@ -158,7 +139,7 @@ impl RunningServer {
             let (name, workers) = (format!("{}-boss", plan.name), server.handle.workers.clone());
             let plan = plan.clone();
             server.handle.boss = Some(server.start(name, ended, move || {
-                recorded::note_boss(&plan);
+                plan.note_boss();
                 plan.boss((), listeners, &workers)
             })?);
         }

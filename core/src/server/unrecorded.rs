@@ -2,16 +2,17 @@
 
 use super::builder::Server;
 use super::plan::Plan;
-use super::workload::Start;
+use super::threads::{RunningServer, Sendable};
 use crate::error::Result;
 use crate::observe::Observer;
 use crate::sys::Native;
 
-pub(super) fn with_observers<S: Start, O: Observer + 'static>(
-    server: Server<Native, O>,
-    way: S,
-) -> Result<S::Output> {
-    way.start(server)
+impl<O: Observer + 'static> Server<Native, O> {
+    pub(super) fn start(self, workload: impl Sendable, runs_first: bool) -> Result<RunningServer> {
+        self.launch(workload, runs_first)
+    }
 }
 
-pub(super) fn note_boss(_: &Plan<Native>) {}
+impl Plan<Native> {
+    pub(super) fn note_boss(&self) {}
+}

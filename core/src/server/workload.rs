@@ -41,14 +41,3 @@ impl<H: Handler, F: Fn() -> H + 'static, P: Platform> Workload<P> for Handlers<F
         plan.equip(event_loop)
     }
 }
-
-/// A way to start a server on real threads, whatever its observer.
-#[cfg(feature = "std")]
-pub(super) trait Start {
-    type Output;
-
-    fn start<O: Observer + 'static>(
-        self,
-        server: super::builder::Server<crate::Native, O>,
-    ) -> Result<Self::Output>;
-}

@@ -24,27 +24,27 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     pub fn listen(&self, listener: Listener<P>) -> Result<AsyncListener<P>> {
         Socket::new(&self.reactor, io::Socket::adopt(listener), Origin::Adopted).map(AsyncListener)
     }
+}
 
+/// What a server asks of its workers' runtimes.
+#[cfg(any(feature = "std", feature = "sim"))]
+impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     /// Whether one more connection could have a socket and a task.
-    #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn has_room(&self) -> bool {
         let sockets = self.reactor.sockets.borrow();
         !(sockets.table.is_full() && sockets.lingering.is_empty() || self.executor().is_full())
     }
 
     /// Notes whether a client of a server waits for a slot or a descriptor.
-    #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn want_slot(&self, is_wanted: bool) {
         self.reactor.want_slot(is_wanted);
     }
 
-    #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn resume_accepting(&self) {
         self.reactor.feed_starved();
     }
 
     /// Takes over a connection that a server has accepted.
-    #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn adopt_accepted(&self, socket: io::Socket<P::Fd>) -> Result<AsyncStream<P>> {
         Socket::new(&self.reactor, socket, Origin::Accepted).map(AsyncStream)
     }

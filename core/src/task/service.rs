@@ -25,7 +25,7 @@ use crate::time::Instant;
 /// The [`Service`] of a loop that has a [`Runtime`]. It wraps the service `S` that the loop had
 /// before, and you do not use it directly.
 pub struct Tasks<S = (), P: Platform = Native> {
-    inner: S,
+    pub(crate) inner: S,
     reactor: Shared<Reactor<P>>,
     /// The reactor's executor, cached here to save a pointer chase on each poll.
     executor: Shared<Executor>,

@@ -3,7 +3,6 @@
 //! They come from its own listener, or from a boss. Invariant: a connection is accepted only while
 //! the worker has a permit for it, and leaves `arrivals` only when the runtime has room for it.
 
-use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::rc::Rc;
 use core::cell::{Cell, OnceCell};
@@ -88,44 +87,18 @@ pub(super) fn accept_in_task<P: Platform, T: Outcome, const SIZE: usize>(
     Ok(())
 }
 
-/// A runtime and a handler, with their types erased.
-trait Spawn<P: Platform> {
-    fn has_room(&self) -> bool;
-    fn want_slot(&self, is_wanted: bool);
-    fn start(&self, socket: Socket<P::Fd>, permit: Permit) -> Result<()>;
-}
-
-impl<P: Platform, H, T: Outcome, const SIZE: usize> Spawn<P> for (Runtime<P, SIZE>, Rc<H>)
-where
-    H: AsyncFn(AsyncStream<P>) -> T + 'static,
-{
-    fn has_room(&self) -> bool {
-        self.0.has_room()
-    }
-
-    fn want_slot(&self, is_wanted: bool) {
-        self.0.want_slot(is_wanted);
-    }
-
-    fn start(&self, socket: Socket<P::Fd>, permit: Permit) -> Result<()> {
-        start(&self.0, self.1.clone(), self.0.adopt_accepted(socket)?, permit)
-    }
-}
-
-pub(crate) struct TaskSpawner<P: Platform> {
+pub(crate) struct TaskSpawner<H, P: Platform, const SIZE: usize> {
     pub(super) acceptor: Acceptor<P>,
     /// What a boss has handed over. It sends no more than there are permits, so this never grows.
     arrivals: VecDeque<Socket<P::Fd>>,
     permits: Rc<Permits>,
-    /// The runtime is made after the loop, so this is set then.
-    spawn: Option<Box<dyn Spawn<P>>>,
+    /// The runtime and the handler. They are made after the loop, so this is set then.
+    pub(super) serving: Option<(Runtime<P, SIZE>, Rc<H>)>,
     is_arrival_next: bool,
     handle: Handle,
 }
 
-impl<P: Platform> TaskSpawner<P> {
-    pub(super) const MEMORY_SIZE: usize = Acceptor::<P>::memory_size(1);
-
+impl<H, P: Platform, const SIZE: usize> TaskSpawner<H, P, SIZE> {
     pub(super) fn new(
         memory: &mut Memory,
         handle: Handle,
@@ -136,22 +109,14 @@ impl<P: Platform> TaskSpawner<P> {
             acceptor: Acceptor::new(memory, 1),
             arrivals: VecDeque::with_capacity(if has_boss { max_permits as usize } else { 0 }),
             permits: Permits::new(max_permits),
-            spawn: None,
+            serving: None,
             is_arrival_next: false,
             handle,
         }
     }
 
-    pub(super) fn open<T: Outcome, const SIZE: usize>(
-        &mut self,
-        runtime: Runtime<P, SIZE>,
-        handler: impl AsyncFn(AsyncStream<P>) -> T + 'static,
-    ) {
-        self.spawn = Some(Box::new((runtime, Rc::new(handler))));
-    }
-
     fn want_slot(&self, is_wanted: bool) {
-        self.spawn.iter().for_each(|spawn| spawn.want_slot(is_wanted));
+        self.serving.iter().for_each(|(runtime, _)| runtime.want_slot(is_wanted));
     }
 
     fn has_client(&self) -> bool {
@@ -160,17 +125,11 @@ impl<P: Platform> TaskSpawner<P> {
     }
 
     fn can_start(&self) -> bool {
-        self.permits.left.get() > 0 && self.spawn.as_ref().is_some_and(|it| it.has_room())
-    }
-
-    /// After an error that client is reset, and the listener lives.
-    fn start(&mut self, socket: Option<Socket<P::Fd>>) -> Result<()> {
-        let (Some(spawn), Some(socket)) = (&self.spawn, socket) else { return Ok(()) };
-        spawn.start(socket, Permit::take(&self.permits))
+        self.permits.left.get() > 0 && self.serving.as_ref().is_some_and(|it| it.0.has_room())
     }
 }
 
-impl<P: Platform> Intake<P> for TaskSpawner<P> {
+impl<H, P: Platform, const SIZE: usize> Intake<P> for TaskSpawner<H, P, SIZE> {
     fn arrive(&mut self, socket: Socket<P::Fd>, departure: Inline<dyn Departure>) {
         self.permits.departure.get_or_init(|| departure);
         self.arrivals.push_back(socket);
@@ -182,7 +141,10 @@ impl<P: Platform> Intake<P> for TaskSpawner<P> {
     }
 }
 
-impl<P: Platform> Serve<P> for TaskSpawner<P> {
+impl<H, T: Outcome, P: Platform, const SIZE: usize> Serve<P> for TaskSpawner<H, P, SIZE>
+where
+    H: AsyncFn(AsyncStream<P>) -> T + 'static,
+{
     fn lend(&mut self) -> Lent<'_> {
         lend_intake(self)
     }
@@ -203,7 +165,15 @@ impl<P: Platform> Serve<P> for TaskSpawner<P> {
                 .step(&mut core.selector, &mut core.observer, |_| has_room)
                 .map(|it| it.map(|(_, socket)| socket)),
         };
-        core.check(Activity::Accept, socket.and_then(|socket| self.start(socket)));
+        // After an error that client is reset, and the listener lives.
+        let started = socket.and_then(|socket| {
+            let Some((socket, (runtime, handler))) = socket.zip(self.serving.as_ref()) else {
+                return Ok(());
+            };
+            let permit = Permit::take(&self.permits);
+            start(runtime, handler.clone(), runtime.adopt_accepted(socket)?, permit)
+        });
+        core.check(Activity::Accept, started);
         if !self.acceptor.is_empty() {
             let is_short = self.acceptor.is_short();
             self.want_slot(is_short);
@@ -236,7 +206,7 @@ impl<P: Platform> Serve<P> for TaskSpawner<P> {
     }
 
     fn stop<O: Observer>(&mut self, core: &mut Core<P, O>) {
-        self.spawn = None;
+        self.serving = None;
         self.arrivals.clear();
         self.acceptor.close(&mut core.selector);
     }

@@ -3,7 +3,8 @@
 use super::service::TaskSpawner;
 use crate::channel::ChannelConfig;
 use crate::error::{Error, Result};
-use crate::event_loop::{Context, EventLoop};
+use crate::event_loop::EventLoop;
+use crate::io::Acceptor;
 use crate::observe::Observer;
 use crate::server::builder::Server;
 use crate::server::listeners::{Sources, only_listener};
@@ -31,7 +32,7 @@ impl<P: Platform, O> Server<P, O> {
 }
 
 fn service_size<P: Platform, const SIZE: usize>(config: RuntimeConfig<SIZE>) -> usize {
-    config.for_own_memory().memory_size::<P>().saturating_add(TaskSpawner::<P>::MEMORY_SIZE)
+    config.for_own_memory().memory_size::<P>().saturating_add(Acceptor::<P>::memory_size(1))
 }
 
 impl<P: Platform> Plan<P> {
@@ -62,7 +63,7 @@ where
     F: Fn(Runtime<P, SIZE>) -> H,
     H: AsyncFn(AsyncStream<P>) -> T + 'static,
 {
-    type Service = Tasks<TaskSpawner<P>, P>;
+    type Service = Tasks<TaskSpawner<H, P, SIZE>, P>;
 
     fn build<O: Observer>(
         &self,
@@ -71,22 +72,14 @@ where
         sources: Sources<P>,
     ) -> Result<EventLoop<Self::Service, P, O>> {
         let listener = only_listener(sources);
-        let builder = plan.worker(observer);
-        let mut event_loop =
-            builder.build_with(TaskSpawner::<P>::MEMORY_SIZE, |memory, _, handle| {
-                TaskSpawner::new(
-                    memory,
-                    handle.clone(),
-                    plan.each.max_connections,
-                    listener.is_none(),
-                )
-            })?;
+        let (builder, size) = (plan.worker(observer), Acceptor::<P>::memory_size(1));
+        let mut event_loop = builder.build_with(size, |memory, _, handle| {
+            TaskSpawner::new(memory, handle.clone(), plan.each.max_connections, listener.is_none())
+        })?;
         listener.map(|listener| event_loop.service.acceptor.add(0, listener)).transpose()?;
         let (event_loop, runtime) = event_loop.with_runtime(self.0)?;
         let (mut event_loop, handler) = (plan.equip(event_loop)?, self.1(runtime.clone()));
-        let Context { service, .. } = event_loop.context();
-        let spawner = service.value.downcast_mut::<TaskSpawner<P>>();
-        spawner.expect("a runtime lends the service that it wraps").open(runtime, handler);
+        event_loop.service.inner.serving = Some((runtime, handler.into()));
         Ok(event_loop)
     }
 }
