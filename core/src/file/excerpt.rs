@@ -10,11 +10,11 @@ use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::job::{Call, Job};
+use super::job::{Job, Work, blocking};
 use super::operations::File;
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::excerpt::{Moved, NO_POOL, SHRANK};
-use crate::sys::{AnyFd, Descriptor, Errno, Outcome, Platform};
+use crate::io::excerpt::{NO_POOL, SHRANK};
+use crate::sys::{AnyFd, Descriptor, Outcome, Platform};
 
 /// The most that one call sends, and that one job loads.
 pub(crate) const SLICE: u64 = 1024 * 1024;
@@ -24,6 +24,9 @@ const STRIDE: u64 = 512 * 1024;
 pub(crate) const SMALL: usize = 16 * 1024;
 /// The most that one call copies.
 const LARGE: usize = 64 * 1024;
+
+/// How many bytes have moved. `None` means that they have to be loaded first.
+type Moved = Outcome<Option<usize>>;
 
 pub(crate) struct Excerpt<P: Platform> {
     file: File<P>,
@@ -54,17 +57,6 @@ impl<P: Platform> Excerpt<P> {
         self.next.set(self.next.get() + sent as u64);
     }
 
-    fn read_cached(&self, buffer: &mut [u8], offset: u64) -> Option<usize> {
-        let open = &*self.file.open;
-        let outcome =
-            open.may_be_cached.load(Relaxed).then(|| open.fd.read_cached_at(buffer, offset))?;
-        if outcome.is_err_and(Errno::is_refusal) {
-            open.may_be_cached.store(false, Relaxed);
-        }
-        // Linux 5.9 and 5.10 give zero short of the end, so only a blocking read can find that.
-        outcome.ok().filter(|len| *len > 0)
-    }
-
     /// How many of the next bytes are taken to be cached without asking. Where the kernel cannot be
     /// asked, that is all that the pool has loaded.
     fn trusted(&self) -> Option<usize> {
@@ -77,7 +69,7 @@ impl<P: Platform> Excerpt<P> {
     pub(crate) fn read(&self, buffer: &mut [u8]) -> Moved {
         let (offset, wanted) = (self.next.get(), self.left().min(buffer.len() as u64) as usize);
         let Some(trusted) = self.trusted() else {
-            return Ok(self.read_cached(&mut buffer[..wanted], offset));
+            return Ok(self.file.open.read_cached(&mut buffer[..wanted], offset));
         };
         match self.file.open.fd.read_at(&mut buffer[..wanted.min(trusted)], offset)? {
             0 => Err(SHRANK),
@@ -106,7 +98,8 @@ impl<P: Platform> Excerpt<P> {
     fn cached_slice(&self) -> Option<usize> {
         let (start, len) = (self.next.get(), self.left().min(SLICE));
         let mut samples = (0..len).step_by(STRIDE as usize).chain([len - 1]);
-        samples.all(|at| self.read_cached(&mut [0], start + at).is_some()).then_some(len as usize)
+        let is_cached = |at| self.file.open.read_cached(&mut [0], start + at).is_some();
+        samples.all(is_cached).then_some(len as usize)
     }
 
     /// One send of the next bytes to a stream socket that has no transport.
@@ -128,13 +121,13 @@ impl<P: Platform> Excerpt<P> {
     /// A job that loads the next slice. What comes of it goes to [`Self::note_load`].
     pub(crate) fn load(
         &self,
-    ) -> Job<Call<impl FnOnce() -> Outcome<u64> + Send + use<P>, Outcome<u64>>, P> {
+    ) -> Job<impl Work<Back = (), Output = Result<Outcome<u64>>> + use<P>, P> {
         let (open, start, len) = (self.file.open.clone(), self.next.get(), self.left().min(SLICE));
         let load = move || match open.fd.load(start, len as usize)? as u64 {
             loaded if loaded < len => Err(SHRANK),
             _ => Ok(start + len),
         };
-        self.file.job(Call(Some(load), None))
+        self.file.job(blocking((), move |()| Ok(load())))
     }
 
     /// Takes a job's result, or the reason why it could not start. After `Ok` the send goes on,

@@ -188,15 +188,27 @@ impl<P: Platform> Queue<P> {
 
 opaque_debug!([W, P: Platform] Job<W, P>);
 
-/// A closure, and then what it returned.
-pub struct Call<F, T>(pub(super) Option<F>, pub(super) Option<T>);
+/// A blocking call with its argument, and then what it returned.
+struct Call<A, F, T>(Option<(A, F)>, Option<T>);
 
-impl<F: FnOnce() -> T + Send + 'static, T: Send + 'static> Work for Call<F, T> {
-    type Back = F;
+/// The work of calling `call`. Its `argument` is what is handed back if it cannot start.
+pub(super) fn blocking<A: Send + 'static, T: Send + 'static>(
+    argument: A,
+    call: impl FnOnce(A) -> Result<T> + Send + 'static,
+) -> impl Work<Back = A, Output = Result<T>> {
+    check_capture::<A>();
+    Call(Some((argument, call)), None)
+}
+
+impl<A: Send + 'static, F, T: Send + 'static> Work for Call<A, F, T>
+where
+    F: FnOnce(A) -> Result<T> + Send + 'static,
+{
+    type Back = A;
     type Output = Result<T>;
 
     fn run(&mut self) -> Result<()> {
-        self.1 = self.0.take().map(|call| call());
+        self.1 = self.0.take().map(|(argument, call)| call(argument)).transpose()?;
         Ok(())
     }
 
@@ -204,7 +216,7 @@ impl<F: FnOnce() -> T + Send + 'static, T: Send + 'static> Work for Call<F, T> {
         result.and(self.1.ok_or(SHUT_DOWN))
     }
 
-    fn back(self) -> F {
-        self.0.expect("a refused job has not run")
+    fn back(self) -> A {
+        self.0.expect("a refused job has not run").0
     }
 }

@@ -1,11 +1,9 @@
 //! Files, and the jobs on them.
 
 use core::fmt;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::job::{Job, Work};
-use super::path::AsPath;
-use super::queue::{OpenFile, Queue, SHUT_DOWN};
+use super::job::{Job, Work, blocking};
+use super::queue::{OpenFile, Queue};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Shared, check_capture};
 use crate::sync::Pooled;
@@ -50,13 +48,20 @@ pub struct Transfer<B> {
 
 impl<P: Platform> File<P> {
     pub(super) fn new(queue: &Shared<Queue<P>>, fd: P::Fd) -> Result<Self> {
-        let full =
-            || Error::full("the pool's file table is full: max_files", queue.files.capacity());
-        let [open, _] = queue
-            .files
-            .share(OpenFile { fd, may_be_cached: AtomicBool::new(true) })
-            .ok_or_else(full)?;
+        let full = Error::full("the pool's file table is full: max_files", queue.files.capacity());
+        let open = queue.files.insert(OpenFile { fd, may_be_cached: true.into() }).ok_or(full)?;
         Ok(Self { queue: queue.clone(), open })
+    }
+
+    /// Opens a regular file, which may block.
+    pub(super) fn open(queue: &Shared<Queue<P>>, path: &[u8], access: Access) -> Result<Self> {
+        let bad_path = Error::invalid("a path must be at most 1023 bytes, with no NUL");
+        let mut terminated = [0; 1024];
+        let place = terminated.get_mut(..=path.len()).ok_or(bad_path)?;
+        place[..path.len()].copy_from_slice(path);
+        let path = core::ffi::CStr::from_bytes_with_nul(place).map_err(|_| bad_path)?;
+        let fd = queue.platform.open_path(path, access).during("open a file")?;
+        Self::new(queue, fd.ok_or(Error::invalid("that path is not a regular file"))?)
     }
 
     pub(super) fn job<W>(&self, work: W) -> Job<W, P> {
@@ -74,15 +79,6 @@ impl<P: Platform> File<P> {
         self.job(Move { file: self.open.clone(), buffer, offset, count: 0, call, cached })
     }
 
-    fn command<T>(
-        &self,
-        name: &'static str,
-        argument: u64,
-        call: fn(&P::Fd, u64) -> Outcome<T>,
-    ) -> Job<Command<T, P>, P> {
-        self.job(Command { file: Some(self.open.clone()), name, argument, call, value: None })
-    }
-
     /// Returns a job that fills `buffer` from `offset` on, or as far as the file goes. Its result
     /// is a [`Transfer`].
     ///
@@ -95,14 +91,12 @@ impl<P: Platform> File<P> {
         fn rest(buffer: &mut impl AsMut<[u8]>, skip: usize) -> Option<&mut [u8]> {
             buffer.as_mut().get_mut(skip..).filter(|rest| !rest.is_empty())
         }
-        let cached: Call<B, P> =
-            |buffer, skip, fd, at| Some(fd.read_cached_at(rest(buffer, skip)?, at));
-        self.transfer(
-            buffer,
-            offset,
-            |buffer, skip, fd, at| Some(fd.read_at(rest(buffer, skip)?, at)),
-            Some(cached),
-        )
+        let read: Call<B, P> =
+            |buffer, skip, file, at| Some(file.fd.read_at(rest(buffer, skip)?, at));
+        let cached: Call<B, P> = |buffer, skip, file, at| {
+            Some(Ok(file.read_cached(rest(buffer, skip)?, at).unwrap_or(0)))
+        };
+        self.transfer(buffer, offset, read, Some(cached))
     }
 
     /// Returns a job that writes all of `buffer` at `offset`. Its result is a [`Transfer`], which
@@ -112,32 +106,41 @@ impl<P: Platform> File<P> {
         buffer: B,
         offset: u64,
     ) -> Job<Move<B, P>, P> {
-        let call: Call<B, P> = |buffer, skip, fd, at| {
-            Some(fd.write_at((*buffer).as_ref().get(skip..).filter(|rest| !rest.is_empty())?, at))
+        let call: Call<B, P> = |buffer, skip, file, at| {
+            let rest = B::as_ref(buffer).get(skip..).filter(|rest| !rest.is_empty())?;
+            Some(file.fd.write_at(rest, at))
         };
         self.transfer(buffer, offset, call, None)
     }
 
     /// Returns a job that finds the file's length in bytes. Its result is a `Result<u64>`.
-    pub fn size(&self) -> Job<Command<u64, P>, P> {
-        self.command("get a file's size", 0, |fd, _| fd.size())
+    pub fn size(&self) -> Job<impl Work<Back = (), Output = Result<u64>> + use<P>, P> {
+        let open = self.open.clone();
+        self.job(blocking((), move |()| open.fd.size().during("get a file's size")))
     }
 
     /// Returns a job that cuts or extends the file to `len` bytes. Its result is a `Result<()>`.
-    pub fn truncate(&self, len: u64) -> Job<Command<(), P>, P> {
-        self.command("truncate a file", len, |fd, len| fd.truncate(len))
+    pub fn truncate(&self, len: u64) -> Job<impl Work<Back = (), Output = Result<()>> + use<P>, P> {
+        let open = self.open.clone();
+        self.job(blocking((), move |()| open.fd.truncate(len).during("truncate a file")))
     }
 
     /// Returns a job that flushes finished writes to the device. Its result is a `Result<()>`.
-    pub fn sync(&self) -> Job<Command<(), P>, P> {
-        self.command("sync a file", 0, |fd, _| fd.sync())
+    pub fn sync(&self) -> Job<impl Work<Back = (), Output = Result<()>> + use<P>, P> {
+        let open = self.open.clone();
+        self.job(blocking((), move |()| open.fd.sync().during("sync a file")))
     }
 
     /// Returns a job that drops this clone on a pool thread, since a close can block. Its result is
     /// a `Result<()>`, which does not say whether written data reached the device. Use
     /// [`Self::sync`] for that.
-    pub fn close(self) -> Job<Command<(), P>, P> {
-        self.command("close a file", 0, |_, _| Ok(()))
+    pub fn close(self) -> Job<impl Work<Back = (), Output = Result<()>> + use<P>, P> {
+        let Self { queue, open } = self;
+        let close = move |()| {
+            drop(open);
+            Ok(())
+        };
+        Job { queue, work: blocking((), close) }
     }
 }
 
@@ -149,7 +152,7 @@ impl<P: Platform> fmt::Debug for File<P> {
 
 /// One syscall on the buffer from byte `skip` on, at an offset. `None` means that none of it is
 /// left.
-type Call<B, P> = fn(&mut B, usize, &<P as crate::sys::System>::Fd, u64) -> Option<Outcome<usize>>;
+type Call<B, P> = fn(&mut B, usize, &OpenFile<P>, u64) -> Option<Outcome<usize>>;
 
 pub struct Move<B, P: Platform> {
     file: Pooled<OpenFile<P>>,
@@ -165,12 +168,8 @@ impl<B, P: Platform> Move<B, P> {
     /// nothing.
     fn repeat(&mut self, call: Call<B, P>) -> Outcome<bool> {
         loop {
-            match call(
-                &mut self.buffer,
-                self.count,
-                &self.file.fd,
-                self.offset.saturating_add(self.count as u64),
-            ) {
+            let offset = self.offset.saturating_add(self.count as u64);
+            match call(&mut self.buffer, self.count, &self.file, offset) {
                 None => return Ok(true),
                 Some(Ok(0)) => return Ok(false),
                 Some(Ok(moved)) => self.count += moved,
@@ -186,15 +185,7 @@ impl<B: Send + 'static, P: Platform> Work for Move<B, P> {
     type Output = Transfer<B>;
 
     fn try_now(&mut self) -> bool {
-        let Some(cached) = self.cached.filter(|_| self.file.may_be_cached.load(Relaxed)) else {
-            return false;
-        };
-        let outcome = self.repeat(cached);
-        if outcome.is_err_and(|errno| errno.is_refusal()) {
-            self.file.may_be_cached.store(false, Relaxed);
-        }
-        // Linux 5.9 and 5.10 give zero short of the end, so only a blocking read can find that.
-        outcome == Ok(true)
+        self.cached.is_some_and(|cached| self.repeat(cached) == Ok(true))
     }
 
     fn run(&mut self) -> Result<()> {
@@ -211,68 +202,5 @@ impl<B: Send + 'static, P: Platform> Work for Move<B, P> {
 
     fn back(self) -> B {
         self.buffer
-    }
-}
-
-pub struct Command<T, P: Platform> {
-    file: Option<Pooled<OpenFile<P>>>,
-    name: &'static str,
-    argument: u64,
-    call: fn(&P::Fd, u64) -> Outcome<T>,
-    value: Option<T>,
-}
-
-impl<T: Send + 'static, P: Platform> Work for Command<T, P> {
-    type Back = ();
-    type Output = Result<T>;
-
-    fn run(&mut self) -> Result<()> {
-        self.value = self
-            .file
-            .take()
-            .map(|file| (self.call)(&file.fd, self.argument))
-            .transpose()
-            .during(self.name)?;
-        Ok(())
-    }
-
-    fn finish(self, result: Result<()>) -> Result<T> {
-        result.and(self.value.ok_or(SHUT_DOWN))
-    }
-
-    fn back(self) {}
-}
-
-pub struct Open<N, P: Platform> {
-    pub(super) queue: Shared<Queue<P>>,
-    pub(super) path: N,
-    pub(super) access: Access,
-    pub(super) file: Option<File<P>>,
-}
-
-impl<N: AsPath + Send + 'static, P: Platform> Work for Open<N, P> {
-    type Back = N;
-    type Output = Result<File<P>>;
-
-    fn run(&mut self) -> Result<()> {
-        let (path, mut terminated) = (self.path.path_bytes(), [0; 1024]);
-        let bad_path = Error::invalid("a path must be at most 1023 bytes, with no NUL");
-        let place = terminated.get_mut(..=path.len()).ok_or(bad_path)?;
-        place[..path.len()].copy_from_slice(path);
-        let path = core::ffi::CStr::from_bytes_with_nul(place).map_err(|_| bad_path)?;
-        let fd = self.queue.platform.open_path(path, self.access).during("open a file")?;
-        self.file = Some(File::new(
-            &self.queue,
-            fd.ok_or(Error::invalid("that path is not a regular file"))?,
-        )?);
-        Ok(())
-    }
-
-    fn finish(self, result: Result<()>) -> Self::Output {
-        result.and(self.file.ok_or(SHUT_DOWN))
-    }
-
-    fn back(self) -> N {
-        self.path
     }
 }

@@ -1,7 +1,7 @@
 //! The pool itself: its settings, its start and its end.
 
-use super::job::{Call, Job};
-use super::operations::Open;
+use super::job::{Job, Work, blocking};
+use super::operations::File;
 use super::path::AsPath;
 use super::queue::{Queue, Worker};
 use crate::error::{Error, Result};
@@ -102,10 +102,7 @@ impl Pool {
     /// As [`Self::new`], and each of its threads gets a lane in `recording`, which shows a slow disk.
     #[cfg(feature = "record")]
     pub fn recorded(config: PoolConfig, recording: &crate::record::Recording) -> Result<Self> {
-        let recording = recording.clone();
-        Self::start(config, move || {
-            recording.recorder(std::thread::current().name().unwrap_or("pool")).attach()
-        })
+        Self::start(config, recording.attacher())
     }
 
     fn start(config: PoolConfig, prepare: impl Fn() + Clone + Send + 'static) -> Result<Self> {
@@ -135,11 +132,8 @@ impl Pool {
     /// that the file is a regular one.
     ///
     /// If `max_files` are open, this closes the file and fails with `Full`.
-    pub fn adopt(
-        &self,
-        file: impl Into<crate::sys::fd::OwnedFd>,
-    ) -> Result<super::operations::File> {
-        super::operations::File::new(&self.queue, file.into())
+    pub fn adopt(&self, file: impl Into<crate::sys::fd::OwnedFd>) -> Result<File> {
+        File::new(&self.queue, file.into())
     }
 }
 
@@ -154,17 +148,10 @@ impl<P: Platform> Pool<P> {
         mut memory: Memory,
         parker: impl Parker + 'static,
     ) -> Result<Self> {
-        check_sizes(config.threads, [config.max_jobs, config.max_files])?;
-        Ok(Self {
-            queue: Queue::new(
-                &mut memory,
-                platform,
-                Inline::new(parker),
-                config.max_jobs,
-                config.max_files,
-            )?,
-            threads: Default::default(),
-        })
+        let PoolConfig { threads, max_jobs, max_files, .. } = config;
+        check_sizes(threads, [max_jobs, max_files])?;
+        let queue = Queue::new(&mut memory, platform, Inline::new(parker), max_jobs, max_files)?;
+        Ok(Self { queue, threads: Threads::default() })
     }
 
     /// Runs the pool's jobs on the calling thread, until the pool is shut down.
@@ -181,10 +168,9 @@ impl<P: Platform> Pool<P> {
     pub fn run<F: FnOnce() -> T + Send + 'static, T: Send + 'static>(
         &self,
         call: F,
-    ) -> Job<Call<F, T>, P> {
-        check_capture::<F>();
+    ) -> Job<impl Work<Back = F, Output = Result<T>> + use<F, T, P>, P> {
         check_capture::<T>();
-        Job { queue: self.queue.clone(), work: Call(Some(call), None) }
+        Job { queue: self.queue.clone(), work: blocking(call, |call| Ok(call())) }
     }
 
     /// Returns a future that runs `call`, which may block and may fail, once it is awaited. A full pool,
@@ -217,12 +203,14 @@ impl<P: Platform> Pool<P> {
 
     /// Returns a job that opens a regular file. Its result is a `Result<File>`, which is `Full` if
     /// `max_files` are open, and `InvalidInput` for a path of more than 1023 bytes.
-    pub fn open<N: AsPath + Send + 'static>(&self, path: N, access: Access) -> Job<Open<N, P>, P> {
-        check_capture::<N>();
-        Job {
-            queue: self.queue.clone(),
-            work: Open { queue: self.queue.clone(), path, access, file: None },
-        }
+    pub fn open<N: AsPath + Send + 'static>(
+        &self,
+        path: N,
+        access: Access,
+    ) -> Job<impl Work<Back = N, Output = Result<File<P>>> + use<N, P>, P> {
+        let queue = self.queue.clone();
+        let open = move |path: N| File::open(&queue, path.path_bytes(), access);
+        Job { queue: self.queue.clone(), work: blocking(path, open) }
     }
 
     /// Lets the running jobs finish, fails the queued ones with `Closed`, and joins the threads. If

@@ -1,6 +1,6 @@
 //! A pool's one queue, and the state machine of each of its threads.
 
-use core::sync::atomic::AtomicBool;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::off_loop::OwedJob;
@@ -11,7 +11,7 @@ use crate::sync::{
     CANCELLED, Lock, OPERATION_SIZE, Parker, Pool, Pooled, Progress, Results, call_handler,
     work_for,
 };
-use crate::sys::{Mark, Platform, tap};
+use crate::sys::{Descriptor, Errno, Mark, Platform, tap};
 
 pub(super) const SHUT_DOWN: Error = Error::new(ErrorKind::Closed, "the pool has been shut down");
 
@@ -67,6 +67,19 @@ pub(super) struct OpenFile<P: Platform> {
     pub(super) fd: P::Fd,
     /// Cleared when the file system turns out to refuse reads that must not block.
     pub(super) may_be_cached: AtomicBool,
+}
+
+impl<P: Platform> OpenFile<P> {
+    /// Reads some bytes if the kernel has them cached, and never waits for the disk.
+    pub(super) fn read_cached(&self, buffer: &mut [u8], offset: u64) -> Option<usize> {
+        let outcome =
+            self.may_be_cached.load(Relaxed).then(|| self.fd.read_cached_at(buffer, offset))?;
+        if outcome.is_err_and(Errno::is_refusal) {
+            self.may_be_cached.store(false, Relaxed);
+        }
+        // Linux 5.9 and 5.10 give zero short of the end, so only a blocking read can find that.
+        outcome.ok().filter(|len| *len > 0)
+    }
 }
 
 struct State {

@@ -1,7 +1,7 @@
 //! What the senders of a file's range know of it, whether or not the crate has files.
 
 use crate::error::{Error, ErrorKind};
-use crate::sys::{Errno, Outcome};
+use crate::sys::Errno;
 
 // No kernel has these numbers.
 pub(crate) const SHRANK: Errno = Errno { kind: ErrorKind::Other, code: u16::MAX };
@@ -15,6 +15,3 @@ pub(crate) fn explain(errno: Errno) -> Option<Error> {
         _ => None,
     }
 }
-
-/// How many bytes have moved. `None` means that they have to be loaded first.
-pub(crate) type Moved = Outcome<Option<usize>>;

@@ -94,10 +94,7 @@ impl Port {
     /// As [`Self::new`], and each of its threads gets a lane in `recording`.
     #[cfg(feature = "record")]
     pub fn recorded(config: PortConfig, recording: &crate::record::Recording) -> Result<Self> {
-        let recording = recording.clone();
-        Self::start(config, move || {
-            recording.recorder(std::thread::current().name().unwrap_or("port")).attach()
-        })
+        Self::start(config, recording.attacher())
     }
 
     fn start(config: PortConfig, prepare: impl Fn() + Clone + Send + 'static) -> Result<Self> {
@@ -132,18 +129,11 @@ impl<P: Platform> Port<P> {
         mut memory: Memory,
         parker: impl Parker + 'static,
     ) -> Result<Self> {
-        check_sizes(config.threads, [config.max_sockets, config.max_futures])?;
-        let PortConfig { max_sockets, max_futures, .. } = config;
-        Ok(Self {
-            core: PortCore::new(
-                &mut memory,
-                platform,
-                Inline::new(parker),
-                max_sockets,
-                max_futures,
-            )?,
-            threads: Default::default(),
-        })
+        let (PortConfig { threads, max_sockets, max_futures }, parker) =
+            (config, Inline::new(parker));
+        check_sizes(threads, [max_sockets, max_futures])?;
+        let core = PortCore::new(&mut memory, platform, parker, max_sockets, max_futures)?;
+        Ok(Self { core, threads: Threads::default() })
     }
 
     /// Runs the port's operations and handlers on the calling thread, until the port is shut down.

@@ -292,6 +292,12 @@ impl Recording {
         writer.add_lane(events, name)
     }
 
+    /// What a thread of a port or a pool calls as it starts, to get a lane under its own name.
+    pub(crate) fn attacher(&self) -> impl Fn() + Clone + Send + use<> {
+        let recording = self.clone();
+        move || recording.recorder(thread::current().name().unwrap_or_default()).attach()
+    }
+
     /// Copies the recording, with every event so far, to `path`. This waits for the disk.
     ///
     /// Fails if that cannot be written, or holds something other than a recording.

@@ -9,8 +9,8 @@ use crate::sys::{Errno, MAX_SLICES, Outcome};
 
 impl Connection<'_> {
     pub(in crate::channel) fn send_with_buffers(&mut self) {
-        let outcome = match self.leading_file() {
-            Some(index) => self.transmit_file(index),
+        let outcome = match self.find_leading_file() {
+            Some((_, file)) => self.transmit_file(file),
             None => self.transmit_with_buffers(),
         };
         match outcome {
@@ -37,7 +37,7 @@ impl Connection<'_> {
                 Some(Payload::Buffer(unsent, buffer)) => {
                     guard(|| (**buffer).as_ref().get(unsent.clone())).ok().flatten()
                 }
-                Some(Payload::File { .. }) => {
+                Some(Payload::File(_)) => {
                     precedes_file = true;
                     Some(&[][..])
                 }

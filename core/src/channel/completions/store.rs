@@ -7,9 +7,8 @@ use core::ops::Range;
 
 use crate::error::Result;
 use crate::event_loop::{Context, Handle};
-use crate::io::excerpt::Moved;
 use crate::memory::{FixedVec, Inline, Memory, erasable, size_of_array, total};
-use crate::queue::{Key, List, SlotTable};
+use crate::queue::{List, SlotTable};
 use crate::sys::{AnyFd, Outcome};
 
 /// A point in a channel's life that you can wait for with [`Channel::when`](crate::Channel::when).
@@ -42,17 +41,23 @@ pub(super) trait Complete {
 pub(in crate::channel) trait Bytes: AsRef<[u8]> {}
 impl<B: AsRef<[u8]>> Bytes for B {}
 
-/// A range of a file, with its platform erased.
-pub(super) trait Excerpt {
+/// A range of a file in a channel's output, with its platform erased.
+pub(super) trait FileRange {
     fn left(&self) -> u64;
     fn advance(&self, sent: usize);
-    fn copy(&self, send: &mut dyn FnMut(&[u8]) -> Outcome<usize>) -> Moved;
-    fn send_to(&self, socket: AnyFd<'_>) -> Moved;
-    fn start_load(&self, handle: &Handle, channel: Key) -> Result<()>;
-    fn note_load(&self, result: Result<Outcome<u64>>) -> Outcome<()>;
+    /// One send: straight to `socket` if that is given, and otherwise through `write`. Bytes that are
+    /// not cached are loaded first, by a job whose result goes to `handle`.
+    fn send(
+        &self,
+        socket: Option<AnyFd<'_>>,
+        write: &mut dyn FnMut(&[u8]) -> Outcome<usize>,
+        handle: &Handle,
+    ) -> Outcome<usize>;
+    /// Takes the result of that job.
+    fn end_load(&self, result: Result<Outcome<u64>>) -> Outcome<()>;
 }
 
-erasable!(Excerpt);
+erasable!(FileRange);
 erasable!(Complete);
 erasable!(Bytes);
 
@@ -60,11 +65,7 @@ pub(super) enum Payload {
     Callback(Milestone, Inline<dyn Complete>),
     /// The range is what is left to send.
     Buffer(Range<usize>, Inline<dyn Bytes>),
-    File {
-        channel: Key,
-        is_loading: bool,
-        excerpt: Inline<dyn Excerpt>,
-    },
+    File(Inline<dyn FileRange>),
 }
 
 impl Payload {
@@ -73,7 +74,7 @@ impl Payload {
     pub(super) fn unsent(&self) -> Option<usize> {
         match self {
             Self::Buffer(unsent, _) => Some(unsent.len()),
-            Self::File { excerpt, .. } => Some(excerpt.left().min(usize::MAX as u64 >> 8) as usize),
+            Self::File(file) => Some(file.left().min(usize::MAX as u64 >> 8) as usize),
             Self::Callback(..) => None,
         }
     }
@@ -83,7 +84,7 @@ impl Payload {
         let own = sent.min(self.unsent().unwrap_or(0));
         match self {
             Self::Buffer(unsent, _) => unsent.start += own,
-            Self::File { excerpt, .. } => excerpt.advance(own),
+            Self::File(file) => file.advance(own),
             Self::Callback(..) => {}
         }
         sent - own

@@ -1,49 +1,70 @@
 //! Taking a range of a file into a channel's output.
+//!
+//! While the pool loads a slice, the channel's output counts as starved: no event is awaited, and
+//! the wait is not held against the peer.
 
+use core::cell::Cell;
 use core::ops::Range;
 
-use super::store::{Excerpt, Payload};
+use super::store::{FileRange, Payload};
 use crate::channel::api::Channel;
 use crate::channel::connection::Connection;
 use crate::channel::output::write::CLOSED;
 use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Context, Handle};
-use crate::file::{self, File, SMALL};
-use crate::io::excerpt::Moved;
+use crate::file::{Excerpt, File, SMALL};
 use crate::io::{Direction, Output};
 use crate::memory::Inline;
 use crate::queue::Key;
-use crate::sys::{AnyFd, Outcome, Platform};
+use crate::sys::{AnyFd, Errno, Outcome, Platform};
 
-impl<P: Platform> Excerpt for file::Excerpt<P> {
+const STARVED: Errno = Errno::new(ErrorKind::OutOfMemory);
+
+struct QueuedFile<P: Platform> {
+    excerpt: Excerpt<P>,
+    channel: Key,
+    is_loading: Cell<bool>,
+}
+
+impl<P: Platform> FileRange for QueuedFile<P> {
     fn left(&self) -> u64 {
-        self.left()
+        self.excerpt.left()
     }
 
     fn advance(&self, sent: usize) {
-        self.advance(sent);
+        self.excerpt.advance(sent);
     }
 
-    fn copy(&self, send: &mut dyn FnMut(&[u8]) -> Outcome<usize>) -> Moved {
-        self.copy(send)
-    }
-
-    fn send_to(&self, socket: AnyFd<'_>) -> Moved {
-        self.send_to(socket)
-    }
-
-    fn start_load(&self, handle: &Handle, channel: Key) -> Result<()> {
+    fn send(
+        &self,
+        socket: Option<AnyFd<'_>>,
+        write: &mut dyn FnMut(&[u8]) -> Outcome<usize>,
+        handle: &Handle,
+    ) -> Outcome<usize> {
+        let (excerpt, channel) = (&self.excerpt, self.channel);
+        if self.is_loading.get() {
+            return Err(STARVED);
+        } else if let Some(sent) =
+            socket.map_or_else(|| excerpt.copy(write), |it| excerpt.send_to(it))?
+        {
+            return Ok(sent);
+        }
         let resume = move |context: &mut Context<'_>, result| {
             if let Some(mut channel) = context.channel_by_key(channel) {
                 channel.connection().resume_file(result);
             }
         };
-        Ok(self.load().on_loop(handle, resume)?)
+        match excerpt.load().on_loop(handle, resume) {
+            Ok(()) => self.is_loading.set(true),
+            Err(rejected) => excerpt.note_load(Err(rejected.into()))?,
+        }
+        Err(STARVED)
     }
 
-    fn note_load(&self, result: Result<Outcome<u64>>) -> Outcome<()> {
-        self.note_load(result)
+    fn end_load(&self, result: Result<Outcome<u64>>) -> Outcome<()> {
+        self.is_loading.set(false);
+        self.excerpt.note_load(result)
     }
 }
 
@@ -79,7 +100,7 @@ impl Channel<'_> {
     /// }
     /// ```
     pub fn write_file<P: Platform>(&mut self, file: &File<P>, range: Range<u64>) -> Result<()> {
-        let excerpt = file::Excerpt::new(file, range)?;
+        let excerpt = Excerpt::new(file, range)?;
         if self.carries_datagrams() {
             return Err(Error::invalid("a file cannot be written to a datagram channel"));
         } else if excerpt.left() == 0 {
@@ -101,8 +122,8 @@ impl Channel<'_> {
             verdict.and(connection.check_room_for_completion())?;
             (connection.state.lent <= isize::MAX as usize).then_some(()).ok_or(too_much)?;
             connection.status.output.note(Output::Whole);
-            let excerpt = Inline::new(excerpt);
-            connection.add_completion(Payload::File { channel: key, is_loading: false, excerpt });
+            let file = QueuedFile { excerpt, channel: key, is_loading: Cell::new(false) };
+            connection.add_completion(Payload::File(Inline::new(file)));
             connection.mark_unwritable();
             Ok(())
         };
@@ -118,14 +139,12 @@ impl Channel<'_> {
 impl Connection<'_> {
     /// Goes on with the file that the pool has loaded a slice of, unless it has been discarded.
     fn resume_file(&mut self, result: Result<Outcome<u64>>) {
-        let Some(index) = self.leading_file() else { return };
-        self.set_loading(index, false);
+        let Some((_, file)) = self.find_leading_file() else { return };
+        let loaded = file.end_load(result);
         self.status.end_starvation();
         self.status.set_ready(Direction::Write, true);
         self.state.flags.insert(Flags::PROGRESSED);
-        if let Payload::File { excerpt, .. } = &self.shared.completions.table[index].payload
-            && let Err(errno) = excerpt.note_load(result)
-        {
+        if let Err(errno) = loaded {
             self.fail(errno);
         }
     }
