@@ -6,11 +6,10 @@ use core::time::Duration;
 
 use super::accounts::Duty;
 use super::job::{Once, Repeated, Runs, TaskResult};
-use super::remote::STOPPED;
-use super::scheduler::{Context, Handle, Scheduler};
+use super::scheduler::{Context, Handle, Job, Scheduler};
 use super::timers::{Repeat, TimerId, Timing};
 use crate::error::Result;
-use crate::queue::{Key, NIL};
+use crate::queue::NIL;
 use crate::sync::Rejected;
 use crate::time::Instant;
 
@@ -148,27 +147,33 @@ impl Context<'_> {
         self.scheduler.handle.clone()
     }
 
-    pub(super) fn take_timer_key(&mut self) -> Result<Key> {
-        // A cancel from another thread may be about to free a slot.
-        self.scheduler.apply_commands();
-        let remote = &*self.scheduler.handle.0;
-        if remote.commands.is_closed() { Err(STOPPED) } else { remote.take_timer_key() }
-    }
-
     fn arm<How: Runs<F>, F>(
         &mut self,
         delay: Duration,
         repeat: Repeat,
         task: F,
     ) -> Result<TimerId, Rejected<F>> {
-        let key = match self.take_timer_key() {
+        let timing = Timing { deadline: self.now() + delay, repeat };
+        self.start_timer(task, timing, |task, handle| {
+            How::job(task, handle.owe_timer(handle.accounts().current(), delay, timing))
+        })
+    }
+
+    /// Starts the timer of the job that `make` makes of `value`, or hands `value` back.
+    #[inline]
+    pub(super) fn start_timer<T>(
+        &mut self,
+        value: T,
+        timing: Timing,
+        make: impl FnOnce(T, &Handle) -> Job,
+    ) -> Result<TimerId, Rejected<T>> {
+        // A cancel from another thread may be about to free a slot.
+        self.scheduler.apply_commands();
+        let key = match self.scheduler.handle.0.take_timer_key() {
             Ok(key) => key,
-            Err(error) => return Err(self.scheduler.refuse(task, error)),
+            Err(error) => return Err(self.scheduler.refuse(value, error)),
         };
-        let (handle, timing) =
-            (&self.scheduler.handle, Timing { deadline: self.now() + delay, repeat });
-        let debt = handle.owe_timer(handle.accounts().current(), delay, timing);
-        self.scheduler.timers.insert(key, timing, || How::job(task, debt));
+        self.scheduler.timers.insert(key, timing, || make(value, &self.scheduler.handle));
         Ok(TimerId { key, loop_id: self.scheduler.loop_id() })
     }
 

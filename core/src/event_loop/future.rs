@@ -109,18 +109,9 @@ impl ChannelFuture {
     /// thread it fails with `Deadlock`, since the loop could not go on.
     #[cfg(feature = "std")]
     pub fn wait(&mut self, timeout: Option<core::time::Duration>) -> Result<()> {
-        use crate::error::ErrorKind;
-
-        // A thread that starts after the loop's has ended may look like it.
-        if let Some(outcome) = self.outcome() {
-            return outcome;
-        } else if self.handle.0.thread == super::accounts::current_thread() {
-            return Err(Error::new(
-                ErrorKind::Deadlock,
-                "a loop's own thread cannot wait for it: use a listener",
-            ));
-        }
-        self.cell.wait(timeout, || self.outcome())?
+        let is_here = self.handle.is_here() == Some(true);
+        let deadlock = is_here.then_some("a loop's own thread cannot wait for it: use a listener");
+        self.cell.wait(timeout, deadlock, || self.outcome())?
     }
 
     /// Has the loop call `listener` with the outcome.
@@ -156,8 +147,7 @@ impl Future for ChannelFuture {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<()>> {
-        self.cell.subscribe(context.waker());
-        self.outcome().map_or(Poll::Pending, Poll::Ready)
+        self.cell.poll(context, || self.outcome())
     }
 }
 

@@ -6,7 +6,6 @@ use core::time::Duration;
 
 use super::accounts::{Accounts, Debt, Duty};
 use super::job::{self, Applied, Once, Repeated, Runs, TaskResult};
-use super::remote::STOPPED;
 use super::scheduler::{Context, Handle, Job};
 use super::timers::{Repeat, TimerId, Timing};
 use crate::error::Result;
@@ -251,7 +250,6 @@ impl Handle {
         let refuse = |task, error| Err(self.refuse(account, Rejected::new(task, error)));
         let key = match remote.take_timer_key() {
             Ok(key) => key,
-            Err(_) if remote.commands.is_closed() => return refuse(task, STOPPED),
             Err(error) => return refuse(task, error),
         };
         let timing = Timing { deadline: self.now() + delay, repeat };

@@ -81,6 +81,9 @@ impl<Job, Cell> Remote<Job, Cell> {
 
     #[inline]
     pub(super) fn take_timer_key(&self) -> Result<Key> {
+        if self.commands.is_closed() {
+            return Err(STOPPED);
+        }
         let full =
             || Error::full("the timer table is full: max_timers", self.timer_keys.capacity());
         self.timer_keys.take().ok_or_else(full)

@@ -179,17 +179,13 @@ impl Context<'_> {
             check_capture::<(T, F)>();
         }
         check(&source, &callback);
-        let key = match self.take_timer_key() {
-            Ok(key) => key,
-            Err(error) => return Err(self.scheduler.refuse(source, error)),
-        };
         let state =
             WatchState { stage: WatchPhase::New, interest, readiness: 0, timeout: Instant::END };
-        let watched = Watched { state, source, descriptor, callback, platform: PhantomData::<P> };
         let timing = Timing { deadline: Instant::ZERO, repeat: Repeat::Never };
-        let accounts = self.scheduler.handle.accounts();
-        let debt = accounts.owe(accounts.current(), Duty::Work);
-        self.scheduler.timers.insert(key, timing, || Job(Inline::new(watched), debt));
-        Ok(TimerId { key, loop_id: self.scheduler.loop_id() })
+        self.start_timer(source, timing, |source, handle| {
+            let watch = Watched { state, source, descriptor, callback, platform: PhantomData::<P> };
+            let accounts = handle.accounts();
+            Job(Inline::new(watch), accounts.owe(accounts.current(), Duty::Work))
+        })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Invariant: the first value stays. A waiter signs up before it looks, so it misses no value.
 
-use core::task::Waker;
+use core::task::{Context, Poll, Waker};
 
 use super::lock::Lock;
 use super::pooled::Pooled;
@@ -42,24 +42,36 @@ impl<T, Note: Default> OneShot<T, Note> {
         self.0.with(|(value, note, _)| action(value, note))
     }
 
-    /// Has `waker` woken when the cell is filled.
-    pub(crate) fn subscribe(&self, waker: &Waker) {
+    /// Gives what `look` finds, and has the context's waker woken when the cell is filled.
+    pub(crate) fn poll<R>(
+        &self,
+        context: &Context<'_>,
+        look: impl FnOnce() -> Option<R>,
+    ) -> Poll<R> {
         // Cloning and dropping a waker run another crate's code, so both are outside the lock.
-        let waker = waker.clone();
+        let waker = context.waker().clone();
         let _old = self.0.with(|(.., waiters)| waiters.waker.replace(waker));
+        look().map_or(Poll::Pending, Poll::Ready)
     }
 
-    /// Parks this thread until `look` finds the value, or `timeout` passes.
+    /// Parks this thread until `look` finds the value, or `timeout` passes. `deadlock` is the
+    /// reason why this thread must not wait, if there is one.
     #[cfg(feature = "std")]
     pub(crate) fn wait<R>(
         &self,
         timeout: Option<core::time::Duration>,
+        deadlock: Option<&'static str>,
         mut look: impl FnMut() -> Option<R>,
     ) -> crate::error::Result<R> {
         use std::time::{Duration, Instant};
 
         use crate::error::{Error, ErrorKind};
 
+        if let Some(value) = look() {
+            return Ok(value);
+        } else if let Some(reason) = deadlock {
+            return Err(Error::new(ErrorKind::Deadlock, reason));
+        }
         let thread = std::thread::current();
         self.0.with(|(.., waiters)| waiters.thread = Some(thread));
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));

@@ -116,16 +116,10 @@ impl<T: 'static> Pending<T> {
     /// work.
     #[cfg(feature = "std")]
     pub fn wait(&mut self, timeout: Option<core::time::Duration>) -> Result<T> {
-        if let Some(value) = self.try_take() {
-            return Ok(value);
-        } else if super::workers::works_for(self.owner) || super::workers::nesting().0 == self.owner
-        {
-            return Err(Error::new(
-                crate::ErrorKind::Deadlock,
-                "a handler cannot wait for its own port or pool",
-            ));
-        }
-        self.cell.wait(timeout, || take(&self.cell)).inspect(|_| self.withdraw = None)
+        let is_own =
+            super::workers::works_for(self.owner) || super::workers::nesting().0 == self.owner;
+        let deadlock = is_own.then_some("a handler cannot wait for its own port or pool");
+        self.cell.wait(timeout, deadlock, || take(&self.cell)).inspect(|_| self.withdraw = None)
     }
 }
 
@@ -133,10 +127,12 @@ impl<T: 'static> Future for Pending<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
-        self.cell.subscribe(context.waker());
-        let value = self.try_take();
-        polling::note(if value.is_none() { AWAITS_WORK } else { 0 });
-        value.map_or(Poll::Pending, Poll::Ready)
+        let polled = self.cell.poll(context, || take(&self.cell));
+        match polled {
+            Poll::Ready(_) => self.withdraw = None,
+            Poll::Pending => polling::note(AWAITS_WORK),
+        }
+        polled
     }
 }
 
