@@ -1,3 +1,5 @@
+//! The caller's block of memory, and the containers that are cut from it.
+
 pub(crate) mod atomics;
 mod block;
 mod fixed_vec;

@@ -99,7 +99,6 @@ pub(super) struct OperationSlot<P: Platform> {
     pub(super) serial: u64,
     /// Its timeout has passed, so its next attempt is its last.
     pub(super) is_overdue: bool,
-    pub(super) has_timer: bool,
 }
 
 impl<P: Platform> OperationSlot<P> {
@@ -109,14 +108,12 @@ impl<P: Platform> OperationSlot<P> {
         result: Ok(()),
         serial: 0,
         is_overdue: false,
-        has_timer: false,
     };
 
     /// Frees the place of an operation that is about to be delivered.
     #[inline]
     pub(super) fn vacate(&mut self) {
-        (self.stage, self.serial) = (OperationPhase::Empty, 0);
-        (self.is_overdue, self.has_timer) = (false, false);
+        (self.stage, self.serial, self.is_overdue) = (OperationPhase::Empty, 0, false);
     }
 
     /// Frees the place of an operation that is done, and returns its result.

@@ -16,54 +16,42 @@ use crate::queue::Key;
 use crate::sync::{Hole, Pooled};
 use crate::sys::{Change, Descriptor, During, Platform, Poller};
 
-/// The hole of a write that could not be started.
-pub(super) struct Refusal<P: Platform>(Option<Pooled<Owner<P>>>);
+/// A stream that is reset when this is dropped, unless it has been mended first.
+pub(super) struct PendingReset<P: Platform> {
+    stream: Option<Pooled<Owner<P>>>,
+    is_refusal: bool,
+}
 
-impl<P: Platform> Refusal<P> {
-    pub(super) fn new(owner: &Pooled<Owner<P>>) -> Self {
+impl<P: Platform> PendingReset<P> {
+    /// For a write that could not be started.
+    pub(super) fn of_refusal(owner: &Pooled<Owner<P>>) -> Self {
         owner.port.with(|state| state.table[owner.key.index].owner.refusals += 1);
-        Self(Some(owner.clone()))
+        Self { stream: Some(owner.clone()), is_refusal: true }
     }
-}
 
-impl<P: Platform> Hole for Refusal<P> {
-    fn mend(&mut self) {
-        let Some(owner) = self.0.take() else { return };
-        owner.port.with(|state| state.table[owner.key.index].owner.refusals -= 1);
-    }
-}
-
-impl<P: Platform> Drop for Refusal<P> {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|owner| owner.port.close(owner.key, Reason::Cut));
-    }
-}
-
-/// A stream that an async task has dropped. It is cut unless the task says otherwise.
-pub(super) struct LetGo<P: Platform>(Option<Pooled<Owner<P>>>);
-
-impl<P: Platform> LetGo<P> {
-    /// `None` for a socket whose end is not in question.
-    pub(super) fn new(owner: &Pooled<Owner<P>>) -> Option<Self> {
+    /// For a stream that an async task has dropped. `None` if its end is not in question.
+    pub(super) fn of_drop(owner: &Pooled<Owner<P>>) -> Option<Self> {
         let is_open = owner.port.with(|state| {
             let io::Entry { socket, owner } = &mut state.table[owner.key.index];
             owner.is_let_go =
                 socket.status.kind.is_stream() && socket.status.output == Output::Whole;
             owner.is_let_go
         });
-        is_open.then(|| Self(Some(owner.clone())))
+        is_open.then(|| Self { stream: Some(owner.clone()), is_refusal: false })
     }
 }
 
-impl<P: Platform> Hole for LetGo<P> {
+impl<P: Platform> Hole for PendingReset<P> {
     fn mend(&mut self) {
-        self.0 = None;
+        if let Some(owner) = self.stream.take().filter(|_| self.is_refusal) {
+            owner.port.with(|state| state.table[owner.key.index].owner.refusals -= 1);
+        }
     }
 }
 
-impl<P: Platform> Drop for LetGo<P> {
+impl<P: Platform> Drop for PendingReset<P> {
     fn drop(&mut self) {
-        self.0.iter().for_each(|owner| owner.port.close(owner.key, Reason::Cut));
+        self.stream.iter().for_each(|owner| owner.port.close(owner.key, Reason::Cut));
     }
 }
 
@@ -108,21 +96,16 @@ impl<P: Platform> Perform<P> for Lingering<P> {
 }
 
 impl<P: Platform> State<P> {
-    /// Notes what is still pending of the output, which has then torn it.
-    fn note_pending(&mut self, index: u32) {
-        let stage = self.place(index, Direction::Write).stage;
-        let io::Entry { socket, owner } = &mut self.table[index];
-        if matches!(stage, OperationPhase::Waiting | OperationPhase::Attempting)
-            || owner.refusals > 0
-        {
-            socket.status.output.note(Output::Torn);
-        }
-    }
-
     /// Decides how the output ends. If cleanly, the caller tells the kernel, with what this returns.
     fn conclude(&mut self, index: u32, reason: Reason) -> Option<(Pooled<P::Fd>, io::Status)> {
-        self.note_pending(index);
-        let io::Socket { fd, status } = &mut self.table[index].socket;
+        let write = self.place(index, Direction::Write).stage;
+        let io::Entry { socket: io::Socket { fd, status }, owner } = &mut self.table[index];
+        // A write that is pending or was refused has torn the output.
+        if matches!(write, OperationPhase::Waiting | OperationPhase::Attempting)
+            || owner.refusals > 0
+        {
+            status.output.note(Output::Torn);
+        }
         let (before, is_clean) = (*status, status.output.conclude(reason));
         fd.clone().filter(|_| is_clean).map(|fd| (fd, before))
     }

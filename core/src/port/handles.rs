@@ -1,6 +1,6 @@
 //! Handles to a port's sockets, and the calls on them that do not wait.
 
-use super::closing::LetGo;
+use super::closing::PendingReset;
 use super::shared::{Owner, PortCore};
 use crate::address::Address;
 use crate::error::Result;
@@ -51,7 +51,7 @@ impl<P: Platform> Socket<P> {
             if failure().is_some_and(|failure| failure != own) {
                 self.0.port.note_output(self.0.key, Output::Behind);
             }
-            polling::entrust(|| LetGo::new(&self.0).map(Inline::new));
+            polling::entrust(|| PendingReset::of_drop(&self.0).map(Inline::new));
         }
     }
 }

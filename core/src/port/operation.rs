@@ -4,7 +4,7 @@ use core::task::Poll;
 use core::time::Duration;
 
 use super::attempt::{Attempt, Erased, Perform};
-use super::closing::Refusal;
+use super::closing::PendingReset;
 use super::handles::Socket;
 use super::kinds::{Kind, Move};
 use super::shared::PortCore;
@@ -148,7 +148,7 @@ fn refuse<K: Kind<P>, P: Platform>(
 ) -> Rejected<K::Buffer> {
     let rejected = Rejected::new(kind.into_buffer(), error);
     match K::DIRECTION {
-        Direction::Write => rejected.leaving(Refusal::new(&socket.0)),
+        Direction::Write => rejected.leaving(PendingReset::of_refusal(&socket.0)),
         Direction::Read => OwedJob::refuse(rejected),
     }
 }

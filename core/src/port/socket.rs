@@ -53,8 +53,8 @@ impl<P: Platform> State<P> {
 
     /// Cancels the timer of an operation that has ended, or arms that of one that waits.
     #[inline(always)]
-    fn plan_timeout(&mut self, timer: u32, deadline: Option<Instant>, must_cancel: bool) {
-        if must_cancel {
+    fn plan_timeout(&mut self, timer: u32, deadline: Option<Instant>, is_over: bool) {
+        if is_over {
             self.wheel.cancel(timer);
         } else if let Some(deadline) = deadline {
             self.wheel.arm(timer, deadline);
@@ -115,13 +115,6 @@ impl<P: Platform> State<P> {
 
 fn timer(index: u32, direction: Direction) -> u32 {
     index * 2 + direction as u32
-}
-
-/// What is left to do for a socket after an attempt, once the lock is released.
-#[derive(Default)]
-struct Chores {
-    must_register: bool,
-    is_drained: bool,
 }
 
 impl<P: Platform> PortCore<P> {
@@ -193,15 +186,15 @@ impl<P: Platform> PortCore<P> {
         let Attempt { key: key @ Key { index, .. }, status, .. } = attempt;
         drop(attempt.fd);
         let starved_at = status.is_starved().then(|| self.platform.now());
-        let chores = self.with(
+        let (must_register, is_drained) = self.with(
             #[inline(always)]
             |state| {
                 state.attempting -= 1;
-                let (entry, mut chores) = (&mut state.table[index], Chores::default());
+                let (entry, mut must_register) = (&mut state.table[index], false);
                 let io::Entry { socket, owner } = entry;
                 socket.status.take_back(direction, status);
                 let is_closed = socket.fd.is_none() || owner.state == SocketState::Ended;
-                chores.is_drained = owner
+                let is_drained = owner
                     .state
                     .note_accept(polled.is_pending() && socket.status.awaits_event(direction));
                 let place = &mut owner.places[direction as usize];
@@ -215,7 +208,7 @@ impl<P: Platform> PortCore<P> {
                 } else if polled.is_pending() && (is_closed || place.is_overdue) {
                     polled = Poll::Ready(Err(if is_closed { CLOSED } else { TIMED_OUT }));
                 }
-                let (is_over, had_timer) = (polled.is_ready(), place.has_timer);
+                let is_over = polled.is_ready();
                 match polled {
                     Poll::Ready(_) if may_deliver => place.vacate(),
                     Poll::Ready(result) => {
@@ -225,28 +218,23 @@ impl<P: Platform> PortCore<P> {
                     }
                     Poll::Pending => {
                         place.stage = OperationPhase::Waiting;
-                        place.has_timer |= deadline.is_some();
                         operation.move_to(&mut place.operation);
-                        chores.must_register = !core::mem::replace(&mut owner.is_registered, true);
+                        must_register = !core::mem::replace(&mut owner.is_registered, true);
                     }
                 }
                 let can_go_on = entry.next_direction().is_some();
                 state.plan_retry(index, status, is_over, starved_at);
-                state.plan_timeout(
-                    timer(index, direction),
-                    deadline.filter(|_| !is_over),
-                    is_over && had_timer,
-                );
+                state.plan_timeout(timer(index, direction), deadline, is_over);
                 if can_go_on {
                     state.enqueue(index);
                 }
-                chores
+                (must_register, is_drained)
             },
         );
-        if chores.must_register {
+        if must_register {
             self.register(key);
         }
-        if chores.is_drained {
+        if is_drained {
             self.close(key, Reason::Asked);
         }
         if let Poll::Ready(result) = polled {

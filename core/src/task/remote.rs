@@ -9,6 +9,7 @@ use super::runtime::Runtime;
 use super::time::{Interval, Sleep, Timeout};
 use crate::error::Result;
 use crate::memory::Shared;
+use crate::opaque::opaque_debug;
 use crate::sync::Rejected;
 use crate::sys::Platform;
 use crate::time::Instant;
@@ -80,11 +81,7 @@ impl<const SIZE: usize> Remote<SIZE> {
     }
 }
 
-impl<const SIZE: usize> core::fmt::Debug for Remote<SIZE> {
-    fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        out.debug_struct("Remote").finish_non_exhaustive()
-    }
-}
+opaque_debug!([const SIZE: usize] Remote<SIZE>);
 
 static_assertions::assert_impl_all!(Remote: Send, Sync);
 static_assertions::assert_impl_all!(Timeout<Sleep>: Send, Sync);

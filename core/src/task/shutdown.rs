@@ -108,21 +108,15 @@ impl<P: Platform> Reactor<P> {
     /// Retires the clients of tasks that await [`idle`](super::Runtime::idle). Those have said that they
     /// have nothing under way, so no other task's work can be for them.
     fn retire_idlers(&self) {
-        let mut from = 0;
-        let next = || {
-            self.executor.sleeps.with(|sleeps| {
-                from = sleeps.table.next_occupied(from)? + 1;
-                let wait = &sleeps.table[from - 1];
-                let idler = wait.waker.as_ref().filter(|_| wait.cause == Cause::Idle);
-                Some(idler.and_then(|waker| self.executor.signals.find(waker)))
-            })
-        };
         let client_of = |task: u32| {
             let Sockets { table, tasks, .. } = &*self.sockets.borrow();
             let mut used = table.walk(tasks.get(task as usize)?.used);
             used.find(|index| table[*index].owner.origin == Origin::Accepted)
         };
-        core::iter::from_fn(next).flatten().filter_map(client_of).for_each(|it| self.retire(it));
+        self.executor.sleeps.with(|sleeps| {
+            let tasks = sleeps.idlers().filter_map(|waker| self.executor.signals.find(waker));
+            tasks.filter_map(client_of).for_each(|index| self.retire(index));
+        });
     }
 
     /// Notes what each task is waiting for, and returns whether any has work outstanding. A task

@@ -131,10 +131,15 @@ impl Sleeps {
 
     /// Who sleeps until no later than `horizon`.
     pub(super) fn sleepers(&self, horizon: Instant) -> impl Iterator<Item = &Waker> {
-        (self.table.indices())
+        self.table
+            .indices()
             .filter(|index| self.table[*index].cause == Cause::Time)
             .filter(move |index| self.wheel.deadline(*index).is_some_and(|due| due <= horizon))
             .filter_map(|index| self.table[index].waker.as_ref())
+    }
+
+    pub(super) fn idlers(&self) -> impl Iterator<Item = &Waker> {
+        self.table.walk(self.idlers).filter_map(|index| self.table[index].waker.as_ref())
     }
 
     /// Who waits in a wait list, and for which direction.
