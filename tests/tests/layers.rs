@@ -30,7 +30,7 @@ const ROWS: &[&[&str]] = &[
     &["queue"],
     &["memory"],
     // These are single files, which may use each other as long as they form no circle.
-    &["address", "error", "guard", "opaque", "time", "usage"],
+    &["address", "error", "guard", "opaque", "time"],
 ];
 
 const ROOT: &str = "lib.rs";

@@ -86,7 +86,7 @@ pub(super) enum WatchPhase {
 }
 
 pub(crate) struct WatchState {
-    pub(super) stage: WatchPhase,
+    pub(super) phase: WatchPhase,
     pub(super) interest: Interest,
     /// The bits of the events since its last run.
     pub(super) readiness: u32,
@@ -298,10 +298,10 @@ impl Scheduler {
     #[inline]
     pub(super) fn change_timer(&mut self, key: Key, deadline: Option<Instant>) -> bool {
         if let Some(watch) = self.watch_state(key) {
-            match (watch.stage, deadline) {
+            match (watch.phase, deadline) {
                 (WatchPhase::Cancelled, _) => return false,
                 (WatchPhase::New, Some(deadline)) => watch.timeout = deadline,
-                (WatchPhase::Active, None) => watch.stage = WatchPhase::Cancelled,
+                (WatchPhase::Active, None) => watch.phase = WatchPhase::Cancelled,
                 // An event has made it due already.
                 (WatchPhase::Active, Some(_)) if watch.readiness != 0 => {}
                 _ => return self.move_or_remove_timer(key, deadline),

@@ -411,15 +411,15 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         self.core.check(activity, dropped);
     }
 
-    /// Takes a watch through its next [stage](super::watch), or calls its callback.
+    /// Takes a watch through its next [phase](super::watch), or calls its callback.
     #[inline(never)]
     fn run_watch(&mut self, mut firing: Firing<Job>) {
         let (core, key, job) = (&mut self.core, firing.key, &mut firing.job);
         let Some(watch) = job.0.watch() else { return };
-        let WatchState { stage, timeout, .. } = *watch.state();
-        let goes_on = match stage {
+        let WatchState { phase, timeout, .. } = *watch.state();
+        let goes_on = match phase {
             WatchPhase::New => {
-                watch.state().stage = WatchPhase::Active;
+                watch.state().phase = WatchPhase::Active;
                 if timeout != Instant::END {
                     core.scheduler.timers.reset(key, timeout);
                 }
@@ -440,7 +440,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         };
         if !goes_on {
             // A descriptor that was refused may be registered for another watch.
-            let registered = job.0.watch().filter(|_| stage != WatchPhase::New);
+            let registered = job.0.watch().filter(|_| phase != WatchPhase::New);
             _ = registered.map(|watch| watch.control(core.selector.poller.fd(), None));
             core.scheduler.change_timer(key, None);
         }

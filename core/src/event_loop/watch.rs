@@ -180,7 +180,7 @@ impl Context<'_> {
         }
         check(&source, &callback);
         let state =
-            WatchState { stage: WatchPhase::New, interest, readiness: 0, timeout: Instant::END };
+            WatchState { phase: WatchPhase::New, interest, readiness: 0, timeout: Instant::END };
         let timing = Timing { deadline: Instant::ZERO, repeat: Repeat::Never };
         self.start_timer(source, timing, |source, handle| {
             let watch = Watched { state, source, descriptor, callback, platform: PhantomData::<P> };

@@ -91,7 +91,7 @@ pub(super) enum OperationPhase {
 
 /// A socket has one of these for each direction.
 pub(super) struct OperationSlot<P: Platform> {
-    pub(super) stage: OperationPhase,
+    pub(super) phase: OperationPhase,
     pub(super) operation: Option<Erased<P>>,
     /// How it has ended, once it is done.
     pub(super) result: Result<()>,
@@ -103,7 +103,7 @@ pub(super) struct OperationSlot<P: Platform> {
 
 impl<P: Platform> OperationSlot<P> {
     pub(super) const EMPTY: Self = Self {
-        stage: OperationPhase::Empty,
+        phase: OperationPhase::Empty,
         operation: None,
         result: Ok(()),
         serial: 0,
@@ -113,12 +113,12 @@ impl<P: Platform> OperationSlot<P> {
     /// Frees the place of an operation that is about to be delivered.
     #[inline]
     pub(super) fn vacate(&mut self) {
-        (self.stage, self.serial, self.is_overdue) = (OperationPhase::Empty, 0, false);
+        (self.phase, self.serial, self.is_overdue) = (OperationPhase::Empty, 0, false);
     }
 
     /// Frees the place of an operation that is done, and returns its result.
     #[inline]
     pub(super) fn take_result(&mut self) -> Option<Result<()>> {
-        (self.stage == OperationPhase::Done).then(|| self.vacate()).map(|()| self.result)
+        (self.phase == OperationPhase::Done).then(|| self.vacate()).map(|()| self.result)
     }
 }

@@ -98,7 +98,7 @@ impl<P: Platform> Perform<P> for Lingering<P> {
 impl<P: Platform> State<P> {
     /// Decides how the output ends. If cleanly, the caller tells the kernel, with what this returns.
     fn conclude(&mut self, index: u32, reason: Reason) -> Option<(Pooled<P::Fd>, io::Status)> {
-        let write = self.place(index, Direction::Write).stage;
+        let write = self.place(index, Direction::Write).phase;
         let io::Entry { socket: io::Socket { fd, status }, owner } = &mut self.table[index];
         // A write that is pending or was refused has torn the output.
         if matches!(write, OperationPhase::Waiting | OperationPhase::Attempting)
@@ -112,7 +112,7 @@ impl<P: Platform> State<P> {
 
     fn linger(&mut self, key: Key) -> Option<(Attempt<P>, u64)> {
         let owner = &mut self.table[key.index].owner;
-        let has_no_read = owner.places[Direction::Read as usize].stage == OperationPhase::Empty;
+        let has_no_read = owner.places[Direction::Read as usize].phase == OperationPhase::Empty;
         (has_no_read && matches!(owner.state, SocketState::Ended | SocketState::Lingering))
             .then_some(())?;
         if core::mem::replace(&mut owner.state, SocketState::Lingering) == SocketState::Ended {
@@ -259,7 +259,7 @@ impl<P: Platform> PortCore<P> {
         self.for_each(|key| {
             self.close_as(key, |Operations { places: [read, write], is_let_go, .. }| {
                 let is_alone = read.operation.as_ref().is_some_and(|it| !it.shares_socket());
-                match (read.stage, write.stage) {
+                match (read.phase, write.phase) {
                     (OperationPhase::Waiting, OperationPhase::Empty) if is_alone => {
                         Reason::Unneeded
                     }
@@ -284,7 +284,7 @@ impl<P: Platform> Drop for Owner<P> {
         port.close(key, Reason::Unneeded);
         let lingers = port.with(|state| {
             let Operations { places, is_queued, state: own, .. } = &state.table[key.index].owner;
-            debug_assert!(places.iter().all(|place| place.stage == OperationPhase::Empty));
+            debug_assert!(places.iter().all(|place| place.phase == OperationPhase::Empty));
             if *own == SocketState::Ended {
                 return true;
             } else if *is_queued {

@@ -31,7 +31,7 @@ impl<P: Platform> Worker<P> {
                 .filter(|it| it.owner.state == super::shared::SocketState::Open);
             open.filter_map(|entry| {
                 let is_awaited =
-                    entry.owner.places.iter().any(|place| place.stage == OperationPhase::Waiting);
+                    entry.owner.places.iter().any(|place| place.phase == OperationPhase::Waiting);
                 Some((P::number(P::borrow(entry.socket.fd.as_deref()?)), is_awaited))
             })
             .collect()

@@ -84,9 +84,9 @@ impl<P: Platform> io::Entry<Option<Pooled<P::Fd>>, Operations<P>> {
     #[inline(always)]
     pub(super) fn next_direction(&self) -> Option<Direction> {
         let [read, write] = &self.owner.places;
-        let can_go_on = |place: &OperationSlot<P>, direction| match place.stage {
+        let can_go_on = |place: &OperationSlot<P>, direction| match place.phase {
             OperationPhase::Waiting => place.is_overdue || self.socket.status.is_ready(direction),
-            stage => stage == OperationPhase::Done,
+            phase => phase == OperationPhase::Done,
         };
         match (can_go_on(read, Direction::Read), can_go_on(write, Direction::Write)) {
             (true, true) if write.serial < read.serial => Some(Direction::Write),

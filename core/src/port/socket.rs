@@ -27,7 +27,7 @@ impl<P: Platform> io::Entry<Option<Pooled<P::Fd>>, Operations<P>> {
     #[inline(always)]
     fn lend(&mut self, key: Key, direction: Direction) -> Option<Attempt<P>> {
         let fd = self.socket.fd.clone()?;
-        self.owner.places[direction as usize].stage = OperationPhase::Attempting;
+        self.owner.places[direction as usize].phase = OperationPhase::Attempting;
         let status = self.socket.status.lend(direction);
         Some(Attempt { key, fd, status, budget: BUDGET })
     }
@@ -99,9 +99,9 @@ impl<P: Platform> State<P> {
     /// Ends an operation that is waiting, and returns whether there was one.
     fn end(&mut self, index: u32, direction: Direction, result: Result<()>) -> bool {
         let place = self.place(index, direction);
-        let is_waiting = place.stage == OperationPhase::Waiting;
+        let is_waiting = place.phase == OperationPhase::Waiting;
         if is_waiting {
-            (place.stage, place.result) = (OperationPhase::Done, result);
+            (place.phase, place.result) = (OperationPhase::Done, result);
             self.wheel.cancel(timer(index, direction));
         }
         is_waiting
@@ -161,7 +161,7 @@ impl<P: Platform> PortCore<P> {
             |state| {
                 let entry = &mut state.table[key.index];
                 entry.descriptor()?;
-                if entry.owner.places[direction as usize].stage != OperationPhase::Empty {
+                if entry.owner.places[direction as usize].phase != OperationPhase::Empty {
                     return Err(PENDING);
                 } else if direction == Direction::Write {
                     entry.socket.status.output.note(Output::Behind);
@@ -198,7 +198,7 @@ impl<P: Platform> PortCore<P> {
                     .state
                     .note_accept(polled.is_pending() && socket.status.awaits_event(direction));
                 let place = &mut owner.places[direction as usize];
-                debug_assert_eq!(place.stage, OperationPhase::Attempting);
+                debug_assert_eq!(place.phase, OperationPhase::Attempting);
                 // A close that came during a write has reset the peer, whatever the kernel took.
                 let was_cut = direction == Direction::Write
                     && socket.status.output == Output::Failed
@@ -212,12 +212,12 @@ impl<P: Platform> PortCore<P> {
                 match polled {
                     Poll::Ready(_) if may_deliver => place.vacate(),
                     Poll::Ready(result) => {
-                        (place.stage, place.result) = (OperationPhase::Done, result);
+                        (place.phase, place.result) = (OperationPhase::Done, result);
                         operation.move_to(&mut place.operation);
                         polled = Poll::Pending;
                     }
                     Poll::Pending => {
-                        place.stage = OperationPhase::Waiting;
+                        place.phase = OperationPhase::Waiting;
                         operation.move_to(&mut place.operation);
                         must_register = !core::mem::replace(&mut owner.is_registered, true);
                     }
@@ -326,7 +326,7 @@ impl<P: Platform> PortCore<P> {
         let try_cancel = |state: &mut State<P>| {
             let place =
                 state.table.get_mut(key).map(|entry| &entry.owner.places[direction as usize]);
-            match place.filter(|place| place.serial == serial).map(|place| place.stage) {
+            match place.filter(|place| place.serial == serial).map(|place| place.phase) {
                 // Only the outcome of its syscall can say whether it is too late.
                 Some(OperationPhase::Attempting) => None,
                 None => Some((false, None)),

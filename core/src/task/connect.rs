@@ -46,11 +46,11 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
         address: impl ToAddress,
         options: SocketOptions,
     ) -> impl Future<Output = Result<AsyncStream<P>>> {
-        let mut stage = ConnectPhase::New(address, options);
+        let mut phase = ConnectPhase::New(address, options);
         core::future::poll_fn(move |context| {
-            let outcome = ready!(self.poll_connect(context, &mut stage));
+            let outcome = ready!(self.poll_connect(context, &mut phase));
             outcome.is_err().then(|| self.executor().trail.note_failure(Some(Origin::Outbound)));
-            stage = ConnectPhase::Over;
+            phase = ConnectPhase::Over;
             Poll::Ready(outcome.map(AsyncStream))
         })
     }
@@ -58,16 +58,16 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     fn poll_connect<A: ToAddress>(
         &self,
         context: &mut Context<'_>,
-        stage: &mut ConnectPhase<A, P>,
+        phase: &mut ConnectPhase<A, P>,
     ) -> Poll<Result<Socket<P>>> {
-        if let ConnectPhase::New(address, options) = stage {
-            *stage = self.start_connect(address, *options)?;
+        if let ConnectPhase::New(address, options) = phase {
+            *phase = self.start_connect(address, *options)?;
         }
-        match stage {
+        match phase {
             ConnectPhase::Dialing(stand_in, dial, sleep) => {
                 let winner = ready!(self.poll_dial(context, stand_in, dial, sleep))?;
                 // The winner may need the stand-in's slot.
-                *stage = ConnectPhase::Over;
+                *phase = ConnectPhase::Over;
                 Poll::Ready(Socket::new(&self.reactor, winner, Origin::Outbound))
             }
             ConnectPhase::Connecting(socket) => {

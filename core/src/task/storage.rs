@@ -44,7 +44,7 @@ trait Advance {
 
 impl<F: Future<Output: 'static>> Advance for TaskState<F> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        // SAFETY: the future is pinned along with its stage, which `set` replaces in place.
+        // SAFETY: the future is pinned along with its state, which `set` replaces in place.
         let Self::Running(future) = (unsafe { self.as_mut().get_unchecked_mut() }) else {
             return Poll::Ready(());
         };
@@ -55,9 +55,9 @@ impl<F: Future<Output: 'static>> Advance for TaskState<F> {
 
     fn take_output(self: Pin<&mut Self>, place: &mut dyn Any) {
         // SAFETY: only the output moves, and that was never pinned.
-        let stage = unsafe { self.get_unchecked_mut() };
-        if let (Self::Finished(_), Some(place)) = (&*stage, place.downcast_mut())
-            && let Self::Finished(output) = core::mem::replace(stage, Self::Taken)
+        let state = unsafe { self.get_unchecked_mut() };
+        if let (Self::Finished(_), Some(place)) = (&*state, place.downcast_mut())
+            && let Self::Finished(output) = core::mem::replace(state, Self::Taken)
         {
             *place = Some(output);
         }
@@ -78,7 +78,7 @@ pub(super) struct Storage {
 unsafe impl Sync for Storage {}
 
 impl Storage {
-    /// With room for the tag of the stage.
+    /// With room for the tag of the state.
     const fn slab_blocks(size: usize) -> usize {
         size.div_ceil(ALIGNMENT) + 1
     }
@@ -107,7 +107,7 @@ impl Storage {
 
 /// A future in its cell, and then its output: `Pin<Box<dyn Future>>` without a heap.
 pub(super) struct Pinned {
-    stage: NonNull<dyn Advance>,
+    state: NonNull<dyn Advance>,
     storage: Shared<Storage>,
     cell: Cell,
 }
@@ -146,32 +146,32 @@ impl Pinned {
         let Some(cell) = storage.classes.with(|classes| classes.take(class, link_in)) else {
             return Err(future);
         };
-        let stage = storage.locate(cell, cell_blocks).cast::<TaskState<F>>();
+        let state = storage.locate(cell, cell_blocks).cast::<TaskState<F>>();
         // SAFETY: the cell was just taken, allows writes, and its size and alignment suffice.
-        unsafe { stage.write(TaskState::Running(future)) };
-        Ok(Self { stage, storage: storage.clone(), cell })
+        unsafe { state.write(TaskState::Running(future)) };
+        Ok(Self { state, storage: storage.clone(), cell })
     }
 
     #[inline]
-    fn stage(&mut self) -> Pin<&mut dyn Advance> {
+    fn state(&mut self) -> Pin<&mut dyn Advance> {
         // SAFETY: the module's invariant.
-        unsafe { Pin::new_unchecked(self.stage.as_mut()) }
+        unsafe { Pin::new_unchecked(self.state.as_mut()) }
     }
 
     /// Once this is ready, the future has been dropped and its output is kept.
     #[inline]
     pub(super) fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        self.stage().poll(context)
+        self.state().poll(context)
     }
 
     /// The error of a future that has returned one.
     pub(super) fn error(&mut self, has_failed_in_time: bool) -> Option<Error> {
-        self.stage().error(has_failed_in_time)
+        self.state().error(has_failed_in_time)
     }
 
     pub(super) fn into_output<T: 'static>(mut self) -> Option<T> {
         let mut output = None;
-        self.stage().take_output(&mut output);
+        self.state().take_output(&mut output);
         output
     }
 }
@@ -183,14 +183,14 @@ impl Drop for Pinned {
 
         impl Drop for Release<'_> {
             fn drop(&mut self) {
-                let Pinned { stage, storage, cell } = self.0;
+                let Pinned { state, storage, cell } = self.0;
                 // SAFETY: the cell is at least a block, and nobody can take it before the lock is free.
-                storage.classes.with(|classes| unsafe { stage.cast().write(classes.give(*cell)) });
+                storage.classes.with(|classes| unsafe { state.cast().write(classes.give(*cell)) });
             }
         }
 
         let _release = Release(self);
-        // SAFETY: the stage is live, and is not used again.
-        unsafe { self.stage.drop_in_place() };
+        // SAFETY: the state is live, and is not used again.
+        unsafe { self.state.drop_in_place() };
     }
 }
