@@ -3,9 +3,9 @@
 #[cfg(feature = "std")]
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::error::Result;
-#[cfg(feature = "std")]
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
+
+pub(crate) const PANICKED: Error = Error::new(ErrorKind::Panicked, "a callback panicked");
 
 /// Runs `body`, and turns a panic into an error.
 ///
@@ -24,7 +24,7 @@ fn discard(payload: std::boxed::Box<dyn core::any::Any + Send>) -> Error {
     CAUGHT.set(true);
     // The payload's own `Drop` may panic too.
     core::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
-    Error::new(ErrorKind::Panicked, "a callback panicked")
+    PANICKED
 }
 
 #[cfg(all(feature = "std", feature = "sim"))]

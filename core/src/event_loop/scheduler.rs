@@ -315,18 +315,13 @@ impl Scheduler {
         Some(self.timers.job(key)?.0.watch()?.state())
     }
 
-    /// Makes the event's watch due. Returns false if the event is not for a watch.
-    #[inline(always)]
-    pub(super) fn notice_watch(&mut self, event: Event) -> bool {
-        let is_watch = event.token() as u32 >= WATCH_TOKENS;
-        if is_watch {
-            core::hint::cold_path();
-            let key = Key::from_bits(event.token() ^ u64::from(WATCH_TOKENS));
-            if self.watch_state(key).map(|watch| watch.readiness |= event.bits).is_some() {
-                self.timers.reset(key, Instant::ZERO);
-            }
+    /// Makes the event's watch due.
+    #[cold]
+    pub(super) fn notice_watch(&mut self, event: Event) {
+        let key = Key::from_bits(event.token() ^ u64::from(WATCH_TOKENS));
+        if self.watch_state(key).map(|watch| watch.readiness |= event.bits).is_some() {
+            self.timers.reset(key, Instant::ZERO);
         }
-        is_watch
     }
 
     #[inline]

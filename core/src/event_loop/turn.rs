@@ -14,6 +14,7 @@ use super::strategy::{LoopStatus, Strategy, Wait};
 use super::timers::{Firing, Repeat};
 use crate::error::{ErrorKind, Result};
 use crate::guard::guard;
+use crate::io::{TASK_TOKENS, WATCH_TOKENS};
 use crate::memory::Inline;
 use crate::observe::{Activity, Budget, Observation, Observer};
 use crate::sys::{During, Event, MAX_EVENTS, Native, Outcome, Platform, Poller, Timeout};
@@ -145,9 +146,13 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         if !current && self.turn.next_event >= self.turn.event_count {
             return false;
         }
-        let event = (!current).then(|| self.take_event());
-        if !event.is_some_and(|event| self.core.scheduler.notice_watch(event)) {
-            self.service.work(&mut self.core, event);
+        // Without a runtime no token is a task's, and one bit is quicker to test than two.
+        let watches = if S::HAS_RUNTIME { WATCH_TOKENS } else { TASK_TOKENS };
+        match (!current).then(|| self.take_event()) {
+            Some(event) if event.token() as u32 >= watches => {
+                self.core.scheduler.notice_watch(event)
+            }
+            event => self.service.work(&mut self.core, event),
         }
         true
     }

@@ -10,9 +10,9 @@ use super::simulation::Simulation;
 use super::snapshot::Role;
 use super::trace::Happening;
 use super::verdict::Verdict;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::file::{self, Pool, PoolConfig};
-use crate::guard::take_caught;
+use crate::guard::{PANICKED, take_caught};
 use crate::memory::Memory;
 use crate::observe::Activity;
 use crate::port::{self, Port, PortConfig};
@@ -41,10 +41,7 @@ impl Futex {
         take_caught();
         let progress = step();
         if take_caught() {
-            self.2.note_error(
-                Activity::Listener,
-                Error::new(ErrorKind::Panicked, "a callback panicked"),
-            );
+            self.2.note_error(Activity::Listener, PANICKED);
         }
         progress
     }

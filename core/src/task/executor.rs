@@ -21,7 +21,7 @@ use super::trail::Trail;
 use super::wakers::{Signals, WaitReason, with_waker};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Handle, STOPPED};
-use crate::guard::guard;
+use crate::guard::{PANICKED, guard};
 use crate::memory::{Memory, Shared, total};
 use crate::queue::{Key, NIL, SlotTable};
 use crate::sync::Lock;
@@ -300,9 +300,9 @@ impl Executor {
         if self.signals.is_aborted(signal) {
             return Poll::Ready(Err(ABORTED));
         }
-        match self.poll(signal, |context| guard(|| future.poll(context))) {
-            Ok(Poll::Pending) => Poll::Pending,
-            polled => Poll::Ready(polled.map(drop)),
+        match self.poll(signal, |context| guard(|| future.poll(context)).ok()) {
+            Some(polled) => polled.map(Ok),
+            None => Poll::Ready(Err(PANICKED)),
         }
     }
 

@@ -72,12 +72,12 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
 
     #[inline]
     fn work<O: Observer>(&mut self, core: &mut Core<P, O>, event: Option<Event>) {
-        match event.filter(|event| event.token() as u32 & TASK_TOKENS != 0) {
-            Some(event) => {
+        match event {
+            Some(event) if event.token() as u32 & TASK_TOKENS != 0 => {
                 let woken = self.reactor.notice(event, |signal| self.run_queue.wake(signal));
                 core.check(Activity::Task, woken);
             }
-            None => self.inner.work(core, event),
+            _ => self.inner.work(core, event),
         }
     }
 

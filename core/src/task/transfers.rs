@@ -23,7 +23,9 @@ impl<D: Descriptor> io::Socket<D> {
     pub(super) fn read<const IS_PIPE: bool>(&mut self, buffer: &mut [u8]) -> Outcome<usize> {
         match self.status.kind {
             kind if !IS_PIPE || kind.is_stream() => {
-                self.fd.receive(buffer).inspect(|len| self.status.note_read(*len, buffer.len()))
+                let len = self.fd.receive(buffer)?;
+                self.status.note_read(len, buffer.len());
+                Ok(len)
             }
             kind if kind.is_open_for(Direction::Read) => self.status.read_pipe(&self.fd, buffer),
             _ => Err(Errno::new(ErrorKind::InvalidInput)),
