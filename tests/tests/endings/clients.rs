@@ -90,3 +90,18 @@ fn unread_session_tickets_do_not_destroy_the_upload_of_a_tls_client() {
     };
     assert_eq!(upload(client, greet, read_to_end), Ok(LEN));
 }
+
+// Rule: a write that is given up half-way resets the peer.
+#[test]
+fn a_socket_that_is_held_as_a_pipe_is_reset_if_it_is_ended_within_a_write_all() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let far = connect(listener.local_addr().unwrap());
+    let near = std::os::fd::OwnedFd::from(listener.accept().unwrap().0);
+    task::block_on(async |runtime| {
+        let (mut pipe, bytes) = (runtime.adopt_pipe(near.try_into()?)?, vec![0; 64 << 20]);
+        assert!(runtime.timeout(Duration::ZERO, pipe.write_all(&bytes)).await.is_err());
+        std::future::poll_fn(|context| task::PollWrite::poll_shutdown(&mut pipe, context)).await
+    })
+    .unwrap();
+    assert_eq!(read_to_end(far), Err(ErrorKind::ConnectionReset));
+}
