@@ -44,6 +44,8 @@ pub(super) struct SharedState {
     pub(super) transports: Option<Transports>,
     /// A graceful shutdown has begun.
     pub(super) is_draining: bool,
+    /// The running `timer` callback is for a pipeline, and has yet to reach it.
+    pub(super) is_stage_timer_unheard: bool,
     pub(super) datagrams: crate::io::Datagrams,
 }
 

@@ -127,6 +127,7 @@ impl<P: Platform> Table<P> {
                 },
                 transports: None,
                 is_draining: false,
+                is_stage_timer_unheard: false,
                 datagrams: Datagrams::new(memory, config.batch(), config.datagram_budget, false),
             },
             dials: ChannelDials::new(memory, config.dials(), slots),

@@ -86,7 +86,7 @@ pub(super) enum WatchPhase {
 }
 
 pub(crate) struct WatchState {
-    pub(super) stage: WatchPhase,
+    pub(super) phase: WatchPhase,
     pub(super) interest: Interest,
     /// The bits of the events since its last run.
     pub(super) readiness: u32,
@@ -298,10 +298,10 @@ impl Scheduler {
     #[inline]
     pub(super) fn change_timer(&mut self, key: Key, deadline: Option<Instant>) -> bool {
         if let Some(watch) = self.watch_state(key) {
-            match (watch.stage, deadline) {
+            match (watch.phase, deadline) {
                 (WatchPhase::Cancelled, _) => return false,
                 (WatchPhase::New, Some(deadline)) => watch.timeout = deadline,
-                (WatchPhase::Active, None) => watch.stage = WatchPhase::Cancelled,
+                (WatchPhase::Active, None) => watch.phase = WatchPhase::Cancelled,
                 // An event has made it due already.
                 (WatchPhase::Active, Some(_)) if watch.readiness != 0 => {}
                 _ => return self.move_or_remove_timer(key, deadline),
@@ -315,18 +315,13 @@ impl Scheduler {
         Some(self.timers.job(key)?.0.watch()?.state())
     }
 
-    /// Makes the event's watch due. Returns false if the event is not for a watch.
-    #[inline(always)]
-    pub(super) fn notice_watch(&mut self, event: Event) -> bool {
-        let is_watch = event.token() as u32 >= WATCH_TOKENS;
-        if is_watch {
-            core::hint::cold_path();
-            let key = Key::from_bits(event.token() ^ u64::from(WATCH_TOKENS));
-            if self.watch_state(key).map(|watch| watch.readiness |= event.bits).is_some() {
-                self.timers.reset(key, Instant::ZERO);
-            }
+    /// Makes the event's watch due.
+    #[cold]
+    pub(super) fn notice_watch(&mut self, event: Event) {
+        let key = Key::from_bits(event.token() ^ u64::from(WATCH_TOKENS));
+        if self.watch_state(key).map(|watch| watch.readiness |= event.bits).is_some() {
+            self.timers.reset(key, Instant::ZERO);
         }
-        is_watch
     }
 
     #[inline]

@@ -91,7 +91,7 @@ pub(super) enum OperationPhase {
 
 /// A socket has one of these for each direction.
 pub(super) struct OperationSlot<P: Platform> {
-    pub(super) stage: OperationPhase,
+    pub(super) phase: OperationPhase,
     pub(super) operation: Option<Erased<P>>,
     /// How it has ended, once it is done.
     pub(super) result: Result<()>,
@@ -99,29 +99,26 @@ pub(super) struct OperationSlot<P: Platform> {
     pub(super) serial: u64,
     /// Its timeout has passed, so its next attempt is its last.
     pub(super) is_overdue: bool,
-    pub(super) has_timer: bool,
 }
 
 impl<P: Platform> OperationSlot<P> {
     pub(super) const EMPTY: Self = Self {
-        stage: OperationPhase::Empty,
+        phase: OperationPhase::Empty,
         operation: None,
         result: Ok(()),
         serial: 0,
         is_overdue: false,
-        has_timer: false,
     };
 
     /// Frees the place of an operation that is about to be delivered.
     #[inline]
     pub(super) fn vacate(&mut self) {
-        (self.stage, self.serial) = (OperationPhase::Empty, 0);
-        (self.is_overdue, self.has_timer) = (false, false);
+        (self.phase, self.serial, self.is_overdue) = (OperationPhase::Empty, 0, false);
     }
 
     /// Frees the place of an operation that is done, and returns its result.
     #[inline]
     pub(super) fn take_result(&mut self) -> Option<Result<()>> {
-        (self.stage == OperationPhase::Done).then(|| self.vacate()).map(|()| self.result)
+        (self.phase == OperationPhase::Done).then(|| self.vacate()).map(|()| self.result)
     }
 }

@@ -59,6 +59,8 @@ pub(super) struct Operations<P: Platform> {
     pub(super) refusals: u32,
     /// Its last handle has been dropped, by a task that has yet to say how it fared.
     pub(super) is_let_go: bool,
+    /// Its owner has closed it, and not a panic or the port's shutdown.
+    pub(super) is_closed_by_owner: bool,
 }
 
 impl<P: Platform> Operations<P> {
@@ -69,6 +71,7 @@ impl<P: Platform> Operations<P> {
         state: SocketState::Open,
         refusals: 0,
         is_let_go: false,
+        is_closed_by_owner: false,
     };
 }
 
@@ -81,9 +84,9 @@ impl<P: Platform> io::Entry<Option<Pooled<P::Fd>>, Operations<P>> {
     #[inline(always)]
     pub(super) fn next_direction(&self) -> Option<Direction> {
         let [read, write] = &self.owner.places;
-        let can_go_on = |place: &OperationSlot<P>, direction| match place.stage {
+        let can_go_on = |place: &OperationSlot<P>, direction| match place.phase {
             OperationPhase::Waiting => place.is_overdue || self.socket.status.is_ready(direction),
-            stage => stage == OperationPhase::Done,
+            phase => phase == OperationPhase::Done,
         };
         match (can_go_on(read, Direction::Read), can_go_on(write, Direction::Write)) {
             (true, true) if write.serial < read.serial => Some(Direction::Write),

@@ -27,7 +27,7 @@ impl<P: Platform> io::Entry<Option<Pooled<P::Fd>>, Operations<P>> {
     #[inline(always)]
     fn lend(&mut self, key: Key, direction: Direction) -> Option<Attempt<P>> {
         let fd = self.socket.fd.clone()?;
-        self.owner.places[direction as usize].stage = OperationPhase::Attempting;
+        self.owner.places[direction as usize].phase = OperationPhase::Attempting;
         let status = self.socket.status.lend(direction);
         Some(Attempt { key, fd, status, budget: BUDGET })
     }
@@ -53,8 +53,8 @@ impl<P: Platform> State<P> {
 
     /// Cancels the timer of an operation that has ended, or arms that of one that waits.
     #[inline(always)]
-    fn plan_timeout(&mut self, timer: u32, deadline: Option<Instant>, must_cancel: bool) {
-        if must_cancel {
+    fn plan_timeout(&mut self, timer: u32, deadline: Option<Instant>, is_over: bool) {
+        if is_over {
             self.wheel.cancel(timer);
         } else if let Some(deadline) = deadline {
             self.wheel.arm(timer, deadline);
@@ -99,9 +99,9 @@ impl<P: Platform> State<P> {
     /// Ends an operation that is waiting, and returns whether there was one.
     fn end(&mut self, index: u32, direction: Direction, result: Result<()>) -> bool {
         let place = self.place(index, direction);
-        let is_waiting = place.stage == OperationPhase::Waiting;
+        let is_waiting = place.phase == OperationPhase::Waiting;
         if is_waiting {
-            (place.stage, place.result) = (OperationPhase::Done, result);
+            (place.phase, place.result) = (OperationPhase::Done, result);
             self.wheel.cancel(timer(index, direction));
         }
         is_waiting
@@ -115,13 +115,6 @@ impl<P: Platform> State<P> {
 
 fn timer(index: u32, direction: Direction) -> u32 {
     index * 2 + direction as u32
-}
-
-/// What is left to do for a socket after an attempt, once the lock is released.
-#[derive(Default)]
-struct Chores {
-    must_register: bool,
-    is_drained: bool,
 }
 
 impl<P: Platform> PortCore<P> {
@@ -168,7 +161,7 @@ impl<P: Platform> PortCore<P> {
             |state| {
                 let entry = &mut state.table[key.index];
                 entry.descriptor()?;
-                if entry.owner.places[direction as usize].stage != OperationPhase::Empty {
+                if entry.owner.places[direction as usize].phase != OperationPhase::Empty {
                     return Err(PENDING);
                 } else if direction == Direction::Write {
                     entry.socket.status.output.note(Output::Behind);
@@ -193,19 +186,19 @@ impl<P: Platform> PortCore<P> {
         let Attempt { key: key @ Key { index, .. }, status, .. } = attempt;
         drop(attempt.fd);
         let starved_at = status.is_starved().then(|| self.platform.now());
-        let chores = self.with(
+        let (must_register, is_drained) = self.with(
             #[inline(always)]
             |state| {
                 state.attempting -= 1;
-                let (entry, mut chores) = (&mut state.table[index], Chores::default());
+                let (entry, mut must_register) = (&mut state.table[index], false);
                 let io::Entry { socket, owner } = entry;
                 socket.status.take_back(direction, status);
                 let is_closed = socket.fd.is_none() || owner.state == SocketState::Ended;
-                chores.is_drained = owner
+                let is_drained = owner
                     .state
                     .note_accept(polled.is_pending() && socket.status.awaits_event(direction));
                 let place = &mut owner.places[direction as usize];
-                debug_assert_eq!(place.stage, OperationPhase::Attempting);
+                debug_assert_eq!(place.phase, OperationPhase::Attempting);
                 // A close that came during a write has reset the peer, whatever the kernel took.
                 let was_cut = direction == Direction::Write
                     && socket.status.output == Output::Failed
@@ -215,38 +208,33 @@ impl<P: Platform> PortCore<P> {
                 } else if polled.is_pending() && (is_closed || place.is_overdue) {
                     polled = Poll::Ready(Err(if is_closed { CLOSED } else { TIMED_OUT }));
                 }
-                let (is_over, had_timer) = (polled.is_ready(), place.has_timer);
+                let is_over = polled.is_ready();
                 match polled {
                     Poll::Ready(_) if may_deliver => place.vacate(),
                     Poll::Ready(result) => {
-                        (place.stage, place.result) = (OperationPhase::Done, result);
+                        (place.phase, place.result) = (OperationPhase::Done, result);
                         operation.move_to(&mut place.operation);
                         polled = Poll::Pending;
                     }
                     Poll::Pending => {
-                        place.stage = OperationPhase::Waiting;
-                        place.has_timer |= deadline.is_some();
+                        place.phase = OperationPhase::Waiting;
                         operation.move_to(&mut place.operation);
-                        chores.must_register = !core::mem::replace(&mut owner.is_registered, true);
+                        must_register = !core::mem::replace(&mut owner.is_registered, true);
                     }
                 }
                 let can_go_on = entry.next_direction().is_some();
                 state.plan_retry(index, status, is_over, starved_at);
-                state.plan_timeout(
-                    timer(index, direction),
-                    deadline.filter(|_| !is_over),
-                    is_over && had_timer,
-                );
+                state.plan_timeout(timer(index, direction), deadline, is_over);
                 if can_go_on {
                     state.enqueue(index);
                 }
-                chores
+                (must_register, is_drained)
             },
         );
-        if chores.must_register {
+        if must_register {
             self.register(key);
         }
-        if chores.is_drained {
+        if is_drained {
             self.close(key, Reason::Asked);
         }
         if let Poll::Ready(result) = polled {
@@ -306,14 +294,23 @@ impl<P: Platform> PortCore<P> {
     fn deliver(&self, key: Key, operation: &mut (impl Perform<P> + ?Sized), result: Result<()>) {
         let is_stream =
             |state: &mut State<P>| Some(state.table.get_mut(key)?.socket.status.kind.is_stream());
-        // The owner has asked for a close or a cancel, and knows what is left undone.
-        let has_failed =
-            result.is_err_and(|it| !matches!(it.kind(), ErrorKind::Closed | ErrorKind::Cancelled));
-        if !call_handler(self.address(), has_failed.then_some(key.index), || {
-            operation.deliver(result)
-        }) && self.with(is_stream) == Some(true)
-        {
+        let failed = result.is_err_and(|error| self.is_failure(key, error)).then_some(key.index);
+        let has_panicked = !call_handler(self.address(), failed, || operation.deliver(result));
+        if has_panicked && self.with(is_stream) == Some(true) {
             self.close(key, Reason::Cut);
+        }
+    }
+
+    /// Whether an operation's error may have cut a reply short. An owner that has asked for a cancel
+    /// or a close knows what is left undone.
+    #[cold]
+    fn is_failure(&self, key: Key, error: Error) -> bool {
+        match error.kind() {
+            ErrorKind::Cancelled => false,
+            ErrorKind::Closed => {
+                !self.with(|state| state.table[key.index].owner.is_closed_by_owner)
+            }
+            _ => true,
         }
     }
 
@@ -329,7 +326,7 @@ impl<P: Platform> PortCore<P> {
         let try_cancel = |state: &mut State<P>| {
             let place =
                 state.table.get_mut(key).map(|entry| &entry.owner.places[direction as usize]);
-            match place.filter(|place| place.serial == serial).map(|place| place.stage) {
+            match place.filter(|place| place.serial == serial).map(|place| place.phase) {
                 // Only the outcome of its syscall can say whether it is too late.
                 Some(OperationPhase::Attempting) => None,
                 None => Some((false, None)),

@@ -25,7 +25,7 @@ use crate::time::Instant;
 /// The [`Service`] of a loop that has a [`Runtime`]. It wraps the service `S` that the loop had
 /// before, and you do not use it directly.
 pub struct Tasks<S = (), P: Platform = Native> {
-    inner: S,
+    pub(crate) inner: S,
     reactor: Shared<Reactor<P>>,
     /// The reactor's executor, cached here to save a pointer chase on each poll.
     executor: Shared<Executor>,
@@ -72,12 +72,12 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
 
     #[inline]
     fn work<O: Observer>(&mut self, core: &mut Core<P, O>, event: Option<Event>) {
-        match event.filter(|event| event.token() as u32 & TASK_TOKENS != 0) {
-            Some(event) => {
+        match event {
+            Some(event) if event.token() as u32 & TASK_TOKENS != 0 => {
                 let woken = self.reactor.notice(event, |signal| self.run_queue.wake(signal));
                 core.check(Activity::Task, woken);
             }
-            None => self.inner.work(core, event),
+            _ => self.inner.work(core, event),
         }
     }
 

@@ -108,21 +108,15 @@ impl<P: Platform> Reactor<P> {
     /// Retires the clients of tasks that await [`idle`](super::Runtime::idle). Those have said that they
     /// have nothing under way, so no other task's work can be for them.
     fn retire_idlers(&self) {
-        let mut from = 0;
-        let next = || {
-            self.executor.sleeps.with(|sleeps| {
-                from = sleeps.table.next_occupied(from)? + 1;
-                let wait = &sleeps.table[from - 1];
-                let idler = wait.waker.as_ref().filter(|_| wait.cause == Cause::Idle);
-                Some(idler.and_then(|waker| self.executor.signals.find(waker)))
-            })
-        };
         let client_of = |task: u32| {
             let Sockets { table, tasks, .. } = &*self.sockets.borrow();
             let mut used = table.walk(tasks.get(task as usize)?.used);
             used.find(|index| table[*index].owner.origin == Origin::Accepted)
         };
-        core::iter::from_fn(next).flatten().filter_map(client_of).for_each(|it| self.retire(it));
+        self.executor.sleeps.with(|sleeps| {
+            let tasks = sleeps.idlers().filter_map(|waker| self.executor.signals.find(waker));
+            tasks.filter_map(client_of).for_each(|index| self.retire(index));
+        });
     }
 
     /// Notes what each task is waiting for, and returns whether any has work outstanding. A task
@@ -134,12 +128,8 @@ impl<P: Platform> Reactor<P> {
         for entry @ io::Entry { owner, .. } in sockets.table.values() {
             is_any_unfinished |= is_unfinished::<P>(entry);
             let note = |signal, direction, is_future: bool| {
-                let is_work = direction == Direction::Write || owner.origin == Origin::Outbound;
                 if is_future || signals.is_polling(signal) {
-                    signals.note_reason(
-                        signal,
-                        if is_work { WaitReason::Work } else { WaitReason::Idle },
-                    );
+                    signals.note_reason(signal, owner.wait_reason(direction));
                 }
             };
             for one in Direction::BOTH {
@@ -203,15 +193,14 @@ impl<P: Platform> Reactor<P> {
                 let mut total = 0;
                 self.for_each(|Key { index, .. }| {
                     let sockets = &mut *self.sockets.borrow_mut();
-                    let has_end_mark = sockets.has_end_mark(index) && !sockets.linger(index, false);
-                    let io::Socket { fd, status } = &sockets.table[index].socket;
-                    total +=
-                        if has_end_mark || !status.discard_all_input(fd) { owed(fd) } else { 0 };
+                    if sockets.look_at_lingerer(index) {
+                        total += owed(&sockets.table[index].socket.fd);
+                    }
                 });
                 total
             });
         }
-        self.for_each(|key| self.stop_lingering(key));
+        self.for_each(|key| self.stop_lingering(key.index));
     }
 }
 
