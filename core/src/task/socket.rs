@@ -71,10 +71,7 @@ impl<P: Platform> Socket<P> {
 
     pub(super) fn unacknowledged(&self) -> usize {
         let sockets = &mut *self.reactor.sockets.borrow_mut();
-        let Some(io::Entry { socket, .. }) = sockets.table.get_mut(self.key) else { return 0 };
-        // Linux goes on counting the bytes that a reset has destroyed.
-        let is_reset = socket.status.is_hung_up() && socket.status.output != Output::Ended;
-        if is_reset { 0 } else { io::linger::owed(&socket.fd) }
+        sockets.table.get_mut(self.key).map_or(0, |entry| io::linger::owed(&entry.socket.fd))
     }
 
     /// See [`PollWrite::set_unfinished`](super::PollWrite::set_unfinished).

@@ -26,10 +26,10 @@ use super::head_watch::HeadWatch;
 ///
 /// A connection counts as idle 1 s after a reply, or after 5 s without a first request. Up to 256
 /// on each loop keep their buffers for that second, after a reply that is not their first. An
-/// HTTP/1.1 event stream holds none once its head is written. An upgraded connection keeps its slot
-/// until its stream is dropped, and a graceful shutdown waits for that. It queues up to 256 KiB of
-/// input, and 128 KiB of output or 2 MiB of one long write. The process keeps up to 4 MiB of those
-/// buffers for reuse.
+/// event stream that answers an HTTP/1.1 `GET` holds none once its head is written, while its client
+/// keeps up. An upgraded connection keeps its slot until its stream is dropped, and a graceful shutdown
+/// waits for that. It queues up to 256 KiB of input, and 128 KiB of output and one more write of up to
+/// 2 MiB, in buffers that can be twice as large. The process keeps up to 4 MiB of those for reuse.
 ///
 /// In a shutdown an HTTP/2 client gets `GOAWAY`, an HTTP/1.1 request is answered with `Connection:
 /// close`, and idle connections end cleanly once every quiet period. A connection whose reply was

@@ -198,6 +198,22 @@ fn a_client_that_leaves_in_the_middle_of_a_download_frees_its_slot() {
 }
 
 #[test]
+fn a_client_that_leaves_before_a_short_reply_frees_its_slot() {
+    let server = Silent::start(1, 10 * PATIENCE);
+    // While the first one has the slot, the others leave unseen.
+    run(async |runtime| {
+        let first = server.greet(runtime).await;
+        for request in ["GET / HTTP/1.1", "POST / HTTP/1.1\r\ncontent-length: 9"] {
+            let mut client = std::net::TcpStream::connect(server.address().to_string()).unwrap();
+            std::io::Write::write_all(&mut client, format!("{request}\r\n\r\n").as_bytes())
+                .unwrap();
+        }
+        drop(first);
+        runtime.timeout(10 * SECOND, server.greet(runtime)).await.unwrap();
+    });
+}
+
+#[test]
 fn a_shutdown_ends_an_idle_client_while_a_reply_is_in_flight() {
     let mut server = Silent::start(8, 10 * PATIENCE);
     run(async |runtime| {

@@ -64,7 +64,10 @@ pub(super) fn unsent(fd: &OwnedFd) -> io::Result<usize> {
         0x5411
     };
     // SAFETY: this request writes one `int`, and changes nothing.
-    unsafe { ioctl(fd, Getter::<SIOCOUTQ, core::ffi::c_int>::new()) }.map(|len| len as usize)
+    let len = unsafe { ioctl(fd, Getter::<SIOCOUTQ, core::ffi::c_int>::new()) }?;
+    // Linux goes on counting the bytes that a reset has destroyed.
+    let is_over = len > 0 && matches!(rustix::net::getpeername(fd), Err(io::Errno::NOTCONN));
+    Ok(if is_over { 0 } else { len as usize })
 }
 
 pub(super) fn open_child(child: Pid) -> io::Result<OwnedFd> {
