@@ -17,7 +17,7 @@ use crate::channel::{Handler, ServiceList, Services};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{EventLoop, Handle, Service};
 use crate::observe::Observer;
-use crate::sys::Native;
+use crate::sys::{Native, System};
 
 const PANICKED: Error = Error::new(ErrorKind::Panicked, "a loop's thread panicked");
 
@@ -133,6 +133,7 @@ impl RunningServer {
         observers: &Arc<dyn Fn(u32) -> O + Send + Sync>,
         workload: Arc<impl Sendable>,
     ) -> Result<Self> {
+        Native.prepare_for_threads(workers.len() + usize::from(boss.is_some()));
         // A slot for each thread, so that none allocates or blocks as it ends.
         let (sender, endings) = mpsc::sync_channel(workers.len() + 1);
         let handle = ServerHandle { address, boss: None, workers: first.iter().cloned().collect() };

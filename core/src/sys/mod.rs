@@ -126,6 +126,8 @@ pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
     fn now(&self) -> Instant;
     /// How many more bytes the process may reserve, and then use.
     fn memory_allowance(&self) -> usize;
+    /// Keeps the allocator from using up the process's addresses for so many threads, which are about to start.
+    fn prepare_for_threads(&self, _count: usize) {}
     /// Gives back the whole pages among `bytes`, whose values are no longer needed.
     fn release_pages(&self, _bytes: &mut [u8]) {}
     /// Has `action` called if this thread ends the process through std. It replaces any earlier one.

@@ -145,3 +145,14 @@ fn under_a_budget_the_cache_answers_beside_clients_that_ask_for_much_and_never_r
     }
     assert!(stalled.iter().all(|client| client.take_error().unwrap().is_none()));
 }
+
+#[test]
+fn many_workers_start_under_a_limit_on_addresses() {
+    for (workers, mebibytes) in [(4, 128), (8, 512), (8, 540), (16, 1024)] {
+        let inner = command(&format!("echo --threads {workers}"));
+        let server = Server::start(&mut with_limit(&inner, &format!("-v {}", mebibytes * KIB)));
+        echo_rounds(&Vec::from_iter((0..workers).map(|_| connect(server.address))), 1, 10);
+        // The rest is for the program's own heap.
+        assert!(server.status("VmSize") < mebibytes * KIB * 3 / 4);
+    }
+}

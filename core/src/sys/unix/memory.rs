@@ -1,5 +1,5 @@
 //! How much memory the process may use, and giving pages back.
-#![expect(unsafe_code, reason = "`madvise` changes memory")]
+#![expect(unsafe_code, reason = "`madvise` changes memory, and `mallopt` is a C function")]
 
 use rustix::mm::{Advice, madvise};
 use rustix::process::{Resource, getrlimit};
@@ -62,6 +62,24 @@ fn installed_and_mapped() -> (u64, u64) {
     let [pages, page_size] = if cfg!(target_vendor = "apple") { [200, 29] } else { [121, 47] };
     let [pages, page_size] = [pages, page_size].map(|name| sysconf(name).max(0) as u64);
     (pages.saturating_mul(page_size), 0)
+}
+
+/// glibc reserves an arena of 64 MiB for each new thread, for as long as a limit on addresses lets it. That
+/// can leave none for the next stack or loop. So if the arenas of so many threads would take over a quarter
+/// of the addresses that are left, this has the threads share fewer.
+#[cfg(all(target_env = "gnu", target_pointer_width = "64", feature = "std"))]
+pub(super) fn limit_arenas(threads: usize) {
+    const ARENA: u64 = 64 << 20;
+    const M_ARENA_MAX: core::ffi::c_int = -8;
+    unsafe extern "C" {
+        fn mallopt(parameter: core::ffi::c_int, value: core::ffi::c_int) -> core::ffi::c_int;
+    }
+    let Some(limit) = getrlimit(Resource::As).current else { return };
+    let arenas = limit.saturating_sub(mapped().unwrap_or(0)) / 4 / ARENA;
+    if arenas < threads as u64 {
+        // SAFETY: this only stores a number, under the allocator's lock. The main thread's arena counts too.
+        unsafe { mallopt(M_ARENA_MAX, arenas as core::ffi::c_int + 1) };
+    }
 }
 
 pub(super) fn release_pages(bytes: &mut [u8]) {

@@ -80,6 +80,11 @@ impl System for Native {
         memory::allowance()
     }
 
+    #[cfg(all(target_env = "gnu", target_pointer_width = "64", feature = "std"))]
+    fn prepare_for_threads(&self, count: usize) {
+        memory::limit_arenas(count);
+    }
+
     fn release_pages(&self, bytes: &mut [u8]) {
         memory::release_pages(bytes);
     }
