@@ -122,8 +122,6 @@ pub use selector::{Events, Registry, Selector, Waker, WakerKind};
 #[cfg(feature = "std")]
 pub use server::RunningServer;
 pub use server::{Boss, Distribution};
-#[cfg(any(feature = "std", feature = "sim"))]
-pub use server::{Server, ServerHandle};
 pub use sync::Rejected;
 #[cfg(any(feature = "port", feature = "file"))]
 pub use sync::{Parker, Pending};
@@ -131,3 +129,8 @@ pub use sys::{
     Credentials, DatagramOption, Event, Exit, Interest, Native, Platform, Signal, Source, Trigger,
 };
 pub use time::Instant;
+#[cfg(any(feature = "std", feature = "sim"))]
+pub use {
+    channel::Limits,
+    server::{Server, ServerHandle},
+};

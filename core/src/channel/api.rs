@@ -133,7 +133,8 @@ impl<'a> Channel<'a> {
     ///   `max_backlog`, or if the output pool is used up. The stream would have a hole, so the peer is reset. See [`Self::try_write`].
     ///
     /// A reply of up to `max_output` bytes never fails with `Full`, provided that the channel was
-    /// [reading](Self::is_reading) when you took its request.
+    /// [reading](Self::is_reading) when you took its request. For very small pools, see
+    /// [`shared_chunks`](super::ChannelConfig::shared_chunks).
     #[inline]
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         // Even an empty write must fail on a closed channel, or be a datagram. Neither has a stage.

@@ -56,8 +56,7 @@ pub struct ChannelConfig {
     pub(super) trigger: Trigger,
     pub(super) read_size: u32,
     pub(super) chunk_size: u32,
-    /// Zero for never.
-    pub(super) stall_millis: u32,
+    pub(super) stall_timeout: Duration,
     pub(super) low_watermark: u32,
     pub(super) high_watermark: u32,
     pub(super) max_output: u32,
@@ -93,7 +92,7 @@ impl ChannelConfig {
             chunk_size: 4 * KIB,
             shared_chunks: None,
             shared_inputs: None,
-            stall_millis: 30_000,
+            stall_timeout: Duration::from_secs(30),
             low_watermark: 32 * KIB,
             high_watermark: 64 * KIB,
             max_output: 1024 * KIB,
@@ -154,6 +153,11 @@ impl ChannelConfig {
     ///
     /// The loop starts a callback only while `max_output` bytes of this pool are free, so that the
     /// callback can finish its reply. A pool smaller than `max_output` cannot promise that.
+    ///
+    /// With several [`Services`](crate::Services), part of the pool is kept for those that hold none of it. In a
+    /// pool of less than 3.25 times `max_output`, that part is only an eighth of `max_output`, and is for the
+    /// services that have never queued more. So the first longer reply of a service fails, if others have
+    /// filled such a pool just then.
     pub const fn shared_chunks(self, chunks: u32) -> Self {
         Self { shared_chunks: Some(chunks), ..self }
     }
@@ -170,12 +174,13 @@ impl ChannelConfig {
     /// The peer is then reset, and its handler gets `Full`. The default is 30 s, and `Duration::MAX`
     /// cuts nobody. A channel can [set its own](super::Channel::set_stall_timeout).
     pub const fn stall_timeout(self, time: Duration) -> Self {
-        Self { stall_millis: crate::time::millis(time), ..self }
+        Self { stall_timeout: time, ..self }
     }
 
     /// Sets how many bytes a channel may fall behind with what others write to it, before its
     /// [policy](super::LagPolicy) applies. It also bounds the messages that wait for all the groups of a
-    /// loop. The default is 32 MiB, or `max_output` if that is set or memory is scarce.
+    /// loop. The default is 32 MiB, or `max_output` if that is set. If memory is scarce it is less, and
+    /// at least 1 MiB.
     ///
     /// Memory is scarce under a budget, or if a loop's share of it is under about 200 MiB.
     pub const fn max_backlog(self, bytes: u32) -> Self {
@@ -253,6 +258,11 @@ impl ChannelConfig {
 
     pub(super) const fn pool_chunks(&self) -> u32 {
         or(self.shared_chunks, 1024)
+    }
+
+    /// What a small pool keeps for the services whose replies have all been short, in bytes.
+    pub(super) const fn short_reply(&self) -> usize {
+        if self.services > 0 { self.max_output as usize / 8 } else { 0 }
     }
 
     /// The longest silence within a reply that a timer or a handle is writing.

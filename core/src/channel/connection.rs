@@ -6,7 +6,7 @@ use super::group::tables::Groups;
 use super::output::chunks::Chunks;
 use super::phases::{Input, TimerEvent, Writability};
 use super::pressure::ledger::Ledger;
-use super::pressure::state::Pressure;
+use super::pressure::state::{Lag, Pressure};
 use super::state::{Flags, State};
 use super::transport::column::Transports;
 use crate::event_loop::Lent;
@@ -34,6 +34,7 @@ pub(super) struct SharedState {
     /// Each channel has its own places, so setting one cannot fail.
     pub(super) wheel: Wheel,
     pub(super) pressure: Pressure,
+    pub(super) lags: FixedVec<Lag>,
     pub(super) ledger: Shared<Ledger>,
     pub(super) groups: Groups,
     pub(super) idlers: Idlers,

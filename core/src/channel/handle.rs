@@ -203,7 +203,9 @@ impl ChannelHandle {
     ) -> Result<(), Rejected<B>> {
         let (ledger, key) = (&self.ledger, self.id.key);
         ledger.handle.accounts().go_on(self.account(), || Fingerprint::of(buffer.as_ref()));
-        let Some(charge) = ledger.charge(key, buffer.as_ref().len()) else {
+        // Once the channel has closed, it is the slot's next one that may be behind.
+        let charge = ledger.charge(key.index, buffer.as_ref().len());
+        let Some(charge) = charge.or_else(|| self.is_closed().then_some(0)) else {
             return Err(self.refuse_write(buffer, too_far_behind(ledger.max_output)));
         };
         let run = move |(key, charge, buffer): (Key, u32, B), context: &mut Context<'_>| {
@@ -284,8 +286,8 @@ fn take_write<B: AsRef<[u8]> + 'static>(channel: &mut Channel<'_>, buffer: B) ->
 
 /// Tells other threads how far behind a channel is, and deals with a write that it did not take.
 fn account_for_write(mut channel: Channel<'_>, outcome: Result<()>) -> Result<()> {
-    let (key, connection) = (channel.id().key, channel.connection());
-    connection.shared.ledger.publish(key, connection.backlog());
+    let connection = channel.connection();
+    connection.shared.ledger.publish(connection.index, connection.backlog());
     // Any other error fails the task, which resets the channel.
     let is_late = outcome.is_err_and(|error| error.kind() == ErrorKind::Closed);
     if is_late {

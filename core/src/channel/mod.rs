@@ -62,6 +62,8 @@ pub use pressure::state::LagPolicy;
 pub(crate) use services::Source;
 pub use services::{Factories, Factory, ServiceList, Services};
 pub(crate) use services::{MAX_SERVICES, Quotas};
+#[cfg(any(feature = "std", feature = "sim"))]
+pub use sizing::Limits;
 pub use splice::Splicer;
 #[cfg(feature = "pipeline")]
 pub(crate) use stages::{Division, Gathered, MAX_SEGMENTS, Segment, Store, header_size};

@@ -9,6 +9,16 @@ use crate::queue::MAX_SLOTS;
 
 const MAX_BACKLOG: u32 = 32 * MIB;
 
+/// The default `max_backlog` of a loop that has only `bytes` to spare.
+fn backlog_in(bytes: usize) -> u32 {
+    (bytes / 8).clamp(MIB as usize, MAX_BACKLOG as usize) as u32
+}
+
+/// How many messages can wait for groups, if about a quarter of `bytes` goes to their tables.
+fn messages_in(bytes: usize) -> u32 {
+    (bytes / 1024).clamp(1024, MAX_BACKLOG as usize / 64) as u32
+}
+
 impl ChannelConfig {
     /// The settings of one of a server's workers.
     #[cfg(any(feature = "std", feature = "sim"))]
@@ -32,12 +42,10 @@ impl ChannelConfig {
         let is_ample =
             bytes / 4 >= MAX_BACKLOG as usize + self.slots() as usize * 16 * KIB as usize;
         let tables = match is_ample {
-            true => Self {
-                group_messages: (bytes / 2048).min(MAX_BACKLOG as usize / 64) as u32,
-                ..self.with_tables(for_each(16), for_each(64), MAX_BACKLOG)
-            },
-            false => self.with_tables(1024, for_each(2), self.max_output),
+            true => self.with_tables(for_each(16), for_each(64), MAX_BACKLOG),
+            false => self.with_tables(1024, for_each(2), backlog_in(bytes)),
         };
+        let tables = Self { group_messages: messages_in(bytes / 2), ..tables };
         // Each place in a batch takes 64 KiB.
         let batch = (bytes / (512 * KIB as usize)).clamp(1, MAX_BATCH as usize) as u32;
         let tables = tables.datagram_batch(self.datagram_batch.unwrap_or(batch));
@@ -114,6 +122,48 @@ impl ChannelConfig {
     pub(crate) fn frugal<H: Handler>(self, bytes: usize) -> Self {
         let for_each = |count: u32| self.slots().saturating_mul(count).clamp(64, MAX_SLOTS);
         let small = Self { input_reserve: self.chunk_size.clamp(4 * KIB, 16 * KIB), ..self };
-        small.with_tables(for_each(4), for_each(2), self.max_output).pooled::<H>(bytes, 0)
+        let tables = |spare: usize| Self {
+            group_messages: messages_in(spare + MIB as usize),
+            ..small.with_tables(for_each(4), for_each(2), backlog_in(spare))
+        };
+        let pool = (self.max_output as usize).saturating_add(self.short_reply());
+        // Groups get more only when the pool has most of its headroom.
+        let least = tables(0).pooled::<H>(0, pool).memory_size::<H>();
+        let spare = bytes.saturating_sub(least).saturating_sub(self.headroom() / 4 * 3);
+        tables(spare).pooled::<H>(bytes, pool)
     }
+
+    /// The limits of a server that has `max_connections`, and workers with these settings.
+    pub(crate) fn limits(&self, max_connections: u32) -> Limits {
+        Limits {
+            max_connections,
+            socket_buffers: (self.socket_buffers > 0).then_some(self.socket_buffers),
+            max_output: self.max_output,
+            max_backlog: self.backlog() as u32,
+            shared_chunks: self.pool_chunks(),
+            group_messages: self.group_messages,
+        }
+    }
+}
+
+/// The limits that a server has settled on, from its settings and its memory. See
+/// [`Server::on_limits`](crate::Server::on_limits).
+///
+/// Only the first two apply to an async server. The others are for each worker's channels.
+#[cfg(any(feature = "std", feature = "sim"))]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// How many connections the whole server takes.
+    pub max_connections: u32,
+    /// The bytes of each connection's two kernel buffers together, or `None` if the kernel tunes them.
+    pub socket_buffers: Option<u32>,
+    /// See [`ChannelConfig::max_output`].
+    pub max_output: u32,
+    /// See [`ChannelConfig::max_backlog`].
+    pub max_backlog: u32,
+    /// See [`ChannelConfig::shared_chunks`].
+    pub shared_chunks: u32,
+    /// How many messages can wait for the members of groups, however short they are.
+    pub group_messages: u32,
 }

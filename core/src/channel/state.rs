@@ -16,12 +16,17 @@ pub(super) enum Attention {
     First,
     Second,
     Third,
+    Fourth,
     /// No, and it is a healthy stream with nothing queued, so input can take the short path.
     Routine,
     /// No.
     Resting,
     /// Yes: it is current, or on the backlog.
     Listed,
+}
+
+impl Attention {
+    pub(super) const RANKS: [Self; 4] = [Self::First, Self::Second, Self::Third, Self::Fourth];
 }
 
 /// Notes that can hold at any point of a channel's [`Life`], and in any combination.
@@ -78,6 +83,8 @@ impl Flags {
 
     /// It has a callback due, and has waited for the output pool.
     pub(super) const WAITS_FOR_POOL: Self = Self(1 << 19);
+    /// It counts among its service's borrowers from the output pool.
+    pub(super) const BORROWS: Self = Self(1 << 31);
     /// Input that came before its late timer, or before a shutdown, is delivered first.
     pub(super) const READ_FIRST: Self = Self(1 << 20);
     /// Its write timeout only ends it once it is closing.

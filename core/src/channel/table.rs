@@ -16,7 +16,7 @@ use super::group::tables::Groups;
 use super::output::chunks::Chunks;
 use super::phases::TimerEvent;
 use super::pressure::ledger::Ledger;
-use super::pressure::state::{Hold, Pressure, Wait};
+use super::pressure::state::{Hold, Lag, Pressure};
 use super::services::{MAX_SERVICES, Quotas};
 use super::state::{Flags, Origin, State};
 use crate::error::{Error, Result};
@@ -74,7 +74,7 @@ impl<P: Platform> Table<P> {
             Ledger::memory_size(config),
             Groups::memory_size(config),
             size_of_array::<Links>(slots as usize),
-            Pressure::memory_size(slots),
+            size_of_array::<Lag>(slots as usize),
             Accounts::memory_size(slots),
             ChannelDials::<P>::memory_size(config.dials(), slots),
             Chunks::memory_size(slots, config.pool_chunks(), config.chunk_size),
@@ -91,7 +91,6 @@ impl<P: Platform> Table<P> {
         // A level-triggered event comes again for whatever a short read has left.
         let short_read_drains =
             config.trigger == Trigger::Level || selector.poller.short_read_drains();
-        let pressure = Pressure::new(memory, &config);
         handle.accounts().open(memory, slots, [config.reply_time(), config.linger]);
         Self {
             platform: selector.platform.clone(),
@@ -110,9 +109,10 @@ impl<P: Platform> Table<P> {
                     slots,
                     config.pool_chunks(),
                     config.chunk_size,
-                    pressure.needs[2],
+                    config.needs()[3],
                 ),
-                pressure,
+                pressure: Pressure::new(&config),
+                lags: FixedVec::new(memory, slots as usize),
                 ledger: Ledger::new(memory, handle.clone(), &config),
                 groups: Groups::new(memory, &config),
                 idlers: Idlers {
@@ -209,10 +209,9 @@ impl<P: Platform> Table<P> {
     pub(super) fn remove(&mut self, selector: &mut Selector<P>, index: u32) {
         self.release_partner(index);
         self.connection(index).leave_groups();
-        self.connection(index).set_wait(Wait::Nothing);
+        self.connection(index).forget_pressure();
         self.connection(index).end_idleness();
         self.shared.idlers.is_slot_wanted = false;
-        self.shared.pressure.forget(index);
         if let Some(Entry { owner, .. }) = self.partner(index) {
             owner.partner = NIL;
         }
@@ -247,8 +246,8 @@ impl<P: Platform> Table<P> {
     /// Gives the peer of a broken channel's partner only `stall_timeout` to take what is left.
     pub(super) fn hurry_partner(&mut self, index: u32) {
         let partner = self.sockets[index].owner.partner;
-        if self.partner(index).is_some() && self.connection(partner).hold_up(Hold::Work) {
-            self.list(partner);
+        if self.partner(index).is_some() {
+            self.connection(partner).hold_up(Hold::Work);
         }
     }
 

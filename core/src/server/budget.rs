@@ -1,10 +1,12 @@
 //! How much memory a server takes, and how a budget is divided among the program, the kernel's socket
 //! buffers and the loops.
 
+use alloc::sync::Arc;
+
 use super::boss::Boss;
 use super::builder::Server;
 use super::plan::{BOSS_CONFIG, Plan};
-use crate::channel::{ChannelConfig, Handler};
+use crate::channel::{ChannelConfig, Handler, Limits};
 use crate::error::{Error, Result};
 use crate::sys::{ASKERS_SIZE, Platform};
 
@@ -35,6 +37,7 @@ impl<P: Platform, O> Server<P, O> {
     ///
     /// Every size that you have not set follows from the budget, [`Self::max_connections`] too. If the
     /// budget is too small, the server fails to start, with the least that would do.
+    /// [`Self::on_limits`] reports the sizes.
     ///
     /// A slow peer can hold a whole reply of [`max_output`](ChannelConfig::max_output). So that it holds up
     /// nobody, each worker gets room for two and a quarter of those before the server gets more than 48
@@ -55,6 +58,21 @@ impl<P: Platform, O> Server<P, O> {
     /// ```
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         self.plan.budget = Some(bytes);
+        self
+    }
+
+    /// Calls `hook` with the limits that the server has settled on, before it starts any loop. Several are
+    /// called in turn.
+    ///
+    /// ```
+    /// use bareloop::{Server, pipeline::Pipeline};
+    ///
+    /// let server = Server::bind("127.0.0.1:0")?.memory_budget(8 << 20);
+    /// server.on_limits(|limits| println!("{limits:?}")).serve(Pipeline::new)?;
+    /// # Ok::<(), bareloop::Error>(())
+    /// ```
+    pub fn on_limits(mut self, hook: impl Fn(Limits) + Send + Sync + 'static) -> Self {
+        self.plan.on_limits.push(Arc::new(hook));
         self
     }
 

@@ -8,7 +8,7 @@ use core::time::Duration;
 use super::boss::{Boss, Distribution, NO_TASKS};
 use super::server_handle::ServerHandle;
 use super::signals::SignalledEnd;
-use crate::channel::ChannelConfig;
+use crate::channel::{ChannelConfig, Limits};
 use crate::error::{Error, Result};
 use crate::event_loop::{Builder, Context, EventLoop, Handle, LoopConfig, Service};
 use crate::net::{Listener, SocketOptions};
@@ -44,6 +44,7 @@ pub(crate) struct Plan<P: Platform> {
     pub(super) allowance: usize,
     pub(super) on_error: Vec<Arc<dyn Fn(Activity, Error) + Send + Sync>>,
     pub(super) on_start: Vec<Arc<SetUp>>,
+    pub(super) on_limits: Vec<Arc<dyn Fn(Limits) + Send + Sync>>,
     #[cfg(all(feature = "record", feature = "std"))]
     pub(super) recording: Option<crate::record::Recording>,
     /// The quiet period and the timeout of a shutdown that a signal begins.
@@ -69,6 +70,7 @@ impl<P: Platform> Plan<P> {
             allowance: platform.memory_allowance(),
             on_error: Vec::new(),
             on_start: Vec::new(),
+            on_limits: Vec::new(),
             #[cfg(all(feature = "record", feature = "std"))]
             recording: None,
             grace: None,

@@ -18,14 +18,14 @@ pub trait Beside<P: Platform> {
     type Around<S: Service<P> + 'static>: Service<P> + 'static;
 
     /// The bytes and the sockets that it needs on a worker of so many connections.
-    fn needs(&self, _: Limits) -> (usize, u32) {
+    fn needs(&self, _: Grant) -> (usize, u32) {
         (0, 0)
     }
 
     fn add_to<S: Service<P> + 'static, O: Observer>(
         &self,
         event_loop: EventLoop<S, P, O>,
-        limits: Limits,
+        grant: Grant,
         listener: Option<Listener<P>>,
     ) -> Result<EventLoop<Self::Around<S>, P, O>>;
 }
@@ -33,7 +33,7 @@ pub trait Beside<P: Platform> {
 /// What a worker has been granted.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "task"), expect(dead_code))]
-pub struct Limits {
+pub struct Grant {
     pub(super) each: crate::channel::ChannelConfig,
     pub(super) is_frugal: bool,
 }
@@ -44,7 +44,7 @@ impl<P: Platform> Beside<P> for () {
     fn add_to<S: Service<P> + 'static, O: Observer>(
         &self,
         event_loop: EventLoop<S, P, O>,
-        _: Limits,
+        _: Grant,
         _: Option<Listener<P>>,
     ) -> Result<EventLoop<S, P, O>> {
         Ok(event_loop)
@@ -66,7 +66,7 @@ impl<P: Platform, O> Server<P, O> {
         plan.channels = plan.channels.for_services::<L>();
         plan.datagram_sockets = count(|it| matches!(it, Source::Datagram(_)));
         let is_frugal = plan.budget.is_some();
-        plan.fit_beside::<L::Handler>(&|each| tasks.needs(Limits { each, is_frugal }))?;
+        plan.fit_beside::<L::Handler>(&|each| tasks.needs(Grant { each, is_frugal }))?;
         self.async_listener = async_listener.map(|it| plan.limit(it, plan.channels)).transpose()?;
         self.sources = sources;
         Ok(Several(list.into(), tasks))
@@ -84,7 +84,7 @@ impl<L: ServiceList + 'static, T: Beside<P>, P: Platform> Workload<P> for Severa
     ) -> Result<EventLoop<Self::Service, P, O>> {
         let builder = plan.worker(observer);
         let event_loop = builder.serve_list(plan.each, self.0.clone(), sources.channels)?;
-        let limits = Limits { each: plan.each, is_frugal: plan.budget.is_some() };
-        plan.equip(self.1.add_to(event_loop, limits, sources.tasks)?)
+        let grant = Grant { each: plan.each, is_frugal: plan.budget.is_some() };
+        plan.equip(self.1.add_to(event_loop, grant, sources.tasks)?)
     }
 }

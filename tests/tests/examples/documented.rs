@@ -31,8 +31,8 @@ fn the_memory_formula_is_within_two_percent() {
         );
         let channels = ChannelConfig::new().max_connections(a).shared_chunks(b).max_marks(c);
         close(
-            "channels × (965 + size of the handler + chunk_size)",
-            11_200 + 1000 + 64 + a * (965 + 64) + b * (4 + 64) + 176 * c,
+            "channels × (973 + size of the handler + chunk_size)",
+            11_200 + 1000 + 64 + a * (973 + 64) + b * (4 + 64) + 176 * c,
             channels.read_size(1000).chunk_size(64).memory_size::<Echo>(),
         );
         let channels = channels.max_connections(a + 1024).shared_inputs(b.min(100));

@@ -1,5 +1,6 @@
 //! Several services in one server, and UDP on a host with several addresses.
 
+mod budgets;
 mod datagrams;
 mod memory;
 mod several;

@@ -39,7 +39,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             self.table.hurry_partner(index);
         }
         self.share_room(index);
-        self.plan_release(index, || core.now());
+        self.plan_release(|| core.now());
         let connection = self.table.connection(index);
         let has_work = connection.next_action(connection.is_admitted()).is_some();
         self.steps_left = self.steps_left.saturating_sub(1);
@@ -79,8 +79,8 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
 
     /// Starts and ends the waits that follow from what a step has queued, sent or kept.
     fn share_room(&mut self, index: u32) {
-        let (key, queued) = (self.table.sockets.key(index), self.table.connection(index).backlog());
-        self.table.shared.ledger.publish(key, queued);
+        let queued = self.table.connection(index).backlog();
+        self.table.shared.ledger.publish(index, queued);
         (&mut self.table as &mut dyn AnyTable).judge_writes(Some(index));
         if self.table.sockets[index].owner.hold != Hold::Nothing {
             self.table.release_writers(index);

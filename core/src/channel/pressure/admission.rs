@@ -1,12 +1,17 @@
 //! Which callbacks may run while the output pool is short.
 //!
 //! Invariant: a callback or a posted task starts only while it could write `max_output`, whatever the
-//! kernel takes.
+//! kernel takes. The one exception is rank 0 in a [small pool](ChannelConfig::shared_chunks).
 //!
-//! The loop cannot know a reply's size beforehand, so it goes by a channel's *rank*: 0 if its last reply has
-//! fitted its reserve, 1 if it has yet to reply or has borrowed a little from the pool, and 2 if it is
-//! borrowing or has lately borrowed much. Each rank leaves headroom for those before it, and waits behind them.
+//! The loop cannot know a reply's size beforehand, so it goes by a channel's *rank*. Each rank leaves
+//! headroom for those before it, and waits behind them:
+//!
+//! 0. As 1 or 2, if its service borrows nothing, and has never queued more than this rank is sure of.
+//! 1. Its last reply has fitted its reserve.
+//! 2. It has yet to reply, or has borrowed a little.
+//! 3. It is borrowing, or has lately borrowed much.
 
+use crate::channel::config::ChannelConfig;
 use crate::channel::connection::{Connection, SharedState};
 use crate::channel::state::{Attention, Flags};
 use crate::channel::table::Table;
@@ -16,14 +21,30 @@ use crate::sys::Platform;
 /// How many small replies make up for a large one.
 const PROBATION: u8 = 8;
 
+impl ChannelConfig {
+    /// The bytes of the pool that must be free for each rank. A small pool keeps less aside.
+    pub(in crate::channel) fn needs(&self) -> [usize; 4] {
+        let chunk = self.chunk_size as usize;
+        let reply = (self.max_output as usize).div_ceil(chunk);
+        let Some(rest) = (self.pool_chunks() as usize).checked_sub(reply) else { return [0; 4] };
+        let is_ample = self.services > 0 && rest >= 2 * reply + reply / 4;
+        let for_others = if is_ample { reply } else { rest.min(self.short_reply() / chunk) };
+        let (regular, rest) = (reply + for_others, rest - for_others);
+        // If there is room for it, no one reply can take the headroom of the small ones.
+        let new = regular + if rest >= reply + reply / 4 { reply } else { rest / 3 };
+        let first = if for_others > 0 { for_others } else { reply };
+        [first, regular, new, regular + (2 * reply).min(rest - rest / 8)].map(|it| it * chunk)
+    }
+}
+
 impl SharedState {
     #[inline]
     pub(in crate::channel) fn admits_everybody(&self) -> bool {
-        self.chunks.free >= self.pressure.needs[2] && !self.pressure.has_queue
+        self.chunks.free >= self.pressure.needs[3] && !self.pressure.has_queue
     }
 
     /// The first rank of which some channel waits.
-    pub(in crate::channel) fn waiting_rank(&self) -> Option<usize> {
+    fn waiting_rank(&self) -> Option<usize> {
         self.pressure.queues.iter().position(|queue| !queue.is_empty())
     }
 
@@ -35,7 +56,10 @@ impl SharedState {
 
     #[inline]
     pub(in crate::channel) fn admits_tasks(&self) -> bool {
-        self.chunks.free >= self.pressure.needs[usize::from(self.pressure.have_tasks_borrowed)]
+        let needs = self.pressure.needs;
+        // A task's service is not known, so it has to be sure of a whole reply.
+        let least = needs[usize::from(needs[0] < self.config.max_output as usize)];
+        self.chunks.free >= if self.pressure.have_tasks_borrowed { needs[2] } else { least }
     }
 }
 
@@ -44,15 +68,16 @@ impl Connection<'_> {
         self.state.own_output() > self.shared.chunks.chunk_size()
     }
 
-    fn rank(&self) -> u8 {
-        if self.is_borrowing() { 2 } else { self.state.probation.min(2) }
+    fn rank(&self) -> usize {
+        let own = if self.is_borrowing() { 2 } else { usize::from(self.state.probation.min(2)) };
+        let service = self.shared.pressure.services[usize::from(self.state.service)];
+        if own < 2 && service.borrowers == 0 && !service.has_long_replies { 0 } else { own + 1 }
     }
 
     /// Whether its handler may be given something to answer. A closing channel cannot write, and a
     /// datagram is never queued.
     pub(in crate::channel) fn is_admitted(&self) -> bool {
-        let (rank, has_waited) =
-            (usize::from(self.rank()), self.state.flags.any(Flags::WAITS_FOR_POOL));
+        let (rank, has_waited) = (self.rank(), self.state.flags.any(Flags::WAITS_FOR_POOL));
         let is_next = |first: usize| rank < first || rank == first && has_waited;
         self.shared.chunks.free >= self.shared.pressure.needs[rank]
             && self.shared.waiting_rank().is_none_or(is_next)
@@ -60,14 +85,25 @@ impl Connection<'_> {
             || self.is_datagram()
     }
 
+    /// To be called when its queue has grown.
+    pub(in crate::channel) fn note_queued(&mut self) {
+        let len = self.state.output.len().min(self.shared.config.max_output as usize);
+        let service = &mut self.shared.pressure.services[usize::from(self.state.service)];
+        service.has_long_replies |= len > self.shared.pressure.needs[0];
+    }
+
     /// To be called when a step has sent what it can.
     pub(in crate::channel) fn note_borrowing(&mut self) {
-        if self.is_borrowing() {
-            let is_much = self.state.own_output() > self.shared.config.max_output as usize / 8;
-            self.state.probation = if is_much { PROBATION } else { self.state.probation.max(1) };
+        let (is_borrowing, state) = (self.is_borrowing(), &mut *self.state);
+        let borrowers = &mut self.shared.pressure.services[usize::from(state.service)].borrowers;
+        *borrowers -= u32::from(state.flags.take(Flags::BORROWS));
+        if is_borrowing {
+            *borrowers += 1;
+            state.flags.insert(Flags::BORROWS);
+            let is_much = state.own_output() > self.shared.config.max_output as usize / 8;
+            state.probation = if is_much { PROBATION } else { state.probation.max(1) };
         }
         self.shared.pressure.have_tasks_borrowed &= !self.shared.admits_everybody();
-        self.shared.pressure.prefers_newest &= self.shared.can_readmit();
     }
 }
 
@@ -85,9 +121,8 @@ impl<P: Platform> Table<P> {
         let state = &mut self.sockets[index].owner;
         // A timer that has had to wait must not judge the peer by input that has waited too.
         state.flags.insert(Flags::WAITS_FOR_POOL | Flags::READ_FIRST);
-        state.attention =
-            [Attention::First, Attention::Second, Attention::Third][usize::from(rank)];
-        self.shared.pressure.queues[usize::from(rank)].push_back(self.sockets.nodes(), index);
+        state.attention = Attention::RANKS[rank];
+        self.shared.pressure.queues[rank].push_back(self.sockets.nodes(), index);
         self.shared.pressure.has_queue = true;
     }
 
@@ -107,9 +142,11 @@ impl<P: Platform> Table<P> {
     #[inline]
     pub(in crate::channel) fn readmit(&mut self) -> Option<u32> {
         self.shared.can_readmit().then_some(())?;
-        self.shared.pressure.readmissions = self.shared.pressure.readmissions.checked_sub(1)?;
-        let queue = self.shared.pressure.queues[self.shared.waiting_rank()?];
-        let next = if self.shared.pressure.prefers_newest { queue.back() } else { queue.front() };
+        let (rank, pressure) = (self.shared.waiting_rank()?, &mut self.shared.pressure);
+        pressure.readmissions = pressure.readmissions.checked_sub(1)?;
+        let queue = pressure.queues[rank];
+        let next = if pressure.is_newest_next { queue.back() } else { queue.front() };
+        pressure.is_newest_next ^= true;
         next.filter(|index| self.attend(*index))
     }
 }

@@ -3,7 +3,6 @@
 use core::time::Duration;
 
 use super::ledger::Ledger;
-use crate::queue::Key;
 use crate::sim::{SimConfig, Simulated};
 use crate::sync::{check_interleavings, spawn};
 use crate::{
@@ -23,15 +22,14 @@ fn small_loop(kernel: &Simulated) -> EventLoop<(), Simulated> {
 #[test]
 fn a_write_is_never_missing_from_the_ledger_while_the_loop_takes_it() {
     check_interleavings(2, || {
-        let (event_loop, key) =
-            (small_loop(&Simulated::new(SimConfig::new())), Key { index: 0, generation: 1 });
+        let event_loop = small_loop(&Simulated::new(SimConfig::new()));
         let mut memory = Memory::allocate(Ledger::memory_size(&CONFIG)).unwrap();
         let ledger = Ledger::new(&mut memory, event_loop.handle(), &CONFIG);
-        assert_eq!([(); 2].map(|()| ledger.charge(key, 512)), [Some(512); 2]);
+        assert_eq!([(); 2].map(|()| ledger.charge(0, 512)), [Some(512); 2]);
         let shared = ledger.clone();
-        let writer = spawn(move || shared.charge(key, 1));
-        ledger.publish(key, 512);
-        ledger.refund(key.index, 512);
+        let writer = spawn(move || shared.charge(0, 1));
+        ledger.publish(0, 512);
+        ledger.refund(0, 512);
         assert_eq!(writer.join().unwrap(), None);
     });
 }

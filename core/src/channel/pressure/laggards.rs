@@ -5,13 +5,12 @@
 
 use super::state::{Hold, LagPolicy, Wait};
 use crate::channel::api::Channel;
-use crate::channel::connection::{AnyTable, Connection, watchdog};
+use crate::channel::connection::{AnyTable, Connection};
 use crate::channel::state::Flags;
 use crate::channel::table::Table;
 use crate::error::{Error, Result};
 use crate::io::Output;
 use crate::observe::Shortage;
-use crate::queue::NIL;
 use crate::sys::Platform;
 
 /// In `State::awaited`, this says that the other bits stand for every channel whose index leaves that
@@ -38,8 +37,7 @@ impl Connection<'_> {
     ) -> Result<T, E> {
         let (queued, before, most) =
             (self.state.queued(), self.backlog(), self.shared.config.max_output as usize);
-        let laggard =
-            self.shared.pressure.lags.get(self.index as usize).and_then(|lag| lag.laggard);
+        let laggard = self.shared.lags.get(self.index as usize).and_then(|lag| lag.laggard);
         // One callback could otherwise take the whole pool.
         let is_refused = before > self.backlog_limit()
             && (can_retry || laggard.is_some_and(|(_, start)| before > start + most));
@@ -63,26 +61,14 @@ impl Connection<'_> {
         } else if !is_behind {
             pressure.has_prompt_target |= writer != self.index;
         } else if laggard.is_none() {
-            pressure.lags.reach(self.index).laggard =
-                Some((core::mem::replace(&mut pressure.first_laggard, self.index), before));
+            let next = pressure.first_laggard.replace(self.index);
+            self.shared.lags.reach(self.index).laggard = Some((next, before));
         }
         Ok(written)
     }
 
-    /// Returns whether that is news, in which case the caller lists the channel.
-    pub(in crate::channel) fn hold_up(&mut self, hold: Hold) -> bool {
-        let is_news = self.state.has_output() && hold > self.state.hold;
-        if is_news {
-            self.state.hold = hold;
-            if !self.state.life.is_connecting() {
-                self.shared.wheel.cancel(watchdog(self.index));
-            }
-        }
-        is_news
-    }
-
     pub(in crate::channel) fn skip_message(&mut self) {
-        self.shared.pressure.lags.reach(self.index).skipped += 1;
+        self.shared.lags.reach(self.index).skipped += 1;
         self.state.flags.insert(Flags::WRITABILITY_CHANGED);
     }
 
@@ -99,20 +85,15 @@ impl dyn AnyTable + '_ {
     /// whose handler has done that, if any.
     pub(in crate::channel) fn judge_writes(&mut self, writer: Option<u32>) {
         let pressure = &mut self.shared().pressure;
-        let (mut next, is_any_prompt) = (
-            core::mem::replace(&mut pressure.first_laggard, NIL),
-            core::mem::take(&mut pressure.has_prompt_target),
-        );
-        if next == NIL {
-            return;
-        }
-        let writer = writer.filter(|writer| !self.borrow(*writer).is_datagram());
+        let is_any_prompt = core::mem::take(&mut pressure.has_prompt_target);
+        let mut next = pressure.first_laggard.take();
+        let writer = writer.filter(|writer| next.is_some() && !self.borrow(*writer).is_datagram());
         // Any one of the first will do, but the writer must wait for the furthest behind that insists.
         let (mut any, mut insisting) = (None, None);
-        while let Some((following, before)) =
-            self.shared().pressure.lags.get_mut(next as usize).and_then(|lag| lag.laggard.take())
+        while let Some(index) = next
+            && let Some((following, before)) = self.shared().lags.reach(index).laggard.take()
         {
-            let index = core::mem::replace(&mut next, following);
+            next = following;
             // It is listed already, as whatever has been written to is.
             let mut laggard = self.borrow(index);
             let (policy, can_wait) =
@@ -146,18 +127,18 @@ impl dyn AnyTable + '_ {
 impl<P: Platform> Table<P> {
     /// Ends the waits for a channel that has caught up, has stalled, or takes no more output.
     pub(in crate::channel) fn release_writers(&mut self, index: u32) {
-        let Connection { state, status, .. } = self.connection(index);
-        state.hold = match state.hold {
+        let mut connection = self.connection(index);
+        let Connection { state, status, .. } = &connection;
+        connection.set_hold(match state.hold {
             Hold::Stalling => Hold::Stalled,
             _ if state.takes_output() && !state.writability.is_writable() => return,
             // What is left of a relay that was cut is not worth more patience.
             _ if status.output == Output::Torn && state.has_output() => Hold::Work,
             _ => Hold::Nothing,
-        };
+        });
         let mut next = self.shared.pressure.writers.front();
         while let Some(writer) = next {
-            let pressure = &self.shared.pressure;
-            next = pressure.writers.after(&pressure.lags, writer, |lag| &lag.links);
+            next = self.shared.pressure.writers.after(&self.shared.lags, writer, |lag| &lag.links);
             let awaited = self.sockets[writer].owner.awaited;
             if awaited == index || awaited & bits(index) == bits(index) {
                 self.connection(writer).set_wait(Wait::Nothing);
@@ -175,7 +156,7 @@ impl Channel<'_> {
 
     /// Returns how many messages it has [skipped](LagPolicy::Skip) since this was last called.
     pub fn take_skipped(&mut self) -> u64 {
-        let lag = self.host.shared().pressure.lags.get_mut(self.index as usize);
+        let lag = self.host.shared().lags.get_mut(self.index as usize);
         lag.map_or(0, |lag| core::mem::take(&mut lag.skipped))
     }
 }

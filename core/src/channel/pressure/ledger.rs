@@ -10,13 +10,9 @@ use crate::channel::group::mail::Mailbox;
 use crate::event_loop::Handle;
 use crate::memory::atomics::AtomicU32;
 use crate::memory::{FixedVec, Memory, Shared, size_of_array, total};
-use crate::queue::Key;
 
 /// No limit is larger, and a charge is at most half of it, so their sum cannot overflow.
 const MAX_CHARGE: usize = 1 << 29;
-/// The low byte of `queued` holds that of the channel's generation. The rest is its output,
-/// rounded down.
-const GENERATION: u32 = 0xff;
 
 pub(in crate::channel) struct Ledger {
     pub(in crate::channel) handle: Handle,
@@ -49,34 +45,28 @@ impl Ledger {
 
     /// Counts a write that is about to be posted, unless the channel has `max_output` already.
     /// Returns what is to be [refunded](Self::refund).
-    pub(in crate::channel) fn charge(&self, key: Key, len: usize) -> Option<u32> {
+    pub(in crate::channel) fn charge(&self, index: u32, len: usize) -> Option<u32> {
         let limit = self.max_output.min(MAX_CHARGE as u32);
         // One buffer may have any length, and leaves room for what follows it.
         let charge = len.min(limit.div_ceil(2) as usize) as u32;
-        let add = |posted: u32| (posted + self.queued(key) < limit).then(|| posted + charge);
-        self.posted[key.index as usize].fetch_update(Acquire, Acquire, add).ok().map(|_| charge)
+        let queued = &self.queued[index as usize];
+        let add = |posted: u32| (posted + queued.load(Relaxed) < limit).then(|| posted + charge);
+        self.posted[index as usize].fetch_update(Acquire, Acquire, add).ok().map(|_| charge)
     }
 
     pub(in crate::channel) fn refund(&self, index: u32, charge: u32) {
         self.posted[index as usize].fetch_sub(charge, Release);
     }
 
-    /// Zero for a channel that has closed, whose handles must not wait for the slot's next one.
-    fn queued(&self, key: Key) -> u32 {
-        let word = self.queued[key.index as usize].load(Relaxed);
-        if (word ^ key.generation) & GENERATION == 0 { word & !GENERATION } else { 0 }
-    }
-
     pub(in crate::channel) fn posted(&self, index: u32) -> usize {
         self.posted[index as usize].load(Relaxed) as usize
     }
 
-    pub(in crate::channel) fn publish(&self, key: Key, queued: usize) {
-        let amount = queued.min(MAX_CHARGE) as u32 & !GENERATION;
-        let word = if amount == 0 { 0 } else { amount | key.generation & GENERATION };
+    pub(in crate::channel) fn publish(&self, index: u32, queued: usize) {
+        let (word, queued) = (&self.queued[index as usize], queued.min(MAX_CHARGE) as u32);
         // A channel that is never behind leaves its page untouched.
-        if self.queued[key.index as usize].load(Relaxed) != word {
-            self.queued[key.index as usize].store(word, Relaxed);
+        if word.load(Relaxed) != queued {
+            word.store(queued, Relaxed);
         }
     }
 }

@@ -6,8 +6,8 @@
 //! | `laggards` | A writer waits only if every channel that it wrote to is behind. Otherwise those pay |
 //! | `waits` | How a channel waits for room on another channel or in a group |
 //! | `ledger` | How far behind each channel is, for other threads |
-//! | `progress` | Whether a peer is still taking its output, and how long it is given |
-//! | `relief` | Who is cut when work waits for a pool, and when free pages are given back |
+//! | `progress` | Whether a peer is still taking its output, and its write timeout |
+//! | `relief` | What becomes of a stalled peer that work waits for, and when free pages are given back |
 
 mod admission;
 #[cfg(all(test, loom, feature = "sim"))]

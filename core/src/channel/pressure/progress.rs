@@ -1,4 +1,4 @@
-//! Whether a peer is still taking its output, and how long it is given.
+//! Whether a peer is still taking its output, and its write timeout.
 //!
 //! A kernel reports room only when much of its buffer is free, which a slow reader takes seconds
 //! to bring about. So no peer is judged on the lack of an event. The loop tries a send, and any
@@ -6,13 +6,11 @@
 
 use core::time::Duration;
 
-use super::state::Hold;
 use crate::channel::api::Channel;
 use crate::channel::connection::{Connection, watchdog};
 use crate::channel::state::Flags;
 use crate::error::ErrorKind;
 use crate::io::{Direction, check_connection};
-use crate::observe::Shortage;
 use crate::sys::Errno;
 use crate::time::{Instant, millis};
 
@@ -34,18 +32,9 @@ impl Connection<'_> {
         self.state.last_progress
     }
 
-    /// Zero for never.
-    pub(super) fn stall_millis(&self) -> u32 {
-        let own =
-            self.shared.pressure.lags.get(self.index as usize).and_then(|lag| lag.stall_millis);
-        own.unwrap_or(self.shared.config.stall_millis)
-    }
-
-    /// How long its peer may take nothing: by its write timeout, and because work waits for it.
-    fn patience(&self) -> [Option<Duration>; 2] {
-        let is_holding_up = matches!(self.state.hold, Hold::Writers | Hold::Work);
-        [self.state.write_timeout_millis, if is_holding_up { self.stall_millis() } else { 0 }]
-            .map(|millis| (millis > 0).then(|| Duration::from_millis(millis.into())))
+    fn write_timeout(&self) -> Option<Duration> {
+        let millis = self.state.write_timeout_millis;
+        (millis > 0).then(|| Duration::from_millis(millis.into()))
     }
 
     /// Notes the progress of a step, and keeps the watchdog running for as long as output waits.
@@ -55,7 +44,7 @@ impl Connection<'_> {
             self.state.flags.insert(Flags::ACTIVE);
         }
         let watchdog = watchdog(self.index);
-        match self.patience().into_iter().flatten().min().filter(|_| self.state.has_output()) {
+        match self.write_timeout().filter(|_| self.state.has_output()) {
             None => self.shared.wheel.cancel(watchdog),
             Some(patience) if self.shared.wheel.deadline(watchdog).is_none() => {
                 let (next_look, verdict) =
@@ -80,16 +69,10 @@ impl Connection<'_> {
             };
         }
         let silence = now - self.probe(now);
-        let [timeout, stall] =
-            self.patience().map(|limit| limit.is_some_and(|limit| silence >= limit));
         let is_timed =
             !self.state.flags.any(Flags::TIMES_ONLY_ITS_CLOSE) || !self.state.life.is_open();
-        if stall && self.state.hold == Hold::Work {
-            self.cut(Shortage::PeerOutput);
-        } else if timeout && is_timed {
+        if is_timed && self.write_timeout().is_some_and(|timeout| silence >= timeout) {
             self.fail(timed_out);
-        } else if stall {
-            self.state.hold = Hold::Stalling;
         }
     }
 
@@ -116,21 +99,5 @@ impl Channel<'_> {
     /// The time is rounded up to a millisecond, and the reset can come up to a quarter of it late.
     pub fn set_write_timeout(&mut self, timeout: Option<Duration>) {
         self.connection().set_write_timeout(timeout, false);
-    }
-
-    /// Gives this channel a [stall timeout](crate::ChannelConfig::stall_timeout) of its own.
-    pub fn set_stall_timeout(&mut self, time: Duration) {
-        let (Connection { shared, index, state, .. }, millis) = (self.connection(), millis(time));
-        let pressure = &mut shared.pressure;
-        pressure.lags.reach(index).stall_millis = Some(millis);
-        // Zero means never, and so has to count as the largest.
-        let least =
-            pressure.least_stall_millis.wrapping_sub(1).min(millis.wrapping_sub(1)).wrapping_add(1);
-        if core::mem::replace(&mut pressure.least_stall_millis, least) != least {
-            pressure.look_at = Instant::ZERO;
-        }
-        if !state.life.is_connecting() {
-            shared.wheel.cancel(watchdog(index));
-        }
     }
 }

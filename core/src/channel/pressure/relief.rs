@@ -1,11 +1,13 @@
-//! Getting memory back: from a stalled peer when work waits for it, and for the system after a burst.
+//! Getting room back: from a stalled peer when work waits for it, and for the system after a burst.
 //!
-//! Invariant: a peer is cut only while work waits for what it holds, and only if it has made no
+//! Invariant: a peer is cut only while work waits for it or for what it holds, and only if it has made no
 //! progress for `stall_timeout`.
 
 use core::time::Duration;
 
 use super::progress::LOOKS;
+use super::state::Hold;
+use crate::channel::api::Channel;
 use crate::channel::channels::Channels;
 use crate::channel::connection::Connection;
 use crate::channel::handler::Handler;
@@ -16,10 +18,11 @@ use crate::observe::Shortage;
 use crate::sys::{Errno, Platform};
 use crate::time::Instant;
 
-/// Free memory is given back this long after there has come to be more of it than either of these.
+/// A shorter stall timeout counts as this.
+const LEAST_PATIENCE: Duration = Duration::from_millis(1);
+/// Free memory is given back this long after there has come to be more of it than `SPARE`.
 const RELEASE_DELAY: Duration = Duration::from_secs(4);
-const SPARE_OUTPUT: usize = 1 << 20;
-const LARGE_FRAME: usize = 64 * 1024;
+const SPARE: usize = 1 << 20;
 
 /// Each reason for a cut, with what its handler is told. A failure's code is a place in this list.
 const CUTS: [(Shortage, &str); 3] = [
@@ -36,6 +39,11 @@ impl Connection<'_> {
         debug_assert_eq!(CUTS[shortage as usize].0, shortage);
         self.fail(Errno { kind: ErrorKind::Full, code: shortage as u16 });
         self.discard_output();
+    }
+
+    fn has_stalled(&mut self, now: Instant) -> bool {
+        let own = self.shared.lags.get(self.index as usize).and_then(|lag| lag.stall_timeout);
+        now - self.probe(now) >= own.unwrap_or(self.shared.config.stall_timeout).max(LEAST_PATIENCE)
     }
 
     /// The error for the socket's failure, and the shortage that it was cut for, if it was.
@@ -62,70 +70,84 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
 
     #[inline]
     pub(in crate::channel) fn relief_at(&self) -> Option<Instant> {
-        self.shortage().map(|_| self.table.shared.pressure.look_at)
+        let pressure = &self.table.shared.pressure;
+        let is_any_awaited = pressure.holds > 0 || self.shortage().is_some();
+        (is_any_awaited && pressure.look_at != Instant::END).then_some(pressure.look_at)
     }
 
-    /// Cuts the stalled peer that holds the most of what is short, if it is time to look for one.
+    /// Judges each peer that work waits for, if it is time to. Of the stalled ones that only hold what is
+    /// short, it cuts the one that holds the most.
     pub(in crate::channel) fn relieve(&mut self, now: Instant) {
-        let is_due = self.table.shared.pressure.look_at <= now;
-        let Some(shortage) = self.shortage().filter(|_| is_due) else { return };
-        let patience = Duration::from_millis(self.table.shared.pressure.least_stall_millis.into());
-        let (mut largest, partial_input) = ((0, 0), &self.partial_input);
+        if self.relief_at().is_none_or(|at| now < at) {
+            return;
+        }
+        let (shortage, input, mut largest) = (self.shortage(), &self.partial_input, (0, 0));
         self.table.list_where(&mut |mut connection| {
-            let state = &*connection.state;
+            let Connection { index, state, status, .. } = &connection;
             // Input is the peer's to send only while the loop would read it.
-            let is_its_turn =
-                state.wants_input() && connection.status.awaits_event(Direction::Read);
-            let held = match shortage {
-                _ if state.failure.is_some() => 0,
-                Shortage::InputBuffers
+            let is_its_turn = state.wants_input() && status.awaits_event(Direction::Read);
+            let held = match shortage.filter(|_| state.failure.is_none()) {
+                Some(Shortage::OutputPool) if state.output.holds_shared_chunks() => {
+                    state.output.len()
+                }
+                Some(Shortage::InputBuffers)
                     if H::MAX_KEPT > 0 && (is_its_turn || state.has_output()) =>
                 {
-                    partial_input.len_in_shared(connection.index)
+                    input.len_in_shared(*index)
                 }
-                Shortage::OutputPool if state.output.holds_shared_chunks() => state.output.len(),
                 _ => 0,
             };
-            let own = Duration::from_millis(connection.stall_millis().into());
+            let is_awaited = held > 0 || matches!(state.hold, Hold::Writers | Hold::Work);
             // Each is probed, so that all of their times run together.
-            if held > 0 && !own.is_zero() && now - connection.probe(now) >= own && held > largest.0
-            {
-                largest = (held, connection.index);
+            if is_awaited && connection.has_stalled(now) {
+                match connection.state.hold {
+                    Hold::Work => connection.cut(Shortage::PeerOutput),
+                    Hold::Writers => connection.set_hold(Hold::Stalling),
+                    _ if held > largest.0 => largest = (held, connection.index),
+                    _ => {}
+                }
             }
-            held > 0
+            is_awaited
         });
-        if largest.0 == 0 || patience.is_zero() {
-            self.table.shared.pressure.look_at =
-                if patience.is_zero() { Instant::END } else { now + patience / LOOKS };
-        } else if self.shortage() == Some(shortage) {
-            // The probes may have ended the shortage by themselves.
+        // The probes may have ended the shortage by themselves.
+        if let Some(shortage) = shortage.filter(|it| largest.0 > 0 && self.shortage() == Some(*it))
+        {
             self.table.connection(largest.1).cut(shortage);
-            self.table.shared.pressure.prefers_newest = true;
+            self.table.shared.pressure.is_newest_next = true;
+        } else {
+            let pressure = &mut self.table.shared.pressure;
+            pressure.look_at = now + pressure.least_stall_timeout.max(LEAST_PATIENCE) / LOOKS;
         }
     }
 
-    /// Plans to give pages back, if the step of this channel has left many of them free.
-    pub(in crate::channel) fn plan_release(&mut self, index: u32, now: impl Fn() -> Instant) {
-        let (shared, input) = (&mut self.table.shared, &self.partial_input);
-        shared.pressure.has_had_large_frame |= H::MAX_KEPT > 0 && input.len(index) > LARGE_FRAME;
-        let has_spare_frame = shared.pressure.has_had_large_frame
-            && input.buffers.iter().any(|it| it.spare_bytes() > LARGE_FRAME);
-        let spare = shared.chunks.buffers.spare_bytes() + shared.groups.waiting.spare_bytes();
-        if (has_spare_frame || spare > SPARE_OUTPUT) && shared.config.releases_pages {
+    /// Plans to give pages back, if many of them are free.
+    pub(in crate::channel) fn plan_release(&mut self, now: impl Fn() -> Instant) {
+        let (shared, [reserves, large]) = (&mut self.table.shared, &self.partial_input.buffers);
+        let input = if H::MAX_KEPT > 0 { reserves.spare_bytes() + large.spare_bytes() } else { 0 };
+        let output = shared.chunks.buffers.spare_bytes() + shared.groups.waiting.spare_bytes();
+        if input + output > SPARE && shared.config.releases_pages {
             shared.pressure.release_at.get_or_insert_with(|| now() + RELEASE_DELAY);
         }
     }
 
     pub(in crate::channel) fn release_pages(&mut self, now: Instant) {
-        let table = &mut self.table;
+        let (table, [reserves, large]) = (&mut self.table, &mut self.partial_input.buffers);
         if table.shared.pressure.release_at.take_if(|at| *at <= now).is_some() {
-            let ([reserves, shared], pressure) =
-                (&mut self.partial_input.buffers, &mut table.shared.pressure);
-            pressure.has_had_large_frame = false;
-            for buffers in [&mut table.shared.chunks.buffers, reserves, shared] {
+            for buffers in [&mut table.shared.chunks.buffers, reserves, large] {
                 buffers.release(|bytes| table.platform.release_pages(bytes));
             }
             table.shared.groups.waiting.release(|bytes| table.platform.release_pages(bytes));
+        }
+    }
+}
+
+impl Channel<'_> {
+    /// Gives this channel a [stall timeout](crate::ChannelConfig::stall_timeout) of its own.
+    pub fn set_stall_timeout(&mut self, time: Duration) {
+        let Connection { shared, index, .. } = self.connection();
+        shared.lags.reach(index).stall_timeout = Some(time);
+        if time < shared.pressure.least_stall_timeout {
+            (shared.pressure.least_stall_timeout, shared.pressure.look_at) = (time, Instant::ZERO);
         }
     }
 }

@@ -1,9 +1,11 @@
 //! What a loop remembers about the work that waits.
 
+use core::time::Duration;
+
 use crate::channel::config::ChannelConfig;
-use crate::memory::{FixedVec, Memory, size_of_array};
+use crate::channel::services::MAX_SERVICES;
 use crate::observe::Shortage;
-use crate::queue::{Linked, Links, List, NIL};
+use crate::queue::{Linked, Links, List};
 use crate::time::Instant;
 
 /// What becomes of a channel that falls too far behind with what others write to it. Set it with
@@ -17,7 +19,7 @@ pub enum LagPolicy {
     /// Beyond [`max_backlog`](ChannelConfig::max_backlog), its peer is reset and its handler gets `Full`.
     ///
     /// A group allows twice `max_output` more, and counts each message as about 70 bytes longer, or
-    /// 3 KiB if memory is scarce. While half of the output pool is in use, the limit for direct
+    /// up to 3 KiB if memory is scarce. While half of the output pool is in use, the limit for direct
     /// writes is only half of `max_output`.
     #[default]
     Reset,
@@ -61,10 +63,10 @@ pub(in crate::channel) enum Hold {
 pub(in crate::channel) struct Lag {
     /// Its place among the `writers` or the `readers`.
     pub(super) links: Links,
-    pub(in crate::channel) stall_millis: Option<u32>,
-    pub(in crate::channel) skipped: u64,
+    pub(super) stall_timeout: Option<Duration>,
+    pub(super) skipped: u64,
     /// If it is a laggard: the next of those, and its backlog before the running callback.
-    pub(super) laggard: Option<(u32, usize)>,
+    pub(super) laggard: Option<(Option<u32>, usize)>,
 }
 
 impl Linked for Lag {
@@ -73,28 +75,36 @@ impl Linked for Lag {
     }
 }
 
+/// How one service uses the output pool.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub(super) borrowers: u32,
+    /// One of its channels has had more queued than the first rank is sure of.
+    pub(super) has_long_replies: bool,
+}
+
+#[derive(Default)]
 pub(in crate::channel) struct Pressure {
     /// How much of the pool must be free for a callback of each [rank](super::admission).
-    pub(in crate::channel) needs: [usize; 3],
+    pub(super) needs: [usize; 4],
     /// The channels of each rank that rest until it is, and how many more the running pass may take.
-    pub(in crate::channel) queues: [List; 3],
+    pub(super) queues: [List; 4],
     pub(in crate::channel) readmissions: u32,
-    /// A stalled peer has been cut, and its room is not taken yet. Those who have waited longest may have
-    /// stalled as well, so the newest go first.
-    pub(in crate::channel) prefers_newest: bool,
+    /// The oldest and the newest of a queue take turns, since all those between may be slow too.
+    pub(super) is_newest_next: bool,
     /// One of those queues is not empty. Every routine read asks this.
-    pub(in crate::channel) has_queue: bool,
-    /// The channels that wait for a [peer](Wait::Peer), and for an [input buffer](Wait::InputBuffer).
-    pub(super) writers: List,
-    pub(in crate::channel) readers: List,
+    pub(super) has_queue: bool,
+    pub(super) services: [Usage; MAX_SERVICES],
     /// A posted task waits for the pool.
     pub(in crate::channel) has_waiting_task: bool,
     /// Tasks or timers have borrowed from the pool since it was last ample.
     pub(super) have_tasks_borrowed: bool,
 
-    pub(in crate::channel) lags: FixedVec<Lag>,
+    /// The channels that wait for a [peer](Wait::Peer), and for an [input buffer](Wait::InputBuffer).
+    pub(super) writers: List,
+    pub(in crate::channel) readers: List,
     /// The first of the channels that the running callback has written to and left far behind.
-    pub(super) first_laggard: u32,
+    pub(super) first_laggard: Option<u32>,
     /// It has also written to one that is not.
     pub(super) has_prompt_target: bool,
     /// What is being written comes from a handle or a group, which have limits of their own.
@@ -102,55 +112,18 @@ pub(in crate::channel) struct Pressure {
 
     /// A wait that the observer has yet to hear of.
     pub(in crate::channel) new_wait: Option<Shortage>,
-    /// When to look for a stalled peer, if work is waiting for a pool.
+    /// How many channels have a [`Hold`] that something waits for.
+    pub(super) holds: u32,
+    /// When to look for stalled peers, if any work is waiting.
     pub(super) look_at: Instant,
-    /// The shortest stall timeout that any channel has had, or zero for none.
-    pub(super) least_stall_millis: u32,
+    /// The shortest stall timeout that any channel has had.
+    pub(super) least_stall_timeout: Duration,
     /// When to give free pages back.
     pub(in crate::channel) release_at: Option<Instant>,
-    /// Some channel has kept a large frame since that was last done.
-    pub(super) has_had_large_frame: bool,
 }
 
 impl Pressure {
-    pub(in crate::channel) const fn memory_size(channels: u32) -> usize {
-        size_of_array::<Lag>(channels as usize)
-    }
-
-    pub(in crate::channel) fn new(memory: &mut Memory, config: &ChannelConfig) -> Self {
-        let reply = config.max_output.div_ceil(config.chunk_size);
-        // A pool that is smaller than one reply can keep nothing aside.
-        let needs = config.pool_chunks().checked_sub(reply).map_or([0; 3], |rest| {
-            // If there is room for it, no one reply can take the headroom of the small ones.
-            let for_new = if rest >= reply + reply / 4 { reply } else { rest / 3 };
-            [reply, reply + for_new, reply + (2 * reply).min(rest - rest / 8)]
-        });
-        Self {
-            needs: needs.map(|chunks| chunks as usize * config.chunk_size as usize),
-            queues: Default::default(),
-            readmissions: 0,
-            prefers_newest: false,
-            has_queue: false,
-            writers: List::default(),
-            readers: List::default(),
-            has_waiting_task: false,
-            have_tasks_borrowed: false,
-            lags: FixedVec::new(memory, config.slots() as usize),
-            first_laggard: NIL,
-            has_prompt_target: false,
-            is_metered: false,
-            new_wait: None,
-            look_at: Instant::ZERO,
-            least_stall_millis: config.stall_millis,
-            release_at: None,
-            has_had_large_frame: false,
-        }
-    }
-
-    /// A channel has gone.
-    pub(in crate::channel) fn forget(&mut self, index: u32) {
-        if let Some(lag) = self.lags.get_mut(index as usize) {
-            (lag.stall_millis, lag.skipped) = (None, 0);
-        }
+    pub(in crate::channel) fn new(config: &ChannelConfig) -> Self {
+        Self { needs: config.needs(), least_stall_timeout: config.stall_timeout, ..Self::default() }
     }
 }

@@ -1,10 +1,10 @@
-//! How a channel's input waits: for another channel, for a group, or for a buffer.
+//! How a channel's input waits for another channel, a group or a buffer, and how work waits for a channel.
 
 use core::time::Duration;
 
-use super::state::{Hold, Pressure, Wait};
+use super::state::{Hold, Lag, Wait};
 use crate::channel::api::Channel;
-use crate::channel::connection::Connection;
+use crate::channel::connection::{Connection, SharedState};
 use crate::channel::handle::ChannelHandle;
 use crate::channel::table::Table;
 use crate::error::{ErrorKind, Result};
@@ -16,29 +16,54 @@ use crate::sys::Platform;
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 impl Connection<'_> {
-    /// A writer waits for room on it. Returns whether the caller must list the channel.
-    fn note_awaited(&mut self) -> bool {
-        self.state.queued() > self.shared.config.far_behind() && self.hold_up(Hold::Work)
+    /// A writer waits for room on it.
+    fn note_awaited(&mut self) {
+        if self.state.queued() > self.shared.config.far_behind() {
+            self.hold_up(Hold::Work);
+        }
+    }
+
+    pub(in crate::channel) fn hold_up(&mut self, hold: Hold) {
+        if self.state.has_output() && hold > self.state.hold {
+            self.set_hold(hold);
+        }
+    }
+
+    pub(super) fn set_hold(&mut self, next: Hold) {
+        let counts = |hold| u32::from(matches!(hold, Hold::Writers | Hold::Work));
+        self.shared.pressure.holds += counts(next);
+        self.shared.pressure.holds -= counts(core::mem::replace(&mut self.state.hold, next));
     }
 
     /// Changes what it waits for, and moves it to the queue for that.
     pub(in crate::channel) fn set_wait(&mut self, next: Wait) {
-        let Pressure { writers, readers, lags, new_wait, .. } = &mut self.shared.pressure;
+        let SharedState { pressure, lags, .. } = self.shared;
         match core::mem::replace(&mut self.state.wait, next) {
-            Wait::Peer => writers.remove(lags, self.index),
-            Wait::InputBuffer => readers.remove(lags, self.index),
+            Wait::Peer => pressure.writers.remove(lags, self.index),
+            Wait::InputBuffer => pressure.readers.remove(lags, self.index),
             _ => {}
         }
         let (queue, shortage) = match next {
-            Wait::Peer => (Some(writers), Shortage::PeerOutput),
-            Wait::InputBuffer => (Some(readers), Shortage::InputBuffers),
+            Wait::Peer => (Some(&mut pressure.writers), Shortage::PeerOutput),
+            Wait::InputBuffer => (Some(&mut pressure.readers), Shortage::InputBuffers),
             Wait::Room => (None, Shortage::PeerOutput),
             Wait::Nothing | Wait::Over => return,
         };
-        *new_wait = Some(shortage);
+        pressure.new_wait = Some(shortage);
         if let Some(queue) = queue {
             lags.reach(self.index);
             queue.push_back(lags, self.index);
+        }
+    }
+
+    /// The channel is leaving its slot.
+    pub(in crate::channel) fn forget_pressure(&mut self) {
+        self.set_wait(Wait::Nothing);
+        self.set_hold(Hold::Nothing);
+        if let Some(Lag { stall_timeout, skipped, .. }) =
+            self.shared.lags.get_mut(self.index as usize)
+        {
+            (*stall_timeout, *skipped) = (None, 0);
         }
     }
 
@@ -67,13 +92,9 @@ impl<P: Platform> Table<P> {
             return true;
         }
         let mut connection = self.connection(key.index);
-        let (queued, far_behind) =
-            (connection.state.queued(), connection.shared.config.far_behind());
-        let has_room = queued + connection.shared.ledger.posted(key.index) <= far_behind;
-        if connection.note_awaited() {
-            self.list(key.index);
-        }
-        has_room
+        connection.note_awaited();
+        let Connection { state, shared, .. } = connection;
+        state.queued() + shared.ledger.posted(key.index) <= shared.config.far_behind()
     }
 }
 

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::event_loop::{EventLoop, STOPPED, Service};
 use crate::net::Listener;
 use crate::observe::Observer;
-use crate::server::services::{Beside, Limits};
+use crate::server::services::{Beside, Grant};
 use crate::sys::Platform;
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig, Tasks};
 
@@ -50,7 +50,7 @@ impl<L, P: Platform> Services<L, P> {
 }
 
 impl<F, const SIZE: usize> AsyncService<F, SIZE> {
-    fn config(&self, Limits { each, is_frugal }: Limits) -> RuntimeConfig<SIZE> {
+    fn config(&self, Grant { each, is_frugal }: Grant) -> RuntimeConfig<SIZE> {
         // The listener takes a socket and a task.
         let mut config = self.0.with_connections(each.max_connections.saturating_add(1), is_frugal);
         config.socket_buffers = each.socket_buffers;
@@ -65,20 +65,20 @@ where
 {
     type Around<S: Service<P> + 'static> = Tasks<S, P>;
 
-    fn needs(&self, limits: Limits) -> (usize, u32) {
-        let config = self.config(limits);
+    fn needs(&self, grant: Grant) -> (usize, u32) {
+        let config = self.config(grant);
         (config.for_own_memory().memory_size::<P>(), config.max_sockets)
     }
 
     fn add_to<S: Service<P> + 'static, O: Observer>(
         &self,
         event_loop: EventLoop<S, P, O>,
-        limits: Limits,
+        grant: Grant,
         listener: Option<Listener<P>>,
     ) -> Result<EventLoop<Tasks<S, P>, P, O>> {
-        let (event_loop, runtime) = event_loop.with_runtime(self.config(limits))?;
+        let (event_loop, runtime) = event_loop.with_runtime(self.config(grant))?;
         let (listener, handler) = (listener.ok_or(STOPPED)?, self.1(runtime.clone()));
-        accept_in_task(&runtime, listener, limits.each.max_connections, handler)?;
+        accept_in_task(&runtime, listener, grant.each.max_connections, handler)?;
         Ok(event_loop)
     }
 }

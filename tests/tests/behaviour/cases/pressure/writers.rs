@@ -113,6 +113,17 @@ fn a_handles_small_writes_to_a_stalled_peer_do_not_fail_those_to_another() {
     assert_eq!(written.outcome(), Some(Ok(())));
 }
 
+#[test]
+fn the_handle_of_a_closed_channel_does_not_wait_for_the_next_in_its_slot() {
+    let handles = Log::new();
+    let mut rig = Rig::serving(ChannelConfig::new().max_connections(1), collect(&handles));
+    rig.connect().reset();
+    rig.until(|rig| rig.released() == 1);
+    let _stalled = rig.connect();
+    fill(&mut rig, &handles.get()[1], 5000);
+    handles.get()[0].write("x").unwrap();
+}
+
 /// Fifty messages of 100 bytes for each of a hundred channels, which is five times the task queue.
 fn mailing(handles: Vec<ChannelHandle>) -> impl Iterator<Item = (ChannelHandle, &'static [u8])> {
     let to_each = move |message| handles.clone().into_iter().map(move |handle| (handle, message));
