@@ -58,8 +58,8 @@ pub struct Channel<'a> {
     pub(super) index: u32,
     /// The handlers that a message can be written through.
     pub(super) handlers: Option<&'a dyn Handlers>,
-    /// Where writes gather while the channel is known to be healthy, with nothing queued. It is
-    /// no larger than the channel's reserve, and is empty when that is not known.
+    /// Where writes gather while the channel is known to be healthy, with room for a chunk. It is
+    /// no larger than that, and is empty when that is not known.
     pub(super) stage: &'a mut [u8],
     pub(super) staged: usize,
     /// Whether the pool could follow the stage with a chunk.
@@ -114,7 +114,11 @@ impl<'a> Channel<'a> {
             // A routine read leaves its channel unmarked until this point.
             connection.state.attention = Attention::Listed;
             let staged = &core::mem::take(&mut self.stage)[..core::mem::take(&mut self.staged)];
-            connection.queue(staged);
+            match self.is_foreign {
+                // If this fails, it resets the peer.
+                true => _ = connection.write(staged, true),
+                false => connection.queue(staged),
+            }
         }
         connection
     }
@@ -252,7 +256,7 @@ impl<'a> Channel<'a> {
     /// is false, stop and [keep](Self::keep) the rest of the input.
     #[inline]
     pub fn is_reading(&mut self) -> bool {
-        self.is_untroubled() || self.is_reading_after_all()
+        self.is_untroubled() && !self.is_foreign || self.is_reading_after_all()
     }
 
     fn is_reading_after_all(&mut self) -> bool {

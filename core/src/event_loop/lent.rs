@@ -19,10 +19,22 @@ pub(crate) trait Drain {
     fn sockets(&self) -> alloc::vec::Vec<(i32, bool)>;
 }
 
+/// Messages for one handler, and a stage in which its writes can gather. It is given the first message, and
+/// each further one for as long as it has used nothing but the stage.
+pub(crate) struct Burst<'a> {
+    /// Those that it has yet to be given.
+    pub(crate) messages: &'a [&'a [u8]],
+    pub(crate) stage: &'a mut [u8],
+}
+
 /// The handlers of a loop's channels, apart from one that is running.
 pub(crate) trait Handlers {
     /// `target` is the service, the loop's scheduler and a channel's index.
-    fn write_message(&self, target: (Lent<'_>, &mut dyn Any, u32), message: &[u8]) -> Result<()>;
+    fn write_messages(
+        &self,
+        target: (Lent<'_>, &mut dyn Any, u32),
+        burst: &mut Burst<'_>,
+    ) -> Result<()>;
 
     /// Gives a channel the handler in this `Option`, and returns whether it could.
     fn set(&self, index: u32, handler: &mut dyn Any) -> bool;

@@ -32,7 +32,7 @@ pub use future::ChannelFuture;
 pub(crate) use future::Promise;
 pub(crate) use handle::Reserved;
 pub use job::TaskResult;
-pub(crate) use lent::{Drain, Handlers, Lent, View};
+pub(crate) use lent::{Burst, Drain, Handlers, Lent, View};
 pub(crate) use remote::STOPPED;
 pub use run::Resume;
 pub(crate) use scheduler::Scheduler;

@@ -6,16 +6,42 @@ use super::mail::Letter;
 use crate::channel::api::Channel;
 use crate::channel::pressure::state::LagPolicy;
 use crate::error::Result;
-use crate::event_loop::Context;
+use crate::event_loop::{Burst, Context};
 use crate::queue::NIL;
+
+/// A member gets up to this many short messages at once, which gather in a stage on the stack. A program
+/// that has no heap may have little stack too.
+const BURST: usize = if cfg!(feature = "alloc") { 16 } else { 1 };
+const STAGE: usize = 256 * (BURST - 1);
 
 /// Delivers the letters that have come to the loop so far. Returns the first error of any handler.
 pub(in crate::channel) fn deliver_mail(context: &mut Context<'_>) -> Result<()> {
     let Some(mut any) = Channel::listed(context, NIL) else { return Ok(()) };
     let ledger = any.host.shared().ledger.clone();
-    let last = ledger.mailbox.serial();
-    let letters = core::iter::from_fn(|| ledger.mailbox.take(last));
-    letters.map(|letter| any.deliver_to_all(letter)).fold(Ok(()), Result::and)
+    let (last, mut stage, mut outcome) = (ledger.mailbox.serial(), [0; STAGE], Ok(()));
+    let stage = &mut stage[..any.host.shared().config.stage_size().min(STAGE)];
+    let mut mail = core::iter::from_fn(|| ledger.mailbox.take(last)).fuse();
+    while let letters @ [Some(_), ..] = &core::array::from_fn::<_, BURST, _>(|_| mail.next()) {
+        let messages = letters.each_ref().map(|it| it.as_ref().map_or(&[][..], Letter::bytes));
+        for (place, letter) in letters.iter().enumerate() {
+            let Some(letter) = letter else { break };
+            let end = place + 1 + followers(letter, &letters[place + 1..], stage.len());
+            outcome = outcome.and(any.deliver_to_all(letter, &messages[place..end], stage));
+        }
+    }
+    outcome
+}
+
+/// How many of the next letters are messages for the same members as `first`, and fit in `room` with it.
+fn followers(first: &Letter, next: &[Option<Letter>], room: usize) -> usize {
+    let mut len = first.len;
+    let follows = |(letter, serial): &(&Letter, u64)| {
+        len += letter.len;
+        (letter.feed, letter.except, letter.serial) == (first.feed, first.except, *serial)
+            && letter.message.is_some()
+            && len <= room
+    };
+    next.iter().flatten().zip(first.serial + 1..).take_while(follows).count()
 }
 
 /// Gives a channel the messages that wait for it, for as long as it is writable.
@@ -31,7 +57,7 @@ pub(in crate::channel) fn deliver_waiting(context: &mut Context<'_>, index: u32)
         let letter = &groups.waiting[groups.members[member].cursor].letter;
         let letter = Letter { message: letter.message.as_ref().map(|it| it.share()), ..*letter };
         groups.advance(member);
-        channel.deliver(&letter)?;
+        channel.deliver(&letter, &mut Burst { messages: &[letter.bytes()], stage: &mut [] })?;
     }
     Ok(())
 }
@@ -43,8 +69,14 @@ impl Channel<'_> {
         connection.takes_messages() && connection.is_admitted()
     }
 
-    /// This channel only stands for its loop, and is pointed at each member in turn.
-    fn deliver_to_all(&mut self, letter: Letter) -> Result<()> {
+    /// This channel only stands for its loop, and is pointed at each member in turn. `messages` are those of
+    /// the letter and its followers, which a member that is ready may take at the same time.
+    fn deliver_to_all(
+        &mut self,
+        letter: &Letter,
+        messages: &[&[u8]],
+        stage: &mut [u8],
+    ) -> Result<()> {
         let groups = &mut self.host.shared().groups;
         let Some(feed) = groups.feeds.get_mut(letter.feed) else { return Ok(()) };
         feed.change(|branch| branch.in_transit -= letter.postage());
@@ -55,15 +87,18 @@ impl Channel<'_> {
         {
             groups.next_member =
                 groups.members.after(groups.feeds[letter.feed.index].members, member);
-            let is_new = groups.members[member].since >= letter.serial;
+            if groups.members[member].since >= letter.serial {
+                continue;
+            }
             self.index = groups.members[member].channel;
             self.host.touch(self.host.key(self.index));
             let state = self.host.peek(self.index).state;
-            if is_new || !state.takes_output() && !state.has_messages {
+            if !state.takes_output() && !state.has_messages {
             } else if !state.has_messages && self.is_ready_for_message() {
-                outcome = outcome.and(self.deliver(&letter));
+                outcome =
+                    outcome.and(self.deliver_burst(member, letter, Burst { messages, stage }));
             } else {
-                self.queue(member, &letter, &mut stored);
+                self.queue(member, letter, &mut stored);
             }
         }
         let backlog = self.host.shared().config.backlog();
@@ -73,6 +108,21 @@ impl Channel<'_> {
         {
             self.host.touch(self.host.key(channel));
             self.host.borrow(channel).pay(member);
+        }
+        outcome
+    }
+
+    /// Gives a member a letter, and notes how many of its followers the member has taken too.
+    fn deliver_burst(&mut self, member: u32, letter: &Letter, mut burst: Burst<'_>) -> Result<()> {
+        let count = burst.messages.len();
+        if BURST == 1 || count == 1 || !self.host.peek(self.index).status.kind.is_stream() {
+            return self.deliver(letter, &mut Burst { stage: &mut [], ..burst });
+        }
+        let key = self.host.shared().groups.members.key(member);
+        let outcome = self.deliver(letter, &mut burst);
+        // Its handler may have had it leave.
+        if let Some(member) = self.host.shared().groups.members.get_mut(key) {
+            member.since = letter.serial + (count - burst.messages.len()) as u64 - 1;
         }
         outcome
     }
@@ -102,7 +152,7 @@ impl Channel<'_> {
     }
 
     /// A member whose handler fails to write a message is reset, since it would have a hole.
-    fn deliver(&mut self, letter: &Letter) -> Result<()> {
+    fn deliver(&mut self, letter: &Letter, burst: &mut Burst<'_>) -> Result<()> {
         if letter.except.is_some_and(|id| id == self.id()) {
             return Ok(());
         }
@@ -117,7 +167,7 @@ impl Channel<'_> {
         shared.pressure.is_metered = true;
         shared.groups.delivering =
             (letter.len > shared.chunks.chunk_size()).then(|| message.share());
-        let outcome = self.write_message((**message).as_ref());
+        let outcome = self.write_messages(burst);
         let mut connection = self.connection();
         (connection.shared.pressure.is_metered, connection.shared.groups.delivering) =
             (false, None);

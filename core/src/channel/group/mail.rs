@@ -47,6 +47,10 @@ pub(super) struct Letter {
 }
 
 impl Letter {
+    pub(super) fn bytes(&self) -> &[u8] {
+        self.message.as_ref().map_or(&[], |message| (**message).as_ref())
+    }
+
     pub(super) fn postage(&self) -> usize {
         self.len.clamp(1, WINDOW)
     }

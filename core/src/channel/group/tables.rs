@@ -44,7 +44,7 @@ pub(super) struct Member {
     pub(super) next: Option<u32>,
     /// The first message that it waits for, or `NIL`.
     pub(super) cursor: u32,
-    /// The serial of the last letter before it joined.
+    /// The serial of the last letter before it joined, or of a later one that it has had without waiting.
     pub(super) since: u64,
     pub(super) pace: Pace,
     pub(super) policy: LagPolicy,

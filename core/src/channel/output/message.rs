@@ -12,7 +12,7 @@ use crate::channel::handler::Handler;
 use crate::channel::phases::Life;
 use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event_loop::{Handlers, Lent};
+use crate::event_loop::{Burst, Handlers, Lent};
 use crate::guard::guard;
 use crate::memory::FixedVec;
 
@@ -47,8 +47,12 @@ impl<H> Others<'_, H> {
 }
 
 impl<H: Handler> Handlers for Others<'_, H> {
-    fn write_message(&self, target: (Lent<'_>, &mut dyn Any, u32), message: &[u8]) -> Result<()> {
-        self.with(target.2, |handler| call(handler, target, message))
+    fn write_messages(
+        &self,
+        target: (Lent<'_>, &mut dyn Any, u32),
+        burst: &mut Burst<'_>,
+    ) -> Result<()> {
+        self.with(target.2, |handler| call(handler, target, burst))
     }
 
     fn set(&self, index: u32, handler: &mut dyn Any) -> bool {
@@ -57,8 +61,12 @@ impl<H: Handler> Handlers for Others<'_, H> {
 }
 
 impl<H: Handler> Handlers for RefCell<FixedVec<Option<H>>> {
-    fn write_message(&self, target: (Lent<'_>, &mut dyn Any, u32), message: &[u8]) -> Result<()> {
-        call(self.borrow_mut().get_mut(target.2 as usize), target, message)
+    fn write_messages(
+        &self,
+        target: (Lent<'_>, &mut dyn Any, u32),
+        burst: &mut Burst<'_>,
+    ) -> Result<()> {
+        call(self.borrow_mut().get_mut(target.2 as usize), target, burst)
     }
 
     fn set(&self, index: u32, handler: &mut dyn Any) -> bool {
@@ -73,12 +81,24 @@ fn set<H: Handler>(place: Option<&mut Option<H>>, given: &mut dyn Any) -> bool {
 fn call<H: Handler>(
     handler: Option<&mut Option<H>>,
     (mut service, scheduler, index): (Lent<'_>, &mut dyn Any, u32),
-    message: &[u8],
+    Burst { messages, stage }: &mut Burst<'_>,
 ) -> Result<()> {
     match (handler, service.get::<dyn AnyTable>(), scheduler.downcast_mut()) {
         (Some(Some(handler)), Some(host), Some(scheduler)) => {
-            let mut channel = Channel { is_foreign: true, ..Channel::new(host, scheduler, index) };
-            guard(|| handler.write_message(&mut channel, message)).flatten()
+            let mut channel =
+                Channel { is_foreign: true, stage, ..Channel::new(host, scheduler, index) };
+            let write = || {
+                while let Some(message) = messages.split_off_first() {
+                    handler.write_message(&mut channel, message)?;
+                    if channel.stage.is_empty() {
+                        return Ok(());
+                    }
+                }
+                // This queues what is staged.
+                channel.connection();
+                Ok(())
+            };
+            guard(write).flatten()
         }
         _ => Err(BUSY),
     }
@@ -97,6 +117,10 @@ impl Channel<'_> {
     /// - `InvalidInput` if that handler is the one that is running, since it must write its own
     ///   messages, or if another message is being written.
     pub fn write_message(&mut self, message: &[u8]) -> Result<()> {
+        self.write_messages(&mut Burst { messages: &[message], stage: &mut [] })
+    }
+
+    pub(in crate::channel) fn write_messages(&mut self, burst: &mut Burst<'_>) -> Result<()> {
         let (handlers, index) = (self.handlers.ok_or(BUSY)?, self.index);
         let mut connection = self.connection();
         if connection.must_skip() && connection.state.takes_output() {
@@ -110,7 +134,7 @@ impl Channel<'_> {
             return Err(Error::new(ErrorKind::NotConnected, "the channel has yet to open"));
         }
         let (queued, had_progressed) = (state.queued(), state.flags.take(Flags::PROGRESSED));
-        let outcome = handlers.write_message((self.host.lend(), self.scheduler, index), message);
+        let outcome = handlers.write_messages((self.host.lend(), self.scheduler, index), burst);
         let mut connection = self.connection();
         let state = &mut *connection.state;
         let has_written = state.flags.any(Flags::PROGRESSED) || state.queued() != queued;

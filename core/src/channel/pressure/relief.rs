@@ -125,14 +125,15 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         let (shared, [reserves, large]) = (&mut self.table.shared, &self.partial_input.buffers);
         let input = if H::MAX_KEPT > 0 { reserves.spare_bytes() + large.spare_bytes() } else { 0 };
         let output = shared.chunks.buffers.spare_bytes() + shared.groups.waiting.spare_bytes();
-        if input + output > SPARE && shared.config.releases_pages {
+        if cfg!(feature = "alloc") && shared.config.releases_pages && input + output > SPARE {
             shared.pressure.release_at.get_or_insert_with(|| now() + RELEASE_DELAY);
         }
     }
 
     pub(in crate::channel) fn release_pages(&mut self, now: Instant) {
         let (table, [reserves, large]) = (&mut self.table, &mut self.partial_input.buffers);
-        if table.shared.pressure.release_at.take_if(|at| *at <= now).is_some() {
+        let is_due = table.shared.pressure.release_at.take_if(|at| *at <= now).is_some();
+        if is_due && cfg!(feature = "alloc") {
             for buffers in [&mut table.shared.chunks.buffers, reserves, large] {
                 buffers.release(|bytes| table.platform.release_pages(bytes));
             }

@@ -55,6 +55,50 @@ fn a_message_goes_to_the_other_members_and_one_that_closes_or_leaves_is_out() {
 }
 
 #[test]
+fn a_burst_keeps_its_order_across_groups_and_ends_for_a_member_that_leaves_in_it() {
+    /// The second member leaves when it gets a `!`, and the third touches its channel after each message.
+    struct Member(usize, [ChannelGroup; 2]);
+    impl Handler for Member {
+        fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+            self.1.iter().try_for_each(|group| channel.join(group).map(drop))
+        }
+
+        fn read(&mut self, _: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            Ok(())
+        }
+
+        fn write_message(&mut self, channel: &mut Channel<'_>, message: &[u8]) -> Result<()> {
+            channel.write(message)?;
+            match (self.0, message) {
+                (1, b"!") => self.1.iter().for_each(|group| _ = channel.leave(group)),
+                (2, _) => channel.set_tag(1),
+                _ => {}
+            }
+            Ok(())
+        }
+    }
+    let (groups, mut numbers) = ([(); 2].map(|()| ChannelGroup::new(1).unwrap()), 0..);
+    let shared = groups.clone();
+    let factory = move || Member(numbers.next().unwrap(), shared.clone());
+    let mut rig = Rig::of_handlers(LoopConfig::new(), ChannelConfig::new(), factory);
+    let mut peers = [1, 2, 3].map(|count| {
+        let peer = rig.dial();
+        rig.until(|_| groups[1].len() == count);
+        peer
+    });
+    let (lens, mut all) = ([2, 700, 0, 30, 5000, 90, 3], Vec::<u8>::new());
+    for number in 0..60 {
+        let message = if number == 22 { b"!" } else { &BODY[number..][..lens[number % 7]] };
+        groups[number / 5 % 2].write(message).unwrap();
+        all.extend(message);
+    }
+    let before: usize = (0..22).map(|number| lens[number % 7]).sum();
+    rig.assert_receive(&mut peers[..1], &all);
+    rig.assert_receive(&mut peers[2..], &all);
+    rig.assert_receive(&mut peers[1..2], &all[..=before]);
+}
+
+#[test]
 fn closing_a_group_ends_each_member_cleanly_after_its_messages() {
     let (mut rig, group, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset; 2]);
     publish(&mut rig, &group, &mut peers[0], 2 * MB);
