@@ -85,7 +85,7 @@ pub trait Handler {
     /// - Work that is [detached](crate::Context::detached).
     /// - What belongs to the whole connection: the handles that `open` gives out, a
     ///   [timeout](Channel::set_timer) of over 5 s that it sets, and the deadlines of a pipeline's stages.
-    /// - A loop's timer of over 5 s, if the channel has never given out its [id](Channel::id) or had a tag.
+    /// - A loop's timer of over 5 s, if the channel has no tag, and has never given out its [id](Channel::id) or a handle.
     ///
     /// If such work or anything unrelated is going to answer, pause the channel until it has.
     ///
