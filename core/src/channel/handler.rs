@@ -77,22 +77,24 @@ pub trait Handler {
     /// Called when the peer will send no more. It may still be reading.
     ///
     /// The default [closes](Channel::close) the channel once nothing is left that could add to its
-    /// reply. A [pair](Channel::pair) passes the end on first. It waits while the handler has [paused](Channel::pause_reading), or is writing from
-    /// [`writability`](Self::writability) or from completions. It also waits for all that the channel's
-    /// callbacks have started, and for whatever that starts in turn: posts, timers, watches, jobs, a port's
-    /// operations, [handles](Channel::handle) and other channels. Three things are no part of a reply:
+    /// reply. It waits while the handler has [paused](Channel::pause_reading), or is writing from
+    /// [`writability`](Self::writability) or from completions, and for a [partner](Channel::pair). It
+    /// also waits for all that the channel's callbacks have started, and for whatever that starts in
+    /// turn: posts, timers, watches, jobs, a port's operations, [handles](Channel::handle) and other
+    /// channels. Three things are no part of a reply:
     ///
     /// - Work that is [detached](crate::Context::detached).
     /// - What belongs to the whole connection: the handles that `open` gives out, a
     ///   [timeout](Channel::set_timer) of over 5 s that it sets, and the deadlines of a pipeline's stages.
-    /// - A loop's timer of over 5 s, if the channel has no tag, and has never given out its [id](Channel::id) or a handle.
+    /// - A loop's timer of over 5 s, if the channel has no tag, and has never given out its
+    ///   [id](Channel::id) or a handle.
     ///
     /// If such work or anything unrelated is going to answer, pause the channel until it has.
     ///
-    /// The wait has no time limit, and keep-alive ends it if the peer has left. But if the slot is needed,
-    /// a TCP peer whose reply is silent is reset: after 5 s if the channel is paused or a timer is that near,
-    /// after 1 s if it waits for a handle, another channel or a frequent repeating timer, and otherwise at once. A slot is needed when
-    /// a client waits for one, or when a loop that makes connections is seven eighths full.
+    /// The wait has no time limit, and keep-alive ends it if the peer has left. But a TCP peer whose
+    /// reply is silent is reset when its slot is needed: when a client waits for one, or when a loop
+    /// that makes connections is seven eighths full. It is then given 5 s if the channel is paused or a
+    /// timer is that near, and otherwise 1 s at most.
     fn end_of_input(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         channel.close_when_done();
         Ok(())

@@ -19,7 +19,8 @@ pub(in crate::channel) fn deliver_mail(context: &mut Context<'_>) -> Result<()> 
     let Some(mut any) = Channel::listed(context, NIL) else { return Ok(()) };
     let ledger = any.host.shared().ledger.clone();
     let (last, mut stage, mut outcome) = (ledger.mailbox.serial(), [0; STAGE], Ok(()));
-    let stage = &mut stage[..any.host.shared().config.stage_size().min(STAGE)];
+    let room = any.host.shared().config.stage_size().min(stage.len());
+    let stage = &mut stage[..room];
     let mut mail = core::iter::from_fn(|| ledger.mailbox.take(last)).fuse();
     while let letters @ [Some(_), ..] = &core::array::from_fn::<_, BURST, _>(|_| mail.next()) {
         let messages = letters.each_ref().map(|it| it.as_ref().map_or(&[][..], Letter::bytes));
