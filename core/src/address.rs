@@ -3,7 +3,6 @@
 use core::fmt;
 use core::hash::{Hash, Hasher};
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
-use core::ops::Deref;
 
 use crate::error::{Error, Result};
 
@@ -14,7 +13,8 @@ use crate::error::{Error, Result};
 /// see [`ToAddress`].
 ///
 /// The address of a datagram's sender also carries [the local address](Self::local_ip) that it asked.
-/// So a reply to it leaves from there, however late that is sent.
+/// So a reply to it leaves from there, however late that is sent. Equality ignores that address, so a map
+/// keeps the one in its first key: store the latest sender as the value, and reply to that.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum Address {
@@ -28,9 +28,15 @@ impl Address {
     /// Returns the IP address and port, or `None` for a Unix address.
     pub const fn ip(&self) -> Option<SocketAddr> {
         match self {
-            Self::Ip(endpoint) => Some(endpoint.address),
+            Self::Ip(endpoint) => Some(endpoint.socket_address()),
             Self::Unix(_) => None,
         }
+    }
+
+    /// Returns this address in a form that is small enough for a closure on a loop to capture, or
+    /// `None` for a Unix address. Unlike [`Self::ip`], it keeps [the local address](Self::local_ip).
+    pub const fn endpoint(&self) -> Option<IpEndpoint> {
+        if let Self::Ip(endpoint) = self { Some(*endpoint) } else { None }
     }
 
     /// Returns which of this host's addresses a datagram's sender asked, if the socket has a wildcard
@@ -39,12 +45,16 @@ impl Address {
     /// A socket with a wildcard address sends to this peer from there, or from the kernel's choice
     /// if the host no longer has that address. Any other socket, a bind and a connect ignore it. So
     /// do equality, hashing and printing, and [`Self::ip`] leaves it behind.
+    ///
+    /// Linux sends from an IPv6 address that the host has only through a `local` route if
+    /// `net.ipv6.ip_nonlocal_bind` is set. Otherwise the kernel chooses the source.
     pub fn local_ip(&self) -> Option<IpAddr> {
         self.local().map(|local| local.ip)
     }
 
     /// Chooses the source of the datagrams that are sent to this IP address. Sending one then fails
-    /// unless the socket has a wildcard address, and `ip` is this host's and of the same family.
+    /// with `AddressNotAvailable` if `ip` is not this host's. It fails with `InvalidInput` if `ip` is of
+    /// the other family, or if the socket is bound to one address and that is not `ip`.
     ///
     /// ```
     /// use bareloop::{Datagram, ToAddress};
@@ -60,13 +70,44 @@ impl Address {
         self.with_local(Some(Local { ip: ip.to_canonical(), zone: 0, is_chosen: true }))
     }
 
+    #[inline]
     pub(crate) fn local(&self) -> Option<Local> {
-        if let Self::Ip(endpoint) = self { endpoint.local } else { None }
+        let Self::Ip(endpoint) = self else { return None };
+        let (ip, is_chosen) = match endpoint.source {
+            Source::Any => return None,
+            Source::V4 { ip, is_chosen } => {
+                return Some(Local { ip: ip.into(), zone: 0, is_chosen });
+            }
+            Source::Asked(ip) | Source::AskedWithOwnZone(ip) => (ip, false),
+            Source::Chosen(ip) => (ip, true),
+        };
+        // Any other reply may have to leave through another interface than its request came in on.
+        let zone = if ip.is_unicast_link_local() { endpoint.zone } else { 0 };
+        Some(Local { ip: ip.into(), zone, is_chosen })
     }
 
+    #[inline]
     pub(crate) fn with_local(mut self, local: Option<Local>) -> Self {
         if let Self::Ip(endpoint) = &mut self {
-            endpoint.local = local;
+            endpoint.zone = endpoint.peer_zone();
+            endpoint.source = match local {
+                None => Source::Any,
+                Some(Local { ip: IpAddr::V4(ip), is_chosen, .. }) => Source::V4 { ip, is_chosen },
+                Some(Local { ip: IpAddr::V6(ip), is_chosen: true, .. }) => Source::Chosen(ip),
+                Some(Local { ip: IpAddr::V6(ip), .. }) if endpoint.zone != 0 => Source::Asked(ip),
+                Some(Local { ip: IpAddr::V6(ip), zone, .. }) => {
+                    endpoint.zone = zone;
+                    Source::AskedWithOwnZone(ip)
+                }
+            };
+        }
+        self
+    }
+
+    /// Turns `[::ffff:a.b.c.d]`, which is how an IPv6 socket names an IPv4 peer, into `a.b.c.d`.
+    pub(crate) fn unmapped(mut self) -> Self {
+        if let Self::Ip(endpoint) = &mut self {
+            endpoint.ip = endpoint.ip.to_canonical();
         }
         self
     }
@@ -76,7 +117,7 @@ impl Address {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Local {
     pub(crate) ip: IpAddr,
-    /// The interface of a link-local IPv6 address, or zero.
+    /// Its interface, or zero. An address gives that back only if `ip` is link-local IPv6.
     pub(crate) zone: u32,
     /// The user has chosen it, so no other address will do.
     pub(crate) is_chosen: bool,
@@ -85,41 +126,77 @@ pub(crate) struct Local {
 impl Local {
     /// For a datagram that came to `ip` on an interface. No reply can leave from a group's address.
     #[cfg(any(unix, feature = "sim"))]
-    pub(crate) fn asked(ip: IpAddr, interface: u32) -> Option<Self> {
+    pub(crate) fn asked(ip: IpAddr, zone: u32) -> Option<Self> {
         let ip = ip.to_canonical();
-        // Any other reply may have to leave through another interface than its request came in on.
-        let has_zone = matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local());
-        let zone = if has_zone { interface } else { 0 };
         let is_own = !ip.is_multicast() && !ip.is_unspecified() && ip != Ipv4Addr::BROADCAST;
         is_own.then_some(Self { ip, zone, is_chosen: false })
     }
 }
 
-/// An IP address and a port, with the [local address](Address::local_ip) that goes with them. It
-/// derefs to a `SocketAddr`, and is made from one with `into`.
+/// How an [`IpEndpoint`] stores a [`Local`]. An IPv6 address leaves no room for a flag, so each case is a variant.
+#[derive(Clone, Copy)]
+enum Source {
+    Any,
+    V4 {
+        ip: Ipv4Addr,
+        is_chosen: bool,
+    },
+    Asked(Ipv6Addr),
+    /// The peer's address has no zone, and the endpoint's is that of this address alone.
+    AskedWithOwnZone(Ipv6Addr),
+    Chosen(Ipv6Addr),
+}
+
+/// An IP address and a port, with the [local address](Address::local_ip) that goes with them. Get one
+/// from [`Address::endpoint`], or from a `SocketAddr` with `into`. It keeps an IPv6 zone, but no `flowinfo`.
+///
+/// It takes 40 bytes, so a closure that answers a datagram later can capture it. See
+/// [`Channel::sender`](crate::Channel::sender).
 #[derive(Clone, Copy)]
 pub struct IpEndpoint {
-    address: SocketAddr,
-    local: Option<Local>,
+    ip: IpAddr,
+    port: u16,
+    /// A datagram crosses one link, so its two addresses can share this.
+    zone: u32,
+    source: Source,
+}
+
+const _: () = assert!(size_of::<IpEndpoint>() == 40);
+
+impl IpEndpoint {
+    /// Returns the IP address.
+    pub const fn ip(&self) -> IpAddr {
+        self.ip
+    }
+
+    /// Returns the port.
+    pub const fn port(&self) -> u16 {
+        self.port
+    }
+
+    const fn peer_zone(&self) -> u32 {
+        if matches!(self.source, Source::AskedWithOwnZone(_)) { 0 } else { self.zone }
+    }
+
+    pub(crate) const fn socket_address(&self) -> SocketAddr {
+        match self.ip {
+            IpAddr::V4(ip) => SocketAddr::V4(SocketAddrV4::new(ip, self.port)),
+            IpAddr::V6(ip) => SocketAddr::V6(SocketAddrV6::new(ip, self.port, 0, self.peer_zone())),
+        }
+    }
 }
 
 impl<T: Into<SocketAddr>> From<T> for IpEndpoint {
     fn from(address: T) -> Self {
-        Self { address: address.into(), local: None }
-    }
-}
-
-impl Deref for IpEndpoint {
-    type Target = SocketAddr;
-
-    fn deref(&self) -> &SocketAddr {
-        &self.address
+        let address = address.into();
+        let zone = if let SocketAddr::V6(address) = address { address.scope_id() } else { 0 };
+        Self { ip: address.ip(), port: address.port(), zone, source: Source::Any }
     }
 }
 
 impl PartialEq for IpEndpoint {
     fn eq(&self, other: &Self) -> bool {
-        self.address == other.address
+        self.port == other.port && self.ip == other.ip && self.peer_zone() == other.peer_zone()
     }
 }
 
@@ -127,13 +204,13 @@ impl Eq for IpEndpoint {}
 
 impl Hash for IpEndpoint {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.address.hash(state);
+        self.socket_address().hash(state);
     }
 }
 
 impl fmt::Display for IpEndpoint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.address.fmt(out)
+        self.socket_address().fmt(out)
     }
 }
 
@@ -410,6 +487,24 @@ mod tests {
 
     fn ports(addresses: Addresses) -> Vec<u16> {
         addresses.as_slice().iter().map(SocketAddr::port).collect()
+    }
+
+    #[test]
+    fn a_peer_and_the_address_that_it_asked_each_keep_their_own_zone() {
+        for (peer, asked, zone) in [
+            ("[fe80::1%3]:9", "fe80::2", 3),
+            ("[fe80::1%3]:9", "fd00::2", 0),
+            ("[fd00::1]:9", "fe80::2", 3),
+            ("[fd00::1]:9", "fd00::2", 0),
+            ("10.0.0.1:9", "10.0.0.2", 0),
+        ] {
+            let (peer, ip): (SocketAddr, _) = (peer.parse().unwrap(), asked.parse().unwrap());
+            let sender = Address::from(peer).with_local(Local::asked(ip, 3));
+            assert!(sender.local() == Some(Local { ip, zone, is_chosen: false }));
+            for address in [sender, sender.with_local(None), sender.with_local_ip(ip)] {
+                assert_eq!((address, address.ip()), (peer.into(), Some(peer)));
+            }
+        }
     }
 
     #[test]

@@ -134,6 +134,7 @@ impl<'a> Channel<'a> {
     ///
     /// # Errors
     /// - `Closed` after [`Self::close`] or [`Self::shutdown_output`].
+    /// - `InvalidInput` outside `read`, on a datagram channel that is not connected. Use [`Self::send_to`].
     /// - `Full` if the handler would have more than `max_output` queued, or others more than
     ///   `max_backlog`, or if the output pool is used up. The stream would have a hole, so the peer is reset. See [`Self::try_write`].
     ///

@@ -3,6 +3,7 @@
 //! One UDP socket at a time has the use of the buffers, and any other makes a call for each datagram.
 //! Invariant: they change hands only while both are empty.
 
+use core::mem::replace;
 use core::ops::Range;
 
 use super::kind::Kind;
@@ -12,7 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::net::limit_buffers;
 use crate::queue::NIL;
-use crate::sys::{AnyFd, During, Envelope, Errno, MAX_DATAGRAMS, Outcome};
+use crate::sys::{AnyFd, Envelope, Errno, MAX_DATAGRAMS, Outcome, send_datagram};
 
 /// The most datagrams that one call receives, and the default where address space costs nothing.
 pub(crate) const MAX_BATCH: u32 = 16;
@@ -45,6 +46,13 @@ impl DatagramBudget {
     }
 }
 
+/// What [`Datagrams::redirect`] has put aside.
+pub(crate) struct Suspended {
+    asker: u32,
+    redirected: u32,
+    request: Envelope,
+}
+
 pub(crate) struct Datagrams {
     pub(crate) budget: DatagramBudget,
     /// The index of the socket that has the buffers.
@@ -60,6 +68,8 @@ pub(crate) struct Datagrams {
     asker: u32,
     request: Envelope,
     is_answered: bool,
+    /// The socket whose writes go to a peer that the user has named. `request` then holds that peer.
+    redirected: u32,
     /// A reply for which the kernel has no room is kept. Otherwise it fails.
     keeps_replies: bool,
     error: Option<Errno>,
@@ -98,6 +108,7 @@ impl Datagrams {
             asker: NIL,
             request: Envelope::default(),
             is_answered: false,
+            redirected: NIL,
             keeps_replies,
             error: None,
         }
@@ -139,6 +150,23 @@ impl Datagrams {
         self.asker = NIL;
     }
 
+    /// Names the peer of a socket's writes. No request is being answered until [`Self::resume`].
+    pub(crate) fn redirect(&mut self, index: u32, peer: Address) -> Suspended {
+        Suspended {
+            asker: replace(&mut self.asker, NIL),
+            redirected: replace(&mut self.redirected, index),
+            request: replace(&mut self.request, Envelope { len: 0, peer: Some(peer) }),
+        }
+    }
+
+    pub(crate) fn resume(&mut self, it: Suspended) {
+        (self.asker, self.redirected, self.request) = (it.asker, it.redirected, it.request);
+    }
+
+    pub(crate) fn redirection(&self, index: u32) -> Option<Address> {
+        self.request.peer.filter(|_| index == self.redirected)
+    }
+
     /// Sends a datagram to `peer`, or on a connected socket.
     pub(crate) fn send(
         &mut self,
@@ -154,18 +182,20 @@ impl Datagrams {
         if self.request(index).is_some_and(is_reply) {
             return self.reply((index, fd), bytes);
         }
-        self.send_now((index, fd), bytes, Envelope::to(bytes, peer, status.is_wildcard())?)
+        self.make_way((index, fd))?;
+        send_datagram(&*fd, status.is_wildcard(), bytes, peer)
     }
 
     /// Answers the socket's request. The reply waits for a [flush](Self::flush), unless it seems to be alone.
     pub(crate) fn reply(&mut self, (index, fd): (u32, AnyFd<'_>), bytes: &[u8]) -> Outcome<()> {
         debug_assert_eq!(index, self.asker);
-        let has_company = core::mem::replace(&mut self.is_answered, true)
+        let has_company = replace(&mut self.is_answered, true)
             || !self.unread.is_empty()
             || !self.unsent.0.is_empty();
         let len = bytes.len();
         if index != self.owner || !has_company || len > LONGEST_WAITING {
-            return self.send_now((index, fd), bytes, Envelope { len, ..self.request });
+            self.make_way((index, fd))?;
+            return fd.send_datagrams(bytes, &[Envelope { len, ..self.request }]).map(drop);
         } else if self.unsent.0.end == MAX_DATAGRAMS || self.unsent.1.end + len > LARGEST {
             self.flush(fd)?;
         }
@@ -178,17 +208,9 @@ impl Datagrams {
         Ok(())
     }
 
-    /// It overtakes no reply that waits.
-    fn send_now(
-        &mut self,
-        (index, fd): (u32, AnyFd<'_>),
-        bytes: &[u8],
-        to: Envelope,
-    ) -> Outcome<()> {
-        if index == self.owner {
-            self.flush(fd)?;
-        }
-        fd.send_datagrams(bytes, &[to]).map(drop)
+    /// A datagram that is sent at once must overtake no reply that waits.
+    fn make_way(&mut self, (index, fd): (u32, AnyFd<'_>)) -> Outcome<()> {
+        if self.waiting_socket() == Some(index) { self.flush(fd) } else { Ok(()) }
     }
 
     /// How many replies are waiting.
@@ -228,7 +250,7 @@ impl Datagrams {
     /// Returns the last failure of a reply that had waited, once.
     #[inline]
     pub(crate) fn take_error(&mut self) -> Result<()> {
-        self.error.take().map_or(Ok(()), Err).during("send a datagram")
+        self.error.take().map_or(Ok(()), |errno| Err(errno.unsent()))
     }
 
     /// The socket is about to be closed.

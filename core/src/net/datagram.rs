@@ -5,7 +5,8 @@ use super::bind::open_bound;
 use crate::address::{Address, ToAddress};
 use crate::error::Result;
 use crate::sys::{
-    DatagramOption, Descriptor, During, Envelope, Native, Platform, SocketKind, impl_source,
+    DatagramOption, Descriptor, During, Errno, Native, Platform, SocketKind, impl_source,
+    send_datagram,
 };
 
 /// A non-blocking UDP or Unix datagram socket. A call that would have to wait fails with
@@ -79,14 +80,13 @@ impl<P: Platform> Datagram<P> {
     /// Sends one datagram to the peer that [`Self::connect`] set. Fails with `WouldBlock` if the
     /// kernel has no room for it.
     pub fn send(&self, bytes: &[u8]) -> Result<()> {
-        self.fd.send(bytes).map(drop).during("send a datagram")
+        self.fd.send(bytes).map(drop).map_err(Errno::unsent)
     }
 
     /// Sends one datagram to `address`. Fails with `WouldBlock` if the kernel has no room for it.
     pub fn send_to(&self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
-        Envelope::to(bytes, Some(&address.to_address()?), self.is_wildcard)
-            .and_then(|to| self.fd.send_datagrams(bytes, &[to]).map(drop))
-            .during("send a datagram")
+        send_datagram(&self.fd, self.is_wildcard, bytes, Some(&address.to_address()?))
+            .map_err(Errno::unsent)
     }
 
     /// Receives one datagram, and returns its length and its sender. The datagram may be empty, and

@@ -156,6 +156,10 @@ impl<P: Platform, O> Server<P, O> {
     ///
     /// A worker that has both channels and an async service gets this many for each of the two.
     ///
+    /// A closed channel keeps its place until its handler's `closed` has returned. So to replace a socket
+    /// within one callback, allow one more. This pays only for buffers: to have a slot for the channel
+    /// while the server is full, set [`spare_channels`](crate::ChannelConfig::spare_channels) too.
+    ///
     /// ```
     /// use bareloop::{Datagram, Server, pipeline::Pipeline};
     ///

@@ -27,6 +27,7 @@ mod mark;
 pub(crate) mod meters;
 mod process;
 mod readiness;
+mod send_datagram;
 #[cfg(feature = "sim")]
 pub(crate) mod simulated;
 mod sockets;
@@ -49,6 +50,7 @@ pub use mark::Mark;
 pub use process::{Exit, Signal};
 pub(crate) use readiness::{Batch, Change, MAX_EVENTS, Timeout, WAKE_TOKEN, Watch};
 pub use readiness::{Event, Interest, Trigger};
+pub(crate) use send_datagram::send_datagram;
 pub(crate) use sockets::MAX_DATAGRAMS;
 pub use sockets::{Credentials, DatagramOption, Envelope, Setting, SocketKind};
 #[cfg(all(unix, feature = "std"))]

@@ -2,9 +2,7 @@
 
 use core::net::IpAddr;
 
-use super::{Errno, Outcome};
 use crate::address::{Address, Local};
-use crate::error::ErrorKind;
 
 /// The most datagrams in one call.
 pub(crate) const MAX_DATAGRAMS: usize = 64;
@@ -19,25 +17,6 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    /// For a send. Fails if the user has chosen a source that the socket cannot have.
-    ///
-    /// A socket that is bound to one address must not be given a source. Linux would send from that
-    /// in place of its own, and macOS would also leave it bound to the wildcard.
-    pub(crate) fn to(bytes: &[u8], peer: Option<&Address>, is_wildcard: bool) -> Outcome<Self> {
-        let mut envelope = Self { len: bytes.len(), peer: peer.copied() };
-        if let Some(Address::Ip(endpoint)) = peer
-            && let Some(Local { ip, is_chosen, .. }) = envelope.local()
-            // Linux would ignore a source of the other family.
-            && !(is_wildcard && ip.is_ipv4() == endpoint.ip().to_canonical().is_ipv4())
-        {
-            if is_chosen {
-                return Err(Errno::new(ErrorKind::InvalidInput));
-            }
-            envelope.peer = Some(Address::from(**endpoint));
-        }
-        Ok(envelope)
-    }
-
     /// Where the datagram arrived, or where it is to leave from.
     pub(crate) fn local(&self) -> Option<Local> {
         self.peer.as_ref()?.local()

@@ -65,7 +65,7 @@ impl<P: Platform> Socket<P> {
                 "too many wait on shared sockets: max_sleeps",
                 self.reactor.executor.sleeps.with(|sleeps| sleeps.table.capacity()),
             ),
-            _ => errno.during(name),
+            _ => errno.explain(name),
         }
     }
 

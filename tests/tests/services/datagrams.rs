@@ -30,10 +30,11 @@ struct Late;
 
 impl Handler for Late {
     fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
-        let (id, all) = (channel.id(), Box::new((channel.sender().unwrap(), replies(bytes))));
+        let (id, all) = (channel.id(), Box::new(replies(bytes)));
+        let peer = channel.sender().unwrap().endpoint().unwrap();
         channel.context().schedule(Duration::from_millis(1), move |context| {
             let mut channel = context.channel(id).unwrap();
-            all.1.iter().try_for_each(|reply| channel.send_to(reply, all.0))
+            all.iter().try_for_each(|reply| channel.send_to(reply, peer))
         })?;
         Ok(())
     }
@@ -134,16 +135,26 @@ fn a_reply_that_fails_takes_no_other_with_it() {
 }
 
 #[test]
-fn a_sandbox_that_refuses_the_batching_calls_costs_no_datagram() {
+fn a_sandbox_that_refuses_the_batching_calls_costs_no_datagram_and_no_source() {
+    use libc::{SYS_recvmmsg, SYS_recvmsg, SYS_sendmmsg, SYS_sendmsg};
+
+    check_in_sandbox(vec![SYS_recvmmsg, SYS_sendmmsg], 2);
+    // Only the plain calls are left, which know nothing of sources.
+    check_in_sandbox(vec![SYS_recvmmsg, SYS_sendmmsg, SYS_recvmsg, SYS_sendmsg], 1);
+}
+
+/// Asks at 127.0.0.2, and expects each reply from 127.0.0.`source`.
+fn check_in_sandbox(refused: Vec<libc::c_long>, source: u8) {
     let (started, server) = mpsc::channel();
-    let (socket, client) = (Datagram::bind("127.0.0.1:0").unwrap(), client());
-    (0..8).for_each(|at| {
-        _ = client.send_to(&[at], socket.local_address().unwrap().ip().unwrap()).unwrap()
-    });
+    let (socket, client) = (Datagram::bind("0.0.0.0:0").unwrap(), client());
+    (0..8).for_each(|at| _ = client.send_to(&[at], address_of(&socket, 2)).unwrap());
+    // Without a filter, as on a processor that `seccompiler` lacks, the source is the one that was asked.
+    let has_filter = seccompiler::TargetArch::try_from(std::env::consts::ARCH).is_ok();
+    let source = address_of(&socket, if has_filter { source } else { 2 });
     std::thread::spawn(move || {
         use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
-        let calls = [libc::SYS_recvmmsg, libc::SYS_sendmmsg].map(|call| (call as _, vec![])).into();
+        let calls = refused.into_iter().map(|call| (call as _, vec![])).collect();
         let (refusal, processor) =
             (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into());
         if let Ok(processor) = processor {
@@ -156,9 +167,64 @@ fn a_sandbox_that_refuses_the_batching_calls_costs_no_datagram() {
     let _server = server.recv().unwrap();
     for reply in (0..8).flat_map(|at| replies(&[at])) {
         let mut buffer = [0; 4096];
-        let len = client.recv(&mut buffer).unwrap();
+        let (len, from) = client.recv_from(&mut buffer).unwrap();
         assert!(buffer[..len] == reply);
+        assert_eq!(from, source);
     }
+}
+
+#[test]
+fn a_late_message_goes_through_the_encoders_and_a_late_write_says_what_to_use() {
+    use bareloop::pipeline::*;
+
+    struct Defer(mpsc::Sender<(ChannelHandle, IpEndpoint)>);
+    impl Inbound<[u8], [u8]> for Defer {
+        type Out = ();
+
+        fn read<'c>(&mut self, _: &[u8], next: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+            let peer = next.channel().sender().unwrap().endpoint().unwrap();
+            // The running handler refuses its own message, and its request is still there to answer.
+            assert!(next.channel().send_message_to(b"own", "127.0.0.1:9").is_err());
+            self.0.send((next.channel().handle(), peer)).unwrap();
+            next.write(b"now")
+        }
+    }
+    let (socket, client) = (Datagram::bind("0.0.0.0:0").unwrap(), client());
+    client.connect(address_of(&socket, 2)).and(client.send(b"?")).unwrap();
+    let ((defer, requests), (report, outcomes)) = (mpsc::channel(), mpsc::channel());
+    let handler = move || Pipeline::new().outbound(LineEncoder::LF).inbound(Defer(defer.clone()));
+    let services = Services::new(|| super::Named("")).datagram(socket, handler);
+    let _server = Server::bind("127.0.0.1:0").unwrap().serve_all(services).unwrap();
+
+    let (handle, peer) = requests.recv_timeout(PATIENCE).unwrap();
+    handle.post(move |channel| channel.send_message_to(b"late", peer)).unwrap();
+    handle.post(move |it| report.send([it.write(b"a"), it.write_message(b"a")]).unwrap()).unwrap();
+    for expected in ["now\n", "late\n"] {
+        let mut buffer = [0; 9];
+        let len = client.recv(&mut buffer).unwrap();
+        assert_eq!(&buffer[..len], expected.as_bytes());
+    }
+    for error in outcomes.recv_timeout(PATIENCE).unwrap().map(Result::unwrap_err) {
+        assert!(error.to_string().contains("use `send_to`"), "{error}");
+    }
+}
+
+#[test]
+fn a_task_is_told_that_a_source_is_foreign_or_a_datagram_too_large() {
+    let served = task::block_on(async |runtime| {
+        let socket = Datagram::bind(":0")?;
+        let port = address_of(&socket, 1).port();
+        let socket = runtime.adopt_datagram(socket)?;
+        for (own, foreign) in [("127.0.0.1", "192.0.2.1"), ("::1", "2001:db8::1")] {
+            let peer = (own, port).to_address()?;
+            let sent = socket.send_to(b"a", peer.with_local_ip(foreign.parse().unwrap())).await;
+            assert_eq!(sent.unwrap_err().kind(), ErrorKind::AddressNotAvailable);
+            let sent = socket.send_to(&[0; 70_000], peer.with_local_ip(own.parse().unwrap())).await;
+            assert!(sent.unwrap_err().to_string().contains("too large"));
+        }
+        Ok(())
+    });
+    served.unwrap();
 }
 
 #[test]

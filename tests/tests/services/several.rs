@@ -126,3 +126,12 @@ fn fewer_connections_than_listeners_are_refused() {
         assert!(server.serve_all(services).unwrap_err().to_string().contains("max_connections"));
     }
 }
+
+#[test]
+fn an_upstream_whose_address_is_malformed_fails_the_start() {
+    for address in ["nonsense", "127.0.0.1:99999", "unix:"] {
+        let services = Services::new(|| Named("")).connect(address, || Named(""));
+        let started = Server::bind("127.0.0.1:0").unwrap().workers(2).serve_all(services);
+        assert_eq!(started.err().map(|it| it.kind()), Some(ErrorKind::InvalidInput), "{address}");
+    }
+}

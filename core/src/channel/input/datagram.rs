@@ -8,9 +8,11 @@ use crate::channel::output::write::CLOSED;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
 use crate::io::{Kind, MAX_BATCH};
-use crate::sys::{During, Outcome};
+use crate::sys::{Errno, Outcome};
 
-const SEND: &str = "send a datagram";
+const NO_PEER: Error = Error::invalid(
+    "outside `read`, a datagram channel has no peer to write to: use `send_to` or `send_message_to`",
+);
 
 impl ChannelConfig {
     /// Sets how many datagrams one system call may receive, up to 16. That takes 64 KiB for each, and
@@ -44,14 +46,17 @@ impl Connection<'_> {
     }
 
     pub(in crate::channel) fn send_datagram(&mut self, bytes: &[u8]) -> Result<()> {
-        // BSD refuses an address on a connected socket, whose only sender is its peer anyway.
-        if self.state.flags.any(Flags::HAS_PEER)
-            || self.shared.datagrams.request(self.index).is_none()
-        {
-            return self.send_in(bytes, None);
-        }
         self.check_datagram()?;
-        self.shared.datagrams.reply((self.index, self.fd), bytes).during(SEND)
+        let (has_peer, datagrams) =
+            (self.state.flags.any(Flags::HAS_PEER), &mut self.shared.datagrams);
+        // BSD refuses an address on a connected socket, whose only sender is its peer anyway.
+        if !has_peer && datagrams.request(self.index).is_some() {
+            return datagrams.reply((self.index, self.fd), bytes).map_err(Errno::unsent);
+        }
+        match datagrams.redirection(self.index) {
+            None if !has_peer => Err(NO_PEER),
+            peer => self.send_in(bytes, peer.as_ref()),
+        }
     }
 
     /// Sends its replies that wait. The loop's error hook hears of one that fails.
@@ -62,8 +67,10 @@ impl Connection<'_> {
     }
 
     fn send_in(&mut self, bytes: &[u8], peer: Option<&Address>) -> Result<()> {
-        self.check_datagram()?;
-        self.shared.datagrams.send((self.index, self.fd), *self.status, bytes, peer).during(SEND)
+        self.shared
+            .datagrams
+            .send((self.index, self.fd), *self.status, bytes, peer)
+            .map_err(Errno::unsent)
     }
 
     fn check_datagram(&self) -> Result<()> {
@@ -84,7 +91,43 @@ impl Channel<'_> {
     /// Returns who sent the datagram that [`Handler::read`](crate::Handler::read) is handling.
     /// Returns `None` outside that call, and on a channel that is not a datagram socket.
     ///
-    /// To answer later, keep the whole `Address`, which carries [where it asked](Address::local_ip).
+    /// To answer later, keep the `Address` and call [`Self::send_to`] or [`Self::send_message_to`]. It is
+    /// too large for a closure on the loop to capture, so give that its [`endpoint`](Address::endpoint).
+    /// Both carry [where the sender asked](Address::local_ip), which [`Address::ip`] does not.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use bareloop::{Channel, Error, Handler, Result};
+    ///
+    /// struct Late;
+    ///
+    /// impl Handler for Late {
+    ///     fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+    ///         let peer = channel.sender().and_then(|sender| sender.endpoint());
+    ///         let peer = peer.ok_or(Error::other("this service needs UDP"))?;
+    ///
+    ///         // From a timer.
+    ///         let id = channel.id();
+    ///         channel.context().schedule(Duration::from_millis(5), move |context| {
+    ///             context.channel(id).map_or(Ok(()), |mut channel| channel.send_to(b"wait", peer))
+    ///         })?;
+    ///
+    ///         // From a thread. There is room for 8 bytes beside the peer, so a longer answer needs a box.
+    ///         let handle = channel.handle();
+    ///         std::thread::spawn(move || -> Result<()> {
+    ///             let answer = Box::new(String::from("42"));
+    ///             Ok(handle.post(move |channel| channel.send_to(answer.as_bytes(), peer))?)
+    ///         });
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let socket = bareloop::Datagram::bind("127.0.0.1:0")?;
+    /// let services = bareloop::Services::new(bareloop::pipeline::Pipeline::new).datagram(socket, || Late);
+    /// bareloop::Server::bind("127.0.0.1:0")?.serve_all(services)?;
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn sender(&self) -> Option<Address> {
         self.host.peek(self.index).shared.datagrams.request(self.index)?.peer
     }
@@ -96,6 +139,26 @@ impl Channel<'_> {
     /// [flushed](Self::flush), to share one system call.
     /// If such a reply fails, the others are still sent, and the loop's error hook is told.
     pub fn send_to(&mut self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
+        self.connection().check_datagram()?;
         self.connection().send_in(bytes, Some(&address.to_address()?))
+    }
+
+    /// Works like [`Self::write_message`], and sends what the handler writes to `address`. So a late
+    /// reply goes through a pipeline's encoders. Fails as that and [`Self::send_to`] do.
+    ///
+    /// ```
+    /// use bareloop::{ChannelHandle, IpEndpoint, Result};
+    ///
+    /// fn answer(handle: &ChannelHandle, peer: IpEndpoint) -> Result<()> {
+    ///     Ok(handle.post(move |channel| channel.send_message_to(b"42", peer))?)
+    /// }
+    /// ```
+    pub fn send_message_to(&mut self, message: &[u8], address: impl ToAddress) -> Result<()> {
+        self.connection().check_datagram()?;
+        let suspended = self.host.shared().datagrams.redirect(self.index, address.to_address()?);
+        // This catches a handler's panic, so the next line always runs.
+        let written = self.write_message(message);
+        self.host.shared().datagrams.resume(suspended);
+        written
     }
 }

@@ -5,13 +5,13 @@ use core::time::Duration;
 use super::factory::Factories;
 use super::list::{And, ServiceList};
 use super::quotas::MAX_SERVICES;
-use crate::address::ToAddress;
+use crate::address::{HostSpec, ToAddress};
 use crate::channel::api::Channel;
 use crate::channel::channels::Channels;
 use crate::channel::config::ChannelConfig;
 use crate::channel::handler::Handler;
 use crate::channel::state::Flags;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Builder, EventLoop};
 use crate::net::{Datagram, Listener};
 use crate::observe::Observer;
@@ -110,7 +110,9 @@ impl<L: ServiceList, P: Platform, T> Services<L, P, T> {
 
     /// Adds a service that keeps one connection to `address`, on one of a server's workers. Whenever
     /// that ends or cannot be made in 10 s, it connects again with a new handler, until a shutdown
-    /// begins. A name is looked up each time.
+    /// begins. A name is looked up each time. A malformed address makes the start fail with `InvalidInput`.
+    ///
+    /// An [`Error`] cannot hold an address. To log which upstream has failed, do so in [`Handler::error`].
     ///
     /// The time from one attempt to the next doubles from 100 ms to 10 s, and a random part of up to half
     /// is taken off. It starts afresh after a connection that has lasted 20 s.
@@ -236,6 +238,15 @@ impl ChannelConfig {
     }
 }
 
+/// Fails if no attempt could ever connect. A name, or the interface of a zone, may yet appear.
+fn check_upstream(address: &dyn ToAddress) -> Result<()> {
+    let is_name = matches!(address.host(), Some(HostSpec::Name(..)));
+    match address.to_address() {
+        Err(error) if error.kind() == ErrorKind::InvalidInput && !is_name => Err(error),
+        _ => Ok(()),
+    }
+}
+
 type LoopOf<L, P, O> = EventLoop<Channels<<L as ServiceList>::Handler, Factories<L>, P>, P, O>;
 
 impl<P: Platform, O: Observer> Builder<P, O> {
@@ -276,6 +287,7 @@ impl<P: Platform, O: Observer> Builder<P, O> {
         list: L,
         sources: impl IntoIterator<Item = (u8, Source<P>)>,
     ) -> Result<LoopOf<L, P, O>> {
+        (0..L::COUNT).filter_map(|service| list.upstream(service)).try_for_each(check_upstream)?;
         let config = config.for_services::<L>();
         let mut event_loop = self.serve_from(config, Factories::new(list))?;
         // A handler is given while another is borrowed, when the column cannot grow.

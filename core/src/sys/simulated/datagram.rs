@@ -20,7 +20,11 @@ const FRAGMENT: usize = 1472;
 
 impl Socket {
     pub(super) fn is_wildcard(&self) -> bool {
-        self.local.ip().is_some_and(|it| it.ip().is_unspecified())
+        self.local.ip().is_some_and(|it| it.ip().to_canonical().is_unspecified())
+    }
+
+    fn is_ipv6(&self) -> bool {
+        self.local.ip().is_some_and(|it| it.is_ipv6())
     }
 }
 
@@ -47,11 +51,16 @@ impl Kernel {
         let (quirks, datagram) = (self.quirks(), self.datagram(id)?);
         let most = quirks.datagram_buffers.map_or(MAX_LEN, |_| datagram.socket.send_buffer);
         let has_two_targets = target.is_some() && datagram.peer.is_some();
-        if bytes.len() > most.min(MAX_LEN) || has_two_targets && !quirks.sends_to_when_connected {
+        if bytes.len() > most.min(MAX_LEN) {
+            return Err(Errno::TOO_LARGE);
+        } else if has_two_targets && !quirks.sends_to_when_connected {
             return Err(INVALID);
         }
         let target = target.or(datagram.peer).ok_or(Errno::new(ErrorKind::NotConnected))?;
         let (mut socket, is_connected) = (datagram.socket, datagram.peer == Some(target));
+        if !socket.is_ipv6() && target.ip().is_some_and(|it| it.is_ipv6()) {
+            return Err(Errno::new(ErrorKind::Unsupported));
+        }
         if let (Some(Local { ip, is_chosen, .. }), Some(own)) = (target.local(), socket.local.ip())
         {
             let address = SocketAddr::new(ip, own.port()).into();
@@ -62,7 +71,8 @@ impl Kernel {
             }
         }
         let to = target.ip().map(|it| it.ip());
-        let packet = Packet { from: self.source(&socket, &target)?, to, bytes: bytes.to_vec() };
+        let packet =
+            Packet { from: self.source(&socket, &target)?.unmapped(), to, bytes: bytes.to_vec() };
         let arrives = self.now() + self.config.latency;
         if let Some(audience) = self.audience(id, &target)? {
             let packet = Packet { to: None, ..packet };
@@ -141,7 +151,7 @@ impl Kernel {
         let needed = self.quirks().datagram_buffers.map_or(0, |_| packet.bytes.len());
         let Object::Datagram(datagram) = self.object(id) else { return };
         if datagram.used + needed < datagram.socket.receive_buffer
-            && datagram.peer.is_none_or(|peer| peer == packet.from)
+            && datagram.peer.is_none_or(|peer| peer.unmapped() == packet.from.unmapped())
         {
             datagram.used += packet.bytes.len() + Packet::OVERHEAD;
             datagram.queue.push_back(packet);
@@ -164,13 +174,19 @@ impl Kernel {
         envelopes: &mut [Envelope],
     ) -> Outcome<(usize, usize)> {
         let (datagram, size) = (self.datagram(id)?, buffer.len() / envelopes.len());
-        let is_wildcard = datagram.socket.is_wildcard();
+        let (is_wildcard, is_ipv6) = (datagram.socket.is_wildcard(), datagram.socket.is_ipv6());
         let (count, mut total) = (datagram.queue.len().min(envelopes.len()), 0);
         for (at, Packet { from, to, bytes }) in datagram.queue.drain(..count).enumerate() {
             datagram.used -= bytes.len() + Packet::OVERHEAD;
             let len = bytes.len().min(size);
             buffer[at * size..][..len].copy_from_slice(&bytes[..len]);
             let local = to.filter(|_| is_wildcard).and_then(|to| Local::asked(to, 0));
+            let from = match from.ip() {
+                Some(SocketAddr::V4(it)) if is_ipv6 => {
+                    Address::Ip((it.ip().to_ipv6_mapped(), it.port()).into())
+                }
+                _ => from,
+            };
             envelopes[at] = Envelope { len, peer: Some(from.with_local(local)) };
             total += len;
         }

@@ -132,7 +132,7 @@ impl Kernel {
             return Err(Errno::new(crate::error::ErrorKind::AddressNotAvailable));
         }
         let is_local = self.route(socket.host, target) == Route::Local;
-        if local.ip().is_unspecified() {
+        if socket.is_wildcard() {
             let (ipv4, ipv6) = match is_local && self.owner_of(ip).is_none() {
                 true => (Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST),
                 false => (socket.host.ipv4(), socket.host.ipv6()),

@@ -15,7 +15,7 @@ const PATH_OFFSET: usize = 2;
 /// Inlined, so that a program with only IP addresses links no code for paths.
 pub(super) fn to_raw(address: &Address) -> io::Result<SocketAddrAny> {
     Ok(match address {
-        Address::Ip(endpoint) => (**endpoint).into(),
+        Address::Ip(endpoint) => endpoint.socket_address().into(),
         Address::Unix(path) if path.is_abstract() => {
             os::abstract_address(path.abstract_name(&mut [0; _]))?.into()
         }

@@ -24,8 +24,12 @@ use crate::sys::{
 fn send_failure(raw: Raw) -> Errno {
     match raw {
         Raw::PROTOTYPE => Errno { kind: ErrorKind::ConnectionReset, ..raw.into() },
-        _ => raw.into(),
+        _ => datagram_failure(raw),
     }
+}
+
+fn datagram_failure(raw: Raw) -> Errno {
+    if raw == Raw::MSGSIZE { Errno::TOO_LARGE } else { raw.into() }
 }
 
 /// Cuts the slices of one socket call to a total that the kernel accepts. macOS answers more than
@@ -300,11 +304,13 @@ impl Descriptor for OwnedFd {
     fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
         let Envelope { len, peer } = envelopes[0];
         let sent = match (super::messages::send(self, bytes, envelopes), peer) {
-            (Some(sent), _) => sent.map_err(Errno::from),
+            (Some(sent), _) => sent.map_err(datagram_failure),
             (None, None) => return self.send(&bytes[..len]).map(|_| 1),
             (None, Some(peer)) => {
                 let sent = net::sendto(self, &bytes[..len], SEND_FLAGS, &to_raw(&peer)?);
-                DIALECT.sent_to(sent.map_err(Errno::from), self, &bytes[..len], &peer).map(|_| 1)
+                DIALECT
+                    .sent_to(sent.map_err(datagram_failure), self, &bytes[..len], &peer)
+                    .map(|_| 1)
             }
         };
         let total = |count: usize| envelopes[..count].iter().map(|it| it.len).sum();

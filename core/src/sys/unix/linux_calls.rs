@@ -8,7 +8,9 @@ use linux_raw_sys::general::__NR_recvmmsg as RECVMMSG;
 #[cfg(target_arch = "riscv32")]
 use linux_raw_sys::general::__NR_recvmmsg_time64 as RECVMMSG;
 pub(super) use linux_raw_sys::general::iovec;
-use linux_raw_sys::general::{__NR_getsockopt, __NR_sendmmsg, __NR_setsockopt};
+use linux_raw_sys::general::{
+    __NR_getsockopt, __NR_recvmsg, __NR_sendmmsg, __NR_sendmsg, __NR_setsockopt,
+};
 pub(super) use linux_raw_sys::net::{
     IP_PKTINFO, IPV6_PKTINFO, IPV6_RECVPKTINFO, cmsghdr, mmsghdr, msghdr,
 };
@@ -20,13 +22,32 @@ use rustix::io::{Errno, Result};
 pub(super) const BATCH: usize = 16;
 
 pub(super) unsafe fn recvmmsg(socket: &OwnedFd, headers: &mut [mmsghdr]) -> Result<usize> {
-    // SAFETY: the caller's promise. The last two arguments are no flags and no timeout.
-    unsafe { call(RECVMMSG, socket, [headers.as_mut_ptr() as usize, headers.len(), 0, 0]) }
+    // SAFETY: the caller's promise.
+    unsafe { transfer((RECVMMSG, __NR_recvmsg), socket, headers) }
 }
 
 pub(super) unsafe fn sendmmsg(socket: &OwnedFd, headers: &mut [mmsghdr]) -> Result<usize> {
     // SAFETY: the caller's promise.
-    unsafe { call(__NR_sendmmsg, socket, [headers.as_mut_ptr() as usize, headers.len(), 0, 0]) }
+    unsafe { transfer((__NR_sendmmsg, __NR_sendmsg), socket, headers) }
+}
+
+/// Makes the call for several messages or, if a sandbox refuses that, the call for the first alone.
+unsafe fn transfer(
+    (several, one): (u32, u32),
+    socket: &OwnedFd,
+    headers: &mut [mmsghdr],
+) -> Result<usize> {
+    // SAFETY: the caller's promise. The zeros are no flags and no timeout.
+    unsafe {
+        match call(several, socket, [headers.as_mut_ptr() as usize, headers.len(), 0, 0]) {
+            Err(Errno::PERM | Errno::NOSYS) => {
+                let first = &mut headers[0];
+                first.msg_len = call(one, socket, [&raw mut first.msg_hdr as usize, 0, 0, 0])? as _;
+                Ok(1)
+            }
+            count => count,
+        }
+    }
 }
 
 /// Sets an option whose value is an `int`.

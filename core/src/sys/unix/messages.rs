@@ -2,18 +2,21 @@
 #![expect(unsafe_code, reason = "the calls take raw pointers")]
 
 use core::mem::{MaybeUninit, zeroed};
+use core::net::{IpAddr, SocketAddr, SocketAddrV6};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result};
-use rustix::net::SocketAddrAny;
 use rustix::net::addr::SocketAddrStorage;
+use rustix::net::{AddressFamily, SocketAddrAny, SocketType, bind};
 
 use super::address::{from_raw, to_raw};
 use super::calls::{self, BATCH, iovec, mmsghdr, msghdr, set_number};
 use super::control::{Control, SEGMENT, V4_ADDRESS, V6_OPTION};
+use super::creation;
 use super::os::DIALECT;
+use crate::address::Local;
 use crate::sys::{Descriptor, Envelope, MAX_DATAGRAMS};
 
 /// The most that one send carries, for the kernel to cut into datagrams.
@@ -56,7 +59,7 @@ const fn room<T>() -> [MaybeUninit<T>; BATCH] {
 
 pub(super) fn report_targets(socket: &OwnedFd) -> bool {
     let Some(local) = socket.local_address().ok().and_then(|it| it.ip()) else { return false };
-    let is_wildcard = local.ip().is_unspecified();
+    let is_wildcard = local.ip().to_canonical().is_unspecified();
     // Without these options the socket still works, and the kernel chooses each reply's source.
     if is_wildcard {
         _ = set_number(socket, V4_ADDRESS, 1);
@@ -94,8 +97,10 @@ pub(super) fn receive(
             let read = || SocketAddrAny::read(header.msg_name.cast(), header.msg_namelen as _);
             ((header.msg_namelen >= 2).then(read), &*header.msg_control.cast::<Control>())
         };
-        let peer = from_raw(name).with_local(control.asked(header.msg_controllen as _));
-        *envelope = Envelope { len: *msg_len as usize, peer: Some(peer) };
+        *envelope = Envelope { len: *msg_len as usize, peer: Some(from_raw(name)) };
+        if let Some(local) = control.asked(header.msg_controllen as _) {
+            envelope.peer = envelope.peer.map(|peer| peer.with_local(Some(local)));
+        }
     }
     Ok(filled.len())
 }
@@ -104,9 +109,9 @@ pub(super) fn receive(
 fn run_length(envelopes: &[Envelope]) -> usize {
     let first = &envelopes[0];
     let follows = |pair: &&[Envelope]| {
-        pair[0].len == first.len
+        pair[1].peer == first.peer
+            && pair[0].len == first.len
             && (1..=first.len).contains(&pair[1].len)
-            && pair[1].peer == first.peer
             && pair[1].local() == first.local()
     };
     match 1 + envelopes.windows(2).take_while(follows).count() {
@@ -122,8 +127,10 @@ fn send_runs(socket: &OwnedFd, mut bytes: &[u8], mut envelopes: &[Envelope]) -> 
         let Some(first) = envelopes.first() else { break };
         let (run, rest) = envelopes.split_at(run_length(envelopes));
         let (own, later) = bytes.split_at(run.iter().map(|it| it.len).sum());
-        let name = first.peer.as_ref().map(to_raw).transpose()?;
-        let parts = parts.write(Parts::new(name, own.as_ptr().cast_mut(), own.len()));
+        let parts = parts.write(Parts::new(None, own.as_ptr().cast_mut(), own.len()));
+        if let Some(peer) = &first.peer {
+            parts.name = Some(to_raw(peer)?);
+        }
         let segment = (run.len() > 1).then_some(first.len as u16);
         let control_len = parts.control.fill(first.local(), segment);
         let header = &mut header.write(parts.header(control_len)).msg_hdr;
@@ -152,7 +159,24 @@ pub(super) fn send(
     };
     let together = (envelopes.len() > 1).then(|| send_runs(socket, bytes, envelopes));
     together.filter(is_final).or_else(|| {
-        let is_chosen = envelopes[0].local()?.is_chosen;
-        Some(send_runs(socket, bytes, &envelopes[..1])).filter(|sent| is_chosen || is_final(sent))
+        let local = envelopes[0].local()?;
+        match send_runs(socket, bytes, &envelopes[..1]) {
+            sent if is_final(&sent) => Some(sent),
+            _ if !local.is_chosen => None,
+            _ if is_foreign(local) => Some(Err(Errno::ADDRNOTAVAIL)),
+            sent => Some(sent),
+        }
     })
+}
+
+/// Whether this host lacks an address. A send from such a one fails with errors that have other causes
+/// too, but a bind is clear about it.
+#[cold]
+fn is_foreign(local: Local) -> bool {
+    let (family, address): (_, SocketAddr) = match local.ip {
+        IpAddr::V4(ip) => (AddressFamily::INET, (ip, 0).into()),
+        IpAddr::V6(ip) => (AddressFamily::INET6, SocketAddrV6::new(ip, 0, 0, local.zone).into()),
+    };
+    let bound = creation::socket(family, SocketType::DGRAM).and_then(|it| bind(it, &address));
+    bound == Err(Errno::ADDRNOTAVAIL)
 }

@@ -95,7 +95,7 @@ impl System for Native {
 
     fn socket(&self, address: &Address, kind: SocketKind) -> Outcome<OwnedFd> {
         let family = match address {
-            Address::Ip(address) if address.is_ipv4() => AddressFamily::INET,
+            Address::Ip(address) if address.ip().is_ipv4() => AddressFamily::INET,
             Address::Ip(_) => AddressFamily::INET6,
             Address::Unix(_) => AddressFamily::UNIX,
         };

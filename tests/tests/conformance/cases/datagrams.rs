@@ -48,8 +48,11 @@ fn a_refused_datagram_is_one_error_and_the_socket_stays_usable() {
 fn an_oversized_datagram_is_refused() {
     let case = Case::new();
     let socket = case.datagram(NO_OPTIONS);
-    assert_eq!(
-        kind(socket.send_to(&[0; 70_000], socket.local_address().unwrap())),
-        Some(ErrorKind::InvalidInput)
-    );
+    let (address, bytes) = (socket.local_address().unwrap(), [0; 70_000]);
+    let unconnected = socket.send_to(&bytes, address);
+    socket.connect(address).unwrap();
+    for error in [unconnected, socket.send(&bytes)].map(Result::unwrap_err) {
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        assert!(error.to_string().contains("too large"), "{error}");
+    }
 }

@@ -34,7 +34,7 @@ fn source(case: &Case, server: &Datagram<P>, sender: Address, client: &Datagram<
 #[test]
 fn a_sender_carries_the_address_that_it_asked_and_is_otherwise_the_same() {
     let case = Case::new();
-    for wildcard in ["0.0.0.0:0", ":0"] {
+    for wildcard in ["0.0.0.0:0", ":0", "[::ffff:0.0.0.0]:0"] {
         let (client, server) = (case.datagram(NO_OPTIONS), bind(&case, wildcard));
         let asked = [2, 3].map(loopback);
         let senders = asked.map(|ip| ask(&case, &client, &server, ip));
@@ -76,6 +76,24 @@ fn a_source_that_is_chosen_is_used_or_refused() {
         client.send_to(b"a", client.local_address().unwrap().with_local_ip(loopback(3))),
     ];
     assert_eq!(refusals.map(kind), [Some(ErrorKind::InvalidInput); 2]);
+    for (refusal, cause) in refusals.into_iter().zip(["IPv4", "bound to another"]) {
+        assert!(refusal.unwrap_err().to_string().contains(cause), "{refusal:?}");
+    }
+    let single = bind(&case, "127.0.0.3:0");
+    assert_eq!(source(&case, &single, sender.with_local_ip(loopback(3)), &client), loopback(3));
+}
+
+#[test]
+fn an_ipv4_socket_can_answer_a_sender_that_a_socket_of_both_families_heard() {
+    let case = Case::new();
+    let (client, server) = (case.datagram(NO_OPTIONS), bind(&case, ":0"));
+    let sender = ask(&case, &client, &server, loopback(2));
+    assert_eq!(sender.ip().unwrap().ip().to_string(), "::ffff:127.0.0.1");
+    for (address, last) in [("0.0.0.0:0", 2), ("127.0.0.3:0", 3)] {
+        assert_eq!(source(&case, &bind(&case, address), sender, &client), loopback(last));
+    }
+    let ipv6 = bind(&case, "0.0.0.0:0").send_to(b"a", "[::1]:9");
+    assert_eq!(kind(ipv6), Some(ErrorKind::Unsupported));
 }
 
 #[test]
