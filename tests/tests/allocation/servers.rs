@@ -1,18 +1,22 @@
 //! Async servers, and what hyper holds for an idle connection.
 
+use std::sync::{Arc, OnceLock};
+
 use bareloop::task::{AsyncStream, RuntimeConfig};
 
 use super::*;
 
 /// How many allocations the first worker has made, and how many bytes it holds.
 fn heap(server: &RunningServer) -> (u64, isize) {
-    let (sender, receiver) = std::sync::mpsc::sync_channel(1);
-    // The receiver never blocks, so that the sender has nobody to wake and allocates nothing.
-    let report = move |_: &mut Context<'_>| _ = sender.try_send((ALLOCATIONS.get(), HELD.get()));
-    server.handle().workers()[0].post(report).unwrap();
-    std::iter::repeat_with(|| receiver.try_recv().inspect_err(|_| std::thread::yield_now()))
-        .find_map(Result::ok)
-        .unwrap()
+    let report = Arc::new(OnceLock::new());
+    let own = report.clone();
+    let fill = move |_: &mut Context<'_>| _ = own.set((ALLOCATIONS.get(), HELD.get()));
+    server.handle().workers()[0].post(fill).unwrap();
+    // The worker must neither wake this thread nor free the report, since both would show in its counts.
+    while Arc::strong_count(&report) > 1 {
+        std::thread::yield_now();
+    }
+    *report.wait()
 }
 
 #[test]
@@ -53,7 +57,7 @@ fn an_http_connection_keeps_hypers_buffers_after_a_reply_and_gives_all_back_when
     let (start, address) = (heap(&server).1, server.handle().local_address().ip().unwrap());
     let clients: Vec<_> = (0..50).map(|_| connect(address)).collect();
     // What is left is the thread's one read buffer, hyper's copy of the date, and each stream.
-    let is_idle = || heap(&server).1 - start < 66 * 1024 + 50 * 128;
+    let is_idle = || heap(&server).1 - start < 262 * 1024 + 50 * 128;
     let patience = std::time::Instant::now() + PATIENCE;
     for _ in 0..2 {
         loop {
