@@ -440,6 +440,7 @@ impl ToAddress for Address {
 macro_rules! ip_to_address {
     ($($type:ty),*) => {$(
         impl ToAddress for $type {
+            #[inline(always)]
             fn to_address(&self) -> Result<Address> {
                 Ok(Address::Ip((*self).into()))
             }

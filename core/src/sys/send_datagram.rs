@@ -1,5 +1,7 @@
 //! Fits an address that the user gave to the socket that is to send to it, on every platform alike.
 
+use core::net::IpAddr;
+
 use super::{Descriptor, Envelope, Errno, Outcome};
 use crate::address::{Address, Local};
 
@@ -13,24 +15,35 @@ pub(crate) fn send_datagram(
     bytes: &[u8],
     peer: Option<&Address>,
 ) -> Outcome<()> {
-    let send =
-        |peer| socket.send_datagrams(bytes, &[Envelope { len: bytes.len(), peer }]).map(drop);
-    let Some(&(mut peer @ Address::Ip(endpoint))) = peer else { return send(peer.copied()) };
-    let own_ip = || Some(socket.local_address().ok()?.ip()?.ip());
-    if let Some(Local { ip, is_chosen, .. }) = peer.local() {
+    let mut envelope = [Envelope { len: bytes.len(), peer: peer.copied() }];
+    if let Some(peer @ Address::Ip(endpoint)) = peer
+        && let Some(Local { ip, is_chosen, .. }) = peer.local()
+    {
         // Linux would ignore a source of the other family.
         let is_mixed = ip.is_ipv4() != endpoint.ip().to_canonical().is_ipv4();
         if is_chosen && is_mixed {
             return Err(Errno::MIXED_FAMILIES);
-        } else if is_chosen && !is_wildcard && own_ip().map(|it| it.to_canonical()) != Some(ip) {
+        } else if is_chosen
+            && !is_wildcard
+            && own_ip(socket).map(|it| it.to_canonical()) != Some(ip)
+        {
             return Err(Errno::BOUND_ELSEWHERE);
         } else if is_mixed || !is_wildcard {
-            peer = peer.with_local(None);
+            envelope[0].peer = Some(peer.with_local(None));
         }
     }
+    let mut sent = socket.send_datagrams(bytes, &envelope);
     // An IPv4 socket refuses a mapped address, and on the BSDs an IPv6 socket takes no other.
-    send(Some(peer)).or_else(|errno| {
-        let may_unmap = peer.unmapped() != peer && own_ip().is_some_and(|it| it.is_ipv4());
-        if may_unmap { send(Some(peer.unmapped())) } else { Err(errno) }
-    })
+    if sent.is_err()
+        && let Some(peer) = envelope[0].peer.as_mut().filter(|it| it.unmapped() != **it)
+        && own_ip(socket).is_some_and(|it| it.is_ipv4())
+    {
+        *peer = peer.unmapped();
+        sent = socket.send_datagrams(bytes, &envelope);
+    }
+    sent.map(drop)
+}
+
+fn own_ip(socket: &(impl Descriptor + ?Sized)) -> Option<IpAddr> {
+    Some(socket.local_address().ok()?.ip()?.ip())
 }
