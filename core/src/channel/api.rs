@@ -390,9 +390,8 @@ impl<'a> Channel<'a> {
 
     /// Closes the channel once its handler has stopped producing output.
     pub(crate) fn close_when_done(&mut self) {
-        let (now, mut connection) = (self.now(), self.connection());
-        connection.begin_to_wait(now);
-        connection.close_if_done(|| now);
+        let now = self.now();
+        self.connection().begin_to_wait(now);
     }
 
     /// Ends the channel after an error that nothing has handled.

@@ -85,7 +85,7 @@ pub trait Handler {
     ///
     /// - Work that is [detached](crate::Context::detached).
     /// - What belongs to the whole connection: the handles that `open` gives out, a
-    ///   [timeout](Channel::set_timer) of over 5 s that it sets, and the deadlines of a pipeline's stages.
+    ///   [timeout](Channel::set_timer) of over 5 s that it sets, and a pipeline's timeout stages.
     /// - A loop's timer of over 5 s, if the channel has no tag, and has never given out its
     ///   [id](Channel::id) or a handle.
     ///

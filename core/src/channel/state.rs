@@ -160,6 +160,9 @@ pub(super) struct State {
     pub(super) writability: Writability,
     pub(super) timer: Timer,
     pub(super) timer_use: TimerUse,
+    /// The same for its stages' deadlines, and whether one of those was a timeout when it opened.
+    pub(super) deadline_use: TimerUse,
+    pub(super) has_timeout_stage: bool,
     /// What the poller watches, under level triggering.
     pub(super) interest: Interest,
     pub(super) attention: Attention,
@@ -201,6 +204,8 @@ impl State {
             writability: Writability::Writable,
             timer: Timer::Idle,
             timer_use: TimerUse::Timeout,
+            deadline_use: TimerUse::Timeout,
+            has_timeout_stage: false,
             interest: Interest::READ,
             attention: Attention::Resting,
             flags: Flags::NEW | Flags::ACTIVE,

@@ -67,7 +67,8 @@ pub trait Chain<In: Message + ?Sized, W: Message + ?Sized> {
     /// Writes a message from the last place where stages write bytes or text.
     fn write_message<'c>(&mut self, message: &[u8], way: &mut impl Writer<'c, W>) -> Result<()>;
 
-    fn deadline(&mut self, channel: &Channel<'_>) -> Option<Instant>;
+    /// The earliest deadline of the stages that are timeouts, or of the others.
+    fn deadline(&mut self, of_timeouts: bool, channel: &Channel<'_>) -> Option<Instant>;
 }
 
 fn write_here<'c, W: Message + ?Sized>(message: &[u8], way: &mut impl Writer<'c, W>) -> Result<()> {
@@ -123,7 +124,7 @@ impl<In: Message + ?Sized, W: Message + ?Sized> Chain<In, W> for Tail {
         write_here(message, way)
     }
 
-    fn deadline(&mut self, _: &Channel<'_>) -> Option<Instant> {
+    fn deadline(&mut self, _: bool, _: &Channel<'_>) -> Option<Instant> {
         None
     }
 }
@@ -328,8 +329,9 @@ where
     }
 
     #[inline]
-    fn deadline(&mut self, channel: &Channel<'_>) -> Option<Instant> {
-        Instant::earliest(self.0.deadline(channel), self.1.deadline(channel))
+    fn deadline(&mut self, of_timeouts: bool, channel: &Channel<'_>) -> Option<Instant> {
+        let own = if S::IS_TIMEOUT == of_timeouts { self.0.deadline(channel) } else { None };
+        Instant::earliest(own, self.1.deadline(of_timeouts, channel))
     }
 }
 
@@ -379,8 +381,8 @@ where
     }
 
     #[inline]
-    fn deadline(&mut self, channel: &Channel<'_>) -> Option<Instant> {
-        self.1.deadline(channel)
+    fn deadline(&mut self, of_timeouts: bool, channel: &Channel<'_>) -> Option<Instant> {
+        self.1.deadline(of_timeouts, channel)
     }
 }
 

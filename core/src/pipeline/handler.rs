@@ -12,6 +12,7 @@ use super::stage::Notice;
 use super::way::Head;
 use crate::channel::{Channel, Handler, Store};
 use crate::error::{Error, Result};
+use crate::time::Instant;
 
 /// A stage that makes up to so many bytes of each one is stopped by a pause without overflowing.
 const MAX_GROWTH: usize = 8;
@@ -164,7 +165,9 @@ impl<Stages: Chain<[u8], [u8]>> Pipeline<Stages> {
         } else if !Self::IS_STACKED || self.state == State::Failed {
             self.state = State::Growing;
         }
-        if let Some(deadline) = self.stages.deadline(channel) {
+        let for_reply = self.stages.deadline(false, channel);
+        channel.note_deadline(for_reply);
+        if let Some(deadline) = Instant::earliest(for_reply, self.stages.deadline(true, channel)) {
             channel.set_timer_by(deadline);
         }
         result
@@ -224,7 +227,11 @@ impl<Stages: Chain<[u8], [u8]>> Handler for Pipeline<Stages> {
         if channel.hear_timer() {
             self.signal(channel, Signal::Notice(Notice::Timer))?;
         }
-        self.signal(channel, Signal::Time(channel.now()))
+        let now = channel.now();
+        if self.stages.deadline(false, channel).is_some_and(|due| due <= now) {
+            channel.note_deadline_has_come();
+        }
+        self.signal(channel, Signal::Time(now))
     }
 
     fn shutdown(&mut self, channel: &mut Channel<'_>) -> Result<()> {

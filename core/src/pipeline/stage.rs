@@ -182,6 +182,10 @@ pub trait Inbound<In: Message + ?Sized, W: Message + ?Sized> {
     /// twice. A decoder behind it can then work on the channel's input in place, with no copy.
     const IS_TRANSPARENT: bool = false;
 
+    /// Set this if the stage's [deadline](Self::deadline) is only a timeout or a heartbeat. The
+    /// channel's end then never waits for it.
+    const IS_TIMEOUT: bool = false;
+
     /// Called with each message from the stage before.
     fn read<'c>(
         &mut self,
@@ -203,8 +207,9 @@ pub trait Inbound<In: Message + ?Sized, W: Message + ?Sized> {
     /// Returns when the pipeline should call [`Self::timer`], or `None` for never. The pipeline
     /// asks after every callback, and moving the deadline later costs nothing.
     ///
-    /// A deadline is for timeouts and heartbeats, so it does not keep the channel open. To write a reply
-    /// later, use [`Channel::set_timer`], or pause the channel.
+    /// Its timer may write a reply, so the channel does not [end cleanly](crate::Handler::end_of_input)
+    /// by itself before that, unless the stage [is a timeout](Self::IS_TIMEOUT). If a deadline is over
+    /// 5 s away when the channel has opened, the pipeline's deadlines count only while they are nearer.
     #[expect(unused_variables, reason = "the name documents the default")]
     fn deadline(&mut self, channel: &Channel<'_>) -> Option<Instant> {
         None

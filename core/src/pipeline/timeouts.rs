@@ -62,6 +62,7 @@ impl IdleTimeout {
 
 impl<M: Message + ?Sized, W: Message + ?Sized> Inbound<M, W> for IdleTimeout {
     type Out = M;
+    const IS_TIMEOUT: bool = true;
     const IS_TRANSPARENT: bool = true;
 
     #[inline]
@@ -129,6 +130,7 @@ impl ReadTimeout {
 
 impl<M: Message + ?Sized, W: Message + ?Sized> Inbound<M, W> for ReadTimeout {
     type Out = M;
+    const IS_TIMEOUT: bool = true;
     const IS_TRANSPARENT: bool = true;
 
     #[inline]

@@ -75,6 +75,7 @@ impl Site {
 
 impl Inbound<Part<'static>, Response<'static>> for Site {
     type Out = ();
+    const IS_TIMEOUT: bool = true;
 
     fn read<'c>(
         &mut self,

@@ -125,8 +125,8 @@ impl Connection<'_> {
     /// counts if it is due by `horizon`.
     pub(in crate::channel) fn has_outstanding_work(&self, horizon: Instant) -> bool {
         let (state, flags) = (&*self.state, self.state.flags);
-        let is_timed =
-            self.shared.wheel.deadline(timer(self.index)).is_some_and(|due| due <= horizon);
+        let timers = [self.shared.wheel.deadline(timer(self.index)), self.stages_reply_timer()];
+        let is_timed = timers.into_iter().flatten().any(|due| due <= horizon);
         // Input that has ended, or that waits to be offered again, has yet to be answered.
         let owes_reply = state.input.has_ended() && !self.is_datagram()
             || flags.any(Flags::NEW | Flags::REPLAY | Flags::WAITS_FOR_POOL);

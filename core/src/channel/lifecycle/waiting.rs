@@ -5,7 +5,7 @@
 
 use core::time::Duration;
 
-use crate::channel::connection::{Connection, timer};
+use crate::channel::connection::{Connection, stage_timer, timer};
 use crate::channel::phases::{Timer, TimerUse};
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
@@ -33,9 +33,19 @@ impl Connection<'_> {
     }
 
     /// When its handler's timer is due, unless that is its timeout.
-    pub(in crate::channel) fn reply_timer(&self) -> Option<Instant> {
+    pub(in crate::channel) fn handlers_reply_timer(&self) -> Option<Instant> {
         let deadline = self.shared.wheel.deadline(timer(self.index));
         deadline.filter(|_| self.state.timer_use != TimerUse::Timeout)
+    }
+
+    /// The earliest that a stage's deadline can come, if that may be for a reply.
+    pub(super) fn stages_reply_timer(&self) -> Option<Instant> {
+        (self.state.deadline_use != TimerUse::Timeout)
+            .then(|| self.shared.wheel.deadline(stage_timer(self.index)).unwrap_or(Instant::ZERO))
+    }
+
+    pub(super) fn reply_timer(&self) -> Option<Instant> {
+        Instant::earliest(self.handlers_reply_timer(), self.stages_reply_timer())
     }
 
     /// Has it closed once its reply is complete. Its silence counts from now.

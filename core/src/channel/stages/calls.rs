@@ -69,6 +69,34 @@ impl Channel<'_> {
         }
     }
 
+    /// Notes the earliest deadline that may be for a reply, after a callback.
+    #[inline]
+    pub(crate) fn note_deadline(&mut self, deadline: Option<Instant>) {
+        if deadline.is_some() || self.host.peek(self.index).state.deadline_use != TimerUse::Timeout
+        {
+            self.judge_deadline(deadline);
+        }
+    }
+
+    fn judge_deadline(&mut self, deadline: Option<Instant>) {
+        let Connection { state, shared, .. } = self.host.borrow(self.index);
+        let is_opening = shared.accounts().is_opening();
+        let is_far = |due: Instant| due > shared.ledger.handle.now() + shared.config.linger;
+        let is_timeout = (is_opening || state.has_timeout_stage) && deadline.is_some_and(is_far);
+        state.has_timeout_stage |= is_timeout;
+        state.deadline_use = match state.deadline_use {
+            _ if is_timeout || deadline.is_none() => TimerUse::Timeout,
+            TimerUse::Timeout if is_opening => TimerUse::Series,
+            TimerUse::Timeout => TimerUse::Reply,
+            unchanged => unchanged,
+        };
+    }
+
+    /// A deadline that follows this one may be a heartbeat.
+    pub(crate) fn note_deadline_has_come(&mut self) {
+        self.connection().state.deadline_use = TimerUse::Series;
+    }
+
     /// Whether it is the server that keeps the peer waiting, which no timeout holds against the peer.
     pub(crate) fn keeps_peer_waiting(&mut self) -> bool {
         let connection = self.connection();
@@ -79,7 +107,8 @@ impl Channel<'_> {
         let writer = shared.accounts().writer_since(connection.index);
         is_held
             || writer.is_some_and(|since| now - since <= shared.config.reply_time())
-            || state.timer_use == TimerUse::Reply && connection.reply_timer().is_some()
+            || state.timer_use == TimerUse::Reply && connection.handlers_reply_timer().is_some()
+            || state.deadline_use == TimerUse::Reply
             || state.wait != Wait::Nothing
             || [Duty::Work, Duty::Timer, Duty::FarTimer].into_iter().any(|duty| balance.has(duty))
     }
@@ -118,6 +147,7 @@ impl Channel<'_> {
         let Connection { state, shared, index, .. } = self.connection();
         shared.wheel.cancel(stage_timer(index));
         state.timer.advance(TimerEvent::Over);
+        (state.deadline_use, state.has_timeout_stage) = (TimerUse::Timeout, false);
         (state.is_encoded, shared.is_stage_timer_unheard) = (false, false);
     }
 }

@@ -4,6 +4,7 @@
 //! The port's cases are in `port::endings`, beside the port's rig.
 
 mod channels;
+mod deadlines;
 mod deferred;
 pub(super) mod lingering;
 mod outstanding;
