@@ -154,10 +154,8 @@ impl ChannelConfig {
     /// The loop starts a callback only while `max_output` bytes of this pool are free, so that the
     /// callback can finish its reply. A pool smaller than `max_output` cannot promise that.
     ///
-    /// With several [`Services`](crate::Services), part of the pool is kept for those that hold none of it. In a
-    /// pool of less than 3.25 times `max_output`, that part is only an eighth of `max_output`, and is for the
-    /// services that have never queued more. So the first longer reply of a service fails, if others have
-    /// filled such a pool just then.
+    /// With several [`Services`](crate::Services), a pool of at least twice that size keeps one `max_output`
+    /// for the services whose replies are short.
     pub const fn shared_chunks(self, chunks: u32) -> Self {
         Self { shared_chunks: Some(chunks), ..self }
     }
@@ -257,11 +255,6 @@ impl ChannelConfig {
 
     pub(super) const fn pool_chunks(&self) -> u32 {
         or(self.shared_chunks, 1024)
-    }
-
-    /// What a small pool keeps for the services whose replies have all been short, in bytes.
-    pub(super) const fn short_reply(&self) -> usize {
-        if self.services > 0 { self.max_output as usize / 8 } else { 0 }
     }
 
     /// The longest that a handle is expected to take over a reply.

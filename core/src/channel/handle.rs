@@ -101,10 +101,13 @@ impl ChannelHandle {
         self.ledger.handle.tell_news();
     }
 
-    /// A handle that the channel's own work has made may be for its reply, unless that was `open`.
+    /// A handle that the channel's own work has made may be for its reply. One from `open` is kept for
+    /// the channel's whole life, so its drop cannot be waited for.
     fn owed_if(mut self, is_own: bool) -> Self {
         let handle = &self.ledger.handle;
-        if is_own && !handle.accounts().is_opening() {
+        if is_own && handle.accounts().is_opening() {
+            handle.accounts().note_subscribed(self.id.key.index);
+        } else if is_own {
             handle.accounts().owe_writer(self.account(), handle.now(), true);
             self.account |= IS_OWED;
         }

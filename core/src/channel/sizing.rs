@@ -126,7 +126,10 @@ impl ChannelConfig {
             group_messages: messages_in(spare + MIB as usize),
             ..small.with_tables(for_each(4), for_each(2), backlog_in(spare))
         };
-        let pool = (self.max_output as usize).saturating_add(self.short_reply());
+        let replies = if self.services > 0 { 2 } else { 1 };
+        let pool = (self.max_output as usize)
+            .next_multiple_of(self.chunk_size as usize)
+            .saturating_mul(replies);
         // Groups get more only when the pool has most of its headroom.
         let least = tables(0).pooled::<H>(0, pool).memory_size::<H>();
         let spare = bytes.saturating_sub(least).saturating_sub(self.headroom() / 4 * 3);

@@ -212,13 +212,13 @@ impl<P: Platform> Table<P> {
 
     /// Takes out a channel that is current, and closes its descriptor.
     pub(super) fn remove(&mut self, selector: &mut Selector<P>, index: u32) {
-        self.release_partner(index);
         self.connection(index).leave_groups();
         self.connection(index).forget_pressure();
         self.connection(index).end_idleness();
         self.shared.idlers.is_slot_wanted = false;
         if let Some(Entry { owner, .. }) = self.partner(index) {
             owner.partner = NIL;
+            owner.flags.remove(Flags::HELD);
             // It may have been waiting only for this one.
             self.list(self.sockets[index].owner.partner);
         }

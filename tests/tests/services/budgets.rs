@@ -42,7 +42,7 @@ fn stall(script: Script, len: usize) -> Script {
 // Rule: a slow peer delays only itself.
 #[test]
 fn the_stalled_peers_of_one_service_do_not_hold_up_the_clients_of_another() {
-    for (workers, budget) in [(1, 5), (1, 6), (1, 8), (1, 16), (2, 24)] {
+    for (workers, budget) in [(1, 6), (1, 8), (1, 16), (2, 24)] {
         let mut sim = Simulation::new(SimConfig::new());
         let admin = Listener::bind_with(&sim.platform(), "unix:admin", SocketOptions::new());
         let services = Services::new(replier).listen(admin.unwrap(), replier);
@@ -66,20 +66,18 @@ fn the_stalled_peers_of_one_service_do_not_hold_up_the_clients_of_another() {
 // Rule: a request that was delivered has room for its reply.
 #[test]
 fn two_services_with_long_replies_take_turns_in_a_small_pool() {
-    for budget in [5, 8, 16] {
+    for budget in [6, 8, 16] {
         let mut sim = Simulation::new(SimConfig::new());
         let second = Listener::bind_with(&sim.platform(), "unix:second", SocketOptions::new());
         let services = Services::new(replier).listen(second.unwrap(), replier);
         let first = sim.start_all(server(&sim, budget * MIB), services).unwrap().local_address();
-        for count in [1, 4] {
-            for address in [first, "unix:second".parse().unwrap()] {
-                for _ in 0..count {
-                    let script = ping(Script::connect(address)).read_slowly(50_000, AT_ONCE);
-                    sim.client(script.send("1000000\n").receive(1_000_000).close());
-                }
-                // The first long reply of each comes alone.
-                sim.run_for(if count == 1 { 20 * SECOND } else { AT_ONCE }).unwrap();
+        // The second one's first long reply comes when the other has filled the pool.
+        for address in [first, "unix:second".parse().unwrap()] {
+            for _ in 0..4 {
+                let script = ping(Script::connect(address)).read_slowly(50_000, AT_ONCE);
+                sim.client(script.send("1000000\n").receive(1_000_000).close());
             }
+            sim.run_for(AT_ONCE).unwrap();
         }
         sim.run().unwrap();
     }

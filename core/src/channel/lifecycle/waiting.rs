@@ -1,7 +1,7 @@
 //! A channel that stays open for a reply, though its peer has ended its input and may have left.
 //!
-//! Invariant: time alone never ends such a wait while the peer may be there. Only a need for its slot
-//! does, and that is a reset.
+//! Invariant: time alone never ends a wait for a debt while the peer may be there. Only a need for its
+//! slot does, and that is a reset.
 
 use core::time::Duration;
 
@@ -17,6 +17,8 @@ use crate::time::Instant;
 
 /// How long a peer that may have left can keep a client waiting, for something that may never write.
 const BRIEFLY: Duration = Duration::from_secs(1);
+/// How long the handles from `open` must be silent to count as done, as in a shutdown by default.
+const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
 impl Connection<'_> {
     /// Notes that its handler's timer is about to be set.
@@ -83,9 +85,12 @@ impl Connection<'_> {
     /// Whether it goes on waiting for what its callbacks have started.
     pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
         let balance = self.shared.accounts().balance(self.index, true);
+        let quiet_at = self.state.last_progress + QUIET_PERIOD.min(self.shared.config.linger);
+        let is_streaming = balance.is_subscribed && now() < quiet_at;
+        is_streaming.then(|| self.remind_by(quiet_at));
         if self.has_work(balance) {
             return true;
-        } else if !balance.has_debts() && self.reply_timer().is_none()
+        } else if !(balance.has_debts() || self.reply_timer().is_some() || is_streaming)
             || !self.status.kind.is_open_for(Direction::Write)
         {
             return false;

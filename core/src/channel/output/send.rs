@@ -63,7 +63,6 @@ impl Connection<'_> {
             self.state.flags.insert(Flags::PROGRESSED);
         }
         self.shared.chunks.push(&mut self.state.output, bytes);
-        self.note_queued();
     }
 
     pub(in crate::channel) fn can_send(&self) -> bool {

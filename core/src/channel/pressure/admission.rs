@@ -1,12 +1,12 @@
 //! Which callbacks may run while the output pool is short.
 //!
 //! Invariant: a callback or a posted task starts only while it could write `max_output`, whatever the
-//! kernel takes. The one exception is rank 0 in a [small pool](ChannelConfig::shared_chunks).
+//! kernel takes.
 //!
 //! The loop cannot know a reply's size beforehand, so it goes by a channel's *rank*. Each rank leaves
 //! headroom for those before it, and waits behind them:
 //!
-//! 0. As 1 or 2, if its service borrows nothing, and has never queued more than this rank is sure of.
+//! 0. As 1 or 2, if its service borrows nothing, and has never borrowed much.
 //! 1. Its last reply has fitted its reserve.
 //! 2. It has yet to reply, or has borrowed a little.
 //! 3. It is borrowing, or has lately borrowed much.
@@ -27,13 +27,11 @@ impl ChannelConfig {
         let chunk = self.chunk_size as usize;
         let reply = (self.max_output as usize).div_ceil(chunk);
         let Some(rest) = (self.pool_chunks() as usize).checked_sub(reply) else { return [0; 4] };
-        let is_ample = self.services > 0 && rest >= 2 * reply + reply / 4;
-        let for_others = if is_ample { reply } else { rest.min(self.short_reply() / chunk) };
+        let for_others = if self.services > 0 && rest >= reply { reply } else { 0 };
         let (regular, rest) = (reply + for_others, rest - for_others);
         // If there is room for it, no one reply can take the headroom of the small ones.
         let new = regular + if rest >= reply + reply / 4 { reply } else { rest / 3 };
-        let first = if for_others > 0 { for_others } else { reply };
-        [first, regular, new, regular + (2 * reply).min(rest - rest / 8)].map(|it| it * chunk)
+        [reply, regular, new, regular + (2 * reply).min(rest - rest / 8)].map(|it| it * chunk)
     }
 }
 
@@ -57,9 +55,7 @@ impl SharedState {
     #[inline]
     pub(in crate::channel) fn admits_tasks(&self) -> bool {
         let needs = self.pressure.needs;
-        // A task's service is not known, so it has to be sure of a whole reply.
-        let least = needs[usize::from(needs[0] < self.config.max_output as usize)];
-        self.chunks.free >= if self.pressure.have_tasks_borrowed { needs[2] } else { least }
+        self.chunks.free >= if self.pressure.have_tasks_borrowed { needs[2] } else { needs[0] }
     }
 }
 
@@ -85,23 +81,17 @@ impl Connection<'_> {
             || self.is_datagram()
     }
 
-    /// To be called when its queue has grown.
-    pub(in crate::channel) fn note_queued(&mut self) {
-        let len = self.state.output.len().min(self.shared.config.max_output as usize);
-        let service = &mut self.shared.pressure.services[usize::from(self.state.service)];
-        service.has_long_replies |= len > self.shared.pressure.needs[0];
-    }
-
     /// To be called when a step has sent what it can.
     pub(in crate::channel) fn note_borrowing(&mut self) {
         let (is_borrowing, state) = (self.is_borrowing(), &mut *self.state);
-        let borrowers = &mut self.shared.pressure.services[usize::from(state.service)].borrowers;
-        *borrowers -= u32::from(state.flags.take(Flags::BORROWS));
+        let service = &mut self.shared.pressure.services[usize::from(state.service)];
+        service.borrowers -= u32::from(state.flags.take(Flags::BORROWS));
         if is_borrowing {
-            *borrowers += 1;
+            service.borrowers += 1;
             state.flags.insert(Flags::BORROWS);
             let is_much = state.own_output() > self.shared.config.max_output as usize / 8;
             state.probation = if is_much { PROBATION } else { state.probation.max(1) };
+            service.has_long_replies |= is_much;
         }
         self.shared.pressure.have_tasks_borrowed &= !self.shared.admits_everybody();
     }

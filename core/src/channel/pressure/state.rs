@@ -79,7 +79,7 @@ impl Linked for Lag {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Usage {
     pub(super) borrowers: u32,
-    /// One of its channels has had more queued than the first rank is sure of.
+    /// One of its channels has borrowed much.
     pub(super) has_long_replies: bool,
 }
 

@@ -78,6 +78,8 @@ pub(crate) struct Balance {
     pub(crate) has_setback: bool,
     /// Its channel has given out its id or has a tag, so a timer can tell it from others.
     pub(crate) is_known: bool,
+    /// Its channel's `open` has given out a handle, through which output may come at any time.
+    pub(crate) is_subscribed: bool,
 }
 
 impl Balance {

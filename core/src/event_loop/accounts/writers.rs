@@ -53,6 +53,10 @@ impl Accounts {
         });
     }
 
+    pub(crate) fn note_subscribed(&self, index: u32) {
+        self.look(index, |account| account.balance.is_subscribed = true);
+    }
+
     /// Adds a writer that stems from another, unless its channel has gone. Returns whether it did.
     pub(crate) fn copy_writer(&self, account: Key) -> bool {
         let mut is_owed = false;

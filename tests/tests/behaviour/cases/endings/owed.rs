@@ -118,12 +118,40 @@ impl Handler for Registered {
 }
 
 #[test]
-fn a_handle_from_open_is_no_unfinished_reply() {
-    let mut rig = rig_of(|| Registered(None));
+fn a_handle_from_open_that_is_silent_is_no_unfinished_reply() {
+    let config = ChannelConfig::new().linger(LINGER);
+    let mut rig = Rig::of_handlers(LoopConfig::new(), config, || Registered(None));
     let mut silent = rig.dial();
     silent.stream.shutdown_output().unwrap();
     assert_eq!(rig.end_of(&mut silent), CLEAN);
     let mut peer = rig.last_request();
+    rig.assert_whole(&mut peer);
+}
+
+/// Gives its handle away in `open`, as to a thread that streams to the peer.
+struct Producing(Log<ChannelHandle>);
+
+impl Handler for Producing {
+    fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        self.0.push(channel.handle());
+        Ok(())
+    }
+
+    fn read(&mut self, _: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn the_end_of_input_waits_for_as_long_as_a_handle_from_open_goes_on_writing() {
+    let handles = Log::new();
+    let mut rig = rig_of(|| Producing(handles.share()));
+    let mut peer = rig.last_request();
+    let handle = handles.0.take().remove(0);
+    for part in [HALF, REST] {
+        assert!(!rig.within(Duration::from_millis(1100), |_| peer.has_ended()));
+        handle.write(part).unwrap();
+    }
     rig.assert_whole(&mut peer);
 }
 
