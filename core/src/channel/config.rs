@@ -154,8 +154,8 @@ impl ChannelConfig {
     /// The loop starts a callback only while `max_output` bytes of this pool are free, so that the
     /// callback can finish its reply. A pool smaller than `max_output` cannot promise that.
     ///
-    /// With several [`Services`](crate::Services), a pool of at least twice that size keeps one `max_output`
-    /// for the services whose replies are short.
+    /// With several [`Services`](crate::Services), what a pool has beyond 2.25 times that size is kept
+    /// for the services that borrow nothing, up to `max_output` for each.
     pub const fn shared_chunks(self, chunks: u32) -> Self {
         Self { shared_chunks: Some(chunks), ..self }
     }

@@ -126,10 +126,12 @@ impl ChannelConfig {
             group_messages: messages_in(spare + MIB as usize),
             ..small.with_tables(for_each(4), for_each(2), backlog_in(spare))
         };
-        let replies = if self.services > 0 { 2 } else { 1 };
+        // Several services need one reply for a slow peer, one for its own service and one for the others.
+        let quarters = if self.services > 0 { 13 } else { 4 };
         let pool = (self.max_output as usize)
             .next_multiple_of(self.chunk_size as usize)
-            .saturating_mul(replies);
+            .div_ceil(4)
+            .saturating_mul(quarters);
         // Groups get more only when the pool has most of its headroom.
         let least = tables(0).pooled::<H>(0, pool).memory_size::<H>();
         let spare = bytes.saturating_sub(least).saturating_sub(self.headroom() / 4 * 3);

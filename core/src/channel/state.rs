@@ -4,7 +4,7 @@ use core::ops::BitOr;
 
 use super::output::chunks::ByteQueue;
 use super::phases::{Input, Life, Timer, TimerUse, Writability, Writes};
-use super::pressure::state::{Hold, LagPolicy, Wait};
+use super::pressure::state::{Hold, LagPolicy, SHORT_PROBATION, Wait};
 use crate::queue::NIL;
 use crate::sys::{Errno, Interest};
 use crate::time::Instant;
@@ -12,11 +12,10 @@ use crate::time::Instant;
 /// Whether the loop is going to look at a channel without an event.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Attention {
-    /// When the output pool has room. It is in the queue of the rank with this number.
+    /// When the output pool has room. It is in its service's queue with this number.
     First,
     Second,
     Third,
-    Fourth,
     /// No, and it is a healthy stream with nothing queued, so input can take the short path.
     Routine,
     /// No.
@@ -26,7 +25,7 @@ pub(super) enum Attention {
 }
 
 impl Attention {
-    pub(super) const RANKS: [Self; 4] = [Self::First, Self::Second, Self::Third, Self::Fourth];
+    pub(super) const QUEUES: [Self; 3] = [Self::First, Self::Second, Self::Third];
 }
 
 /// Notes that can hold at any point of a channel's [`Life`], and in any combination.
@@ -160,9 +159,10 @@ pub(super) struct State {
     pub(super) writability: Writability,
     pub(super) timer: Timer,
     pub(super) timer_use: TimerUse,
-    /// The same for its stages' deadlines, and whether one of those was a timeout when it opened.
+    /// The same for its stages' deadlines.
     pub(super) deadline_use: TimerUse,
-    pub(super) has_timeout_stage: bool,
+    /// A bit for each stage whose deadline was a timeout when it opened.
+    pub(super) timeout_stages: u8,
     /// What the poller watches, under level triggering.
     pub(super) interest: Interest,
     pub(super) attention: Attention,
@@ -182,7 +182,7 @@ pub(super) struct State {
     pub(super) wait: Wait,
     pub(super) hold: Hold,
     pub(super) policy: LagPolicy,
-    /// How many more reads it must answer within its reserve, to count as one with small replies.
+    /// It counts down with each read, until the channel counts as one with small replies.
     pub(super) probation: u8,
     /// Its handler is a pipeline with outbound stages, or wraps one.
     pub(super) is_encoded: bool,
@@ -205,7 +205,7 @@ impl State {
             timer: Timer::Idle,
             timer_use: TimerUse::Timeout,
             deadline_use: TimerUse::Timeout,
-            has_timeout_stage: false,
+            timeout_stages: 0,
             interest: Interest::READ,
             attention: Attention::Resting,
             flags: Flags::NEW | Flags::ACTIVE,
@@ -220,7 +220,7 @@ impl State {
             wait: Wait::Nothing,
             hold: Hold::Nothing,
             policy: LagPolicy::Reset,
-            probation: 1,
+            probation: SHORT_PROBATION,
             is_encoded: false,
             has_messages: false,
             foreign: 0,

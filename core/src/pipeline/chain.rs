@@ -67,8 +67,14 @@ pub trait Chain<In: Message + ?Sized, W: Message + ?Sized> {
     /// Writes a message from the last place where stages write bytes or text.
     fn write_message<'c>(&mut self, message: &[u8], way: &mut impl Writer<'c, W>) -> Result<()>;
 
-    /// The earliest deadline of the stages that are timeouts, or of the others.
-    fn deadline(&mut self, of_timeouts: bool, channel: &Channel<'_>) -> Option<Instant>;
+    /// `place` counts the stages before these that are no timeouts.
+    fn deadlines(&mut self, place: u32, channel: &mut Channel<'_>) -> Deadlines;
+}
+
+/// The earliest deadline of some stages, and the earliest that may be for a reply.
+pub struct Deadlines {
+    pub(super) any: Option<Instant>,
+    pub(super) for_reply: Option<Instant>,
 }
 
 fn write_here<'c, W: Message + ?Sized>(message: &[u8], way: &mut impl Writer<'c, W>) -> Result<()> {
@@ -124,8 +130,8 @@ impl<In: Message + ?Sized, W: Message + ?Sized> Chain<In, W> for Tail {
         write_here(message, way)
     }
 
-    fn deadline(&mut self, _: bool, _: &Channel<'_>) -> Option<Instant> {
-        None
+    fn deadlines(&mut self, _: u32, _: &mut Channel<'_>) -> Deadlines {
+        Deadlines { any: None, for_reply: None }
     }
 }
 
@@ -329,9 +335,15 @@ where
     }
 
     #[inline]
-    fn deadline(&mut self, of_timeouts: bool, channel: &Channel<'_>) -> Option<Instant> {
-        let own = if S::IS_TIMEOUT == of_timeouts { self.0.deadline(channel) } else { None };
-        Instant::earliest(own, self.1.deadline(of_timeouts, channel))
+    fn deadlines(&mut self, place: u32, channel: &mut Channel<'_>) -> Deadlines {
+        let own = self.0.deadline(channel);
+        let for_reply =
+            own.filter(|due| !S::IS_TIMEOUT && !channel.is_timeout_of_stage(place, *due));
+        let rest = self.1.deadlines(place + u32::from(!S::IS_TIMEOUT), channel);
+        Deadlines {
+            any: Instant::earliest(own, rest.any),
+            for_reply: Instant::earliest(for_reply, rest.for_reply),
+        }
     }
 }
 
@@ -381,8 +393,8 @@ where
     }
 
     #[inline]
-    fn deadline(&mut self, of_timeouts: bool, channel: &Channel<'_>) -> Option<Instant> {
-        self.1.deadline(of_timeouts, channel)
+    fn deadlines(&mut self, place: u32, channel: &mut Channel<'_>) -> Deadlines {
+        self.1.deadlines(place, channel)
     }
 }
 

@@ -5,14 +5,13 @@
 //! Each of its stages sees each byte once.
 
 use super::builder::{Pipeline, State};
-use super::chain::{Chain, Order, Signal};
+use super::chain::{Chain, Deadlines, Order, Signal};
 use super::holding::{NO_ROOM, Segments, is_leaving};
 use super::layout::Layout;
 use super::stage::Notice;
 use super::way::Head;
 use crate::channel::{Channel, Handler, Store};
 use crate::error::{Error, Result};
-use crate::time::Instant;
 
 /// A stage that makes up to so many bytes of each one is stopped by a pause without overflowing.
 const MAX_GROWTH: usize = 8;
@@ -165,9 +164,9 @@ impl<Stages: Chain<[u8], [u8]>> Pipeline<Stages> {
         } else if !Self::IS_STACKED || self.state == State::Failed {
             self.state = State::Growing;
         }
-        let for_reply = self.stages.deadline(false, channel);
-        channel.note_deadline(for_reply);
-        if let Some(deadline) = Instant::earliest(for_reply, self.stages.deadline(true, channel)) {
+        let Deadlines { any, for_reply } = self.stages.deadlines(0, channel);
+        channel.note_deadline(for_reply.is_some());
+        if let Some(deadline) = any {
             channel.set_timer_by(deadline);
         }
         result
@@ -228,7 +227,7 @@ impl<Stages: Chain<[u8], [u8]>> Handler for Pipeline<Stages> {
             self.signal(channel, Signal::Notice(Notice::Timer))?;
         }
         let now = channel.now();
-        if self.stages.deadline(false, channel).is_some_and(|due| due <= now) {
+        if self.stages.deadlines(0, channel).for_reply.is_some_and(|due| due <= now) {
             channel.note_deadline_has_come();
         }
         self.signal(channel, Signal::Time(now))

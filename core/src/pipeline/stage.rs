@@ -208,8 +208,8 @@ pub trait Inbound<In: Message + ?Sized, W: Message + ?Sized> {
     /// asks after every callback, and moving the deadline later costs nothing.
     ///
     /// Its timer may write a reply, so the channel does not [end cleanly](crate::Handler::end_of_input)
-    /// by itself before that, unless the stage [is a timeout](Self::IS_TIMEOUT). If a deadline is over
-    /// 5 s away when the channel has opened, the pipeline's deadlines count only while they are nearer.
+    /// by itself before that, unless the stage [is a timeout](Self::IS_TIMEOUT). If it is over
+    /// 5 s away when the channel has opened, this stage's deadlines count only while they are nearer.
     #[expect(unused_variables, reason = "the name documents the default")]
     fn deadline(&mut self, channel: &Channel<'_>) -> Option<Instant> {
         None

@@ -35,7 +35,7 @@ impl<A: Handler, B: Handler> Switch<A, B> {
             channel.undivide_kept();
             channel.replay_kept();
         }
-        self.second.open(channel)
+        channel.open_again(|channel| self.second.open(channel))
     }
 }
 

@@ -35,6 +35,7 @@ impl Countdown {
 /// A peer that is still taking its output is not idle, however slowly it reads. Nor is one that
 /// waits for the server: while the channel is paused, or work that it has started is under way. A
 /// [handle](Channel::handle) or another channel may never answer, and so counts as such work only for 30 s.
+/// A handle from `open` and a timer that repeats do not count, since they may be for notices or heartbeats.
 ///
 /// A later stage can take the notice, for example to send a heartbeat. Otherwise the channel is
 /// closed. The same time limits a channel that is closing for any reason: it is reset if its peer
@@ -111,9 +112,12 @@ impl<M: Message + ?Sized, W: Message + ?Sized> Inbound<M, W> for IdleTimeout {
 ///
 /// Before a decoder it waits for any bytes. After one it waits for a whole frame, so a peer cannot
 /// hold the connection by sending a byte at a time. It never fires while the channel is not
-/// reading, while the peer [waits for the server](IdleTimeout), or after the input has ended.
+/// reading, while the peer is taking its output or [waits for the server](IdleTimeout), or after the input
+/// has ended.
 #[derive(Debug)]
 pub struct ReadTimeout {
+    /// How much output had yet to reach the peer at the last look.
+    unsent: usize,
     /// The channel was not reading at the last look, so part of this period was not the peer's.
     was_held: bool,
     time: Duration,
@@ -124,7 +128,7 @@ impl ReadTimeout {
     /// Makes a stage that allows `time` for each message. The first is counted from when the
     /// channel opens.
     pub const fn new(time: Duration) -> Self {
-        Self { time, countdown: Countdown::Stopped, was_held: false }
+        Self { time, countdown: Countdown::Stopped, was_held: false, unsent: 0 }
     }
 }
 
@@ -136,6 +140,7 @@ impl<M: Message + ?Sized, W: Message + ?Sized> Inbound<M, W> for ReadTimeout {
     #[inline]
     fn read<'c>(&mut self, message: M::Of<'_>, next: &mut impl Next<'c, M, W>) -> Result<()> {
         self.countdown = Countdown::Starting;
+        self.unsent = 0;
         let result = next.read(message);
         self.was_held = !next.channel().is_reading();
         result
@@ -158,7 +163,11 @@ impl<M: Message + ?Sized, W: Message + ?Sized> Inbound<M, W> for ReadTimeout {
     }
 
     fn timer<'c>(&mut self, next: &mut impl Next<'c, M, W>) -> Result<()> {
-        let is_held = !next.channel().is_reading() || next.channel().keeps_peer_waiting();
+        let channel = next.channel();
+        let unsent = channel.progress().1 + channel.queued();
+        let before = core::mem::replace(&mut self.unsent, unsent);
+        let is_draining = unsent > 0 && (before == 0 || unsent < before);
+        let is_held = is_draining || !channel.is_reading() || channel.keeps_peer_waiting();
         if core::mem::replace(&mut self.was_held, is_held) || is_held {
             self.countdown = Countdown::Starting;
             return Ok(());

@@ -41,7 +41,7 @@ impl<P: Platform, O> Server<P, O> {
     ///
     /// A slow peer can hold a whole reply of [`max_output`](ChannelConfig::max_output). So that it holds up
     /// nobody, each worker gets room for two and a quarter of those before the server gets more than 48
-    /// connections. A server with several [`Services`](crate::Services) gets one more, and needs two at the
+    /// connections. A server with several [`Services`](crate::Services) needs three and a quarter at the
     /// least. If your replies are short or lent, lower `max_output`, and a small budget goes further.
     ///
     /// A datagram socket gets the buffers of 22 streams, whatever size you have set, so one that you adopt

@@ -197,3 +197,24 @@ fn a_timeout_inside_a_frame_can_be_told_from_one_between_frames() {
         assert_eq!(run(ChannelConfig::new(), stack, script).0, [expected]);
     }
 }
+
+/// Answers with more than a slow peer takes in a second, but no more than the kernel holds.
+struct Download;
+
+impl Inbound<[u8], [u8]> for Download {
+    type Out = ();
+
+    fn read<'c>(&mut self, _: &[u8], next: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+        next.write(&[0; 100_000])
+    }
+}
+
+#[test]
+fn a_read_timeout_spares_a_peer_that_is_still_taking_its_reply() {
+    let mut sim = Simulation::new(SimConfig::new());
+    let make = || Pipeline::new().inbound(ReadTimeout::new(1000 * MILLISECOND)).inbound(Download);
+    let address = sim.serve(ChannelConfig::new(), make).unwrap();
+    let script = Script::connect(address).read_slowly(1000, 100 * MILLISECOND);
+    sim.client(script.send("?").receive(100_000).close());
+    sim.run().unwrap();
+}

@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use bareloop::pipeline::{Inbound, Lines, Next, Pipeline};
+use bareloop::pipeline::{Inbound, Lines, Next, Notice, Pipeline};
 use bareloop::sim::*;
 use bareloop::*;
 
@@ -42,7 +42,7 @@ fn stall(script: Script, len: usize) -> Script {
 // Rule: a slow peer delays only itself.
 #[test]
 fn the_stalled_peers_of_one_service_do_not_hold_up_the_clients_of_another() {
-    for (workers, budget) in [(1, 6), (1, 8), (1, 16), (2, 24)] {
+    for (workers, budget) in [(1, 7), (1, 8), (1, 16), (2, 24)] {
         let mut sim = Simulation::new(SimConfig::new());
         let admin = Listener::bind_with(&sim.platform(), "unix:admin", SocketOptions::new());
         let services = Services::new(replier).listen(admin.unwrap(), replier);
@@ -63,10 +63,62 @@ fn the_stalled_peers_of_one_service_do_not_hold_up_the_clients_of_another() {
     }
 }
 
+#[test]
+fn a_stalled_peer_on_each_of_two_listeners_holds_up_no_client_of_a_third() {
+    for (budget, len) in [(8, 20), (8, 40_000), (16, 500_000)] {
+        let mut sim = Simulation::new(SimConfig::new());
+        let [second, admin] = ["unix:second", "unix:admin"]
+            .map(|name| Listener::bind_with(&sim.platform(), name, SocketOptions::new()).unwrap());
+        let services = Services::new(replier).listen(second, replier).listen(admin, replier);
+        let first = sim.start_all(server(&sim, budget * MIB), services).unwrap().local_address();
+        for address in [first, "unix:second".parse().unwrap()] {
+            sim.client(stall(Script::connect(address), 1_000_000));
+        }
+        sim.run_for(SECOND).unwrap();
+        let ask = |script: Script| script.send(format!("{len}\n")).receive(len);
+        let script = || ask(ask(Script::connect("unix:admin".parse().unwrap()))).close();
+        let operators = [(); 3].map(|()| sim.client(script()));
+        sim.run_for(SECOND).unwrap();
+        assert!(operators.iter().all(|id| sim[*id].is_finished()), "{len} B in {budget} MiB");
+    }
+}
+
+/// As [`Replier`], but its replies come from its timer.
+struct Deferrer(usize);
+
+impl Inbound<[u8], [u8]> for Deferrer {
+    type Out = ();
+
+    fn read<'c>(&mut self, line: &[u8], next: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+        self.0 = str::from_utf8(line).unwrap().parse().unwrap();
+        next.channel().set_timer(AT_ONCE / 5);
+        Ok(())
+    }
+
+    fn notice<'c>(&mut self, notice: Notice, next: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+        if notice == Notice::Timer { next.write(&vec![0; self.0]) } else { next.notice(notice) }
+    }
+}
+
+#[test]
+fn a_client_with_short_replies_goes_on_beside_stalled_ones_whose_replies_come_later() {
+    let mut sim = Simulation::new(SimConfig::new());
+    let admin = Listener::bind_with(&sim.platform(), "unix:admin", SocketOptions::new());
+    let deferrer = || Pipeline::new().decode(Lines::<16>::new()).inbound(Deferrer(0));
+    let services = Services::new(deferrer).listen(admin.unwrap(), replier);
+    let data = sim.start_all(server(&sim, 8 * MIB), services).unwrap().local_address();
+    let regular = sim.client(ping(ping(Script::connect(data)).sleep(2 * SECOND)));
+    for _ in 0..10 {
+        sim.client(stall(Script::connect_after(SECOND, data), 1_000_000));
+    }
+    sim.run_for(2 * SECOND + 2 * AT_ONCE).unwrap();
+    assert!(sim[regular].is_finished());
+}
+
 // Rule: a request that was delivered has room for its reply.
 #[test]
 fn two_services_with_long_replies_take_turns_in_a_small_pool() {
-    for budget in [6, 8, 16] {
+    for budget in [7, 8, 16] {
         let mut sim = Simulation::new(SimConfig::new());
         let second = Listener::bind_with(&sim.platform(), "unix:second", SocketOptions::new());
         let services = Services::new(replier).listen(second.unwrap(), replier);

@@ -14,6 +14,9 @@ impl Connection<'_> {
     /// would otherwise take a client from the backlog for an idle one.
     pub(in crate::channel) fn note_shutdown(&mut self) {
         self.state.flags.insert(Flags::SHUTDOWN_DUE | Flags::ACTIVE);
+        if self.balance().is_subscribed && !self.state.has_output() {
+            self.state.last_progress = self.shared.ledger.handle.now();
+        }
         if self.is_upstream() && self.state.life == Life::Connecting && !self.state.has_output() {
             self.abort();
         }
@@ -75,7 +78,7 @@ impl OnPlatform for Look<'_, '_> {
 
     fn on<P: Platform>(&mut self) -> Option<bool> {
         let Self(context, horizon) = self;
-        let jobs = context.scheduler.awaited_jobs();
+        let (jobs, now) = (context.scheduler.awaited_jobs(), context.now());
         let table = context.table::<P>().ok()?;
         if !table.shared.is_draining {
             table.begin_draining();
@@ -98,6 +101,9 @@ impl OnPlatform for Look<'_, '_> {
             let is_idle = is_quiet
                 && may_be_idle
                 && !may_be_awaited
+                && connection
+                    .quiet_at(connection.balance())
+                    .is_none_or(|end| end <= now.min(*horizon))
                 && !connection.has_outstanding_work(*horizon);
             if is_idle {
                 connection.close_as_idle();

@@ -17,7 +17,7 @@ use crate::time::Instant;
 
 /// How long a peer that may have left can keep a client waiting, for something that may never write.
 const BRIEFLY: Duration = Duration::from_secs(1);
-/// How long the handles from `open` must be silent to count as done, as in a shutdown by default.
+/// How long the handles from `open` must be silent to count as done.
 const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
 impl Connection<'_> {
@@ -64,7 +64,14 @@ impl Connection<'_> {
         balance.has(Duty::Work)
             || balance.has(Duty::Refusal)
             || self.shared.ledger.posted(self.index) > 0
+            || balance.has(Duty::Timer) && !self.shared.admits_tasks()
             || matches!(self.state.timer, Timer::Handlers | Timer::Both)
+    }
+
+    /// When the handles that its `open` has given out, if any, will count as done.
+    pub(in crate::channel) fn quiet_at(&self, balance: Balance) -> Option<Instant> {
+        let period = QUIET_PERIOD.min(self.shared.config.linger);
+        balance.is_subscribed.then(|| self.state.last_progress + period)
     }
 
     /// Until when a silent channel keeps its slot in any case, though its peer may have left.
@@ -85,9 +92,11 @@ impl Connection<'_> {
     /// Whether it goes on waiting for what its callbacks have started.
     pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
         let balance = self.shared.accounts().balance(self.index, true);
-        let quiet_at = self.state.last_progress + QUIET_PERIOD.min(self.shared.config.linger);
-        let is_streaming = balance.is_subscribed && now() < quiet_at;
-        is_streaming.then(|| self.remind_by(quiet_at));
+        let is_streaming = self
+            .quiet_at(balance)
+            .filter(|end| now() < *end)
+            .map(|end| self.remind_by(end))
+            .is_some();
         if self.has_work(balance) {
             return true;
         } else if !(balance.has_debts() || self.reply_timer().is_some() || is_streaming)

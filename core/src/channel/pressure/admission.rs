@@ -6,20 +6,22 @@
 //! The loop cannot know a reply's size beforehand, so it goes by a channel's *rank*. Each rank leaves
 //! headroom for those before it, and waits behind them:
 //!
-//! 0. As 1 or 2, if its service borrows nothing, and has never borrowed much.
+//! 0. Its service borrows nothing.
 //! 1. Its last reply has fitted its reserve.
 //! 2. It has yet to reply, or has borrowed a little.
 //! 3. It is borrowing, or has lately borrowed much.
 
+use super::state::{SHORT_PROBATION, Usage};
 use crate::channel::config::ChannelConfig;
 use crate::channel::connection::{Connection, SharedState};
 use crate::channel::state::{Attention, Flags};
 use crate::channel::table::Table;
 use crate::io::Direction;
+use crate::queue::List;
 use crate::sys::Platform;
 
-/// How many small replies make up for a large one.
-const PROBATION: u8 = 8;
+/// A channel's `probation` after a large reply. Each read takes one off.
+const LONG_PROBATION: u8 = 9;
 
 impl ChannelConfig {
     /// The bytes of the pool that must be free for each rank. A small pool keeps less aside.
@@ -27,11 +29,20 @@ impl ChannelConfig {
         let chunk = self.chunk_size as usize;
         let reply = (self.max_output as usize).div_ceil(chunk);
         let Some(rest) = (self.pool_chunks() as usize).checked_sub(reply) else { return [0; 4] };
-        let for_others = if self.services > 0 && rest >= reply { reply } else { 0 };
+        // One reply for each other service, as long as a slow peer leaves room in its own.
+        let others = (rest.saturating_sub(reply + reply / 4) / reply).min(self.services as usize);
+        let for_others = others * reply;
         let (regular, rest) = (reply + for_others, rest - for_others);
         // If there is room for it, no one reply can take the headroom of the small ones.
         let new = regular + if rest >= reply + reply / 4 { reply } else { rest / 3 };
         [reply, regular, new, regular + (2 * reply).min(rest - rest / 8)].map(|it| it * chunk)
+    }
+}
+
+impl Usage {
+    /// The rank of the channels in its queue with this number.
+    fn rank(&self, queue: usize) -> usize {
+        if self.borrowers == 0 { 0 } else { queue + 1 }
     }
 }
 
@@ -41,15 +52,23 @@ impl SharedState {
         self.chunks.free >= self.pressure.needs[3] && !self.pressure.has_queue
     }
 
-    /// The first rank of which some channel waits.
-    fn waiting_rank(&self) -> Option<usize> {
-        self.pressure.queues.iter().position(|queue| !queue.is_empty())
+    /// The first rank of which some channel waits, and that one's queue. Among equals, the service
+    /// with the fewest borrowers goes first.
+    fn first_queue(&self) -> Option<(usize, List)> {
+        let services = self.pressure.services.iter().take(self.config.services as usize + 1);
+        let queues = services.filter_map(|service| {
+            let own = service.queues.iter().position(|queue| !queue.is_empty())?;
+            Some((service.rank(own), service.borrowers, service.queues[own]))
+        });
+        queues.min_by_key(|it| (it.0, it.1)).map(|(rank, _, queue)| (rank, queue))
     }
 
     #[inline]
     pub(in crate::channel) fn can_readmit(&self) -> bool {
         self.pressure.has_queue
-            && self.waiting_rank().is_some_and(|rank| self.chunks.free >= self.pressure.needs[rank])
+            && self
+                .first_queue()
+                .is_some_and(|(rank, _)| self.chunks.free >= self.pressure.needs[rank])
     }
 
     #[inline]
@@ -64,19 +83,24 @@ impl Connection<'_> {
         self.state.own_output() > self.shared.chunks.chunk_size()
     }
 
-    fn rank(&self) -> usize {
-        let own = if self.is_borrowing() { 2 } else { usize::from(self.state.probation.min(2)) };
-        let service = self.shared.pressure.services[usize::from(self.state.service)];
-        if own < 2 && service.borrowers == 0 && !service.has_long_replies { 0 } else { own + 1 }
+    /// The queue of its service that it would wait in.
+    fn own_queue(&self) -> usize {
+        let is_unanswered = self.state.flags.any(Flags::PAUSED) || self.state.timer.is_due();
+        match self.state.probation {
+            probation if probation > SHORT_PROBATION || self.is_borrowing() => 2,
+            probation => usize::from(probation + u8::from(is_unanswered) >= SHORT_PROBATION),
+        }
     }
 
     /// Whether its handler may be given something to answer. A closing channel cannot write, and a
     /// datagram is never queued.
     pub(in crate::channel) fn is_admitted(&self) -> bool {
-        let (rank, has_waited) = (self.rank(), self.state.flags.any(Flags::WAITS_FOR_POOL));
-        let is_next = |first: usize| rank < first || rank == first && has_waited;
+        let rank =
+            self.shared.pressure.services[usize::from(self.state.service)].rank(self.own_queue());
+        let has_waited = self.state.flags.any(Flags::WAITS_FOR_POOL);
+        let is_next = |(first, _)| rank < first || rank == first && has_waited;
         self.shared.chunks.free >= self.shared.pressure.needs[rank]
-            && self.shared.waiting_rank().is_none_or(is_next)
+            && (!self.shared.pressure.has_queue || self.shared.first_queue().is_none_or(is_next))
             || !self.state.life.is_open()
             || self.is_datagram()
     }
@@ -90,15 +114,15 @@ impl Connection<'_> {
             service.borrowers += 1;
             state.flags.insert(Flags::BORROWS);
             let is_much = state.own_output() > self.shared.config.max_output as usize / 8;
-            state.probation = if is_much { PROBATION } else { state.probation.max(1) };
-            service.has_long_replies |= is_much;
+            state.probation =
+                state.probation.max(if is_much { LONG_PROBATION } else { SHORT_PROBATION });
         }
         self.shared.pressure.have_tasks_borrowed &= !self.shared.admits_everybody();
     }
 }
 
 impl<P: Platform> Table<P> {
-    /// Has a channel rest at the back of its rank's queue.
+    /// Has a channel rest at the back of its queue.
     pub(in crate::channel) fn wait_for_pool(&mut self, index: u32) {
         let connection = self.connection(index);
         // A request may come before a new channel is registered, and is to be read in the same turn.
@@ -107,23 +131,25 @@ impl<P: Platform> Table<P> {
         {
             connection.status.set_ready(Direction::Read, true);
         }
-        let rank = connection.rank();
+        let queue = connection.own_queue();
         let state = &mut self.sockets[index].owner;
         // A timer that has had to wait must not judge the peer by input that has waited too.
         state.flags.insert(Flags::WAITS_FOR_POOL | Flags::READ_FIRST);
-        state.attention = Attention::RANKS[rank];
-        self.shared.pressure.queues[rank].push_back(self.sockets.nodes(), index);
+        state.attention = Attention::QUEUES[queue];
+        let service = &mut self.shared.pressure.services[usize::from(state.service)];
+        service.queues[queue].push_back(self.sockets.nodes(), index);
         self.shared.pressure.has_queue = true;
     }
 
     /// Marks a channel as listed, and returns whether the caller has to list it.
     #[inline]
     pub(in crate::channel) fn attend(&mut self, index: u32) -> bool {
-        let before =
-            core::mem::replace(&mut self.sockets[index].owner.attention, Attention::Listed);
-        if let Some(queue) = self.shared.pressure.queues.get_mut(before as usize) {
-            queue.remove(self.sockets.nodes(), index);
-            self.shared.pressure.has_queue = self.shared.waiting_rank().is_some();
+        let state = &mut self.sockets[index].owner;
+        let before = core::mem::replace(&mut state.attention, Attention::Listed);
+        if (before as usize) < Attention::QUEUES.len() {
+            let service = &mut self.shared.pressure.services[usize::from(state.service)];
+            service.queues[before as usize].remove(self.sockets.nodes(), index);
+            self.shared.pressure.has_queue = self.shared.first_queue().is_some();
         }
         before != Attention::Listed
     }
@@ -132,9 +158,8 @@ impl<P: Platform> Table<P> {
     #[inline]
     pub(in crate::channel) fn readmit(&mut self) -> Option<u32> {
         self.shared.can_readmit().then_some(())?;
-        let (rank, pressure) = (self.shared.waiting_rank()?, &mut self.shared.pressure);
+        let ((_, queue), pressure) = (self.shared.first_queue()?, &mut self.shared.pressure);
         pressure.readmissions = pressure.readmissions.checked_sub(1)?;
-        let queue = pressure.queues[rank];
         let next = if pressure.is_newest_next { queue.back() } else { queue.front() };
         pressure.is_newest_next ^= true;
         next.filter(|index| self.attend(*index))

@@ -75,24 +75,26 @@ impl Linked for Lag {
     }
 }
 
+/// The `probation` of a channel that is new, or has borrowed a little. One read and its reply end that.
+pub(in crate::channel) const SHORT_PROBATION: u8 = 2;
+
 /// How one service uses the output pool.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Usage {
     pub(super) borrowers: u32,
-    /// One of its channels has borrowed much.
-    pub(super) has_long_replies: bool,
+    /// Its channels that rest until the pool has room, by their own rank.
+    pub(super) queues: [List; 3],
 }
 
 #[derive(Default)]
 pub(in crate::channel) struct Pressure {
     /// How much of the pool must be free for a callback of each [rank](super::admission).
     pub(super) needs: [usize; 4],
-    /// The channels of each rank that rest until it is, and how many more the running pass may take.
-    pub(super) queues: [List; 4],
+    /// How many more resting channels the running pass may take.
     pub(in crate::channel) readmissions: u32,
     /// The oldest and the newest of a queue take turns, since all those between may be slow too.
     pub(super) is_newest_next: bool,
-    /// One of those queues is not empty. Every routine read asks this.
+    /// One of the queues is not empty. Every routine read asks this.
     pub(super) has_queue: bool,
     pub(super) services: [Usage; MAX_SERVICES],
     /// A posted task waits for the pool.

@@ -7,7 +7,9 @@ use crate::channel::connection::{Connection, ConnectionView, stage_timer};
 use crate::channel::phases::{Timer, TimerEvent, TimerUse};
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
+use crate::error::Result;
 use crate::event_loop::Duty;
+use crate::guard::guard;
 use crate::io::Kind;
 use crate::time::Instant;
 
@@ -69,24 +71,23 @@ impl Channel<'_> {
         }
     }
 
-    /// Notes the earliest deadline that may be for a reply, after a callback.
-    #[inline]
-    pub(crate) fn note_deadline(&mut self, deadline: Option<Instant>) {
-        if deadline.is_some() || self.host.peek(self.index).state.deadline_use != TimerUse::Timeout
-        {
-            self.judge_deadline(deadline);
-        }
+    /// Whether the deadline of the stage at `place` is the distant one that it has had since it opened.
+    pub(crate) fn is_timeout_of_stage(&mut self, place: u32, deadline: Instant) -> bool {
+        let Connection { state, shared, .. } = self.host.borrow(self.index);
+        let bit = 1u8.rotate_left(place);
+        let is_timeout = (state.timeout_stages & bit != 0 || shared.accounts().is_opening())
+            && deadline > shared.ledger.handle.now() + shared.config.linger;
+        state.timeout_stages |= if is_timeout { bit } else { 0 };
+        is_timeout
     }
 
-    fn judge_deadline(&mut self, deadline: Option<Instant>) {
+    /// Notes after a callback whether some stage has a deadline that may be for a reply.
+    #[inline]
+    pub(crate) fn note_deadline(&mut self, is_for_reply: bool) {
         let Connection { state, shared, .. } = self.host.borrow(self.index);
-        let is_opening = shared.accounts().is_opening();
-        let is_far = |due: Instant| due > shared.ledger.handle.now() + shared.config.linger;
-        let is_timeout = (is_opening || state.has_timeout_stage) && deadline.is_some_and(is_far);
-        state.has_timeout_stage |= is_timeout;
         state.deadline_use = match state.deadline_use {
-            _ if is_timeout || deadline.is_none() => TimerUse::Timeout,
-            TimerUse::Timeout if is_opening => TimerUse::Series,
+            _ if !is_for_reply => TimerUse::Timeout,
+            TimerUse::Timeout if shared.accounts().is_opening() => TimerUse::Series,
             TimerUse::Timeout => TimerUse::Reply,
             unchanged => unchanged,
         };
@@ -109,6 +110,8 @@ impl Channel<'_> {
             || writer.is_some_and(|since| now - since <= shared.config.reply_time())
             || state.timer_use == TimerUse::Reply && connection.handlers_reply_timer().is_some()
             || state.deadline_use == TimerUse::Reply
+            || state.flags.any(Flags::CLOSE_WHEN_DONE)
+                && connection.quiet_at(balance).is_some_and(|end| now < end)
             || state.wait != Wait::Nothing
             || [Duty::Work, Duty::Timer, Duty::FarTimer].into_iter().any(|duty| balance.has(duty))
     }
@@ -141,13 +144,22 @@ impl Channel<'_> {
         self.host.borrow(self.index).state.is_encoded = true;
     }
 
+    /// Makes the `open` call of a handler that takes the channel over.
+    pub(crate) fn open_again(&mut self, open: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let was_opening = self.scheduler.handle.accounts().is_opening();
+        self.scheduler.handle.accounts().set_opening(true);
+        let opened = guard(|| open(self)).flatten();
+        self.scheduler.handle.accounts().set_opening(was_opening);
+        opened
+    }
+
     /// Cancels the timers of a handler that is being replaced, and forgets its encoders.
     pub(crate) fn forget_handler(&mut self) {
         self.cancel_timer();
         let Connection { state, shared, index, .. } = self.connection();
         shared.wheel.cancel(stage_timer(index));
         state.timer.advance(TimerEvent::Over);
-        (state.deadline_use, state.has_timeout_stage) = (TimerUse::Timeout, false);
+        (state.deadline_use, state.timeout_stages) = (TimerUse::Timeout, 0);
         (state.is_encoded, shared.is_stage_timer_unheard) = (false, false);
     }
 }

@@ -1,6 +1,6 @@
 //! A stage's deadline may be for a reply, as a channel's timer may.
 
-use bareloop::pipeline::{IdleTimeout, Notice, Pipeline, ReadTimeout};
+use bareloop::pipeline::{IdleTimeout, Notice, Pipeline, ReadTimeout, Switch};
 
 use super::*;
 
@@ -103,4 +103,36 @@ fn a_timeout_holds_up_neither_the_end_of_input_nor_a_shutdown() {
     }
     check(delayed(Some(Notice::Open), TIMEOUT));
     check(Delayed::<true> { start: None, delay: TIMEOUT, due: None });
+}
+
+/// Passes its input on, and has a distant deadline from the start.
+#[derive(Clone, Copy)]
+struct Session(Option<Instant>);
+
+impl Inbound<[u8], [u8]> for Session {
+    type Out = [u8];
+
+    fn read<'c>(&mut self, bytes: &[u8], next: &mut impl Next<'c, [u8], [u8]>) -> Result<()> {
+        next.read(bytes)
+    }
+
+    fn deadline(&mut self, channel: &Channel<'_>) -> Option<Instant> {
+        Some(*self.0.get_or_insert(channel.now() + TIMEOUT))
+    }
+}
+
+#[test]
+fn one_stages_timeout_does_not_hide_anothers_reply() {
+    let mut rig = rig_with(|| Pipeline::new().inbound(Session(None)).inbound(delayed(None, LATE)));
+    let mut peer = rig.last_request();
+    rig.assert_whole(&mut peer);
+}
+
+#[test]
+fn the_second_handler_of_a_switch_has_its_timeouts_as_the_first_would() {
+    let first = OnRead(|channel| channel.write(HALF).map(|()| channel.switch_protocol()));
+    let second = || Pipeline::new().inbound(Session(None));
+    let mut rig = rig_of(|| Switch::new(first.clone(), second()));
+    let mut peer = rig.last_request();
+    assert_eq!((rig.end_of(&mut peer), &peer.received[..]), (CLEAN, HALF));
 }

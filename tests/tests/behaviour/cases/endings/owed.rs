@@ -155,6 +155,18 @@ fn the_end_of_input_waits_for_as_long_as_a_handle_from_open_goes_on_writing() {
     rig.assert_whole(&mut peer);
 }
 
+#[test]
+fn a_shutdown_waits_for_a_handle_from_open_that_goes_on_writing() {
+    let handles = Log::new();
+    let mut rig = rig_of(|| Producing(handles.share()));
+    let mut peer = rig.request();
+    rig.until(|_| handles.len() == 1);
+    rig.event_loop.handle().shutdown(QUIET_PERIOD, LONG_TIMEOUT);
+    assert!(!rig.within(10 * QUIET_PERIOD, |_| peer.has_ended()));
+    handles.0.take()[0].write(WHOLE).unwrap();
+    rig.assert_whole(&mut peer);
+}
+
 /// Asks an upstream for the rest of a reply. The upstream's own channel has the same handler.
 struct Forwarding(Address, Rc<Cell<Option<ChannelId>>>);
 
