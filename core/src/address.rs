@@ -42,18 +42,16 @@ impl Address {
     /// Returns which of this host's addresses a datagram's sender asked, if the socket has a wildcard
     /// address such as `0.0.0.0`. A broadcast or a multicast gives the interface's address, or `None`.
     ///
-    /// A socket with a wildcard address sends to this peer from there, or from the kernel's choice
-    /// if the host no longer has that address. Any other socket, a bind and a connect ignore it. So
-    /// do equality, hashing and printing, and [`Self::ip`] leaves it behind.
-    ///
-    /// Linux sends from an IPv6 address that the host has only through a `local` route if
-    /// `net.ipv6.ip_nonlocal_bind` is set. Otherwise the kernel chooses the source.
+    /// A socket with a wildcard address sends to this peer from there, even if only a `local` route
+    /// covers that address. If the kernel refuses, as it may once the address has gone, the send fails
+    /// with `AddressNotAvailable`. Any other socket, a bind and a connect ignore it. So do equality,
+    /// hashing and printing, and [`Self::ip`] leaves it behind.
     pub fn local_ip(&self) -> Option<IpAddr> {
         self.local().map(|local| local.ip)
     }
 
     /// Chooses the source of the datagrams that are sent to this IP address. Sending one then fails
-    /// with `AddressNotAvailable` if `ip` is not this host's. It fails with `InvalidInput` if `ip` is of
+    /// with `AddressNotAvailable` if no socket could bind to `ip`. It fails with `InvalidInput` if `ip` is of
     /// the other family, or if the socket is bound to one address and that is not `ip`.
     ///
     /// ```
@@ -119,7 +117,7 @@ pub(crate) struct Local {
     pub(crate) ip: IpAddr,
     /// Its interface, or zero. An address gives that back only if `ip` is link-local IPv6.
     pub(crate) zone: u32,
-    /// The user has chosen it, so no other address will do.
+    /// The user has chosen it, so nothing shows that it is this host's.
     pub(crate) is_chosen: bool,
 }
 

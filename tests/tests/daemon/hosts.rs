@@ -19,7 +19,7 @@ use crate::kind;
 use crate::names::outcomes;
 
 /// Runs the calling test again, as `"$@"` in a shell's `script`. Returns true in that run.
-fn is_run_by(script: &str) -> bool {
+pub fn is_run_by(script: &str) -> bool {
     if std::env::var_os("IS_THE_CHILD").is_some() {
         return true;
     }

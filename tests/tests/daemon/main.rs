@@ -7,6 +7,7 @@ mod hosts;
 mod names;
 mod processes;
 mod server;
+mod routes;
 mod signals;
 mod sockets;
 mod specimens;

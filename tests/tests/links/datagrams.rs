@@ -1,6 +1,6 @@
 //! UDP over a real link, to a server that has several addresses.
 
-use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
 
 use bareloop::*;
@@ -89,7 +89,7 @@ fn late_replies_to_6000_peers_on_a_lossy_link_leave_from_the_address_that_was_as
 
 #[test]
 #[ignore = "needs root; `just links` runs it"]
-fn a_reply_arrives_from_an_address_that_is_link_local_or_has_gone_and_to_a_broadcast() {
+fn a_link_local_address_a_broadcast_and_an_address_that_has_gone_get_the_right_source() {
     let network = network(Path { loss_percent: 0, ..LOSSY });
     let [near, far] = &network.ends;
     near.run("ip address add fd77::2/64 dev wire nodad; ip address add fd77::4/64 dev wire nodad");
@@ -125,8 +125,13 @@ fn a_reply_arrives_from_an_address_that_is_link_local_or_has_gone_and_to_a_broad
         let request = ask(from, goes);
         assert_eq!(source(&request), goes);
         near.run(&format!("ip address del {goes}/{prefix} dev wire"));
-        assert_eq!(source(&request), stays);
-        let chosen = request.1.with_local_ip(goes.parse::<IpAddr>().unwrap());
-        assert!(server.send_to(b"a", chosen).is_err());
+        // Linux can still send from an IPv6 address.
+        match from.contains(':') {
+            true => assert_eq!(source(&request), goes),
+            false => assert!(server.send_to(b"a", request.1).is_err()),
+        }
+        let [kept, gone] = [stays, goes].map(|ip| request.1.with_local_ip(ip.parse().unwrap()));
+        assert!(server.send_to(b"a", gone).is_err());
+        assert_eq!(source(&(request.0, kept)), stays);
     }
 }

@@ -61,12 +61,9 @@ impl Kernel {
         if !socket.is_ipv6() && target.ip().is_some_and(|it| it.is_ipv6()) {
             return Err(Errno::new(ErrorKind::Unsupported));
         }
-        if let (Some(Local { ip, is_chosen, .. }), Some(own)) = (target.local(), socket.local.ip())
-        {
-            let address = SocketAddr::new(ip, own.port()).into();
-            if self.route(socket.host, &address) == Route::Local {
-                socket.local = address;
-            } else if is_chosen {
+        if let (Some(source), Some(own)) = (target.local(), socket.local.ip()) {
+            socket.local = SocketAddr::new(source.ip, own.port()).into();
+            if self.route(socket.host, &socket.local) != Route::Local {
                 return Err(Errno::new(ErrorKind::AddressNotAvailable));
             }
         }

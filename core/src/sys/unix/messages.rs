@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result};
 use rustix::net::addr::SocketAddrStorage;
-use rustix::net::{AddressFamily, SocketAddrAny, SocketType, bind};
+use rustix::net::{AddressFamily, SocketAddrAny, SocketType, bind, connect};
 
 use super::address::{from_raw, to_raw};
 use super::calls::{self, BATCH, iovec, mmsghdr, msghdr, set_number};
@@ -24,6 +24,12 @@ const MAX_RUN: usize = 65_000;
 
 /// A kernel that lacks `UDP_SEGMENT` would ignore the message, and send one large datagram.
 static CAN_SEGMENT: AtomicBool = AtomicBool::new(false);
+
+/// Linux's `IP_FREEBIND`, with which an IPv6 socket sends from any address.
+const FREE_BIND: (i32, i32) = (0, 15);
+
+/// Some socket has been given [`FREE_BIND`], so the kernel may not check a source that the user chooses.
+static HAS_FREE_SOCKET: AtomicBool = AtomicBool::new(false);
 
 /// What a header points to, apart from the datagram's bytes.
 struct Parts<Name> {
@@ -147,36 +153,66 @@ fn send_runs(socket: &OwnedFd, mut bytes: &[u8], mut envelopes: &[Envelope]) -> 
 
 /// Returns `None` if the first datagram is to be sent with a plain call.
 ///
-/// A device may refuse to cut a send, the address that was asked may be gone, and a sandbox may refuse
-/// the call. So each failure that may be one of those is followed by a simpler attempt.
+/// A device may refuse to cut a send, and a sandbox may refuse the call. So a failure of several
+/// datagrams is followed by an attempt with the first alone.
 pub(super) fn send(
     socket: &OwnedFd,
     bytes: &[u8],
     envelopes: &[Envelope],
 ) -> Option<Result<usize>> {
-    let is_final = |sent: &Result<usize>| {
-        matches!(sent, Ok(_) | Err(Errno::AGAIN | Errno::NOBUFS | Errno::CONNREFUSED))
-    };
     let together = (envelopes.len() > 1).then(|| send_runs(socket, bytes, envelopes));
     together.filter(is_final).or_else(|| {
-        let local = envelopes[0].local()?;
-        match send_runs(socket, bytes, &envelopes[..1]) {
-            sent if is_final(&sent) => Some(sent),
-            _ if !local.is_chosen => None,
-            _ if is_foreign(local) => Some(Err(Errno::ADDRNOTAVAIL)),
-            sent => Some(sent),
-        }
+        send_from(socket, envelopes[0].local()?, || send_runs(socket, bytes, &envelopes[..1]))
     })
 }
 
-/// Whether this host lacks an address. A send from such a one fails with errors that have other causes
-/// too, but a bind is clear about it.
+fn is_final(sent: &Result<usize>) -> bool {
+    matches!(sent, Ok(_) | Err(Errno::AGAIN | Errno::NOBUFS | Errno::CONNREFUSED))
+}
+
+/// Has `send` send one datagram from `source`, and from nowhere else. Only a broadcast address, which
+/// can be no source, gives `None`.
+fn send_from(
+    socket: &OwnedFd,
+    source: Local,
+    send: impl Fn() -> Result<usize>,
+) -> Option<Result<usize>> {
+    let is_linux_ipv6 = source.ip.is_ipv6() && !DIALECT.is_bsd();
+    let is_unchecked = source.is_chosen && is_linux_ipv6 && HAS_FREE_SOCKET.load(Relaxed);
+    if is_unchecked && let Err(errno) = probe(source, bind) {
+        return Some(Err(errno));
+    }
+    Some(match send() {
+        sent if is_final(&sent) || sent == Err(Errno::MSGSIZE) => sent,
+        // Linux delivers to an IPv6 address that only a `local` route covers, but sends from one
+        // only with this option. The socket is bound already, so its bind has been checked.
+        Err(Errno::INVAL) if is_linux_ipv6 && !source.is_chosen => {
+            HAS_FREE_SOCKET.store(true, Relaxed);
+            set_number(socket, FREE_BIND, 1).and_then(|()| send())
+        }
+        sent if is_linux_ipv6 && !source.is_chosen => sent,
+        _ if !source.is_chosen && is_broadcast(source) => return None,
+        // A send from a foreign address fails with errors that have other causes too.
+        _ if probe(source, bind) == Err(Errno::ADDRNOTAVAIL) => Err(Errno::ADDRNOTAVAIL),
+        sent => sent,
+    })
+}
+
+/// Whether a source that the kernel has refused is a subnet's broadcast address. Linux refuses a
+/// connect to one. The BSDs do not, but allow a bind, unlike to an address that has gone.
+fn is_broadcast(refused: Local) -> bool {
+    match DIALECT.is_bsd() {
+        true => refused.ip.is_ipv4() && probe(refused, bind).is_ok(),
+        false => probe(refused, connect) == Err(Errno::ACCESS),
+    }
+}
+
+/// Binds or connects a new socket to an address, which sends nothing.
 #[cold]
-fn is_foreign(local: Local) -> bool {
-    let (family, address): (_, SocketAddr) = match local.ip {
+fn probe(local: Local, call: fn(OwnedFd, &SocketAddr) -> Result<()>) -> Result<()> {
+    let (family, address) = match local.ip {
         IpAddr::V4(ip) => (AddressFamily::INET, (ip, 0).into()),
         IpAddr::V6(ip) => (AddressFamily::INET6, SocketAddrV6::new(ip, 0, 0, local.zone).into()),
     };
-    let bound = creation::socket(family, SocketType::DGRAM).and_then(|it| bind(it, &address));
-    bound == Err(Errno::ADDRNOTAVAIL)
+    call(creation::socket(family, SocketType::DGRAM)?, &address)
 }
