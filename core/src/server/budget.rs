@@ -94,6 +94,11 @@ impl<P: Platform> Plan<P> {
         all.saturating_add(if self.has_boss() { boss } else { 0 })
     }
 
+    /// The default batch of a worker's channels or runtime. `None` leaves it to the memory that there is.
+    pub(super) fn datagram_batch(&self, has_datagrams: bool) -> Option<u32> {
+        if has_datagrams { self.budget.map(|_| DATAGRAM_BATCH) } else { Some(0) }
+    }
+
     /// Settles the sizes of each worker's channels.
     pub(crate) fn fit<H: Handler>(&mut self) -> Result<()> {
         self.fit_beside::<H>(&|_| (0, 0))
@@ -101,9 +106,8 @@ impl<P: Platform> Plan<P> {
 
     /// As [`Self::fit`], on workers that also have `other`.
     pub(super) fn fit_beside<H: Handler>(&mut self, other: Least<'_>) -> Result<()> {
-        if self.budget.is_some() && self.datagram_sockets() > 0 {
-            self.channels.datagram_batch.get_or_insert(DATAGRAM_BATCH);
-        }
+        let batch = self.datagram_batch(self.datagram_sockets() > 0);
+        self.channels.datagram_batch = self.channels.datagram_batch.or(batch);
         let least = |each: ChannelConfig| {
             let (bytes, sockets) = other(each);
             (

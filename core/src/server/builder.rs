@@ -154,6 +154,10 @@ impl<P: Platform, O> Server<P, O> {
     /// adopts itself. Adopting more at once fails with `Full`. The default is 0. Without a budget
     /// there is no limit, and a [datagram service](crate::Services::datagram) is always paid for.
     ///
+    /// With or without a budget, it also reserves the buffers in which datagrams
+    /// [share system calls](crate::ChannelConfig::datagram_batch). A server that has no such buffers
+    /// makes a call for each datagram.
+    ///
     /// A worker that has both channels and an async service gets this many for each of the two.
     ///
     /// A closed channel keeps its place until its handler's `closed` has returned. So to replace a socket

@@ -36,6 +36,15 @@ pub trait Beside<P: Platform> {
 pub struct Grant {
     pub(super) each: crate::channel::ChannelConfig,
     pub(super) is_frugal: bool,
+    /// The default `datagram_batch` of its runtime.
+    pub(super) batch: Option<u32>,
+}
+
+impl<P: Platform> Plan<P> {
+    fn grant(&self) -> Grant {
+        let batch = self.datagram_batch(self.spare_datagrams > 0);
+        Grant { each: self.each, is_frugal: self.budget.is_some(), batch }
+    }
 }
 
 impl<P: Platform> Beside<P> for () {
@@ -66,8 +75,8 @@ impl<P: Platform, O> Server<P, O> {
         plan.channels = plan.channels.for_services::<L>();
         plan.datagram_services = count(|it| matches!(it, Source::Datagram(_)));
         plan.has_async_service = async_listener.is_some();
-        let is_frugal = plan.budget.is_some();
-        plan.fit_beside::<L::Handler>(&|each| tasks.needs(Grant { each, is_frugal }))?;
+        let grant = plan.grant();
+        plan.fit_beside::<L::Handler>(&|each| tasks.needs(Grant { each, ..grant }))?;
         self.async_listener = async_listener.map(|it| plan.limit(it, plan.channels)).transpose()?;
         self.sources = sources;
         Ok(Several(list.into(), tasks))
@@ -83,9 +92,11 @@ impl<L: ServiceList + 'static, T: Beside<P>, P: Platform> Workload<P> for Severa
         observer: O,
         sources: Sources<P>,
     ) -> Result<EventLoop<Self::Service, P, O>> {
-        let builder = plan.worker(observer);
-        let event_loop = builder.serve_list(plan.each, self.0.clone(), sources.channels)?;
-        let grant = Grant { each: plan.each, is_frugal: plan.budget.is_some() };
-        plan.equip(self.1.add_to(event_loop, grant, sources.tasks)?)
+        let (builder, mut each) = (plan.worker(observer), plan.each);
+        // The budget has paid for this worker's datagram services, beside its spare sockets.
+        let own = sources.channels.iter().filter(|it| matches!(it.1, Source::Datagram(_)));
+        each.datagram_budget.sockets = each.datagram_budget.sockets.saturating_add(own.count() as u32);
+        let event_loop = builder.serve_list(each, self.0.clone(), sources.channels)?;
+        plan.equip(self.1.add_to(event_loop, plan.grant(), sources.tasks)?)
     }
 }

@@ -118,8 +118,8 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
     }
 
     /// Sets how many datagrams one system call may receive, as
-    /// [`ChannelConfig::datagram_batch`](crate::ChannelConfig::datagram_batch) does. The default is 16 in
-    /// memory that the library allocates, and 0 in memory that you give or under a server's budget.
+    /// [`ChannelConfig::datagram_batch`](crate::ChannelConfig::datagram_batch) does, and with the same default.
+    /// A datagram service has no use for a runtime, so in a server only `spare_datagrams` counts.
     pub const fn datagram_batch(self, datagrams: u32) -> Self {
         let batch = if datagrams < MAX_BATCH { datagrams } else { MAX_BATCH };
         Self { datagram_batch: Some(batch), ..self }
@@ -147,15 +147,11 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
 
     /// These settings, with a socket and a task more for each of a server's connections.
     #[cfg(any(feature = "std", feature = "sim"))]
-    pub(crate) fn with_connections(self, connections: u32, is_frugal: bool) -> Self {
+    pub(crate) fn with_connections(self, connections: u32, is_frugal: bool, batch: Option<u32>) -> Self {
         let more = |set: u32, is_default| {
             connections.saturating_add(if is_frugal && is_default { connections } else { set })
         };
-        Self {
-            reserved_sleeps: connections,
-            datagram_batch: self.datagram_batch.or(is_frugal.then_some(0)),
-            ..self
-        }
+        Self { reserved_sleeps: connections, datagram_batch: self.datagram_batch.or(batch), ..self }
         .max_spawned(more(self.max_spawned, self.are_defaults.0))
         .max_sockets(more(self.max_sockets, self.are_defaults.1))
     }

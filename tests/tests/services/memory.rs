@@ -101,3 +101,58 @@ fn a_budget_pays_for_the_datagram_sockets_that_a_task_adopts_and_refuses_more() 
         server.spare_datagrams(1).serve_all(services)
     });
 }
+
+#[test]
+fn a_server_without_udp_reserves_nothing_for_batches() {
+    // A pool that is left to its default would take whatever the batches leave.
+    let (channels, runtime) = (ChannelConfig::new().shared_chunks(1024), task::RuntimeConfig::new());
+    let local = || Server::bind("127.0.0.1:0").unwrap();
+    let sizes = |spare, channels, runtime| {
+        let with_handlers = local().spare_datagrams(spare).channel_config(channels);
+        [with_handlers.memory_size::<Named>(), local().spare_datagrams(spare).memory_size_async(runtime)]
+    };
+    let with = |batch| sizes(0, channels.datagram_batch(batch), runtime.datagram_batch(batch));
+    assert_eq!(sizes(0, channels, runtime), with(0));
+    assert_eq!(sizes(1, channels, runtime), with(16));
+    assert!(with(16).iter().zip(with(0)).all(|(more, less)| more - less > 1 << 20));
+}
+
+#[test]
+fn a_server_that_has_reserved_nothing_for_batches_loses_none_of_a_burst() {
+    struct Echo;
+    impl Handler for Echo {
+        fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+            channel.write(bytes)
+        }
+    }
+    fn check(start: impl Fn(Server, UdpSocket) -> Result<RunningServer>) {
+        let (socket, client) = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap()).into();
+        client.connect(socket.local_addr().unwrap()).unwrap();
+        client.set_read_timeout(Some(PATIENCE)).unwrap();
+        let burst = Vec::from_iter((0..40).map(|at| vec![at; if at == 9 { 9000 } else { at.into() }]));
+        burst.iter().for_each(|request| _ = client.send(request).unwrap());
+        let _server = start(Server::bind("127.0.0.1:0").unwrap(), socket).unwrap();
+        for request in burst {
+            let mut reply = [0; 10_000];
+            let len = client.recv(&mut reply).unwrap();
+            assert!(reply[..len] == request);
+        }
+    }
+    let twin = |socket: &UdpSocket| Datagram::try_from(socket.try_clone().unwrap()).unwrap();
+    check(|server, socket| {
+        server.on_start(move |_, it| Ok(it.adopt(twin(&socket)).map(drop)?)).serve(|| Echo)
+    });
+    check(|server, socket| {
+        server.serve_async(task::RuntimeConfig::new(), move |runtime| {
+            let socket = runtime.adopt_datagram(twin(&socket)).unwrap();
+            let echo = async move {
+                let mut buffer = vec![0; 10_000];
+                while let Ok((len, sender)) = socket.receive_from(&mut buffer).await {
+                    socket.send_to(&buffer[..len], sender).await.unwrap();
+                }
+            };
+            drop(runtime.spawn(echo).map_err(Error::from).unwrap());
+            async |_: task::AsyncStream| {}
+        })
+    });
+}

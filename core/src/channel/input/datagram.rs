@@ -19,8 +19,8 @@ impl ChannelConfig {
     /// as much again in which replies wait to share a call. With 0 there are no such buffers.
     ///
     /// The default is 16 in memory that the library allocates, where only the pages in use are
-    /// resident, and 0 in memory that you give. Under a server's budget it is 4 if there is a
-    /// [datagram service](crate::Services::datagram) or there are `spare_datagrams`, and otherwise 0.
+    /// resident, and 0 in memory that you give. A server has 0 unless it has a
+    /// [datagram service](crate::Services::datagram) or `spare_datagrams`, and then 4 under a budget.
     pub const fn datagram_batch(self, datagrams: u32) -> Self {
         let batch = if datagrams < MAX_BATCH { datagrams } else { MAX_BATCH };
         Self { datagram_batch: Some(batch), ..self }

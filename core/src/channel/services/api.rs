@@ -296,10 +296,7 @@ impl<P: Platform, O: Observer> Builder<P, O> {
             match source {
                 Source::Listener(listener) => event_loop.listen_for(service, listener)?,
                 Source::Datagram(socket) => {
-                    let mut context = event_loop.context();
-                    // The budget has paid for this one, beside those that the program may adopt.
-                    context.table::<P>()?.shared.datagrams.budget.sockets += 1;
-                    context.adopt(socket)?.connection().state.service = service;
+                    event_loop.context().adopt(socket)?.connection().state.service = service;
                 }
                 Source::Upstream(last_chance) => event_loop.service.factory.keep_connected(
                     service,
