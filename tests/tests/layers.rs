@@ -29,7 +29,7 @@ const ROWS: &[&[&str]] = &[
     &["sync"],
     &["queue"],
     &["memory"],
-    // These are single files, which may use each other as long as they form no circle.
+    // These are small, and may use each other as long as they form no circle.
     &["address", "error", "guard", "opaque", "time"],
 ];
 
