@@ -95,7 +95,8 @@ impl<L: ServiceList + 'static, T: Beside<P>, P: Platform> Workload<P> for Severa
         let (builder, mut each) = (plan.worker(observer), plan.each);
         // The budget has paid for this worker's datagram services, beside its spare sockets.
         let own = sources.channels.iter().filter(|it| matches!(it.1, Source::Datagram(_)));
-        each.datagram_budget.sockets = each.datagram_budget.sockets.saturating_add(own.count() as u32);
+        each.datagram_budget.sockets =
+            each.datagram_budget.sockets.saturating_add(own.count() as u32);
         let event_loop = builder.serve_list(each, self.0.clone(), sources.channels)?;
         plan.equip(self.1.add_to(event_loop, plan.grant(), sources.tasks)?)
     }

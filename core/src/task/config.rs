@@ -147,13 +147,18 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
 
     /// These settings, with a socket and a task more for each of a server's connections.
     #[cfg(any(feature = "std", feature = "sim"))]
-    pub(crate) fn with_connections(self, connections: u32, is_frugal: bool, batch: Option<u32>) -> Self {
+    pub(crate) fn with_connections(
+        self,
+        connections: u32,
+        is_frugal: bool,
+        batch: Option<u32>,
+    ) -> Self {
         let more = |set: u32, is_default| {
             connections.saturating_add(if is_frugal && is_default { connections } else { set })
         };
         Self { reserved_sleeps: connections, datagram_batch: self.datagram_batch.or(batch), ..self }
-        .max_spawned(more(self.max_spawned, self.are_defaults.0))
-        .max_sockets(more(self.max_sockets, self.are_defaults.1))
+            .max_spawned(more(self.max_spawned, self.are_defaults.0))
+            .max_sockets(more(self.max_sockets, self.are_defaults.1))
     }
 
     /// These settings, for memory that the library allocates. What is never touched costs nothing.

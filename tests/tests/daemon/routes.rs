@@ -164,7 +164,8 @@ fn a_broadcast_that_came_before_the_socket_was_taken_over_is_answered() {
     if !has_own_network(&[]) {
         return;
     }
-    let (socket, client) = ["0.0.0.0:0", "127.0.0.1:0"].map(|it| UdpSocket::bind(it).unwrap()).into();
+    let (socket, client) =
+        ["0.0.0.0:0", "127.0.0.1:0"].map(|it| UdpSocket::bind(it).unwrap()).into();
     client.set_broadcast(true).and(client.set_read_timeout(Some(PATIENCE))).unwrap();
     client.send_to(b"?", ("127.255.255.255", socket.local_addr().unwrap().port())).unwrap();
     let socket = Datagram::try_from(socket).unwrap();

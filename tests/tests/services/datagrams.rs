@@ -361,11 +361,12 @@ fn a_socket_that_a_server_adopts_shares_its_calls_until_it_is_flushed() {
     let (client, (report, counts)) = (client(), mpsc::channel());
     client.set_nonblocking(true).unwrap();
     let own = client.try_clone().unwrap();
-    let server = Server::bind("127.0.0.1:0").unwrap().spare_datagrams(1).on_start(move |_, context| {
-        let socket = Datagram::bind("127.0.0.1:0")?;
-        client.send_to(b"?", socket.local_address()?.ip().unwrap()).unwrap();
-        Ok(context.adopt(socket).map(drop)?)
-    });
+    let server =
+        Server::bind("127.0.0.1:0").unwrap().spare_datagrams(1).on_start(move |_, context| {
+            let socket = Datagram::bind("127.0.0.1:0")?;
+            client.send_to(b"?", socket.local_address()?.ip().unwrap()).unwrap();
+            Ok(context.adopt(socket).map(drop)?)
+        });
     let _server = server.serve(move || Twice(own.try_clone().unwrap(), report.clone())).unwrap();
     assert_eq!(counts.recv_timeout(PATIENCE), Ok([1, 1]));
 }

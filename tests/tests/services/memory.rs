@@ -105,11 +105,15 @@ fn a_budget_pays_for_the_datagram_sockets_that_a_task_adopts_and_refuses_more() 
 #[test]
 fn a_server_without_udp_reserves_nothing_for_batches() {
     // A pool that is left to its default would take whatever the batches leave.
-    let (channels, runtime) = (ChannelConfig::new().shared_chunks(1024), task::RuntimeConfig::new());
+    let (channels, runtime) =
+        (ChannelConfig::new().shared_chunks(1024), task::RuntimeConfig::new());
     let local = || Server::bind("127.0.0.1:0").unwrap();
     let sizes = |spare, channels, runtime| {
         let with_handlers = local().spare_datagrams(spare).channel_config(channels);
-        [with_handlers.memory_size::<Named>(), local().spare_datagrams(spare).memory_size_async(runtime)]
+        [
+            with_handlers.memory_size::<Named>(),
+            local().spare_datagrams(spare).memory_size_async(runtime),
+        ]
     };
     let with = |batch| sizes(0, channels.datagram_batch(batch), runtime.datagram_batch(batch));
     assert_eq!(sizes(0, channels, runtime), with(0));
@@ -129,7 +133,8 @@ fn a_server_that_has_reserved_nothing_for_batches_loses_none_of_a_burst() {
         let (socket, client) = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap()).into();
         client.connect(socket.local_addr().unwrap()).unwrap();
         client.set_read_timeout(Some(PATIENCE)).unwrap();
-        let burst = Vec::from_iter((0..40).map(|at| vec![at; if at == 9 { 9000 } else { at.into() }]));
+        let burst =
+            Vec::from_iter((0..40).map(|at| vec![at; if at == 9 { 9000 } else { at.into() }]));
         burst.iter().for_each(|request| _ = client.send(request).unwrap());
         let _server = start(Server::bind("127.0.0.1:0").unwrap(), socket).unwrap();
         for request in burst {

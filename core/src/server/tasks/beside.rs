@@ -52,7 +52,8 @@ impl<L, P: Platform> Services<L, P> {
 impl<F, const SIZE: usize> AsyncService<F, SIZE> {
     fn config(&self, Grant { each, is_frugal, batch }: Grant) -> RuntimeConfig<SIZE> {
         // The listener takes a socket and a task.
-        let mut config = self.0.with_connections(each.max_connections.saturating_add(1), is_frugal, batch);
+        let mut config =
+            self.0.with_connections(each.max_connections.saturating_add(1), is_frugal, batch);
         config.socket_buffers = each.socket_buffers;
         config.datagram_budget = each.datagram_budget;
         config

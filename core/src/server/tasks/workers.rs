@@ -46,8 +46,10 @@ impl<P: Platform> Plan<P> {
                 "an async server has no channels, so its channel_config can set only max_connections",
             ));
         }
-        let (is_frugal, batch) = (self.budget.is_some(), self.datagram_batch(self.spare_datagrams > 0));
-        let sized = |each: ChannelConfig| config.with_connections(each.max_connections, is_frugal, batch);
+        let (is_frugal, batch) =
+            (self.budget.is_some(), self.datagram_batch(self.spare_datagrams > 0));
+        let sized =
+            |each: ChannelConfig| config.with_connections(each.max_connections, is_frugal, batch);
         self.divide(&|each| (service_size::<P, SIZE>(sized(each)), sized(each).max_sockets), 0)?;
         let mut config = sized(self.each);
         config.socket_buffers = self.each.socket_buffers;
