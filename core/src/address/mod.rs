@@ -311,6 +311,7 @@ impl ToAddress for Address {
 macro_rules! ip_to_address {
     ($($type:ty),*) => {$(
         impl ToAddress for $type {
+            // A bind to an IP address then links no code for Unix paths, which is 2 KiB.
             #[inline(always)]
             fn to_address(&self) -> Result<Address> {
                 Ok(Address::Ip((*self).into()))

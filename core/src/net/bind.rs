@@ -18,14 +18,12 @@ pub(super) fn open_bound<P: Platform>(
         return bind_host(platform, host, options, kind).map(|fd| (fd, true));
     }
     let address = address.to_address()?;
-    let file = match address {
-        Address::Unix(path) if !path.is_abstract() => Some(path),
-        _ => None,
-    };
     let fd = options.open(platform, &address, kind)?;
-    let bound = match (fd.bind(&address), file) {
-        (Err(errno), Some(path)) if errno.kind == ErrorKind::AddressInUse => {
-            fd.bind_over_stale(&path, errno)
+    let bound = match (fd.bind(&address), &address) {
+        (Err(errno), Address::Unix(path))
+            if errno.kind == ErrorKind::AddressInUse && !path.is_abstract() =>
+        {
+            fd.bind_over_stale(path, errno)
         }
         (bound, _) => bound,
     };
