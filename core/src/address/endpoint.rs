@@ -108,8 +108,8 @@ impl IpEndpoint {
         };
     }
 
-    pub(super) fn unmapped(self) -> Self {
-        Self { ip: self.ip.to_canonical(), ..self }
+    pub(super) fn unmap(&mut self) {
+        self.ip = self.ip.to_canonical();
     }
 }
 

@@ -86,8 +86,11 @@ impl Address {
     }
 
     /// Turns `[::ffff:a.b.c.d]`, which is how an IPv6 socket names an IPv4 peer, into `a.b.c.d`.
-    pub(crate) fn unmapped(self) -> Self {
-        self.endpoint().map_or(self, |endpoint| Self::Ip(endpoint.unmapped()))
+    pub(crate) fn unmapped(mut self) -> Self {
+        if let Self::Ip(endpoint) = &mut self {
+            endpoint.unmap();
+        }
+        self
     }
 }
 

@@ -1,6 +1,6 @@
 //! Socket addresses, to and from the kernel's form.
 
-use core::net::SocketAddr;
+use core::net::{SocketAddr, SocketAddrV6};
 
 use rustix::io;
 use rustix::net::{AddressFamily, SocketAddrAny, SocketAddrUnix};
@@ -9,8 +9,8 @@ use super::os;
 use crate::address::{Address, UnixPath};
 use crate::sys::dialect::Dialect;
 
-/// Where the path starts in a `sockaddr_un`, on every supported system.
-const PATH_OFFSET: usize = 2;
+/// The bytes that an address starts with: its family, and on the BSDs its length.
+const FAMILY_LEN: usize = 2;
 
 /// Inlined, so that a program with only IP addresses links no code for paths.
 pub(super) fn to_raw(address: &Address) -> io::Result<SocketAddrAny> {
@@ -26,16 +26,33 @@ pub(super) fn to_raw(address: &Address) -> io::Result<SocketAddrAny> {
 /// Anything that is not IP is a Unix address. One that [`UnixPath`] cannot hold reads as unnamed.
 #[expect(unsafe_code, reason = "rustix's own conversion panics on macOS's padded addresses")]
 pub(super) fn from_raw(raw: Option<SocketAddrAny>) -> Address {
-    let address = raw.and_then(|raw| match raw.address_family() {
-        AddressFamily::UNIX => {
-            let (start, len) = (raw.as_ptr().cast::<u8>(), raw.addr_len() as usize);
-            // SAFETY: the first `addr_len` bytes of the storage are initialized.
-            let bytes = unsafe { core::slice::from_raw_parts(start, len) };
-            unix_path(bytes.get(PATH_OFFSET..)?, os::DIALECT).map(Address::Unix)
-        }
-        _ => SocketAddr::try_from(raw).ok().map(Address::from),
+    let address = raw.as_ref().and_then(|raw| {
+        let (start, len) = (raw.as_ptr().cast::<u8>(), raw.addr_len() as usize);
+        // SAFETY: the first `addr_len` bytes of the storage are initialized.
+        let bytes = unsafe { core::slice::from_raw_parts(start, len) };
+        decode(raw.address_family(), bytes.get(FAMILY_LEN..)?)
     });
     address.unwrap_or(Address::Unix(UnixPath::UNNAMED))
+}
+
+/// Reads the fields that follow the family, which every supported system lays out alike.
+fn decode(family: AddressFamily, fields: &[u8]) -> Option<Address> {
+    if family == AddressFamily::UNIX {
+        return unix_path(fields, os::DIALECT).map(Address::Unix);
+    }
+    let (port, rest) = fields.split_first_chunk()?;
+    let port = u16::from_be_bytes(*port);
+    let address = match family {
+        AddressFamily::INET => SocketAddr::from((*rest.first_chunk::<4>()?, port)),
+        AddressFamily::INET6 => {
+            // The first four bytes are `flowinfo`.
+            let (ip, zone) = rest.get(4..)?.split_first_chunk::<16>()?;
+            SocketAddrV6::new((*ip).into(), port, 0, u32::from_ne_bytes(*zone.first_chunk()?))
+                .into()
+        }
+        _ => return None,
+    };
+    Some(address.into())
 }
 
 /// Reads a `sun_path`. A path ends at its first NUL, or with the field.
@@ -49,6 +66,16 @@ fn unix_path(field: &[u8], dialect: Dialect) -> Option<UnixPath> {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_ip_address_reads_back_as_it_was_written() {
+        for text in
+            ["192.0.2.1:258", "[2001:db8::1]:258", "[fe80::1%772]:9", "[::ffff:192.0.2.1]:0"]
+        {
+            let address: SocketAddr = text.parse().unwrap();
+            assert_eq!(from_raw(Some(address.into())).ip(), Some(address));
+        }
+    }
 
     // Rule: a padded or blank Unix address does not panic.
     #[test]

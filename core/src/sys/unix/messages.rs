@@ -209,10 +209,10 @@ fn is_broadcast(refused: Local) -> bool {
 
 /// Binds or connects a new socket to an address, which sends nothing.
 #[cold]
-fn probe(local: Local, call: fn(OwnedFd, &SocketAddr) -> Result<()>) -> Result<()> {
-    let (family, address) = match local.ip {
+fn probe(local: Local, call: fn(OwnedFd, &SocketAddrAny) -> Result<()>) -> Result<()> {
+    let (family, address): (_, SocketAddr) = match local.ip {
         IpAddr::V4(ip) => (AddressFamily::INET, (ip, 0).into()),
         IpAddr::V6(ip) => (AddressFamily::INET6, SocketAddrV6::new(ip, 0, 0, local.zone).into()),
     };
-    call(creation::socket(family, SocketType::DGRAM)?, &address)
+    call(creation::socket(family, SocketType::DGRAM)?, &address.into())
 }

@@ -1,13 +1,12 @@
 //! Socket options.
 
-use core::net::SocketAddr;
 use core::time::Duration;
 
 use rustix::fd::OwnedFd;
-use rustix::net::{getpeername, sockopt};
+use rustix::net::sockopt;
 
 use super::calls::set_number;
-use crate::sys::{Outcome, Setting};
+use crate::sys::{Descriptor, Outcome, Setting};
 
 pub(super) fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
     Ok(match setting {
@@ -28,7 +27,7 @@ pub(super) fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
         Setting::SendBuffer(size) => sockopt::set_socket_send_buffer_size(socket, size),
         Setting::ReceiveBuffer(size) => sockopt::set_socket_recv_buffer_size(socket, size),
         Setting::ReceiveLimit(size) => {
-            let peer = || SocketAddr::try_from(getpeername(socket).ok()??).ok();
+            let peer = || socket.peer_address().ok()?.ip();
             let is_local = peer().is_some_and(|peer| peer.ip().to_canonical().is_loopback());
             // One that has not had this limit from its listener uses loopback's own segments, which are so large
             // that a smaller buffer would drop each of them.
