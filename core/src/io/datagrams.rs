@@ -142,6 +142,10 @@ impl Datagrams {
         Ok(&self.request)
     }
 
+    pub(crate) fn has_unread(&self, index: u32) -> bool {
+        index == self.owner && !self.unread.is_empty()
+    }
+
     pub(crate) fn request(&self, index: u32) -> Option<&Envelope> {
         (index == self.asker).then_some(&self.request)
     }

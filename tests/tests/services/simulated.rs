@@ -153,3 +153,40 @@ fn the_error_of_an_upstream_names_it() {
         assert!(own.count() > 3, "{name}: {errors:?}");
     }
 }
+
+#[test]
+fn a_pause_an_error_and_a_close_each_take_effect_in_the_middle_of_a_batch() {
+    struct Script;
+    impl Handler for Script {
+        fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+            channel.write(bytes)?;
+            match bytes {
+                b"p" => channel.pause_reading(),
+                b"e" => return Err(Error::other("refused")),
+                b"c" => channel.close(),
+                _ => {}
+            }
+            Ok(())
+        }
+
+        fn error(&mut self, channel: &mut Channel<'_>, _: Error) -> Result<()> {
+            channel.send_to(b"!", "127.0.0.1:54")
+        }
+    }
+    let mut sim = Simulation::new(SimConfig::new());
+    let [socket, client] = ["127.0.0.1:53", "127.0.0.1:54"].map(|address| {
+        Datagram::bind_with(&sim.platform(), address, SocketOptions::new()).unwrap()
+    });
+    b"12p3e4c56".iter().for_each(|it| client.send_to(&[*it], "127.0.0.1:53").unwrap());
+    let mut event_loop = sim.builder().serve(ChannelConfig::new(), || Script).unwrap();
+    let id = event_loop.context().adopt(socket).unwrap().id();
+    let resume = move |context: &mut Context<'_>| context.channel(id).unwrap().resume_reading();
+    event_loop.context().schedule(SECOND * 3 / 2, resume).unwrap();
+    sim.spawn_loop("server", event_loop);
+    for expected in ["12p", "3e!4c"] {
+        sim.run_for(SECOND).unwrap();
+        let mut reply = [0];
+        let replies = std::iter::from_fn(|| client.receive_from(&mut reply).ok().map(|_| reply[0]));
+        assert_eq!(Vec::from_iter(replies), expected.as_bytes());
+    }
+}

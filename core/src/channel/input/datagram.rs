@@ -59,6 +59,14 @@ impl Connection<'_> {
         }
     }
 
+    /// Whether it goes on to another datagram of the same call. Its steps then share one ending, since
+    /// it queues no output and is never held.
+    pub(in crate::channel) fn is_amid_batch(&self) -> bool {
+        self.shared.datagrams.has_unread(self.index)
+            && self.state.takes_output()
+            && !self.has_completions()
+    }
+
     /// Sends its replies that wait. The loop's error hook hears of one that fails.
     pub(in crate::channel) fn flush_datagrams(&mut self) {
         if self.shared.datagrams.waiting_socket() == Some(self.index) {

@@ -94,6 +94,10 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
                 flags.remove(Flags::READ_GOES_NEXT);
                 if connection.is_datagram() {
                     self.read_datagram(core, index);
+                    if self.steps_left > 1 && self.table.connection(index).is_amid_batch() {
+                        self.steps_left -= 1;
+                        return None;
+                    }
                 } else if let Some(reading) = self.table.plan_read(index)
                     && let Some(fresh) = self.read(core, index, reading)
                 {
