@@ -45,6 +45,7 @@ impl Address {
 
     /// Returns which of this host's addresses a datagram's sender asked, if the socket has a wildcard
     /// address such as `0.0.0.0`. A broadcast or a multicast gives the interface's address, or `None`.
+    /// It is also `None` in a sandbox that refuses both `recvmmsg` and `recvmsg`.
     ///
     /// A socket with a wildcard address sends to this peer from there, even if only a `local` route
     /// covers that address. If the kernel refuses, as it may once the address has gone, the send fails

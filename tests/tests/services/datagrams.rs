@@ -370,3 +370,56 @@ fn a_socket_that_a_server_adopts_shares_its_calls_until_it_is_flushed() {
     let _server = server.serve(move || Twice(own.try_clone().unwrap(), report.clone())).unwrap();
     assert_eq!(counts.recv_timeout(PATIENCE), Ok([1, 1]));
 }
+
+/// A client that asks for `UDP_GRO` gets a send that the kernel was to cut as one datagram.
+#[test]
+fn one_call_takes_many_requests_and_one_send_carries_many_replies() {
+    /// Says whether the kernel still holds a request.
+    fn reply(twin: &UdpSocket) -> [u8; 100] {
+        [twin.peek(&mut [0]).is_ok().into(); _]
+    }
+    fn check<T>(start: impl Fn(Datagram, UdpSocket) -> T) {
+        let (socket, client) = (client(), client());
+        let (fd, on) = (std::os::fd::AsRawFd::as_raw_fd(&client), 1);
+        #[expect(unsafe_code, reason = "no crate here has this option")]
+        // SAFETY: the call reads the four bytes of `on`.
+        let set = unsafe { libc::setsockopt(fd, 17, 104, (&raw const on).cast(), 4) };
+        if set != 0 {
+            return eprintln!("skipped: this kernel has no UDP_GRO");
+        }
+        (0..9).for_each(|_| _ = client.send_to(b"?", socket.local_addr().unwrap()).unwrap());
+        let _server = start(socket.try_clone().unwrap().try_into().unwrap(), socket);
+        // A socket's first request is taken alone.
+        for expected in [&[1; 100][..], &[0; 800]] {
+            let mut buffer = [0; 1000];
+            let len = client.recv(&mut buffer).unwrap();
+            assert_eq!(&buffer[..len], expected);
+        }
+    }
+    struct Peeker(UdpSocket);
+    impl Handler for Peeker {
+        fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            channel.write(&reply(&self.0))
+        }
+    }
+    async fn answer(socket: task::AsyncDatagram, twin: UdpSocket) {
+        while let Ok((_, sender)) = socket.receive_from(&mut [0]).await {
+            socket.send_to(&reply(&twin), sender).await.unwrap();
+        }
+    }
+    check(|socket, twin| {
+        let peeker = move || Peeker(twin.try_clone().unwrap());
+        let services = Services::new(|| super::Named("")).datagram(socket, peeker);
+        Server::bind("127.0.0.1:0").unwrap().serve_all(services).unwrap()
+    });
+    check(|_, twin| {
+        let server = Server::bind("127.0.0.1:0").unwrap().spare_datagrams(1);
+        let server = server.serve_async(task::RuntimeConfig::new(), move |runtime| {
+            let copy = || twin.try_clone().unwrap();
+            let socket = runtime.adopt_datagram(copy().try_into().unwrap()).unwrap();
+            drop(runtime.spawn(answer(socket, copy())).map_err(Error::from).unwrap());
+            async |_: task::AsyncStream| {}
+        });
+        server.unwrap()
+    });
+}

@@ -59,3 +59,13 @@ fn a_closed_port_refuses_a_connected_sender_unless_its_host_is_off() {
         assert_eq!(kind(sender.receive_from(&mut [0])), Some(expected));
     }
 }
+
+#[test]
+fn only_on_macos_is_a_socket_that_is_bound_to_a_group_unable_to_send() {
+    for backend in [Backend::Epoll, Backend::Kqueue, Backend::Darwin] {
+        let sim = on(backend);
+        let socket = Datagram::bind_with(&sim.platform(), "239.255.71.1:0", SocketOptions::new());
+        let sent = socket.unwrap().send_to(b"?", "127.0.0.1:9");
+        assert_eq!(sent.is_err(), backend == Backend::Darwin, "{backend:?}");
+    }
+}
