@@ -121,7 +121,8 @@ fn a_reply_from_a_local_route_allows_no_foreign_source_and_no_foreign_bind() {
         socket.send_to(b"a", sender).unwrap();
         assert_eq!(kind(send_from(foreign)), Some(ErrorKind::AddressNotAvailable));
         send_from(own).unwrap();
-        assert_eq!([(); 2].map(|()| next_source(&client)), [asked, own]);
+        socket.send_to(b"a", sender).unwrap();
+        assert_eq!([(); 3].map(|()| next_source(&client)), [asked, own, asked]);
 
         let too_large = socket.send_to(&[0; 70_000], sender).unwrap_err();
         assert!(too_large.to_string().contains("too large"), "{too_large}");

@@ -96,6 +96,8 @@ fn a_link_local_address_a_broadcast_and_an_address_that_has_gone_get_the_right_s
     near.run("ip address add fe80::2/64 dev wire nodad");
     far.run("ip address add fd77::3/64 dev wire nodad; ip route replace fe80::/64 dev wire");
     let server = inside(near, || Datagram::bind(("", PORT)).unwrap());
+    // A socket may be in another namespace than its program, as with systemd's `PrivateNetwork`.
+    far.enter();
     let (group, wire) = ("ff02::77".parse().unwrap(), server.interface_index("wire").unwrap());
     server.set_option(DatagramOption::Join(group, wire)).unwrap();
     let mut selector = Selector::new().unwrap();

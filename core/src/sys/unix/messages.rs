@@ -28,7 +28,7 @@ static CAN_SEGMENT: AtomicBool = AtomicBool::new(false);
 /// Linux's `IP_FREEBIND`, with which an IPv6 socket sends from any address.
 const FREE_BIND: (i32, i32) = (0, 15);
 
-/// Some socket has been given [`FREE_BIND`], so the kernel may not check a source that the user chooses.
+/// Some socket has been given [`FREE_BIND`], and has to lose it for a chosen source to be checked.
 static HAS_FREE_SOCKET: AtomicBool = AtomicBool::new(false);
 
 /// What a header points to, apart from the datagram's bytes.
@@ -178,9 +178,8 @@ fn send_from(
     send: impl Fn() -> Result<usize>,
 ) -> Option<Result<usize>> {
     let is_linux_ipv6 = source.ip.is_ipv6() && !DIALECT.is_bsd();
-    let is_unchecked = source.is_chosen && is_linux_ipv6 && HAS_FREE_SOCKET.load(Relaxed);
-    if is_unchecked && let Err(errno) = probe(source, bind) {
-        return Some(Err(errno));
+    if source.is_chosen && is_linux_ipv6 && HAS_FREE_SOCKET.load(Relaxed) {
+        _ = set_number(socket, FREE_BIND, 0);
     }
     Some(match send() {
         sent if is_final(&sent) || sent == Err(Errno::MSGSIZE) => sent,
