@@ -6,6 +6,7 @@ mod addresses;
 mod hosts;
 mod names;
 mod processes;
+mod routes;
 mod server;
 mod signals;
 mod sockets;

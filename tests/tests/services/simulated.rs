@@ -121,3 +121,72 @@ fn an_attempt_to_connect_that_gets_no_answer_does_not_hold_up_a_shutdown() {
     sim.run_for(SECOND).unwrap();
     assert!(server.workers()[0].post(|_| ()).is_err());
 }
+
+#[test]
+fn the_error_of_an_upstream_names_it() {
+    let (mut sim, (report, errors)) =
+        (Simulation::new(SimConfig::new()), std::sync::mpsc::channel());
+    sim.host("collector", |_| Ok(())).unwrap();
+    // The Unix one fails at once, and has no channel whose handler could be told.
+    let services = Services::new(|| Named(""))
+        .connect("127.0.0.1:91", || Named(""))
+        .connect(std::net::SocketAddr::from(([127, 0, 0, 1], 9)), || Named(""))
+        .connect(String::from("collector:2003"), || Named(""))
+        .connect("unknown:2003", || Named(""))
+        .connect(":7", || Named(""))
+        .connect("unix:absent", || Named(""));
+    let server = Server::bind_with(&sim.platform(), "127.0.0.1:0", SocketOptions::new()).unwrap();
+    sim.start_all(server.on_error(move |_, error| _ = report.send(error)), services).unwrap();
+    sim.run_for(5 * SECOND).unwrap();
+    let errors = Vec::from_iter(errors.try_iter());
+    for (name, kind) in [
+        ("127.0.0.1:91", ErrorKind::ConnectionRefused),
+        ("127.0.0.1:9", ErrorKind::ConnectionRefused),
+        ("collector:2003", ErrorKind::ConnectionRefused),
+        ("unknown:2003", ErrorKind::NotFound),
+        (":7", ErrorKind::ConnectionRefused),
+        ("unix:absent", ErrorKind::NotFound),
+    ] {
+        let start = format!("upstream {name}: ");
+        let own =
+            errors.iter().filter(|it| it.to_string().starts_with(&start) && it.kind() == kind);
+        assert!(own.count() > 3, "{name}: {errors:?}");
+    }
+}
+
+#[test]
+fn a_pause_an_error_and_a_close_each_take_effect_in_the_middle_of_a_batch() {
+    struct Script;
+    impl Handler for Script {
+        fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+            channel.write(bytes)?;
+            match bytes {
+                b"p" => channel.pause_reading(),
+                b"e" => return Err(Error::other("refused")),
+                b"c" => channel.close(),
+                _ => {}
+            }
+            Ok(())
+        }
+
+        fn error(&mut self, channel: &mut Channel<'_>, _: Error) -> Result<()> {
+            channel.send_to(b"!", "127.0.0.1:54")
+        }
+    }
+    let mut sim = Simulation::new(SimConfig::new());
+    let [socket, client] = ["127.0.0.1:53", "127.0.0.1:54"].map(|address| {
+        Datagram::bind_with(&sim.platform(), address, SocketOptions::new()).unwrap()
+    });
+    b"12p3e4c56".iter().for_each(|it| client.send_to(&[*it], "127.0.0.1:53").unwrap());
+    let mut event_loop = sim.builder().serve(ChannelConfig::new(), || Script).unwrap();
+    let id = event_loop.context().adopt(socket).unwrap().id();
+    let resume = move |context: &mut Context<'_>| context.channel(id).unwrap().resume_reading();
+    event_loop.context().schedule(SECOND * 3 / 2, resume).unwrap();
+    sim.spawn_loop("server", event_loop);
+    for expected in ["12p", "3e!4c"] {
+        sim.run_for(SECOND).unwrap();
+        let mut reply = [0];
+        let replies = std::iter::from_fn(|| client.receive_from(&mut reply).ok().map(|_| reply[0]));
+        assert_eq!(Vec::from_iter(replies), expected.as_bytes());
+    }
+}

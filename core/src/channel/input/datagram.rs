@@ -19,8 +19,8 @@ impl ChannelConfig {
     /// as much again in which replies wait to share a call. With 0 there are no such buffers.
     ///
     /// The default is 16 in memory that the library allocates, where only the pages in use are
-    /// resident, and 0 in memory that you give. Under a server's budget it is 4 if there is a
-    /// [datagram service](crate::Services::datagram) or there are `spare_datagrams`, and otherwise 0.
+    /// resident, and 0 in memory that you give. A server has 0 unless it has a
+    /// [datagram service](crate::Services::datagram) or `spare_datagrams`, and then 4 under a budget.
     pub const fn datagram_batch(self, datagrams: u32) -> Self {
         let batch = if datagrams < MAX_BATCH { datagrams } else { MAX_BATCH };
         Self { datagram_batch: Some(batch), ..self }
@@ -57,6 +57,14 @@ impl Connection<'_> {
             None if !has_peer => Err(NO_PEER),
             peer => self.send_in(bytes, peer.as_ref()),
         }
+    }
+
+    /// Whether it goes on to another datagram of the same call. Its steps then share one ending, since
+    /// it queues no output and is never held.
+    pub(in crate::channel) fn is_amid_batch(&self) -> bool {
+        self.shared.datagrams.has_unread(self.index)
+            && self.state.takes_output()
+            && !self.has_completions()
     }
 
     /// Sends its replies that wait. The loop's error hook hears of one that fails.

@@ -1,8 +1,12 @@
 //! Socket addresses, IP and Unix, as plain values.
 
+mod endpoint;
+
 use core::fmt;
-use core::hash::{Hash, Hasher};
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+
+pub use endpoint::IpEndpoint;
+pub(crate) use endpoint::Local;
 
 use crate::error::{Error, Result};
 
@@ -41,19 +45,18 @@ impl Address {
 
     /// Returns which of this host's addresses a datagram's sender asked, if the socket has a wildcard
     /// address such as `0.0.0.0`. A broadcast or a multicast gives the interface's address, or `None`.
+    /// It is also `None` in a sandbox that refuses both `recvmmsg` and `recvmsg`.
     ///
-    /// A socket with a wildcard address sends to this peer from there, or from the kernel's choice
-    /// if the host no longer has that address. Any other socket, a bind and a connect ignore it. So
-    /// do equality, hashing and printing, and [`Self::ip`] leaves it behind.
-    ///
-    /// Linux sends from an IPv6 address that the host has only through a `local` route if
-    /// `net.ipv6.ip_nonlocal_bind` is set. Otherwise the kernel chooses the source.
+    /// A socket with a wildcard address sends to this peer from there, even if only a `local` route
+    /// covers that address. If the kernel refuses, as it may once the address has gone, the send fails
+    /// with `AddressNotAvailable`. Any other socket, a bind and a connect ignore it. So do equality,
+    /// hashing and printing, and [`Self::ip`] leaves it behind.
     pub fn local_ip(&self) -> Option<IpAddr> {
         self.local().map(|local| local.ip)
     }
 
     /// Chooses the source of the datagrams that are sent to this IP address. Sending one then fails
-    /// with `AddressNotAvailable` if `ip` is not this host's. It fails with `InvalidInput` if `ip` is of
+    /// with `AddressNotAvailable` if no socket could bind to `ip`. It fails with `InvalidInput` if `ip` is of
     /// the other family, or if the socket is bound to one address and that is not `ip`.
     ///
     /// ```
@@ -72,34 +75,13 @@ impl Address {
 
     #[inline]
     pub(crate) fn local(&self) -> Option<Local> {
-        let Self::Ip(endpoint) = self else { return None };
-        let (ip, is_chosen) = match endpoint.source {
-            Source::Any => return None,
-            Source::V4 { ip, is_chosen } => {
-                return Some(Local { ip: ip.into(), zone: 0, is_chosen });
-            }
-            Source::Asked(ip) | Source::AskedWithOwnZone(ip) => (ip, false),
-            Source::Chosen(ip) => (ip, true),
-        };
-        // Any other reply may have to leave through another interface than its request came in on.
-        let zone = if ip.is_unicast_link_local() { endpoint.zone } else { 0 };
-        Some(Local { ip: ip.into(), zone, is_chosen })
+        if let Self::Ip(endpoint) = self { endpoint.local() } else { None }
     }
 
     #[inline]
     pub(crate) fn with_local(mut self, local: Option<Local>) -> Self {
         if let Self::Ip(endpoint) = &mut self {
-            endpoint.zone = endpoint.peer_zone();
-            endpoint.source = match local {
-                None => Source::Any,
-                Some(Local { ip: IpAddr::V4(ip), is_chosen, .. }) => Source::V4 { ip, is_chosen },
-                Some(Local { ip: IpAddr::V6(ip), is_chosen: true, .. }) => Source::Chosen(ip),
-                Some(Local { ip: IpAddr::V6(ip), .. }) if endpoint.zone != 0 => Source::Asked(ip),
-                Some(Local { ip: IpAddr::V6(ip), zone, .. }) => {
-                    endpoint.zone = zone;
-                    Source::AskedWithOwnZone(ip)
-                }
-            };
+            endpoint.set_local(local);
         }
         self
     }
@@ -107,116 +89,9 @@ impl Address {
     /// Turns `[::ffff:a.b.c.d]`, which is how an IPv6 socket names an IPv4 peer, into `a.b.c.d`.
     pub(crate) fn unmapped(mut self) -> Self {
         if let Self::Ip(endpoint) = &mut self {
-            endpoint.ip = endpoint.ip.to_canonical();
+            endpoint.unmap();
         }
         self
-    }
-}
-
-/// The address of this host at which a peer asked, or from which it is to be sent to.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Local {
-    pub(crate) ip: IpAddr,
-    /// Its interface, or zero. An address gives that back only if `ip` is link-local IPv6.
-    pub(crate) zone: u32,
-    /// The user has chosen it, so no other address will do.
-    pub(crate) is_chosen: bool,
-}
-
-impl Local {
-    /// For a datagram that came to `ip` on an interface. No reply can leave from a group's address.
-    #[cfg(any(unix, feature = "sim"))]
-    pub(crate) fn asked(ip: IpAddr, zone: u32) -> Option<Self> {
-        let ip = ip.to_canonical();
-        let is_own = !ip.is_multicast() && !ip.is_unspecified() && ip != Ipv4Addr::BROADCAST;
-        is_own.then_some(Self { ip, zone, is_chosen: false })
-    }
-}
-
-/// How an [`IpEndpoint`] stores a [`Local`]. An IPv6 address leaves no room for a flag, so each case is a variant.
-#[derive(Clone, Copy)]
-enum Source {
-    Any,
-    V4 {
-        ip: Ipv4Addr,
-        is_chosen: bool,
-    },
-    Asked(Ipv6Addr),
-    /// The peer's address has no zone, and the endpoint's is that of this address alone.
-    AskedWithOwnZone(Ipv6Addr),
-    Chosen(Ipv6Addr),
-}
-
-/// An IP address and a port, with the [local address](Address::local_ip) that goes with them. Get one
-/// from [`Address::endpoint`], or from a `SocketAddr` with `into`. It keeps an IPv6 zone, but no `flowinfo`.
-///
-/// It takes 40 bytes, so a closure that answers a datagram later can capture it. See
-/// [`Channel::sender`](crate::Channel::sender).
-#[derive(Clone, Copy)]
-pub struct IpEndpoint {
-    ip: IpAddr,
-    port: u16,
-    /// A datagram crosses one link, so its two addresses can share this.
-    zone: u32,
-    source: Source,
-}
-
-const _: () = assert!(size_of::<IpEndpoint>() == 40);
-
-impl IpEndpoint {
-    /// Returns the IP address.
-    pub const fn ip(&self) -> IpAddr {
-        self.ip
-    }
-
-    /// Returns the port.
-    pub const fn port(&self) -> u16 {
-        self.port
-    }
-
-    const fn peer_zone(&self) -> u32 {
-        if matches!(self.source, Source::AskedWithOwnZone(_)) { 0 } else { self.zone }
-    }
-
-    pub(crate) const fn socket_address(&self) -> SocketAddr {
-        match self.ip {
-            IpAddr::V4(ip) => SocketAddr::V4(SocketAddrV4::new(ip, self.port)),
-            IpAddr::V6(ip) => SocketAddr::V6(SocketAddrV6::new(ip, self.port, 0, self.peer_zone())),
-        }
-    }
-}
-
-impl<T: Into<SocketAddr>> From<T> for IpEndpoint {
-    fn from(address: T) -> Self {
-        let address = address.into();
-        let zone = if let SocketAddr::V6(address) = address { address.scope_id() } else { 0 };
-        Self { ip: address.ip(), port: address.port(), zone, source: Source::Any }
-    }
-}
-
-impl PartialEq for IpEndpoint {
-    fn eq(&self, other: &Self) -> bool {
-        self.port == other.port && self.ip == other.ip && self.peer_zone() == other.peer_zone()
-    }
-}
-
-impl Eq for IpEndpoint {}
-
-impl Hash for IpEndpoint {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.socket_address().hash(state);
-    }
-}
-
-impl fmt::Display for IpEndpoint {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.socket_address().fmt(out)
-    }
-}
-
-impl fmt::Debug for IpEndpoint {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, out)
     }
 }
 
@@ -440,6 +315,7 @@ impl ToAddress for Address {
 macro_rules! ip_to_address {
     ($($type:ty),*) => {$(
         impl ToAddress for $type {
+            // A bind to an IP address then links no code for Unix paths, which is 2 KiB.
             #[inline(always)]
             fn to_address(&self) -> Result<Address> {
                 Ok(Address::Ip((*self).into()))
