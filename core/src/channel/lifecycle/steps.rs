@@ -138,7 +138,6 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
             Action::ReportBroken(errno) => {
                 let (error, shortage) = connection.describe(errno);
                 let error = connection.describe_transport_failure(errno).unwrap_or(error);
-                let error = self.factory.label(connection.state.service, error);
                 connection.finish();
                 connection.tell_opener(true);
                 connection.shared.accounts().note_failure(index);

@@ -112,8 +112,7 @@ impl<L: ServiceList, P: Platform, T> Services<L, P, T> {
     /// that ends or cannot be made in 10 s, it connects again with a new handler, until a shutdown
     /// begins. A name is looked up each time. A malformed address makes the start fail with `InvalidInput`.
     ///
-    /// An error of the connection names it, as in "upstream collector:2003: connect: connection refused".
-    /// The process keeps up to 4 KiB of such names, and leaves out any that does not fit.
+    /// An [`Error`] cannot hold an address. To log which upstream has failed, do so in [`Handler::error`].
     ///
     /// The time from one attempt to the next doubles from 100 ms to 10 s, and a random part of up to half
     /// is taken off. It starts afresh after a connection that has lasted 20 s.

@@ -4,8 +4,7 @@ use core::time::Duration;
 
 use super::list::ServiceList;
 use super::quotas::MAX_SERVICES;
-use crate::address::HostSpec;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event_loop::Context;
 use crate::opaque::opaque_debug;
 use crate::time::Instant;
@@ -24,12 +23,6 @@ pub trait Factory<H> {
     /// One of the service's channels has ended. `is_done` says that a shutdown has had it end cleanly.
     #[doc(hidden)]
     fn note_end(&mut self, _service: u8, _is_done: bool, _now: impl FnOnce() -> Instant) {}
-
-    /// Adds the name of the service's upstream, if it has one, to an error of its connection.
-    #[doc(hidden)]
-    fn label(&self, _service: u8, error: Error) -> Error {
-        error
-    }
 
     /// When the next connect is due.
     #[doc(hidden)]
@@ -139,17 +132,6 @@ impl<L: ServiceList> Factory<L::Handler> for Factories<L> {
         }
     }
 
-    fn label(&self, service: u8, error: Error) -> Error {
-        let Some(address) = self.list.upstream(service) else { return error };
-        match address.host() {
-            Some(HostSpec::Name(name, port)) => error.about_upstream(format_args!("{name}:{port}")),
-            Some(HostSpec::This(port)) => error.about_upstream(format_args!(":{port}")),
-            _ => {
-                address.to_address().map_or(error, |it| error.about_upstream(format_args!("{it}")))
-            }
-        }
-    }
-
     fn deadline(&self, is_shutting_down: bool) -> Option<Instant> {
         self.next(is_shutting_down).map(|(due, _)| due)
     }
@@ -164,9 +146,7 @@ impl<L: ServiceList> Factory<L::Handler> for Factories<L> {
         let address = self.list.upstream(service).expect("an upstream has an address");
         let started = context.connect(address, timeout);
         let started = started.map(|mut channel| channel.connection().state.service = service);
-        started
-            .inspect_err(|_| self.note_end(service, false, || now))
-            .map_err(|error| self.label(service, error))
+        started.inspect_err(|_| self.note_end(service, false, || now))
     }
 }
 

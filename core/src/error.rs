@@ -1,10 +1,6 @@
 //! The one error type. It is `Copy` and holds no heap data, so failing never allocates.
 
-mod upstreams;
-
 use core::fmt::{self, Write};
-
-use upstreams::Name;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -110,7 +106,6 @@ impl ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     shape: Shape,
-    upstream: Option<Name>,
     number: u32,
     text: &'static str,
 }
@@ -132,7 +127,7 @@ enum Shape {
 impl Error {
     /// Makes an error of the given kind, with `message` as its whole text.
     pub const fn new(kind: ErrorKind, message: &'static str) -> Self {
-        Self { kind, shape: Shape::Message, upstream: None, number: 0, text: message }
+        Self { kind, shape: Shape::Message, number: 0, text: message }
     }
 
     /// Makes an error of kind [`ErrorKind::Other`], for an application's own failures.
@@ -145,18 +140,12 @@ impl Error {
     }
 
     pub(crate) const fn call(kind: ErrorKind, code: u16, call: &'static str) -> Self {
-        Self { kind, shape: Shape::Call, upstream: None, number: code as u32, text: call }
+        Self { kind, shape: Shape::Call, number: code as u32, text: call }
     }
 
     /// `message` ends with the name of the setting, and `limit` is printed after it.
     pub(crate) const fn full(message: &'static str, limit: u32) -> Self {
-        Self {
-            kind: ErrorKind::Full,
-            shape: Shape::Limit,
-            upstream: None,
-            number: limit,
-            text: message,
-        }
+        Self { kind: ErrorKind::Full, shape: Shape::Limit, number: limit, text: message }
     }
 
     /// As [`Self::full`], for input that is wrong at the given number.
@@ -168,11 +157,6 @@ impl Error {
     /// As [`Self::full`], for a peer that has gone past a limit.
     pub(crate) const fn too_long(message: &'static str, limit: u32) -> Self {
         Self { kind: ErrorKind::InvalidData, ..Self::full(message, limit) }
-    }
-
-    /// Has the text begin with an upstream's name.
-    pub(crate) fn about_upstream(self, name: fmt::Arguments<'_>) -> Self {
-        Self { upstream: Name::of(name), ..self }
     }
 
     /// Returns the class of this error.
@@ -208,7 +192,6 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.upstream.map_or(Ok(()), |name| name.introduce(out))?;
         let (before, after): (&[&str], _) = match self.shape {
             Shape::Message => return out.write_str(self.text),
             Shape::Limit => (&[self.text, " is "], Some("")),
@@ -289,7 +272,6 @@ impl From<std::io::Error> for Error {
         let foreign = Self {
             kind: pair.map_or(ErrorKind::Other, |pair| pair.0),
             shape: Shape::Foreign,
-            upstream: None,
             number: error.raw_os_error().unwrap_or(0) as u32,
             text: "I/O",
         };
