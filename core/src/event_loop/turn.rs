@@ -383,6 +383,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         let key = firing.key;
         if firing.job.1.is_some() && !self.service.admits_timer() {
             let later = scheduler.handle.now() + POSTPONEMENT;
+            firing.job.1 = scheduler.handle.accounts().note_postponed(firing.job.1);
             scheduler.timers.reset(key, later);
             scheduler.timers.repeat(firing, || later);
             return Phase::Timers;

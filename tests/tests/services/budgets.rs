@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use bareloop::pipeline::{Inbound, Lines, Next, Notice, Pipeline};
+use bareloop::pipeline::{IdleTimeout, Inbound, Lines, Next, Notice, Pipeline};
 use bareloop::sim::*;
 use bareloop::*;
 
@@ -113,6 +113,41 @@ fn a_client_with_short_replies_goes_on_beside_stalled_ones_whose_replies_come_la
     }
     sim.run_for(2 * SECOND + 2 * AT_ONCE).unwrap();
     assert!(sim[regular].is_finished());
+}
+
+/// Has the loop write a long reply, through a handle or from a timer.
+struct Delegator(bool);
+
+impl Inbound<[u8], [u8]> for Delegator {
+    type Out = ();
+
+    fn read<'c>(&mut self, _: &[u8], next: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+        let (channel, reply) = (next.channel(), vec![0; 500_000]);
+        if self.0 {
+            return Ok(channel.handle().write_message(reply)?);
+        }
+        let id = channel.id();
+        channel.context().schedule(AT_ONCE, move |it| it.channel(id).unwrap().write(&reply))?;
+        Ok(())
+    }
+}
+
+#[test]
+fn a_reply_that_waits_for_the_pool_is_not_held_against_its_peer() {
+    for has_handle in [true, false] {
+        let mut sim = Simulation::new(SimConfig::new());
+        let make = move || {
+            Pipeline::new().inbound(IdleTimeout::new(3 * SECOND)).inbound(Delegator(has_handle))
+        };
+        let server = server(&sim, 8 * MIB).max_connections(10);
+        let address = sim.start(server, make).unwrap().local_address();
+        for _ in 0..12 {
+            let script = Script::connect(address).read_slowly(5000, SECOND / 10).send("?");
+            let script = if has_handle { script } else { script.shutdown_output() };
+            sim.client(script.receive(500_000).close());
+        }
+        sim.run().unwrap();
+    }
 }
 
 // Rule: a request that was delivered has room for its reply.

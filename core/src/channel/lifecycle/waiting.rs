@@ -60,11 +60,10 @@ impl Connection<'_> {
     }
 
     /// Whether something that is sure to end is under way for it.
-    pub(super) fn has_work(&self, balance: Balance) -> bool {
+    pub(in crate::channel) fn has_work(&self, balance: Balance) -> bool {
         balance.has(Duty::Work)
             || balance.has(Duty::Refusal)
             || self.shared.ledger.posted(self.index) > 0
-            || balance.has(Duty::Timer) && !self.shared.admits_tasks()
             || matches!(self.state.timer, Timer::Handlers | Timer::Both)
     }
 

@@ -31,11 +31,11 @@ impl ChannelConfig {
         let Some(rest) = (self.pool_chunks() as usize).checked_sub(reply) else { return [0; 4] };
         // One reply for each other service, as long as a slow peer leaves room in its own.
         let others = (rest.saturating_sub(reply + reply / 4) / reply).min(self.services as usize);
-        let for_others = others * reply;
-        let (regular, rest) = (reply + for_others, rest - for_others);
+        let (kept, rest) = (reply + others * reply, rest - others * reply);
         // If there is room for it, no one reply can take the headroom of the small ones.
-        let new = regular + if rest >= reply + reply / 4 { reply } else { rest / 3 };
-        [reply, regular, new, regular + (2 * reply).min(rest - rest / 8)].map(|it| it * chunk)
+        let new = kept + if rest >= reply + reply / 4 { reply } else { rest / 3 };
+        [reply, kept.min(2 * reply), new, kept + (2 * reply).min(rest - rest / 8)]
+            .map(|it| it * chunk)
     }
 }
 

@@ -113,7 +113,9 @@ impl Channel<'_> {
             || state.flags.any(Flags::CLOSE_WHEN_DONE)
                 && connection.quiet_at(balance).is_some_and(|end| now < end)
             || state.wait != Wait::Nothing
-            || [Duty::Work, Duty::Timer, Duty::FarTimer].into_iter().any(|duty| balance.has(duty))
+            || connection.has_work(balance)
+            || balance.has(Duty::Timer)
+            || balance.has(Duty::FarTimer)
     }
 
     /// Keeps track of the peer's progress, and gives it `time` once the channel is closing. A write

@@ -32,6 +32,15 @@ impl Accounts {
         self.owe(old.account, duty)
     }
 
+    /// The debt of a timer that is due, and that only the loop holds back. Unless it is a timeout, its
+    /// channel waits for it as for any work that is under way.
+    pub(in crate::event_loop) fn note_postponed(&self, old: Debt) -> Debt {
+        let new =
+            self.owe(old.account, if old.duty == Duty::Timeout { old.duty } else { Duty::Work });
+        self.pay(old);
+        new
+    }
+
     /// Whether a channel that sets its own timer for `delay` thereby begins its timeout, or puts that off.
     pub(crate) fn is_timeout(&self, index: u32, delay: Duration) -> bool {
         let is_own_opening = self.is_opening() && self.worker() == index;
