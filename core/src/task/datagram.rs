@@ -85,7 +85,7 @@ impl<P: Platform> AsyncDatagram<P> {
         &self,
         buffer: &mut [u8],
     ) -> impl Future<Output = Result<(usize, Address)>> {
-        self.0.perform_shared::<READ, _>(|| RECEIVE, move |socket| self.take(socket, buffer))
+        self.0.perform::<READ, SHARED, _>(|| RECEIVE, move |socket| self.take(socket, buffer))
     }
 
     /// Replies wait for the end of the poll, so outside one they cannot.
@@ -132,7 +132,7 @@ impl<P: Platform> AsyncDatagram<P> {
     }
 
     fn send_in(&self, bytes: &[u8], peer: Option<&Address>) -> impl Future<Output = Result<()>> {
-        self.0.perform_shared::<WRITE, _>(|| SEND, move |socket| self.give(socket, bytes, peer))
+        self.0.perform::<WRITE, SHARED, _>(|| SEND, move |socket| self.give(socket, bytes, peer))
     }
 
     /// Sends one datagram to the peer that [`Datagram::connect`] set, waiting for room if need be.

@@ -2,7 +2,7 @@
 
 use core::future::poll_fn;
 
-use super::operation::{SHARED, WaiterKey};
+use super::operation::WaiterKey;
 use super::socket::Socket;
 use crate::error::Result;
 use crate::io;
@@ -30,16 +30,6 @@ impl<P: Platform> Socket<P> {
                 )
             },
         )
-    }
-
-    /// As [`Self::perform`], beside any number of others.
-    #[inline]
-    pub(super) fn perform_shared<const DIRECTION: usize, T>(
-        &self,
-        name: impl Fn() -> &'static str,
-        call: impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
-    ) -> impl Future<Output = Result<T>> {
-        self.perform::<DIRECTION, SHARED, T>(name, call)
     }
 
     #[inline]

@@ -3,9 +3,10 @@
 use core::future::poll_fn;
 use core::task::{Context, Poll, ready};
 
+use super::buffers::NO_BUFFER;
 use super::operation::{READ, SHARED, WaiterKey};
 use super::runtime::Runtime;
-use super::socket::{CLOSED, NO_BUFFER, Socket};
+use super::socket::{CLOSED, Socket};
 use super::stream::AsyncStream;
 use super::users::Origin;
 use crate::address::Address;

@@ -5,8 +5,9 @@
 
 use core::task::{Context, Poll, Waker, ready};
 
+use super::buffers::{NO_BUFFER, NO_BUFFERS};
 use super::sleeps::Cause;
-use super::socket::{CLOSED, NO_BUFFER, NO_BUFFERS, NO_PLACE, Socket};
+use super::socket::{CLOSED, NO_PLACE, Socket};
 use super::users::Origin;
 use crate::error::{ErrorKind, Result};
 use crate::io::{self, Direction, FailureClass, Output};
@@ -45,33 +46,17 @@ impl<P: Platform> Socket<P> {
         name: &'static str,
         mut call: impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
     ) -> Poll<Result<T>> {
-        let first = place.as_deref_mut();
-        match ready!(self.attempt::<DIRECTION, IS_SHARED, T>(context, first, &mut call)) {
-            Ok(value) => Poll::Ready(Ok(value)),
-            Err(errno) => self.retry::<DIRECTION, IS_SHARED, T>(context, place, name, call, errno),
-        }
-    }
-
-    /// Goes on after a failed call. It is apart, so that the usual path has no loop and no `Error`.
-    #[cold]
-    #[inline(never)]
-    fn retry<const DIRECTION: usize, const IS_SHARED: bool, T>(
-        &self,
-        context: &mut Context<'_>,
-        mut place: Option<&mut WaiterKey>,
-        name: &'static str,
-        mut call: impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
-        mut errno: Errno,
-    ) -> Poll<Result<T>> {
-        while self.recover(Direction::BOTH[DIRECTION], errno, name) {
+        loop {
             let place = place.as_deref_mut();
             match ready!(self.attempt::<DIRECTION, IS_SHARED, T>(context, place, &mut call)) {
                 Ok(value) => return Poll::Ready(Ok(value)),
-                Err(next) => errno = next,
+                Err(errno) if self.recover(Direction::BOTH[DIRECTION], errno, name) => {}
+                Err(errno) => {
+                    self.note_failure();
+                    return Poll::Ready(Err(self.describe(errno, name)));
+                }
             }
         }
-        self.note_failure();
-        Poll::Ready(Err(self.describe(errno, name)))
     }
 
     /// Notes that a call has failed, which may have cut a reply on some other socket short.
@@ -94,7 +79,8 @@ impl<P: Platform> Socket<P> {
         call: &mut impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
     ) -> Poll<Outcome<T>> {
         let (reactor, direction) = (&*self.reactor, Direction::BOTH[DIRECTION]);
-        let (mut sockets, task) = (reactor.sockets.borrow_mut(), reactor.executor.trail.task());
+        let (mut sockets, executor) = (reactor.sockets.borrow_mut(), &*reactor.executor);
+        let task = executor.trail.task();
         let Some(mut entry) = sockets.table.get_mut(self.key) else {
             core::hint::cold_path();
             return Poll::Ready(Err(CLOSED));
@@ -109,9 +95,9 @@ impl<P: Platform> Socket<P> {
         }
         let io::Entry { socket, owner } = entry;
         let is_ready = socket.status.is_ready(direction);
-        if is_ready && reactor.executor.spend() {
+        if is_ready && executor.spend() {
             if DIRECTION == WRITE {
-                owner.last_write = Some(reactor.executor.trail.count_write());
+                owner.last_write = Some(executor.trail.count_write());
             }
             let value = call(socket)?;
             if let (SOLE, Some(place)) = (IS_SHARED, place) {
@@ -122,26 +108,21 @@ impl<P: Platform> Socket<P> {
         if DIRECTION == WRITE {
             socket.status.output.note(Output::Behind);
         }
-        match reactor.executor.signals.find(context.waker()) {
-            Some(signal) if !is_ready && !IS_SHARED => {
-                (owner.signals[DIRECTION], owner.is_claimed[DIRECTION]) = (signal, place.is_some());
-                match place {
-                    Some(place) => place.0.index = WaiterKey::FIRST.0.index,
-                    None => reactor.executor.signals.note_polling(signal),
-                }
+        if is_ready {
+            core::hint::cold_path();
+            // The task has spent its budget, and has to yield.
+            drop(sockets);
+            context.waker().wake_by_ref();
+        } else if let Some(signal) = executor.signals.find(context.waker()).filter(|_| !IS_SHARED) {
+            (owner.signals[DIRECTION], owner.is_claimed[DIRECTION]) = (signal, place.is_some());
+            match place {
+                Some(place) => place.0.index = WaiterKey::FIRST.0.index,
+                None => executor.signals.note_polling(signal),
             }
-            _ => {
-                core::hint::cold_path();
-                drop(sockets);
-                if is_ready {
-                    // The task has spent its budget, and has to yield.
-                    context.waker().wake_by_ref();
-                } else if let Err(errno) =
-                    self.sign_up(direction, IS_SHARED, context.waker(), place)
-                {
-                    return Poll::Ready(Err(errno));
-                }
-            }
+        } else {
+            core::hint::cold_path();
+            drop(sockets);
+            self.sign_up(direction, IS_SHARED, context.waker(), place)?;
         }
         Poll::Pending
     }
@@ -204,10 +185,12 @@ impl<P: Platform> Socket<P> {
                 (signal.unwrap_or(NIL), place.is_some());
             if signal.is_none() {
                 core::mem::swap(&mut owner.wakers[side], &mut spare);
+                owner.has_others = true;
             }
             place.into_iter().for_each(|place| *place = WaiterKey::FIRST);
             return Ok(());
         }
+        owner.has_others = true;
         let cause = if place.is_some() { Cause::Call(direction) } else { Cause::Poll(direction) };
         let has_place = executor.sleeps.with(|sleeps| {
             let is_same = |(other, _, its): (&Waker, _, _)| its == cause && other.will_wake(waker);

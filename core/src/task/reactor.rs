@@ -149,8 +149,8 @@ impl<P: Platform> Reactor<P> {
         let Some((index, io::Entry { socket, owner })) = sockets.table.notice(event) else {
             return Ok(());
         };
-        let has_others = owner.wake_own(|direction| socket.status.is_ready(direction), wake_own);
-        if !has_others && event.is_plain() && owner.handles > 0 {
+        owner.wake_own(|direction| socket.status.is_ready(direction), wake_own);
+        if !owner.has_others && event.is_plain() && owner.handles > 0 {
             return Ok(());
         }
         drop(sockets);
@@ -166,6 +166,7 @@ impl<P: Platform> Reactor<P> {
         let is_ready = |direction| socket.status.is_ready(direction);
         owner.wake_own(is_ready, |signal| self.executor.signals.wake(signal));
         let (wakers, wait_list) = (owner.take_wakers(is_ready), owner.wait_list);
+        owner.has_others = owner.wakers.iter().any(Option::is_some) || !wait_list.is_empty();
         let key = sockets.table.key(index);
         drop(sockets);
         wake(wakers).and(if wait_list.is_empty() { Ok(()) } else { self.wake_wait_list(key) })

@@ -1,14 +1,16 @@
 //! Input in a buffer that the runtime has lent.
 
 use core::fmt;
+use core::future::poll_fn;
 use core::ops::Deref;
 
 use super::buffers::Loan;
 use super::operation::{READ, SOLE};
 use super::reactor::Reactor;
-use super::socket::{NO_BUFFER, NO_BUFFERS, Socket};
+use super::socket::Socket;
 use super::transfers::STREAM;
 use crate::error::Result;
+use crate::io;
 use crate::memory::Shared;
 use crate::sys::{Native, Platform};
 
@@ -24,23 +26,15 @@ pub struct Received<P: Platform = Native> {
 impl<P: Platform> Socket<P> {
     #[inline]
     pub(super) fn receive(&self) -> impl Future<Output = Result<Option<Received<P>>>> {
-        let reactor = &self.reactor;
-        self.perform::<READ, SOLE, _>(
-            || "read",
-            #[inline(always)]
-            move |socket| {
-                let lent = reactor.buffers.lend(
-                    #[inline(always)]
-                    |buffer| socket.read::<STREAM>(buffer),
-                );
-                let Some(loan) = lent else {
-                    core::hint::cold_path();
-                    let has_none = reactor.buffers.capacity() == 0;
-                    return Err(if has_none { NO_BUFFERS } else { NO_BUFFER });
-                };
-                Ok(loan?.map(|loan| Received { reactor: reactor.clone(), loan }))
-            },
-        )
+        let mut waiter = self.waiter::<READ>();
+        poll_fn(move |context| {
+            let (socket @ Self { reactor, .. }, place) = waiter.parts();
+            let read = |socket: &mut io::Socket<P::Fd>| {
+                reactor.buffers.lend(|buffer| socket.read::<STREAM>(buffer))
+            };
+            let loan = socket.poll_call::<READ, SOLE, _>(context, place, "read", read);
+            loan.map_ok(|loan| loan.map(|loan| Received { reactor: reactor.clone(), loan }))
+        })
     }
 }
 
@@ -49,7 +43,7 @@ impl<P: Platform> Deref for Received<P> {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        self.reactor.buffers.bytes(&self.loan)
+        self.loan.bytes()
     }
 }
 

@@ -3,49 +3,34 @@
 //! Only the loop touches these, so an event on a socket queues its task with no atomic operation.
 //! Every other wake comes through the [inbox](super::wakers).
 //!
-//! Invariant: a place `is_queued` exactly while it is on one of the two lines.
+//! Invariant: a place `is_queued` exactly while it is on one of the two lists.
 
 use super::executor::Executor;
 use super::storage::Pinned;
 use crate::memory::{FixedVec, Memory, size_of_array};
-use crate::queue::NIL;
+use crate::queue::{Linked, Links, List};
 
 /// There is one for each signal.
 #[derive(Default)]
 struct Link {
     future: Option<Pinned>,
-    next: u32,
+    links: Links,
     is_queued: bool,
     /// The turn in which it last woke itself.
     yielded_in: u32,
 }
 
-/// Places in the order of their arrival. None ever leaves out of turn, so one link each is enough.
-struct Line {
-    head: u32,
-    /// It means nothing while the line is empty.
-    tail: u32,
-}
-
-impl Line {
-    const EMPTY: Self = Self { head: NIL, tail: NIL };
-
-    /// Adds the places from `other.head` to `other.tail`, whose link is `NIL`.
-    #[inline(always)]
-    fn append(&mut self, places: &mut [Link], other: Self) {
-        match self.head {
-            NIL => self.head = other.head,
-            _ => places[self.tail as usize].next = other.head,
-        }
-        self.tail = other.tail;
+impl Linked for Link {
+    fn links(&mut self) -> &mut Links {
+        &mut self.links
     }
 }
 
 pub(super) struct RunQueue {
     places: FixedVec<Link>,
-    woken: Line,
+    woken: List,
     /// Tasks that woke themselves. They wait for the next turn, so that I/O comes first.
-    yielded: Line,
+    yielded: List,
     turn: u32,
 }
 
@@ -56,27 +41,24 @@ impl RunQueue {
 
     pub(super) fn new(memory: &mut Memory, signals: u32) -> Self {
         let places = FixedVec::new(memory, signals as usize);
-        Self { places, woken: Line::EMPTY, yielded: Line::EMPTY, turn: 1 }
+        Self { places, woken: List::default(), yielded: List::default(), turn: 1 }
     }
 
     /// Whether a task can be polled in this turn.
     #[inline]
     pub(super) fn has_woken(&self) -> bool {
-        self.woken.head != NIL
+        !self.woken.is_empty()
     }
 
     /// How many tasks can be polled in this turn, counting no further than `limit`.
     pub(super) fn count(&self, limit: u32) -> u32 {
-        let place = |signal: u32| self.places.get(signal as usize);
-        let all = core::iter::successors(place(self.woken.head), |last| place(last.next));
-        all.take(limit as usize).count() as u32
+        let next = |last: &u32| self.woken.after(&self.places, *last, |place| &place.links);
+        core::iter::successors(self.woken.front(), next).take(limit as usize).count() as u32
     }
 
     pub(super) fn begin_turn(&mut self) {
         self.turn = self.turn.wrapping_add(1);
-        if self.yielded.head != NIL {
-            self.woken.append(&mut self.places, core::mem::replace(&mut self.yielded, Line::EMPTY));
-        }
+        self.woken.append(&mut self.places, &mut self.yielded);
     }
 
     /// Queues a signal, unless it is queued already or has never been collected.
@@ -85,8 +67,7 @@ impl RunQueue {
         if let Some(place) = self.places.get_mut(signal as usize)
             && !core::mem::replace(&mut place.is_queued, true)
         {
-            place.next = NIL;
-            self.woken.append(&mut self.places, Line { head: signal, tail: signal });
+            self.woken.push_back(&mut self.places, signal);
         }
     }
 
@@ -106,23 +87,18 @@ impl RunQueue {
     #[inline]
     pub(super) fn pop(&mut self, executor: &Executor) -> Option<(u32, &mut Option<Pinned>)> {
         let signal = loop {
-            let signal = self.woken.head;
-            let Some(place) = self.places.get_mut(signal as usize) else {
-                core::hint::cold_path();
-                executor.signals.has_inbox().then(|| self.collect(executor))?;
-                continue;
-            };
-            debug_assert!(place.is_queued);
-            self.woken.head = place.next;
-            if place.yielded_in != self.turn {
-                place.is_queued = false;
-                break signal;
+            let places = &mut *self.places;
+            match self.woken.pop_front(places) {
+                Some(signal) if places[signal as usize].yielded_in != self.turn => break signal,
+                Some(signal) => self.yielded.push_back(places, signal),
+                None => executor.signals.has_inbox().then(|| self.collect(executor))?,
             }
             core::hint::cold_path();
-            place.next = NIL;
-            self.yielded.append(&mut self.places, Line { head: signal, tail: signal });
         };
-        Some((signal, &mut self.places[signal as usize].future))
+        let place = &mut self.places[signal as usize];
+        debug_assert!(place.is_queued);
+        place.is_queued = false;
+        Some((signal, &mut place.future))
     }
 
     /// To be called when a poll has ended. A task that has woken itself waits for the next turn.

@@ -1,5 +1,6 @@
 //! A handle to a socket in the reactor's table, and what dropping it does.
 
+use super::buffers::NO_BUFFERS;
 use super::reactor::Reactor;
 use super::users::{Origin, SocketPhase};
 use crate::address::Address;
@@ -11,11 +12,8 @@ use crate::memory::Shared;
 use crate::queue::{Key, NIL};
 use crate::sys::{Descriptor, During, Errno, Platform};
 
-// No call on a socket fails with any of these.
+// No call on a socket fails with either of these.
 pub(super) const CLOSED: Errno = Errno::new(ErrorKind::Closed);
-/// Every buffer is lent, or a server is full, so the call waits until its socket is fed.
-pub(super) const NO_BUFFER: Errno = Errno { kind: ErrorKind::OutOfMemory, code: u16::MAX };
-pub(super) const NO_BUFFERS: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX };
 pub(super) const NO_PLACE: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX - 1 };
 
 /// A counted reference to a socket in the table. The last one closes it.

@@ -58,6 +58,8 @@ pub(super) struct Users {
     pub(super) wait_list: List,
     /// Some of its waiters are on [`Sockets::overflow`].
     pub(super) has_overflow: bool,
+    /// It may have a waiter that `signals` does not name. This spares the usual event a look at the three above.
+    pub(super) has_others: bool,
     /// How many streams, halves or clones there are.
     pub(super) handles: u32,
     pub(super) origin: Origin,
@@ -82,6 +84,7 @@ impl Users {
             wakers: [None, None],
             wait_list: List::default(),
             has_overflow: false,
+            has_others: false,
             handles: 1,
             origin,
             phase: SocketPhase::Open,
@@ -99,22 +102,21 @@ impl Users {
         if is_work { WaitReason::Work } else { WaitReason::Idle }
     }
 
-    /// Gives `wake` the signals that wait for a direction that is ready. Returns whether there are
-    /// other wakers, which must be called when no table is borrowed.
+    /// Gives `wake` the signals that wait for a direction that is ready.
     #[inline(always)]
     pub(super) fn wake_own(
         &mut self,
         is_ready: impl Fn(Direction) -> bool,
         mut wake: impl FnMut(u32),
-    ) -> bool {
+    ) {
         for (direction, signal) in Direction::BOTH.into_iter().zip(&mut self.signals) {
             if *signal != NIL && is_ready(direction) {
                 wake(core::mem::replace(signal, NIL));
             }
         }
-        self.wakers.iter().any(Option::is_some) || !self.wait_list.is_empty() || self.has_overflow
     }
 
+    /// The other wakers of the directions that are ready. They must be called when no table is borrowed.
     pub(super) fn take_wakers(
         &mut self,
         is_ready: impl Fn(Direction) -> bool,

@@ -5,7 +5,7 @@
 
 use core::ops::{Deref, DerefMut};
 
-use super::operation::{READ, WRITE};
+use super::operation::{READ, SHARED, WRITE};
 use super::runtime::Runtime;
 use super::socket::Socket;
 use super::users::Origin;
@@ -48,7 +48,7 @@ impl<P: Platform> Socket<P> {
     /// Waits until a watched descriptor is ready. With `is_work`, a graceful shutdown waits too.
     async fn await_readiness<const DIRECTION: usize>(&self, is_work: bool) -> Result<()> {
         self.reactor.rearm(self.key, Direction::BOTH[DIRECTION], is_work)?;
-        self.perform_shared::<DIRECTION, _>(|| "watch a descriptor", |_| Ok(())).await
+        self.perform::<DIRECTION, SHARED, _>(|| "watch a descriptor", |_| Ok(())).await
     }
 }
 
