@@ -195,7 +195,7 @@ impl<P: Platform> Worker<P> {
 
     pub(super) fn run(mut self) {
         let queue = self.queue.clone();
-        work_for(queue.address(), &*queue.parker, || self.step());
+        work_for(queue.address(), || self.step(), || queue.parker.park());
     }
 
     #[cfg(feature = "sim")]

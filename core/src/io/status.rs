@@ -187,17 +187,19 @@ impl Status {
     ///
     /// The direction's readiness goes with the copy, so an event that comes meanwhile is not lost.
     pub(crate) fn lend(&mut self, direction: Direction) -> Self {
-        let (mut copy, is_ready) = (*self, self.is_ready(direction));
+        let (mut copy, bit) = (*self, READY << direction.shift());
+        // A direction that is starved keeps its readiness, for when it is fed.
+        let kept = if self.bits & STARVED << direction.shift() != 0 { bit } else { 0 };
         copy.end_starvation();
-        copy.set_ready(direction, is_ready);
-        self.bits &= !(u8::from(is_ready) << direction.shift());
+        copy.bits &= !kept;
+        self.bits &= !bit | kept;
         copy
     }
 
     /// Takes in what the copy from [`Self::lend`] has learned.
     pub(crate) fn take_back(&mut self, direction: Direction, copy: Self) {
         self.bits |= copy.bits & (READY | STARVED) << direction.shift();
-        if self.kind.is_listener() {
+        if direction == Direction::Read && self.kind.is_listener() {
             self.bits &= copy.bits | !MUST_DRAIN;
         } else if direction == Direction::Write && copy.output < Output::Ended {
             self.output.note(copy.output);

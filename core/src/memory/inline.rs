@@ -76,18 +76,33 @@ impl<T: ?Sized, const SIZE: usize> Inline<T, SIZE> {
         }
     }
 
-    /// Stores `value` in `place`. This copies only the value's own bytes, and not all of `SIZE`.
+    /// Stores `value` in an empty `place`. This copies only the value's own bytes, and not all of `SIZE`.
     #[cfg(feature = "port")]
     #[inline(always)]
     pub(crate) fn put<V>(place: &mut Option<Self>, value: V)
     where
         T: Erase<V>,
     {
-        *place = None;
+        assert!(place.is_none());
         let bytes = Bytes(UnsafeCell::new(MaybeUninit::uninit()));
         let blank = Self { bytes, view: |bytes| T::erase(bytes.cast()), owns: PhantomData };
         // SAFETY: nothing can look at the blank or drop it before it has its value.
         unsafe { Self::write(place.insert(blank), value) }
+    }
+
+    /// Moves the value out of a full `place`. Like [`Self::put`], this copies only the value's own bytes.
+    ///
+    /// # Safety
+    /// The value's type is `V`.
+    #[cfg(feature = "port")]
+    #[inline(always)]
+    pub(crate) unsafe fn take<V>(place: &mut Option<Self>) -> V {
+        // SAFETY: the caller's promise. The place is emptied without a drop, so the value has one owner.
+        unsafe {
+            let value = place.as_mut().unwrap().bytes.0.get().cast::<V>().read();
+            core::ptr::write(place, None);
+            value
+        }
     }
 
     /// # Safety

@@ -11,12 +11,12 @@
 //! Every transition is made under the port's lock, which decides each race. Syscalls and the
 //! user's code run outside it: an attempting operation is with its thread, not in its place.
 
+use core::any::TypeId;
 use core::task::Poll;
 
 use crate::error::Result;
 use crate::io::{Direction, FailureClass, Status};
-use crate::memory::Inline;
-use crate::queue::Key;
+use crate::memory::{Inline, erasable};
 use crate::sync::{OPERATION_SIZE, Pooled};
 use crate::sys::{Outcome, Platform};
 
@@ -24,7 +24,6 @@ use crate::sys::{Outcome, Platform};
 pub(super) const BUDGET: u32 = 16;
 
 pub struct Attempt<P: Platform> {
-    pub(super) key: Key,
     /// It keeps the descriptor open, even if another thread closes the socket.
     pub(super) fd: Pooled<P::Fd>,
     pub(super) status: Status,
@@ -53,33 +52,25 @@ impl<P: Platform> Attempt<P> {
     }
 }
 
-/// An operation with its handler, with their types erased.
-pub(super) trait Perform<P: Platform>: Send {
+/// An operation with its handler.
+pub(super) trait Perform<P: Platform>: Stored + 'static {
+    const DIRECTION: Direction;
+    const IS_ACCEPT: bool = false;
+
     fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>>;
-    fn deliver(&mut self, result: Result<()>);
+    fn deliver(self, result: Result<()>);
+}
 
-    /// Has its port run it, in code that is compiled for its type.
-    fn resume(&mut self, attempt: Attempt<P>);
-
-    /// Goes to wait in an empty `place`. What is left behind is only dropped.
-    fn move_to(&mut self, place: &mut Option<Erased<P>>);
-
+/// An operation in its place, with its type erased. It holds a handle to its socket, so it must not be
+/// dropped under the port's lock.
+pub(super) trait Stored: Send {
     /// Whether its socket has a handle beside its own.
     fn shares_socket(&self) -> bool {
         false
     }
 }
 
-#[expect(unsafe_code, reason = "`erasable!` takes no type parameter")]
-// SAFETY: a plain coercion.
-unsafe impl<P: Platform, V: Perform<P> + 'static> crate::memory::Erase<V> for dyn Perform<P> {
-    fn erase(value: *mut V) -> *mut Self {
-        value
-    }
-}
-
-/// It holds a handle to its socket, so it must not be dropped under the port's lock.
-pub(super) type Erased<P> = Inline<dyn Perform<P>, OPERATION_SIZE>;
+erasable!(Stored);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum OperationPhase {
@@ -89,10 +80,13 @@ pub(super) enum OperationPhase {
     Done,
 }
 
-/// A socket has one of these for each direction.
-pub(super) struct OperationSlot<P: Platform> {
+/// A socket has one of these for each direction. `R` is a function that takes its operation out again.
+pub(super) struct OperationSlot<R> {
     pub(super) phase: OperationPhase,
-    pub(super) operation: Option<Erased<P>>,
+    operation: Option<Inline<dyn Stored, OPERATION_SIZE>>,
+    /// The type of the operation that was put here last.
+    kind: TypeId,
+    pub(super) resume: Option<R>,
     /// How it has ended, once it is done.
     pub(super) result: Result<()>,
     /// Tells this operation from every other of the port. Later ones have higher numbers.
@@ -101,10 +95,12 @@ pub(super) struct OperationSlot<P: Platform> {
     pub(super) is_overdue: bool,
 }
 
-impl<P: Platform> OperationSlot<P> {
+impl<R> OperationSlot<R> {
     pub(super) const EMPTY: Self = Self {
         phase: OperationPhase::Empty,
         operation: None,
+        kind: TypeId::of::<()>(),
+        resume: None,
         result: Ok(()),
         serial: 0,
         is_overdue: false,
@@ -116,9 +112,24 @@ impl<P: Platform> OperationSlot<P> {
         (self.phase, self.serial, self.is_overdue) = (OperationPhase::Empty, 0, false);
     }
 
-    /// Frees the place of an operation that is done, and returns its result.
-    #[inline]
-    pub(super) fn take_result(&mut self) -> Option<Result<()>> {
-        (self.phase == OperationPhase::Done).then(|| self.vacate()).map(|()| self.result)
+    /// Stores an operation that is to wait, for an event or for a thread.
+    #[inline(always)]
+    pub(super) fn put<O: Stored + 'static>(&mut self, operation: O, resume: R) {
+        Inline::put(&mut self.operation, operation);
+        (self.kind, self.resume) = (TypeId::of::<O>(), Some(resume));
+    }
+
+    /// Takes out the operation, which must be there and of this type.
+    #[inline(always)]
+    #[expect(unsafe_code, reason = "moves a value whose type was erased")]
+    pub(super) fn take<O: 'static>(&mut self) -> O {
+        assert!(self.kind == TypeId::of::<O>());
+        // SAFETY: only `put` stores an operation, and it notes the type.
+        unsafe { Inline::take(&mut self.operation) }
+    }
+
+    /// Whether it holds an operation that has the only handle to its socket.
+    pub(super) fn is_alone(&self) -> bool {
+        self.operation.as_ref().is_some_and(|operation| !operation.shares_socket())
     }
 }

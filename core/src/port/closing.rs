@@ -5,13 +5,12 @@
 
 use core::task::{Poll, ready};
 
-use super::attempt::{Attempt, Erased, OperationPhase, Perform};
+use super::attempt::{Attempt, OperationPhase, Perform, Stored};
 use super::shared::{Operations, Owner, PortCore, SocketState, State, TOKEN};
 use super::socket::CLOSED;
 use crate::error::{ErrorKind, Result};
 use crate::io::linger::{LOOK, Linger, owed, wait_out};
 use crate::io::{self, Direction, MAX_BACKLOG, Output, Reason, TORN};
-use crate::memory::Inline;
 use crate::queue::Key;
 use crate::sync::{Hole, Pooled};
 use crate::sys::{Change, Descriptor, During, Platform, Poller};
@@ -59,15 +58,20 @@ struct Lingering<P: Platform>(Pooled<Owner<P>>, Linger);
 
 impl<P: Platform> Lingering<P> {
     /// Starts the read, if the stream is to linger and has no other.
-    fn start(mut self) {
+    fn start(self) {
         let (port, key) = (self.0.port.clone(), self.0.key);
-        let Some((attempt, _)) = port.with(|state| state.linger(key)) else { return };
-        let deadline = port.platform.now() + LOOK;
-        port.run(attempt, Direction::Read, &mut self, Some(deadline), true);
+        let mut state = port.state.lock();
+        if state.linger(key.index) {
+            port.run(state, key, Some(port.platform.now() + LOOK), || true, |_| self);
+        }
     }
 }
 
+impl<P: Platform> Stored for Lingering<P> {}
+
 impl<P: Platform> Perform<P> for Lingering<P> {
+    const DIRECTION: Direction = Direction::Read;
+
     fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>> {
         let mut scratch = [0; 8 * 1024];
         while ready!(attempt.call(Direction::Read, |fd| fd.receive(&mut scratch))).during("read")?
@@ -76,20 +80,12 @@ impl<P: Platform> Perform<P> for Lingering<P> {
         Poll::Ready(Ok(()))
     }
 
-    fn resume(&mut self, attempt: Attempt<P>) {
-        self.0.port.clone().run(attempt, Direction::Read, self, None, true);
-    }
-
-    fn move_to(&mut self, place: &mut Option<Erased<P>>) {
-        Inline::put(place, Self(self.0.clone(), self.1));
-    }
-
-    fn deliver(&mut self, result: Result<()>) {
+    fn deliver(mut self, result: Result<()>) {
         let Owner { port, key } = &*self.0;
         let is_look = result.is_err_and(|error| error.kind() == ErrorKind::TimedOut);
         let fd = is_look.then(|| port.with(|state| state.table[key.index].socket.fd.clone()));
         match fd.flatten().is_some_and(|fd| self.1.goes_on(&*fd)) {
-            true => Self(self.0.clone(), self.1).start(),
+            true => self.start(),
             false => port.close_now(*key),
         }
     }
@@ -110,25 +106,25 @@ impl<P: Platform> State<P> {
         fd.clone().filter(|_| is_clean).map(|fd| (fd, before))
     }
 
-    fn linger(&mut self, key: Key) -> Option<(Attempt<P>, u64)> {
-        let owner = &mut self.table[key.index].owner;
+    /// Returns whether a stream is to start a lingering read now.
+    fn linger(&mut self, index: u32) -> bool {
+        let owner = &mut self.table[index].owner;
         let has_no_read = owner.places[Direction::Read as usize].phase == OperationPhase::Empty;
-        (has_no_read && matches!(owner.state, SocketState::Ended | SocketState::Lingering))
-            .then_some(())?;
-        if core::mem::replace(&mut owner.state, SocketState::Lingering) == SocketState::Ended {
-            self.lingerers.links.reach(key.index);
-            self.lingerers.list.push_back(&mut self.lingerers.links, key.index);
+        if has_no_read && owner.state == SocketState::Ended {
+            owner.state = SocketState::Lingering;
+            self.linger_links.reach(index);
+            self.lingerers.push_back(&mut self.linger_links, index);
         }
-        self.start(key, Direction::Read)
+        has_no_read && owner.state == SocketState::Lingering
     }
 
     /// The oldest socket that lingers, or the one after `last`.
     fn next_lingerer(&mut self, last: Option<Key>) -> Option<(Key, Pooled<P::Fd>, u64)> {
         let index = match last {
-            None => self.lingerers.list.front()?,
+            None => self.lingerers.front()?,
             Some(last) => {
                 self.table.get_mut(last).filter(|it| it.owner.state == SocketState::Lingering)?;
-                self.lingerers.list.after(&self.lingerers.links, last.index, |links| links)?
+                self.lingerers.after(&self.linger_links, last.index, |links| links)?
             }
         };
         let serial = self.place(index, Direction::Read).serial;
@@ -199,7 +195,7 @@ impl<P: Platform> PortCore<P> {
             let closed =
                 (io::Socket { fd: socket.fd.take(), status: socket.status }, owner.is_registered);
             if core::mem::replace(&mut owner.state, SocketState::Open) == SocketState::Lingering {
-                state.lingerers.list.remove(&mut state.lingerers.links, key.index);
+                state.lingerers.remove(&mut state.linger_links, key.index);
             }
             state.fail_both(key.index, CLOSED);
             Some(closed)
@@ -258,9 +254,8 @@ impl<P: Platform> PortCore<P> {
         self.with(|state| state.is_closed = true);
         self.for_each(|key| {
             self.close_as(key, |Operations { places: [read, write], is_let_go, .. }| {
-                let is_alone = read.operation.as_ref().is_some_and(|it| !it.shares_socket());
                 match (read.phase, write.phase) {
-                    (OperationPhase::Waiting, OperationPhase::Empty) if is_alone => {
+                    (OperationPhase::Waiting, OperationPhase::Empty) if read.is_alone() => {
                         Reason::Unneeded
                     }
                     _ if *is_let_go => Reason::Unneeded,
@@ -274,7 +269,10 @@ impl<P: Platform> PortCore<P> {
             if may_wait { owed } else { 0 }
         });
         self.for_each(|key| self.close_now(key));
-        self.with(|state| state.is_stopping = true);
+        self.with(|state| {
+            state.is_stopping = true;
+            state.review_stop();
+        });
     }
 }
 

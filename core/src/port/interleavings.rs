@@ -4,7 +4,7 @@ use core::time::Duration;
 use std::sync::{Arc, Mutex};
 use std::vec::Vec;
 
-use super::shared::{PortCore, Work};
+use super::shared::{PortCore, State, Work};
 use super::*;
 use crate::memory::Inline;
 use crate::sim::{SimConfig, Simulated};
@@ -33,7 +33,7 @@ fn the_token_has_one_holder_and_always_comes_back() {
         let holders = Arc::new(loom::sync::Mutex::new(()));
         let lead = |port: memory::Shared<PortCore<Simulated>>,
                     holders: Arc<loom::sync::Mutex<()>>| {
-            let Work::Poll(token, _) = port.next_work() else { return false };
+            let Work::Poll(token, _) = port.with(State::next_work) else { return false };
             let held = holders.try_lock().expect("two threads hold the token");
             loom::thread::yield_now();
             drop(held);
@@ -44,8 +44,8 @@ fn the_token_has_one_holder_and_always_comes_back() {
             spawn(move || lead(port, holders))
         });
         assert!(threads.map(|thread| thread.join().unwrap()).contains(&true));
-        let Work::Poll(token, _) = port.next_work() else { panic!("the token is lost") };
-        assert!(matches!(port.next_work(), Work::Idle));
+        let Work::Poll(token, _) = port.with(State::next_work) else { panic!("the token is lost") };
+        assert!(matches!(port.with(State::next_work), Work::Idle));
         port.return_token(token, 0);
     });
 }

@@ -39,6 +39,7 @@ pub struct Accepted<P: Platform = Native> {
 
 pub trait Kind<P: Platform>: Send + 'static {
     const DIRECTION: Direction;
+    const IS_ACCEPT: bool = false;
     /// What is handed back if it cannot start.
     type Buffer;
     type Output: Send + 'static;
@@ -52,6 +53,7 @@ pub struct Accept<P: Platform>(pub(super) Option<(P::Fd, io::Kind)>);
 
 impl<P: Platform> Kind<P> for Accept<P> {
     const DIRECTION: Direction = Direction::Read;
+    const IS_ACCEPT: bool = true;
     type Buffer = ();
     type Output = Accepted<P>;
 

@@ -3,7 +3,7 @@
 use core::task::Poll;
 use core::time::Duration;
 
-use super::attempt::{Attempt, Erased, Perform};
+use super::attempt::{Attempt, Perform, Stored};
 use super::closing::PendingReset;
 use super::handles::Socket;
 use super::kinds::{Kind, Move};
@@ -11,7 +11,7 @@ use super::shared::PortCore;
 use crate::error::{Error, Result};
 use crate::event_loop::off_loop::OwedJob;
 use crate::io::Direction;
-use crate::memory::{Inline, Shared, check_capture};
+use crate::memory::{Shared, check_capture};
 use crate::opaque::opaque_debug;
 use crate::queue::Key;
 use crate::sync::Rejected;
@@ -27,36 +27,32 @@ pub struct Operation<K, P: Platform = Native> {
     timeout: Option<Duration>,
 }
 
-struct Started<K, F, P: Platform>(Option<(K, F, Socket<P>)>);
+struct Started<K, F, P: Platform> {
+    kind: K,
+    handler: F,
+    socket: Socket<P>,
+}
 
 impl<P: Platform, K: Kind<P>, F: FnOnce(K::Output) + Send + 'static> Perform<P>
     for Started<K, F, P>
 {
-    #[inline(always)]
-    fn move_to(&mut self, place: &mut Option<Erased<P>>) {
-        Inline::put(place, Self(self.0.take()));
-    }
+    const DIRECTION: Direction = K::DIRECTION;
+    const IS_ACCEPT: bool = K::IS_ACCEPT;
 
     #[inline(always)]
     fn attempt(&mut self, attempt: &mut Attempt<P>) -> Poll<Result<()>> {
-        let Some((kind, ..)) = &mut self.0 else { return Poll::Pending };
-        kind.attempt(attempt)
-    }
-
-    fn resume(&mut self, attempt: Attempt<P>) {
-        let Some(port) = self.0.as_ref().map(|(.., socket)| socket.0.port.clone()) else { return };
-        port.run(attempt, K::DIRECTION, self, None, true);
+        self.kind.attempt(attempt)
     }
 
     #[inline(always)]
-    fn deliver(&mut self, result: Result<()>) {
-        if let Some((kind, handler, socket)) = self.0.take() {
-            handler(kind.finish(socket, result));
-        }
+    fn deliver(self, result: Result<()>) {
+        (self.handler)(self.kind.finish(self.socket, result));
     }
+}
 
+impl<K: Send, F: Send, P: Platform> Stored for Started<K, F, P> {
     fn shares_socket(&self) -> bool {
-        self.0.as_ref().is_some_and(|(.., socket)| socket.0.is_shared())
+        self.socket.0.is_shared()
     }
 }
 
@@ -91,39 +87,21 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
     /// `AlreadyExists` if the socket has an operation in the same direction whose handler has not
     /// yet been called. A write that is refused resets the peer, unless you [take its buffer
     /// back](Rejected::into_inner).
-    #[inline]
+    #[inline(always)]
     pub fn then<F: FnOnce(K::Output) + Send + 'static>(
         self,
         handler: F,
     ) -> Result<Ticket<P>, Rejected<K::Buffer>> {
         check_capture::<F>();
-        let Some(debt) = OwedJob::for_operation() else { return self.start(handler) };
+        let Self { socket, kind, timeout } = self;
+        let Some(debt) = OwedJob::for_operation() else {
+            return start(socket, kind, timeout, handler);
+        };
         core::hint::cold_path();
-        self.start(move |output| {
+        start(socket, kind, timeout, move |output| {
             let _working = debt.work_off();
             handler(output);
         })
-    }
-
-    #[inline]
-    fn start(
-        self,
-        handler: impl FnOnce(K::Output) + Send + 'static,
-    ) -> Result<Ticket<P>, Rejected<K::Buffer>> {
-        let Self { socket, kind, timeout } = self;
-        let (port, key) = (socket.0.port.clone(), socket.0.key);
-        let deadline = timeout.map(|timeout| port.platform.now() + timeout);
-        let (attempt, serial) = match port.claim(key, K::DIRECTION) {
-            Ok(claim) => claim,
-            Err(error) => return Err(refuse(socket, kind, error)),
-        };
-        if K::DIRECTION == Direction::Write {
-            polling::note(polling::HAS_WRITTEN);
-            forget_failure();
-        }
-        let operation = &mut Started(Some((kind, handler, socket)));
-        port.run(attempt, K::DIRECTION, operation, deadline, nesting() == (port.address(), true));
-        Ok(Ticket { port, key, direction: K::DIRECTION, serial })
     }
 
     /// Starts the operation, and returns a future for its result. Fails as [`Self::then`] does, and
@@ -132,12 +110,40 @@ impl<K: Kind<P>, P: Platform> Operation<K, P> {
         let port = &self.socket.0.port;
         match port.results.pending(port.address(), "too many futures are held: max_futures") {
             // Its handler only fills a `Pending`, and so can run on the thread that cancels it.
-            Ok((pending, fill)) => {
-                self.then(fill).map(|ticket| pending.withdrawn_by(move || ticket.end(true)))
-            }
+            Ok((pending, fill)) => self.then(fill).map(|Ticket { port, key, serial, .. }| {
+                pending.withdrawn_by(move || port.cancel(key, K::DIRECTION, serial, true))
+            }),
             Err(error) => Err(refuse(self.socket, self.kind, error)),
         }
     }
+}
+
+#[inline(always)]
+fn start<K: Kind<P>, P: Platform>(
+    socket: Socket<P>,
+    kind: K,
+    timeout: Option<Duration>,
+    handler: impl FnOnce(K::Output) + Send + 'static,
+) -> Result<Ticket<P>, Rejected<K::Buffer>> {
+    let (port, key) = (socket.0.port.clone(), socket.0.key);
+    let deadline = timeout.map(|timeout| port.platform.now() + timeout);
+    if let Err(error) = port.parker.check() {
+        return Err(refuse(socket, kind, error));
+    }
+    let state = port.state.lock();
+    if let Some(error) = state.table[key.index].obstacle(K::DIRECTION) {
+        drop(state);
+        return Err(refuse(socket, kind, error));
+    }
+    let may_deliver = || nesting() == (port.address(), true);
+    let serial = port.run(state, key, deadline, may_deliver, |_| {
+        if K::DIRECTION == Direction::Write {
+            polling::note(polling::HAS_WRITTEN);
+            forget_failure();
+        }
+        Started { kind, handler, socket }
+    });
+    Ok(Ticket { port, key, direction: K::DIRECTION, serial })
 }
 
 #[cold]
@@ -177,11 +183,7 @@ impl<P: Platform> Ticket<P> {
     /// Ends the operation with `Cancelled`, and leaves the socket usable. Returns false, and does
     /// nothing, if it had already ended.
     pub fn cancel(&self) -> bool {
-        self.end(false)
-    }
-
-    fn end(&self, withdraw: bool) -> bool {
-        self.port.cancel(self.key, self.direction, self.serial, withdraw)
+        self.port.cancel(self.key, self.direction, self.serial, false)
     }
 }
 

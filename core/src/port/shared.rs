@@ -8,7 +8,7 @@ use crate::io::{self, Direction, Kind};
 use crate::memory::{FixedVec, Inline, Memory, Shared, size_of_array, total};
 use crate::queue::{Key, Links, List, Wheel};
 use crate::selector::{Selector, Waker, WakerKind};
-use crate::sync::{Lock, Parker, Pool, Pooled, Results};
+use crate::sync::{Lock, Locked, Parker, Pool, Pooled, Results};
 use crate::sys::{Descriptor, During, Event, Platform, Poller, System, Timeout};
 use crate::time::Instant;
 
@@ -30,7 +30,7 @@ pub(super) enum SocketState {
     Draining(u32),
     /// A stream that has ended cleanly, and is to linger once it has no read pending.
     Ended,
-    /// Its read is the port's own, and it is among the [`Lingerers`].
+    /// Its read is the port's own, and it is among the [`State::lingerers`].
     Lingering,
 }
 
@@ -43,14 +43,12 @@ impl SocketState {
     }
 }
 
-/// The sockets that linger, oldest first. Their own links are for the queue.
-pub(super) struct Lingerers {
-    pub(super) links: FixedVec<Links>,
-    pub(super) list: List,
-}
+/// Takes an operation from its place and goes on with it, in code that is compiled for its type.
+pub(super) type Resume<P> = fn(&PortCore<P>, Locked<'_, State<P>>, Key);
+pub(super) type Place<P> = OperationSlot<Resume<P>>;
 
 pub(super) struct Operations<P: Platform> {
-    pub(super) places: [OperationSlot<P>; 2],
+    pub(super) places: [Place<P>; 2],
     /// A socket is registered when an operation first has to wait.
     pub(super) is_registered: bool,
     pub(super) is_queued: bool,
@@ -80,22 +78,19 @@ impl<P: Platform> Operations<P> {
 type Table<P> = io::Table<Option<Pooled<<P as System>::Fd>>, Operations<P>>;
 
 impl<P: Platform> io::Entry<Option<Pooled<P::Fd>>, Operations<P>> {
-    /// The direction whose operation can go on. The older goes first, so neither can starve.
+    /// Whether the operation in `direction` needs a thread.
     #[inline(always)]
-    pub(super) fn next_direction(&self) -> Option<Direction> {
-        let [read, write] = &self.owner.places;
-        let can_go_on = |place: &OperationSlot<P>, direction| match place.phase {
-            OperationPhase::Waiting => place.is_overdue || self.socket.status.is_ready(direction),
+    pub(super) fn can_go_on(&self, direction: Direction) -> bool {
+        let place = &self.owner.places[direction as usize];
+        match place.phase {
+            OperationPhase::Waiting => self.socket.status.is_ready(direction) || place.is_overdue,
             phase => phase == OperationPhase::Done,
-        };
-        match (can_go_on(read, Direction::Read), can_go_on(write, Direction::Write)) {
-            (true, true) if write.serial < read.serial => Some(Direction::Write),
-            (true, _) => Some(Direction::Read),
-            (false, can_write) => can_write.then_some(Direction::Write),
         }
     }
 }
 
+// With a plain tag, the branch on it folds into the code that made it.
+#[repr(u8)]
 pub(super) enum Work<P: Platform> {
     Poll(Token<P>, Timeout),
     Serve(Key),
@@ -104,7 +99,7 @@ pub(super) enum Work<P: Platform> {
 }
 
 /// The threads to rouse once the lock is released.
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 struct Rouse {
     followers: u32,
     leader: bool,
@@ -115,7 +110,9 @@ pub(super) struct State<P: Platform> {
     pub(super) queue: List,
     /// It has a timer for each direction of each socket.
     pub(super) wheel: Wheel,
-    pub(super) lingerers: Lingerers,
+    /// The sockets that linger, oldest first. Their own links are for the queue, so they have others here.
+    pub(super) lingerers: List,
+    pub(super) linger_links: FixedVec<Links>,
     token: Option<Token<P>>,
     /// The wait that the leader is in, unless it has been told to end it.
     polling: Option<Timeout>,
@@ -131,15 +128,17 @@ pub(super) struct State<P: Platform> {
 }
 
 impl<P: Platform> State<P> {
-    #[inline(never)]
-    fn take_rouse(&mut self) -> Rouse {
+    /// Rouses every thread, if the port is stopping and no operation is with a thread.
+    #[inline(always)]
+    pub(super) fn review_stop(&mut self) {
         if self.is_stopping && self.attempting == 0 {
+            core::hint::cold_path();
             self.rouse.followers += core::mem::take(&mut self.idle);
             self.rouse.leader |= self.polling.take().is_some();
         }
-        core::mem::take(&mut self.rouse)
     }
 
+    #[inline]
     pub(super) fn enqueue(&mut self, index: u32) {
         if core::mem::replace(&mut self.table[index].owner.is_queued, true) {
             return;
@@ -148,14 +147,14 @@ impl<P: Platform> State<P> {
         if self.idle > 0 {
             self.idle -= 1;
             self.rouse.followers += 1;
-        } else {
-            self.rouse.leader |= self.polling.take().is_some();
+        } else if self.polling.is_some() {
+            (self.rouse.leader, self.polling) = (true, None);
         }
     }
 
     /// Queues a socket if it needs a thread.
     pub(super) fn review(&mut self, index: u32) {
-        if self.table[index].next_direction().is_some() {
+        if Direction::BOTH.into_iter().any(|direction| self.table[index].can_go_on(direction)) {
             self.enqueue(index);
         }
     }
@@ -164,6 +163,32 @@ impl<P: Platform> State<P> {
         while let Some(index) = self.table.feed_next() {
             self.review(index);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn next_work(&mut self) -> Work<P> {
+        while let Some(index) = self.queue.pop_front(self.table.nodes()) {
+            let key = self.table.key(index);
+            self.table[index].owner.is_queued = false;
+            if index != TOKEN {
+                return Work::Serve(key);
+            } else if let Some(token) = self.token.take_if(|_| !self.is_stopping) {
+                // What stands behind the token may have no other thread to serve it.
+                if !self.queue.is_empty() {
+                    return Work::Poll(token, Timeout::Now);
+                }
+                let deadline =
+                    Instant::earliest(self.wheel.next_deadline(), self.table.backoff.retry_at);
+                let timeout = deadline.map_or(Timeout::Never, Timeout::Until);
+                self.polling = Some(timeout);
+                return Work::Poll(token, timeout);
+            }
+        }
+        if self.is_stopping && self.attempting == 0 {
+            return Work::Stop;
+        }
+        self.idle += 1;
+        Work::Idle
     }
 
     /// Ends the leader's wait if that would last beyond `deadline`.
@@ -181,7 +206,8 @@ pub(super) struct Owner<P: Platform> {
 }
 
 pub(super) struct PortCore<P: Platform> {
-    state: Lock<State<P>>,
+    /// Whoever locks this and may make work for a thread must release it with [`Self::unlock`].
+    pub(super) state: Lock<State<P>>,
     pub(super) platform: P,
     pub(super) poller: P::Fd,
     waker: Waker<P>,
@@ -223,10 +249,8 @@ impl<P: Platform> PortCore<P> {
             table: Table::new(memory, sockets + 1, selector.poller.short_read_drains()),
             queue: List::default(),
             wheel: Wheel::new(memory, (sockets + 1) * 2),
-            lingerers: Lingerers {
-                links: FixedVec::new(memory, sockets as usize + 1),
-                list: List::default(),
-            },
+            lingerers: List::default(),
+            linger_links: FixedVec::new(memory, sockets as usize + 1),
             token: Some(Token { selector, events }),
             polling: None,
             rouse: Rouse::default(),
@@ -251,25 +275,25 @@ impl<P: Platform> PortCore<P> {
     /// Runs `action` under the lock, and then rouses the threads that it has made work for.
     #[inline(always)]
     pub(super) fn with<R>(&self, action: impl FnOnce(&mut State<P>) -> R) -> R {
-        let mut rouse = None;
-        let result = self.state.with(
-            #[inline(always)]
-            |state| {
-                let result = action(state);
-                if state.rouse != Rouse::default() || state.is_stopping {
-                    rouse = Some(state.take_rouse());
-                }
-                result
-            },
-        );
-        if let Some(rouse) = rouse {
-            self.rouse(rouse);
-        }
+        let mut state = self.state.lock();
+        let result = action(&mut state);
+        self.unlock(state);
         result
     }
 
+    /// Releases the lock, and then rouses the threads that its holder has made work for.
+    #[inline(always)]
+    pub(super) fn unlock(&self, state: Locked<'_, State<P>>) {
+        if state.rouse.followers | u32::from(state.rouse.leader) != 0 {
+            self.rouse(state);
+        }
+    }
+
+    #[cold]
     #[inline(never)]
-    fn rouse(&self, Rouse { followers, leader }: Rouse) {
+    fn rouse(&self, mut state: Locked<'_, State<P>>) {
+        let Rouse { followers, leader } = core::mem::take(&mut state.rouse);
+        drop(state);
         (0..followers).for_each(|_| self.parker.unpark());
         if leader {
             // The waker owns its descriptor, so nothing is left to fail.
@@ -277,36 +301,8 @@ impl<P: Platform> PortCore<P> {
         }
     }
 
-    pub(super) fn next_work(&self) -> Work<P> {
-        self.with(|state| {
-            while let Some(index) = state.queue.pop_front(state.table.nodes()) {
-                state.table[index].owner.is_queued = false;
-                if index != TOKEN {
-                    return Work::Serve(state.table.key(index));
-                } else if let Some(token) = state.token.take_if(|_| !state.is_stopping) {
-                    // What stands behind the token may have no other thread to serve it.
-                    if !state.queue.is_empty() {
-                        return Work::Poll(token, Timeout::Now);
-                    }
-                    let deadline = Instant::earliest(
-                        state.wheel.next_deadline(),
-                        state.table.backoff.retry_at,
-                    );
-                    let timeout = deadline.map_or(Timeout::Never, Timeout::Until);
-                    state.polling = Some(timeout);
-                    return Work::Poll(token, timeout);
-                }
-            }
-            if state.is_stopping && state.attempting == 0 {
-                return Work::Stop;
-            }
-            state.idle += 1;
-            Work::Idle
-        })
-    }
-
     /// Queues all that a poll found but the last, with the token behind, and returns that last.
-    pub(super) fn return_token(&self, token: Token<P>, event_count: usize) -> Option<Work<P>> {
+    pub(super) fn return_token(&self, token: Token<P>, event_count: usize) -> Option<Key> {
         let now = self.platform.now();
         self.with(|state| {
             debug_assert!(state.token.is_none(), "there is only one token");
@@ -322,7 +318,7 @@ impl<P: Platform> PortCore<P> {
             let mut last = None;
             for event in &token.events[..event_count] {
                 let Some((index, entry)) = state.table.notice(*event) else { continue };
-                if entry.next_direction().is_some() {
+                if entry.can_go_on(Direction::Read) || entry.can_go_on(Direction::Write) {
                     last.replace(index).into_iter().for_each(|earlier| state.enqueue(earlier));
                 }
             }
@@ -334,7 +330,7 @@ impl<P: Platform> PortCore<P> {
                 state.table[TOKEN].owner.is_queued = true;
                 state.queue.push_back(state.table.nodes(), TOKEN);
             }
-            last.map(|index| Work::Serve(state.table.key(index)))
+            last.map(|index| state.table.key(index))
         })
     }
 }

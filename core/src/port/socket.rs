@@ -1,14 +1,12 @@
 //! The life of a port's socket: how it comes in, and how its operations start, go on and end.
 
-use core::task::Poll;
-
-use super::attempt::{Attempt, BUDGET, OperationPhase, OperationSlot, Perform};
-use super::shared::{Operations, Owner, PortCore, SocketState, State};
+use super::attempt::{Attempt, BUDGET, OperationPhase, Perform};
+use super::shared::{Operations, Owner, Place, PortCore, SocketState, State};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{self, Direction, Kind, Output, Reason};
 use crate::memory::Shared;
 use crate::queue::Key;
-use crate::sync::{CANCELLED, Pooled, call_handler, relax};
+use crate::sync::{CANCELLED, Locked, Pooled, call_handler, relax};
 use crate::sys::{Change, During, Errno, Platform, Poller, Trigger};
 use crate::time::Instant;
 
@@ -19,73 +17,48 @@ const TIMED_OUT: Error = Error::new(ErrorKind::TimedOut, "the operation timed ou
 impl<P: Platform> io::Entry<Option<Pooled<P::Fd>>, Operations<P>> {
     /// The descriptor of a socket that its owner has not closed.
     #[inline(always)]
-    fn descriptor(&self) -> Result<&Pooled<P::Fd>> {
+    fn descriptor(&self) -> Option<&Pooled<P::Fd>> {
         let is_open = matches!(self.owner.state, SocketState::Open | SocketState::Draining(_));
-        self.socket.fd.as_ref().filter(|_| is_open).ok_or(CLOSED)
+        self.socket.fd.as_ref().filter(|_| is_open)
     }
 
+    /// Notes that an operation, new or waiting, is now with a thread. A new one gets the serial after
+    /// `started`. Returns what it is lent.
     #[inline(always)]
-    fn lend(&mut self, key: Key, direction: Direction) -> Option<Attempt<P>> {
-        let fd = self.socket.fd.clone()?;
-        self.owner.places[direction as usize].phase = OperationPhase::Attempting;
-        let status = self.socket.status.lend(direction);
-        Some(Attempt { key, fd, status, budget: BUDGET })
+    fn lend(&mut self, direction: Direction, started: &mut u64) -> Attempt<P> {
+        let (socket, place) = (&mut self.socket, &mut self.owner.places[direction as usize]);
+        if place.phase == OperationPhase::Waiting {
+            // A timeout judges the peer, so it asks the kernel, whatever events are on their way.
+            socket.status.set_ready(direction, true);
+        } else {
+            *started += 1;
+            place.serial = *started;
+            if direction == Direction::Write {
+                socket.status.output.note(Output::Behind);
+            }
+        }
+        place.phase = OperationPhase::Attempting;
+        let fd = socket.fd.clone().expect("a close ends what is waiting, and refuses what is new");
+        Attempt { fd, status: socket.status.lend(direction), budget: BUDGET }
+    }
+
+    /// Why no operation can start in `direction`, if that is so.
+    #[inline(always)]
+    pub(super) fn obstacle(&self, direction: Direction) -> Option<Error> {
+        match (self.descriptor(), self.owner.places[direction as usize].phase) {
+            (Some(_), OperationPhase::Empty) => None,
+            (Some(_), _) => Some(PENDING),
+            (None, _) => Some(CLOSED),
+        }
     }
 }
 
 impl<P: Platform> State<P> {
-    /// Starts or ends the back-off after an attempt, which may have met a shortage at `starved_at`.
-    #[inline(always)]
-    fn plan_retry(
-        &mut self,
-        index: u32,
-        status: io::Status,
-        is_over: bool,
-        starved_at: Option<Instant>,
-    ) {
-        if let Some(now) = starved_at {
-            self.table.starve(index, now);
-            self.wake_by(self.table.backoff.retry_at.unwrap_or(now));
-        } else if status.kind.is_listener() && is_over {
-            self.table.backoff.note_accept(true);
-        }
-    }
-
-    /// Cancels the timer of an operation that has ended, or arms that of one that waits.
-    #[inline(always)]
-    fn plan_timeout(&mut self, timer: u32, deadline: Option<Instant>, is_over: bool) {
-        if is_over {
-            self.wheel.cancel(timer);
-        } else if let Some(deadline) = deadline {
-            self.wheel.arm(timer, deadline);
-            self.wake_by(deadline);
-        }
-    }
-
-    pub(super) fn place(&mut self, index: u32, direction: Direction) -> &mut OperationSlot<P> {
+    pub(super) fn place(&mut self, index: u32, direction: Direction) -> &mut Place<P> {
         &mut self.table[index].owner.places[direction as usize]
     }
 
-    /// Gives a vacant place to a new operation. Returns its first attempt and its serial.
-    #[inline(always)]
-    pub(super) fn start(&mut self, key: Key, direction: Direction) -> Option<(Attempt<P>, u64)> {
-        let entry = &mut self.table[key.index];
-        self.started += 1;
-        entry.owner.places[direction as usize].serial = self.started;
-        let attempt = entry.lend(key, direction)?;
-        Some((self.count(attempt), self.started))
-    }
-
-    /// Notes that an attempt is with a thread. An accept has to wait while the table is full.
-    #[inline(always)]
-    fn count(&mut self, mut attempt: Attempt<P>) -> Attempt<P> {
-        self.attempting += 1;
-        if attempt.status.kind.is_listener() && self.table.is_full() {
-            attempt.status = self.hold_accept(attempt.key.index, attempt.status);
-        }
-        attempt
-    }
-
+    /// Has an accept wait, because the table is full.
     #[cold]
     fn hold_accept(&mut self, index: u32, lent: io::Status) -> io::Status {
         let status = &mut self.table[index].socket.status;
@@ -97,18 +70,18 @@ impl<P: Platform> State<P> {
     }
 
     /// Ends an operation that is waiting, and returns whether there was one.
-    fn end(&mut self, index: u32, direction: Direction, result: Result<()>) -> bool {
+    fn end(&mut self, index: u32, direction: Direction, error: Error) -> bool {
         let place = self.place(index, direction);
         let is_waiting = place.phase == OperationPhase::Waiting;
         if is_waiting {
-            (place.phase, place.result) = (OperationPhase::Done, result);
+            (place.phase, place.result) = (OperationPhase::Done, Err(error));
             self.wheel.cancel(timer(index, direction));
         }
         is_waiting
     }
 
     pub(super) fn fail_both(&mut self, index: u32, error: Error) {
-        _ = Direction::BOTH.map(|direction| self.end(index, direction, Err(error)));
+        _ = Direction::BOTH.map(|direction| self.end(index, direction, error));
         self.review(index);
     }
 }
@@ -145,103 +118,123 @@ impl<P: Platform> PortCore<P> {
 
     pub(super) fn descriptor(&self, key: Key) -> Result<Pooled<P::Fd>> {
         self.parker.check()?;
-        self.with(|state| state.table[key.index].descriptor().cloned())
+        self.with(|state| state.table[key.index].descriptor().cloned().ok_or(CLOSED))
     }
 
     pub(super) fn note_output(&self, key: Key, output: Output) {
         self.with(|state| state.table[key.index].socket.status.output.note(output));
     }
 
-    /// Takes a direction's place for a new operation. Returns its first attempt and its serial.
+    /// Releases the lock, and lets the operation that `take` gives make its syscalls. If it finishes, it is
+    /// delivered: within this call if `may_deliver`, and otherwise through the queue. If not, it waits,
+    /// until `deadline` at most. Returns its serial.
     #[inline(always)]
-    pub(super) fn claim(&self, key: Key, direction: Direction) -> Result<(Attempt<P>, u64)> {
-        self.parker.check()?;
-        self.with(
-            #[inline(always)]
-            |state| {
-                let entry = &mut state.table[key.index];
-                entry.descriptor()?;
-                if entry.owner.places[direction as usize].phase != OperationPhase::Empty {
-                    return Err(PENDING);
-                } else if direction == Direction::Write {
-                    entry.socket.status.output.note(Output::Behind);
-                }
-                state.start(key, direction).ok_or(CLOSED)
-            },
-        )
+    pub(super) fn run<O: Perform<P>>(
+        &self,
+        mut locked: Locked<'_, State<P>>,
+        key @ Key { index, .. }: Key,
+        deadline: Option<Instant>,
+        may_deliver: impl FnOnce() -> bool,
+        take: impl FnOnce(&mut Place<P>) -> O,
+    ) -> u64 {
+        /// Apart, so that an operation that succeeds never carries the fields of an error along.
+        #[cold]
+        #[inline(never)]
+        fn fail(result: &mut Result<()>, error: Error) {
+            *result = Err(error);
+        }
+
+        let (state, direction) = (&mut *locked, O::DIRECTION);
+        let entry = &mut state.table[index];
+        let mut operation = take(&mut entry.owner.places[direction as usize]);
+        let mut attempt = entry.lend(direction, &mut state.started);
+        let serial = entry.owner.places[direction as usize].serial;
+        state.attempting += 1;
+        if O::IS_ACCEPT && state.table.is_full() {
+            attempt.status = state.hold_accept(index, attempt.status);
+        }
+        self.unlock(locked);
+
+        let mut result = Ok(());
+        let polled = operation.attempt(&mut attempt).map_err(|error| fail(&mut result, error));
+        let (mut is_over, status) = (polled.is_ready(), attempt.status);
+        drop(attempt.fd);
+
+        let mut locked = self.state.lock();
+        let state = &mut *locked;
+        state.attempting -= 1;
+        state.review_stop();
+        let io::Entry { socket, owner } = &mut state.table[index];
+        socket.status.take_back(direction, status);
+        let found_none = !is_over && socket.status.awaits_event(direction);
+        let is_drained = O::IS_ACCEPT && owner.state.note_accept(found_none);
+        let place = &mut owner.places[direction as usize];
+        debug_assert_eq!(place.phase, OperationPhase::Attempting);
+        let is_closed = !is_over && (socket.fd.is_none() || owner.state == SocketState::Ended);
+        // A close that came during a write has reset the peer, whatever the kernel took.
+        let was_cut = direction == Direction::Write
+            && socket.status.output == Output::Failed
+            && status.output != Output::Failed;
+        if was_cut || is_closed || !is_over && place.is_overdue {
+            fail(&mut result, if was_cut || is_closed { CLOSED } else { TIMED_OUT });
+            is_over = true;
+        }
+        if !is_over {
+            place.phase = OperationPhase::Waiting;
+            place.put(operation, Self::resume::<O>);
+            let must_register = !core::mem::replace(&mut owner.is_registered, true);
+            if socket.status.is_ready(direction) {
+                state.enqueue(index);
+            }
+            if let Some(deadline) = deadline {
+                state.wheel.arm(timer(index, direction), deadline);
+                state.wake_by(deadline);
+            }
+            self.end_attempt::<O>(locked, key, status, false, is_drained);
+            must_register.then(|| self.register(key));
+        } else if may_deliver() {
+            place.vacate();
+            self.end_attempt::<O>(locked, key, status, true, is_drained);
+            self.deliver(key, operation, result);
+        } else {
+            (place.phase, place.result) = (OperationPhase::Done, result);
+            place.put(operation, Self::resume::<O>);
+            state.enqueue(index);
+            self.end_attempt::<O>(locked, key, status, true, is_drained);
+        }
+        serial
     }
 
-    /// Lets an operation make its syscalls. If it finishes, it is delivered: within this call if
-    /// `may_deliver`, and otherwise through the queue. If not, it waits, until `deadline` at most.
+    /// Releases the lock after an attempt. Before that it cancels the timer of an operation that is over,
+    /// and starts or ends the back-off. After that it closes a listener that has drained.
     #[inline(always)]
-    pub(super) fn run(
+    fn end_attempt<O: Perform<P>>(
         &self,
-        mut attempt: Attempt<P>,
-        direction: Direction,
-        operation: &mut impl Perform<P>,
-        deadline: Option<Instant>,
-        may_deliver: bool,
+        mut state: Locked<'_, State<P>>,
+        key: Key,
+        lent: io::Status,
+        is_over: bool,
+        is_drained: bool,
     ) {
-        let mut polled = operation.attempt(&mut attempt);
-        let Attempt { key: key @ Key { index, .. }, status, .. } = attempt;
-        drop(attempt.fd);
-        let starved_at = status.is_starved().then(|| self.platform.now());
-        let (must_register, is_drained) = self.with(
-            #[inline(always)]
-            |state| {
-                state.attempting -= 1;
-                let (entry, mut must_register) = (&mut state.table[index], false);
-                let io::Entry { socket, owner } = entry;
-                socket.status.take_back(direction, status);
-                let is_closed = socket.fd.is_none() || owner.state == SocketState::Ended;
-                let is_drained = owner
-                    .state
-                    .note_accept(polled.is_pending() && socket.status.awaits_event(direction));
-                let place = &mut owner.places[direction as usize];
-                debug_assert_eq!(place.phase, OperationPhase::Attempting);
-                // A close that came during a write has reset the peer, whatever the kernel took.
-                let was_cut = direction == Direction::Write
-                    && socket.status.output == Output::Failed
-                    && status.output != Output::Failed;
-                if was_cut {
-                    polled = Poll::Ready(Err(CLOSED));
-                } else if polled.is_pending() && (is_closed || place.is_overdue) {
-                    polled = Poll::Ready(Err(if is_closed { CLOSED } else { TIMED_OUT }));
-                }
-                let is_over = polled.is_ready();
-                match polled {
-                    Poll::Ready(_) if may_deliver => place.vacate(),
-                    Poll::Ready(result) => {
-                        (place.phase, place.result) = (OperationPhase::Done, result);
-                        operation.move_to(&mut place.operation);
-                        polled = Poll::Pending;
-                    }
-                    Poll::Pending => {
-                        place.phase = OperationPhase::Waiting;
-                        operation.move_to(&mut place.operation);
-                        must_register = !core::mem::replace(&mut owner.is_registered, true);
-                    }
-                }
-                let can_go_on = entry.next_direction().is_some();
-                state.plan_retry(index, status, is_over, starved_at);
-                state.plan_timeout(timer(index, direction), deadline, is_over);
-                if can_go_on {
-                    state.enqueue(index);
-                }
-                (must_register, is_drained)
-            },
-        );
-        if must_register {
-            self.register(key);
+        if is_over && !state.wheel.is_empty() {
+            state.wheel.cancel(timer(key.index, O::DIRECTION));
         }
+        if lent.is_starved() {
+            core::hint::cold_path();
+            let now = self.platform.now();
+            state.table.starve(key.index, now);
+            let retry_at = state.table.backoff.retry_at;
+            state.wake_by(retry_at.unwrap_or(now));
+        } else if O::IS_ACCEPT && is_over {
+            state.table.backoff.note_accept(true);
+        }
+        self.unlock(state);
         if is_drained {
             self.close(key, Reason::Asked);
         }
-        if let Poll::Ready(result) = polled {
-            self.deliver(key, operation, result);
-        }
     }
 
+    #[cold]
     fn register(&self, key: Key) {
         let registration = self.with(|state| {
             let fd = state.table.get_mut(key)?.socket.fd.clone()?;
@@ -262,36 +255,46 @@ impl<P: Platform> PortCore<P> {
         }
     }
 
-    /// Takes a socket's next operation one step further. It calls at most one handler.
-    pub(super) fn serve(&self, key: Key) {
-        let mut hand = None;
-        let next = self.with(|state| {
-            let entry = state.table.get_mut(key)?;
-            let direction = entry.next_direction()?;
-            let place = &mut entry.owner.places[direction as usize];
-            // Its place is some hundred bytes, of which it moves only its own.
-            place.operation.iter_mut().for_each(|operation| operation.move_to(&mut hand));
-            place.operation = None;
-            let next = place.take_result().map(Ok).or_else(|| {
-                // A timeout judges the peer, so it asks the kernel, whatever events are on their way.
-                entry.socket.status.set_ready(direction, true);
-                entry.lend(key, direction).map(Err)
-            });
-            if entry.next_direction().is_some() {
+    /// Takes a socket's next operation one step further, and releases the lock. It calls at most one
+    /// handler.
+    #[inline(always)]
+    pub(super) fn serve(&self, mut state: Locked<'_, State<P>>, key: Key) {
+        let Some(entry) = state.table.get_mut(key) else { return self.unlock(state) };
+        let [read, write] = &entry.owner.places;
+        let resume = match (entry.can_go_on(Direction::Read), entry.can_go_on(Direction::Write)) {
+            (true, false) => read.resume,
+            (false, true) => write.resume,
+            (false, false) => None,
+            (true, true) => {
+                // The older goes first, so neither can starve.
+                let resume = if write.serial < read.serial { write.resume } else { read.resume };
                 state.enqueue(key.index);
+                resume
             }
-            Some(next?.map_err(|attempt| state.count(attempt)))
-        });
-        match (next, hand.as_deref_mut()) {
-            (Some(Ok(result)), Some(operation)) => self.deliver(key, operation, result),
-            (Some(Err(attempt)), Some(operation)) => operation.resume(attempt),
-            _ => {}
+        };
+        match resume {
+            Some(resume) => resume(self, state, key),
+            None => self.unlock(state),
         }
+    }
+
+    /// The [`Resume`](super::shared::Resume) of an operation of type `O`. It delivers one that is done, and otherwise lets it
+    /// try again.
+    fn resume<O: Perform<P>>(&self, mut state: Locked<'_, State<P>>, key: Key) {
+        let place = state.place(key.index, O::DIRECTION);
+        if place.phase == OperationPhase::Waiting {
+            self.run(state, key, None, || true, Place::take::<O>);
+            return;
+        }
+        let (operation, result) = (place.take::<O>(), place.result);
+        place.vacate();
+        self.unlock(state);
+        self.deliver(key, operation, result);
     }
 
     /// Calls a handler. If that panics, its stream is cut, though other handles may live on.
     #[inline(always)]
-    fn deliver(&self, key: Key, operation: &mut (impl Perform<P> + ?Sized), result: Result<()>) {
+    fn deliver(&self, key: Key, operation: impl Perform<P>, result: Result<()>) {
         let is_stream =
             |state: &mut State<P>| Some(state.table.get_mut(key)?.socket.status.kind.is_stream());
         let failed = result.is_err_and(|error| self.is_failure(key, error)).then_some(key.index);
@@ -323,32 +326,25 @@ impl<P: Platform> PortCore<P> {
         serial: u64,
         withdraw: bool,
     ) -> bool {
-        let try_cancel = |state: &mut State<P>| {
-            let place =
-                state.table.get_mut(key).map(|entry| &entry.owner.places[direction as usize]);
-            match place.filter(|place| place.serial == serial).map(|place| place.phase) {
-                // Only the outcome of its syscall can say whether it is too late.
-                Some(OperationPhase::Attempting) => None,
-                None => Some((false, None)),
-                Some(_) => {
-                    let was_waiting = state.end(key.index, direction, Err(CANCELLED));
-                    let place = state.place(key.index, direction);
-                    let result = withdraw.then(|| place.take_result()).flatten();
-                    let finished =
-                        result.and_then(|result| Some((place.operation.take()?, result)));
-                    state.review(key.index);
-                    Some((was_waiting, finished))
-                }
-            }
-        };
         loop {
-            if let Some((was_waiting, finished)) = self.with(try_cancel) {
-                if let Some((mut operation, result)) = finished {
-                    self.deliver(key, &mut *operation, result);
-                }
-                return was_waiting;
+            let mut state = self.state.lock();
+            let place = state.table.get_mut(key).map(|it| &it.owner.places[direction as usize]);
+            let Some(place) = place.filter(|place| place.serial == serial) else { return false };
+            // Only the outcome of its syscall can say whether it is too late.
+            if place.phase == OperationPhase::Attempting {
+                drop(state);
+                relax();
+                continue;
             }
-            relax();
+            let resume = place.resume.filter(|_| withdraw);
+            let was_waiting = state.end(key.index, direction, CANCELLED);
+            if let Some(resume) = resume {
+                resume(self, state, key);
+            } else {
+                state.review(key.index);
+                self.unlock(state);
+            }
+            return was_waiting;
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::shared::{PortCore, Token, Work};
 use crate::error::ErrorKind;
 use crate::memory::Shared;
+use crate::queue::Key;
 use crate::sync::{Progress, work_for};
 use crate::sys::{Mark, Outcome, Platform, Timeout, tap};
 
@@ -14,7 +15,7 @@ pub(crate) struct Worker<P: Platform> {
     /// How its poll ended: with so many events, or with an error.
     polled: Option<Outcome<usize>>,
     /// The last event of its own poll.
-    next: Option<Work<P>>,
+    next: Option<Key>,
 }
 
 impl<P: Platform> Worker<P> {
@@ -24,46 +25,50 @@ impl<P: Platform> Worker<P> {
 
     pub(super) fn run(mut self) {
         let port = self.port.clone();
-        let mut last = Progress::Worked;
-        work_for(port.address(), &*port.parker, || {
-            if last == Progress::Idle {
-                tap::note_with(|| (Mark::Woken { events: 0 }, None));
-            }
-            last = self.step();
-            if last == Progress::Idle {
-                tap::note_with(|| (Mark::Waiting, None));
-            }
-            last
-        });
+        let park = || {
+            tap::note_with(|| (Mark::Waiting, None));
+            port.parker.park();
+            tap::note_with(|| (Mark::Woken { events: 0 }, None));
+        };
+        work_for(port.address(), || self.step(), park);
     }
 
+    #[inline]
     pub(crate) fn step(&mut self) -> Progress {
-        if let Some(outcome) = self.polled.take() {
-            self.give_back(outcome.unwrap_or(0));
-            // A poller that fails would fail again at once. This way every operation is told.
-            if outcome.is_err() {
-                self.port.shut_down(false);
-            }
-            return Progress::Worked;
-        } else if let Some((token, timeout)) = &mut self.token {
-            tap::note_with(|| (Mark::Waiting, None));
-            let outcome = token.selector.wait_once(&mut token.events, *timeout);
-            tap::note_with(|| (Mark::Woken { events: outcome.map_or(0, |batch| batch.len) }, None));
-            let is_parked = outcome.is_err_and(|errno| errno.kind == ErrorKind::WouldBlock);
-            self.polled = (!is_parked).then(|| outcome.map(|batch| batch.len));
+        if self.token.is_some() {
+            self.lead();
             return Progress::Worked;
         }
-        match self.next.take().unwrap_or_else(|| self.port.next_work()) {
+        let mut state = self.port.state.lock();
+        match self.next.take().map_or_else(|| state.next_work(), Work::Serve) {
             Work::Poll(token, timeout) => self.token = Some((token, timeout)),
             Work::Serve(key) => {
                 tap::note_with(|| (Mark::Serving, None));
-                self.port.serve(key);
+                self.port.serve(state, key);
                 tap::note_with(|| (Mark::Served, None));
             }
             Work::Idle => return Progress::Idle,
             Work::Stop => return Progress::Stopped,
         }
         Progress::Worked
+    }
+
+    /// Polls, or gives the token back if it has polled.
+    #[inline(never)]
+    fn lead(&mut self) {
+        if let Some(outcome) = self.polled.take() {
+            self.give_back(outcome.unwrap_or(0));
+            // A poller that fails would fail again at once. This way every operation is told.
+            if outcome.is_err() {
+                self.port.shut_down(false);
+            }
+        } else if let Some((token, timeout)) = &mut self.token {
+            tap::note_with(|| (Mark::Waiting, None));
+            let outcome = token.selector.wait_once(&mut token.events, *timeout);
+            tap::note_with(|| (Mark::Woken { events: outcome.map_or(0, |batch| batch.len) }, None));
+            let is_parked = outcome.is_err_and(|errno| errno.kind == ErrorKind::WouldBlock);
+            self.polled = (!is_parked).then(|| outcome.map(|batch| batch.len));
+        }
     }
 
     fn give_back(&mut self, event_count: usize) {

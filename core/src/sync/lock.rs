@@ -2,47 +2,60 @@
 //! syscall that cannot block, and never while a callback runs.
 #![expect(unsafe_code, reason = "a lock")]
 
-use core::sync::atomic::Ordering;
-
-use crate::memory::atomics::{AtomicBool, UnsafeCell};
+use core::cell::UnsafeCell;
+use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut};
+use core::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) struct Lock<T> {
     held: AtomicBool,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: `with` lends the value to one thread at a time.
+// SAFETY: `lock` lends the value to one thread at a time.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self { held: AtomicBool::new(false), value: UnsafeCell::new(value) }
-    }
-
-    /// As `new`, for a static.
-    #[cfg(all(unix, not(all(test, loom))))]
-    pub(crate) const fn fixed(value: T) -> Self {
+    pub(crate) const fn new(value: T) -> Self {
         Self { held: AtomicBool::new(false), value: UnsafeCell::new(value) }
     }
 
     /// `action` must not take the lock again.
     #[inline(always)]
     pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
-        struct Release<'a>(&'a AtomicBool);
+        action(&mut self.lock())
+    }
 
-        impl Drop for Release<'_> {
-            fn drop(&mut self) {
-                self.0.store(false, Ordering::Release);
-            }
-        }
-
+    /// As [`Self::with`], for a holder that passes the lock on to another function.
+    #[inline(always)]
+    pub(crate) fn lock(&self) -> Locked<'_, T> {
         acquire(&self.held);
-        let _release = Release(&self.held);
-        // SAFETY: the lock is held until `action` returns or unwinds.
-        self.value.with_mut(
-            #[inline(always)]
-            |value| action(unsafe { &mut *value }),
-        )
+        Locked(self, PhantomData)
+    }
+}
+
+/// The lock is held until this is dropped.
+pub(crate) struct Locked<'a, T>(&'a Lock<T>, PhantomData<&'a mut T>);
+
+impl<T> Deref for Locked<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: the lock is held.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> DerefMut for Locked<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the lock is held, and `self` is borrowed exclusively.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Locked<'_, T> {
+    fn drop(&mut self) {
+        self.0.held.store(false, Ordering::Release);
     }
 }
 

@@ -29,6 +29,8 @@ pub(crate) use fork::Birth;
 pub(crate) use gate::Gate;
 pub(crate) use inbox::Inbox;
 pub(crate) use index_pool::IndexPool;
+#[cfg(feature = "port")]
+pub(crate) use lock::Locked;
 pub(crate) use lock::{Lock, relax};
 #[cfg(all(test, loom, feature = "sim"))]
 pub(crate) use lock::{check_interleavings, spawn};

@@ -9,9 +9,15 @@ impl<T> Lock<T> {
     }
 
     pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
-        action(&mut self.0.lock().unwrap())
+        action(&mut self.lock())
+    }
+
+    pub(crate) fn lock(&self) -> Locked<'_, T> {
+        self.0.lock().unwrap()
     }
 }
+
+pub(crate) type Locked<'a, T> = loom::sync::MutexGuard<'a, T>;
 
 /// A loom thread with a stack that a loop or a port fits on.
 #[cfg(feature = "sim")]

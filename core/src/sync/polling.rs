@@ -60,7 +60,9 @@ mod with_std {
     }
 
     pub(crate) fn note(note: u8) {
-        NOTES.set(if NOTES.get() == 0 { 0 } else { NOTES.get() | note });
+        if NOTES.get() != 0 {
+            NOTES.set(NOTES.get() | note);
+        }
     }
 
     /// Leaves the end of a stream to the task that is being polled, if there is one.

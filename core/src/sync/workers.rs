@@ -97,13 +97,13 @@ fn with_frame<R>(action: impl FnOnce(&Cell<Frame>) -> R) -> R {
 }
 
 /// Runs a worker of `owner` on this thread, until it stops.
-pub(crate) fn work_for(_owner: usize, parker: &dyn Parker, mut step: impl FnMut() -> Progress) {
+pub(crate) fn work_for(_owner: usize, mut step: impl FnMut() -> Progress, park: impl Fn()) {
     #[cfg(feature = "std")]
     let outer = HOME.with(|home| home.replace(_owner));
     loop {
         match step() {
             Progress::Worked => {}
-            Progress::Idle => parker.park(),
+            Progress::Idle => park(),
             Progress::Stopped => break,
         }
     }
@@ -136,7 +136,7 @@ pub(crate) fn forget_failure() {
 }
 
 /// Calls a handler of `owner`, and returns false if it panicked. The panic hook has printed that.
-#[inline]
+#[inline(always)]
 pub(crate) fn call_handler(owner: usize, failed: Option<u32>, handler: impl FnOnce()) -> bool {
     let failed = failed.unwrap_or(Frame::NO_FAILURE);
     let outer =

@@ -42,7 +42,7 @@ impl Modes {
         return action(&mut { Self::EMPTY });
         #[cfg(not(all(test, loom)))]
         {
-            static MODES: crate::sync::Lock<Modes> = crate::sync::Lock::fixed(Modes::EMPTY);
+            static MODES: crate::sync::Lock<Modes> = crate::sync::Lock::new(Modes::EMPTY);
             MODES.with(action)
         }
     }
