@@ -84,9 +84,13 @@ fn a_subscriber_that_has_chosen_to_skip_is_told_how_many_messages_it_missed() {
     }
     let (id, reads) = (rig.channel_ids()[0], rig.calls_of(1).split_off(1));
     let skipped = rig.event_loop.context().channel(id).unwrap().take_skipped() as usize;
-    let kept: usize = reads[..reads.len() - skipped].iter().map(len).sum();
-    rig.until(|_| paused.pump() == kept);
-    assert!(skipped > 0 && rig.bytes_read(1).starts_with(&paused.received) && rig.cuts() == 0);
+    // The kernel may take more at any time, so the skipped ones need not be the last.
+    let missing = |mut rest: &[u8]| {
+        let is_missing = |call: &&Call| matches!(call, Call::Read(bytes) if rest.strip_prefix(&bytes[..]).map(|it| rest = it).is_none());
+        (reads.iter().filter(is_missing).count(), rest.len())
+    };
+    rig.until(|_| paused.pump() > 0 && missing(&paused.received) == (skipped, 0));
+    assert!(skipped > 0 && rig.cuts() == 0);
 }
 
 // Rule: a client that writes to others is slowed only if all are behind, or one insists.
