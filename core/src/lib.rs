@@ -46,6 +46,7 @@
     allow(
         dead_code,
         unused_imports,
+        unused_macros,
         reason = "the lower layers have a few calls for each feature"
     )
 )]
@@ -67,6 +68,7 @@ pub mod task;
 
 #[cfg(feature = "pipeline")]
 pub mod pipeline;
+#[cfg(feature = "transport")]
 pub mod transport;
 
 mod channel;
@@ -88,6 +90,7 @@ pub mod record;
 mod observe;
 
 mod net;
+#[cfg(feature = "process")]
 mod process;
 mod selector;
 
@@ -105,10 +108,14 @@ mod opaque;
 mod time;
 
 pub use address::{Address, IpEndpoint, ToAddress, UnixPath};
+#[cfg(feature = "group")]
+pub use channel::ChannelGroup;
 pub use channel::{
-    Adoptable, Channel, ChannelConfig, ChannelGroup, ChannelHandle, ChannelId, Channels, Factories,
-    Factory, Handler, LagPolicy, Milestone, ServiceList, Services, Splicer, listeners,
+    Adoptable, Channel, ChannelConfig, ChannelHandle, ChannelId, Channels, Factory, Handler,
+    LagPolicy, Milestone, listeners,
 };
+#[cfg(feature = "services")]
+pub use channel::{Factories, ServiceList, Services};
 pub use error::{Error, ErrorKind, Result};
 pub use event_loop::{
     Builder, ChannelFuture, Context, EventLoop, Handle, LoopConfig, LoopStatus, Resume, Service,
@@ -117,10 +124,12 @@ pub use event_loop::{
 pub use memory::{MAX_CAPTURE, Memory, StaticMemory};
 pub use net::{Datagram, Listener, Pipe, SocketOptions, Stream};
 pub use observe::{Activity, Budget, Counters, Observation, Observer, Shortage};
+#[cfg(feature = "process")]
 pub use process::{Child, Signals};
 pub use selector::{Events, Registry, Selector, Waker, WakerKind};
 #[cfg(feature = "std")]
 pub use server::RunningServer;
+#[cfg(feature = "boss")]
 pub use server::{Boss, Distribution};
 pub use sync::Rejected;
 #[cfg(any(feature = "port", feature = "file"))]
@@ -131,6 +140,6 @@ pub use sys::{
 pub use time::Instant;
 #[cfg(any(feature = "std", feature = "sim"))]
 pub use {
-    channel::Limits,
+    channel::{Limits, Splicer},
     server::{Server, ServerHandle},
 };

@@ -2,7 +2,7 @@
 
 use super::completions::store::Completions;
 use super::config::ChannelConfig;
-use super::group::tables::Groups;
+use super::group::Groups;
 use super::output::chunks::Chunks;
 use super::phases::{Input, TimerEvent, Writability};
 use super::pressure::ledger::Ledger;

@@ -22,6 +22,8 @@ mod config;
 mod connection;
 mod context;
 mod dials;
+mod factory;
+#[cfg_attr(not(feature = "group"), path = "no_group/mod.rs")]
 mod group;
 mod handle;
 mod handler;
@@ -37,17 +39,21 @@ mod service;
 mod services;
 mod sizing;
 mod socket;
+#[cfg(any(feature = "std", feature = "sim"))]
 mod splice;
 #[cfg(feature = "pipeline")]
 mod stages;
 mod state;
 mod table;
+#[cfg_attr(not(feature = "transport"), path = "no_transport/mod.rs")]
 mod transport;
 
 pub use api::Channel;
 pub use channels::Channels;
 pub use completions::{Milestone, listeners};
 pub use config::ChannelConfig;
+pub use factory::Factory;
+#[cfg(feature = "group")]
 pub use group::ChannelGroup;
 pub use handle::ChannelHandle;
 pub use handler::Handler;
@@ -60,13 +66,16 @@ pub use lifecycle::Adoptable;
 pub use pressure::state::LagPolicy;
 #[cfg(any(feature = "std", feature = "sim"))]
 pub(crate) use services::Source;
-pub use services::{Factories, Factory, ServiceList, Services};
+#[cfg(feature = "services")]
+pub use services::{Factories, ServiceList, Services};
 pub(crate) use services::{MAX_SERVICES, Quotas};
 #[cfg(any(feature = "std", feature = "sim"))]
 pub use sizing::Limits;
+#[cfg(any(feature = "std", feature = "sim"))]
 pub use splice::Splicer;
 #[cfg(feature = "pipeline")]
 pub(crate) use stages::{Division, Gathered, MAX_SEGMENTS, Segment, Store, header_size};
 pub(crate) use state::Origin;
 pub(crate) use table::Departure;
+#[cfg(feature = "transport")]
 pub use transport::Over;

@@ -3,9 +3,9 @@
 use super::channels::Channels;
 use super::config::ChannelConfig;
 use super::connection::AnyTable;
+use super::factory::Factory;
 use super::group::deliver_mail;
 use super::handler::Handler;
-use super::services::Factory;
 use super::state::Flags;
 use crate::error::Result;
 use crate::event_loop::{Builder, Context, Core, EventLoop, Lent, Serve};

@@ -1,7 +1,8 @@
-//! A channel's socket: its options and its addresses.
+//! A channel's socket: its origin, its options and its addresses.
 
 use super::api::Channel;
 use super::connection::ConnectionView;
+use super::state::Origin;
 use crate::address::Address;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::Kind;
@@ -19,6 +20,11 @@ impl Channel<'_> {
             )),
             _ => Ok(fd),
         }
+    }
+
+    /// Returns true if a listener accepted this channel, and false if it was connected or adopted.
+    pub fn is_accepted(&self) -> bool {
+        self.host.peek(self.index).state.origin != Origin::Own
     }
 
     /// Applies the options that are set in `options`. If the kernel refuses one, this fails with

@@ -12,7 +12,7 @@ use super::connection::{
     timer, watchdog,
 };
 use super::dials::ChannelDials;
-use super::group::tables::Groups;
+use super::group::Groups;
 use super::output::chunks::Chunks;
 use super::phases::TimerEvent;
 use super::pressure::ledger::Ledger;

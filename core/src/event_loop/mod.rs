@@ -16,6 +16,8 @@ mod line;
     path = "no_off_loop.rs"
 )]
 pub(crate) mod off_loop;
+#[cfg(feature = "process")]
+mod process;
 mod remote;
 mod run;
 mod scheduler;

@@ -8,7 +8,6 @@
 //! the call. Invariant: a watch is deregistered before its source is dropped.
 
 use core::any::Any;
-use core::borrow::Borrow;
 use core::marker::PhantomData;
 
 use super::accounts::Duty;
@@ -18,10 +17,9 @@ use super::timers::{Repeat, TimerId, Timing};
 use crate::error::{ErrorKind, Result};
 use crate::io::WATCH_TOKENS;
 use crate::memory::{Inline, check_capture};
-use crate::process::{Child, Signals};
 use crate::sync::Rejected;
 use crate::sys::{
-    Change, Errno, Event, Exit, Interest, Outcome, Platform, Poller, Signal, Source, Trigger, Watch,
+    Change, Errno, Event, Interest, Outcome, Platform, Poller, Source, Trigger, Watch,
 };
 use crate::time::Instant;
 
@@ -111,60 +109,6 @@ impl Context<'_> {
         self.watch_part::<P, T>(source, T::as_borrowed, interest, move |context, source, event| {
             callback(context, source, event).into_result()
         })
-    }
-
-    /// Calls `callback` with each signal that `signals` receives. It is a [watch](Self::watch), and
-    /// fails as one does.
-    pub fn on_signal<P, F, R>(
-        &mut self,
-        signals: Signals<P>,
-        mut callback: F,
-    ) -> Result<TimerId, Rejected<Signals<P>>>
-    where
-        P: Platform,
-        F: FnMut(&mut Context<'_>, Signal) -> R + 'static,
-        R: TaskResult,
-    {
-        if let Err(error) = signals.birth.check() {
-            return Err(Rejected::new(signals, error));
-        }
-        self.watch_part::<P, _>(
-            signals,
-            |signals| P::borrow(&signals.fd),
-            Interest::READ,
-            move |context, signals, _| {
-                signals.take().map_or(Ok(()), |signal| callback(context, signal).into_result())
-            },
-        )
-    }
-
-    /// Calls `callback` once, when `child` has ended and been reaped. It is a [watch](Self::watch),
-    /// and fails as one does.
-    ///
-    /// Cancelling the watch drops `child`, which kills a [`Child`]. To be able to signal the child
-    /// meanwhile, pass an `Rc<Child>` and keep a clone.
-    pub fn on_exit<P, T, F, R>(&mut self, child: T, callback: F) -> Result<TimerId, Rejected<T>>
-    where
-        P: Platform,
-        T: Borrow<Child<P>> + 'static,
-        F: FnOnce(&mut Context<'_>, Result<Exit>) -> R + 'static,
-        R: TaskResult,
-    {
-        let mut callback = Some(callback);
-        self.watch_part::<P, T>(
-            child,
-            |child| P::borrow(&T::borrow(child).fd),
-            Interest::READ,
-            move |context, child, _| {
-                let Some(exit) = T::borrow(child).try_wait().transpose() else { return Ok(()) };
-                context.cancel_current();
-                callback.take().map_or(Ok(()), |callback| callback(context, exit).into_result())
-            },
-        )
-    }
-
-    pub(crate) fn cancel_current(&mut self) {
-        _ = self.current_timer().map(|own| self.cancel(own));
     }
 
     /// As [`Self::watch`], for a source that has the descriptor somewhere inside it.

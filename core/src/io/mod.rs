@@ -18,6 +18,7 @@
 mod acceptor;
 mod backoff;
 mod datagrams;
+#[cfg(feature = "transport")]
 mod end_mark;
 mod ending;
 pub(crate) mod excerpt;
@@ -27,15 +28,19 @@ mod pipe;
 mod socket;
 mod status;
 mod table;
+#[cfg(feature = "transport")]
 mod transport;
 
 pub(crate) use acceptor::{ACCEPT_BUDGET, Acceptor, Client, MAX_BACKLOG};
 pub(crate) use datagrams::{DatagramBudget, Datagrams, MAX_BATCH};
+#[cfg(feature = "transport")]
 pub(crate) use end_mark::EndMark;
 pub(crate) use ending::{ENDED_EARLY, Output, Reason, TORN};
 pub(crate) use kind::{Direction, IntoParts, Kind};
 pub(crate) use socket::{Socket, accept, check_connection, take_over};
-pub(crate) use status::{FailureClass, Status};
+pub(crate) use status::{FailureClass, Phase, Status, is_delay};
 pub(crate) use table::{Entry, LISTENER_TOKENS, TASK_TOKENS, Table, WATCH_TOKENS};
-pub(crate) use transport::{Phase, TransportState, Under, is_delay};
+#[cfg(feature = "transport")]
 pub use transport::{Transport, Wire};
+#[cfg(feature = "transport")]
+pub(crate) use transport::{TransportState, Under};

@@ -38,6 +38,22 @@ pub(crate) enum FailureClass {
     Fatal,
 }
 
+/// Whether a call on a stream that has failed in this way is to be made again.
+pub(crate) fn is_delay(errno: Errno) -> bool {
+    matches!(errno.kind, ErrorKind::WouldBlock | ErrorKind::Interrupted | ErrorKind::OutOfMemory)
+}
+
+/// How far a transport has come.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Phase {
+    /// Its socket has yet to connect.
+    Waiting,
+    Handshake,
+    Open,
+    /// It has been told of a clean end.
+    Finished,
+}
+
 #[derive(Clone, Copy)]
 pub struct Status {
     pub(crate) kind: Kind,

@@ -10,7 +10,7 @@ use core::time::Duration;
 use super::end_mark::EndMark;
 use super::ending::{Output, Reason};
 use super::kind::Direction;
-use super::status::{FailureClass, Status};
+use super::status::{FailureClass, Phase, Status, is_delay};
 use crate::error::{Error, ErrorKind, Result};
 use crate::guard::guard;
 use crate::sys::{AnyFd, Errno, MAX_SLICES, Outcome};
@@ -167,17 +167,6 @@ const STUCK: Error = Error::invalid("a transport has sent nothing, though its wi
 
 /// The descriptor under a transport, and what is known of it.
 pub(crate) type Under<'a> = (AnyFd<'a>, &'a mut Status);
-
-/// How far a transport has come.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(crate) enum Phase {
-    /// Its socket has yet to connect.
-    Waiting,
-    Handshake,
-    Open,
-    /// It has been told of a clean end.
-    Finished,
-}
 
 /// A transport, with what the loop knows of it. Its calls fail as those on a socket do.
 pub(crate) struct TransportState<T: ?Sized> {
@@ -361,9 +350,4 @@ impl<T: Transport + ?Sized> TransportState<T> {
         self.error.get_or_insert(own);
         Self::FAILED
     }
-}
-
-/// Whether a call on a stream that has failed in this way is to be made again.
-pub(crate) fn is_delay(errno: Errno) -> bool {
-    matches!(errno.kind, ErrorKind::WouldBlock | ErrorKind::Interrupted | ErrorKind::OutOfMemory)
 }

@@ -8,9 +8,10 @@
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::channel::{Departure, MAX_SERVICES, Origin, Quotas};
+use super::intake::{Intake, lend_intake};
+use crate::channel::{MAX_SERVICES, Origin, Quotas};
 use crate::error::{Error, Result};
-use crate::event_loop::{Builder, Context, Core, EventLoop, Handle, Lent, STOPPED, Serve, View};
+use crate::event_loop::{Builder, Context, Core, EventLoop, Handle, Lent, STOPPED, Serve};
 use crate::io::{ACCEPT_BUDGET, Acceptor, Client, Socket};
 use crate::memory::atomics::{AtomicBool, AtomicU32};
 use crate::memory::{FixedVec, Inline, Memory, Shared, size_of_array, total};
@@ -59,20 +60,6 @@ impl Loads {
             self.boss.notify();
         }
     }
-}
-
-/// A service that takes connections in, other than channels.
-pub(super) trait Intake<P: Platform> {
-    /// Takes a connection from a boss, and calls `departure` when any such has ended.
-    fn arrive(&mut self, _: Socket<P::Fd>, _departure: Inline<dyn Departure>) {}
-    /// Drains the listener, and returns whether every client has been passed on.
-    fn drain(&mut self) -> bool;
-}
-
-/// A service, as its loop's tasks see it.
-pub(super) fn lend_intake<S: Intake<P> + 'static, P: Platform>(service: &mut S) -> Lent<'_> {
-    let view = &const { (|it| Some(it.downcast_mut::<S>()? as _)) as View<dyn Intake<P>> };
-    Lent { value: service, view, runtime: None, handlers: None }
 }
 
 /// How many connections may be on their way to a worker.

@@ -2,12 +2,14 @@
 //!
 //! Invariant: a connection stays on the loop that it was first given to.
 
+#[cfg(feature = "boss")]
 mod boss;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod budget;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod builder;
 mod handle;
+mod intake;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod listeners;
 #[cfg(any(feature = "std", feature = "sim"))]
@@ -31,6 +33,7 @@ mod with_runtime;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod workload;
 
+#[cfg(feature = "boss")]
 pub use boss::{Boss, Distribution};
 #[cfg(feature = "std")]
 pub use threads::RunningServer;

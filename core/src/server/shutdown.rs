@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-use super::boss::Intake;
+use super::intake::Intake;
 use crate::event_loop::{Context, Handle};
 use crate::sys::{OnPlatform, Platform, on_any_platform};
 use crate::time::{Instant, nanos};

@@ -2,6 +2,7 @@
 //!
 //! Nothing here allocates after start-up or knows of descriptors.
 
+#[cfg(feature = "process")]
 mod fork;
 mod gate;
 mod inbox;
@@ -25,6 +26,7 @@ mod wide;
 #[cfg(any(feature = "port", feature = "file"))]
 mod workers;
 
+#[cfg(feature = "process")]
 pub(crate) use fork::Birth;
 pub(crate) use gate::Gate;
 pub(crate) use inbox::Inbox;

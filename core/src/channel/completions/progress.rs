@@ -26,7 +26,7 @@ impl Connection<'_> {
         capacity >= 64 && count >= least && count + capacity / 4 >= capacity - table.len()
     }
 
-    pub(super) fn check_room_for_completion(&self) -> Result<()> {
+    pub(in crate::channel) fn check_room_for_completion(&self) -> Result<()> {
         let text = match self.shared.completions.table.is_full() {
             _ if self.state.life == Life::Sealed => return Err(CLOSED),
             true => "too many completions and buffers wait: max_marks",

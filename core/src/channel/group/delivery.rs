@@ -4,6 +4,7 @@
 
 use super::mail::Letter;
 use crate::channel::api::Channel;
+use crate::channel::connection::Connection;
 use crate::channel::pressure::state::LagPolicy;
 use crate::error::Result;
 use crate::event_loop::{Burst, Context};
@@ -173,5 +174,25 @@ impl Channel<'_> {
         (connection.shared.pressure.is_metered, connection.shared.groups.delivering) =
             (false, None);
         outcome.inspect_err(|_| connection.cut_short())
+    }
+}
+
+impl Connection<'_> {
+    /// As `offer`, but a large part of the message that a group is delivering is lent and not copied.
+    pub(in crate::channel) fn offer_or_share(&mut self, bytes: &[u8]) -> Result<()> {
+        let is_worth_it =
+            bytes.len() > self.shared.chunks.chunk_size() && self.state.takes_output();
+        let message = self.shared.groups.delivering.as_ref().filter(|_| is_worth_it);
+        let part = message.and_then(|message| {
+            let whole = (**message).as_ref().as_ptr_range();
+            let start = bytes.as_ptr().addr().checked_sub(whole.start.addr())?;
+            (bytes.as_ptr_range().end <= whole.end)
+                .then(|| (start..start + bytes.len(), message.lend()))
+        });
+        match part.filter(|_| !self.is_datagram() && self.check_room_for_completion().is_ok()) {
+            Some((range, buffer)) => self.add_buffer(range, buffer),
+            None => self.offer(bytes, true)?,
+        }
+        Ok(())
     }
 }

@@ -18,7 +18,7 @@ pub(super) const WINDOW: usize = 256 * 1024;
 const CROWD: u32 = 256;
 
 /// A user's buffer, whose clones share its bytes.
-pub(in crate::channel) trait Message: AsRef<[u8]> + Send {
+pub(super) trait Message: AsRef<[u8]> + Send {
     fn share(&self) -> Inline<dyn Message>;
     fn lend(&self) -> Inline<dyn Bytes>;
 }

@@ -16,10 +16,12 @@
 
 mod api;
 mod delivery;
-pub(super) mod mail;
+mod mail;
 mod members;
 mod roster;
-pub(super) mod tables;
+mod tables;
 
 pub use api::ChannelGroup;
 pub(super) use delivery::{deliver_mail, deliver_waiting};
+pub(super) use mail::Mailbox;
+pub(super) use tables::Groups;

@@ -50,7 +50,7 @@ pub(super) struct Member {
     pub(super) policy: LagPolicy,
 }
 
-pub(in crate::channel) struct Waiting {
+pub(super) struct Waiting {
     pub(super) letter: Letter,
     /// Its feed's `end` before it came.
     pub(super) start: u64,
@@ -62,7 +62,7 @@ pub(in crate::channel) struct Groups {
     pub(super) members: SlotTable<Member>,
     /// Each channel's first membership.
     pub(super) firsts: FixedVec<Option<u32>>,
-    pub(in crate::channel) waiting: SlotTable<Waiting>,
+    pub(super) waiting: SlotTable<Waiting>,
     /// The weight of what waits, and the most that may.
     weight: usize,
     max_weight: usize,
@@ -71,7 +71,7 @@ pub(in crate::channel) struct Groups {
     /// The member that a delivery comes to next. A handler may make that one leave.
     pub(super) next_member: Option<u32>,
     /// The message that a member's handler is writing, if that is worth lending.
-    pub(in crate::channel) delivering: Option<Inline<dyn Message>>,
+    pub(super) delivering: Option<Inline<dyn Message>>,
 }
 
 impl Groups {
@@ -102,6 +102,17 @@ impl Groups {
             next_member: None,
             delivering: None,
         }
+    }
+
+    /// The most that [`Self::release`] could give back.
+    #[inline]
+    pub(in crate::channel) fn spare_bytes(&self) -> usize {
+        self.waiting.spare_bytes()
+    }
+
+    /// Calls `release` with the memory that waiting messages have used and no longer need.
+    pub(in crate::channel) fn release(&mut self, release: impl FnOnce(&mut [u8])) {
+        self.waiting.release(release);
     }
 
     pub(super) fn memberships(&self, channel: u32) -> impl Iterator<Item = u32> {

@@ -6,7 +6,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::channel::config::ChannelConfig;
-use crate::channel::group::mail::Mailbox;
+use crate::channel::group::Mailbox;
 use crate::event_loop::Handle;
 use crate::memory::atomics::AtomicU32;
 use crate::memory::{FixedVec, Memory, Shared, size_of_array, total};

@@ -124,7 +124,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
     pub(in crate::channel) fn plan_release(&mut self, now: impl Fn() -> Instant) {
         let (shared, [reserves, large]) = (&mut self.table.shared, &self.partial_input.buffers);
         let input = if H::MAX_KEPT > 0 { reserves.spare_bytes() + large.spare_bytes() } else { 0 };
-        let output = shared.chunks.buffers.spare_bytes() + shared.groups.waiting.spare_bytes();
+        let output = shared.chunks.buffers.spare_bytes() + shared.groups.spare_bytes();
         if cfg!(feature = "alloc") && shared.config.releases_pages && input + output > SPARE {
             shared.pressure.release_at.get_or_insert_with(|| now() + RELEASE_DELAY);
         }
@@ -137,7 +137,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
             for buffers in [&mut table.shared.chunks.buffers, reserves, large] {
                 buffers.release(|bytes| table.platform.release_pages(bytes));
             }
-            table.shared.groups.waiting.release(|bytes| table.platform.release_pages(bytes));
+            table.shared.groups.release(|bytes| table.platform.release_pages(bytes));
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Reading for a channel whose buffer is [divided](super::store).
 
 use crate::channel::channels::Channels;
+use crate::channel::factory::Factory;
 use crate::channel::handler::Handler;
 use crate::channel::input::partial_input::Lender;
 use crate::channel::input::read::{Delivery, Reading, deliver};
 use crate::channel::pressure::state::Wait;
-use crate::channel::services::Factory;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
 use crate::event_loop::Core;

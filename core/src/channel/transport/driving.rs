@@ -10,7 +10,7 @@ use super::column::slots;
 use crate::channel::api::Channel;
 use crate::channel::connection::{Connection, watchdog};
 use crate::channel::phases::{Input, Life};
-use crate::channel::state::{Flags, Origin};
+use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Direction, Kind, Phase, Reason, Transport, TransportState, Under, is_delay};
 use crate::sys::{Errno, Outcome};
@@ -207,11 +207,6 @@ impl Channel<'_> {
             connection.begin_handshake(now);
         }
         Ok(())
-    }
-
-    /// Returns true if a listener accepted this channel, and false if it was connected or adopted.
-    pub fn is_accepted(&self) -> bool {
-        self.host.peek(self.index).state.origin != Origin::Own
     }
 
     /// Returns the channel's [transport](crate::transport), or `None` if it has none of type `T`. A

@@ -14,7 +14,7 @@ use crate::io::{ACCEPT_BUDGET, Acceptor, Socket};
 use crate::memory::{Inline, Memory};
 use crate::net::Listener;
 use crate::observe::{Activity, Observer};
-use crate::server::boss::{Intake, lend_intake};
+use crate::server::intake::{Intake, lend_intake};
 use crate::sys::{Event, Platform};
 use crate::task::{AsyncStream, Outcome, PollWrite, Runtime};
 use crate::time::Instant;
