@@ -122,10 +122,8 @@ pub use event_loop::{
     TaskResult, TimerId, Wait,
 };
 pub use memory::{MAX_CAPTURE, Memory, StaticMemory};
-pub use net::{Datagram, Listener, Pipe, SocketOptions, Stream};
+pub use net::{Listener, Pipe, SocketOptions, Stream};
 pub use observe::{Activity, Budget, Counters, Observation, Observer, Shortage};
-#[cfg(feature = "process")]
-pub use process::{Child, Signals};
 pub use selector::{Events, Registry, Selector, Waker, WakerKind};
 #[cfg(feature = "std")]
 pub use server::RunningServer;
@@ -134,12 +132,17 @@ pub use server::{Boss, Distribution};
 pub use sync::Rejected;
 #[cfg(any(feature = "port", feature = "file"))]
 pub use sync::{Parker, Pending};
-pub use sys::{
-    Credentials, DatagramOption, Event, Exit, Interest, Native, Platform, Signal, Source, Trigger,
-};
+pub use sys::{Credentials, Event, Interest, Native, Platform, Source, Trigger};
 pub use time::Instant;
 #[cfg(any(feature = "std", feature = "sim"))]
 pub use {
     channel::{Limits, Splicer},
     server::{Server, ServerHandle},
+};
+#[cfg(feature = "datagram")]
+pub use {net::Datagram, sys::DatagramOption};
+#[cfg(feature = "process")]
+pub use {
+    process::{Child, Signals},
+    sys::{Exit, Signal},
 };

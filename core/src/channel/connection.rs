@@ -10,7 +10,7 @@ use super::pressure::state::{Lag, Pressure};
 use super::state::{Flags, State};
 use super::transport::column::Transports;
 use crate::event_loop::Lent;
-use crate::io::{Direction, Kind, Status};
+use crate::io::{Direction, Status};
 use crate::memory::{FixedVec, Shared};
 use crate::queue::{Key, Links, List, Wheel};
 use crate::sys::{AnyFd, Errno};
@@ -95,10 +95,6 @@ impl Connection<'_> {
     pub(super) fn remind_by(&mut self, time: Instant) {
         let (wheel, place) = (&mut self.shared.wheel, reminder(self.index));
         wheel.arm(place, wheel.deadline(place).map_or(time, |set| set.min(time)));
-    }
-
-    pub(super) fn is_datagram(&self) -> bool {
-        self.status.kind == Kind::Datagram
     }
 
     pub(super) fn is_pipe(&self) -> bool {

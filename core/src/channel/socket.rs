@@ -51,6 +51,7 @@ impl Channel<'_> {
 
     /// Changes a datagram channel's multicast or broadcast settings. Fails as
     /// [`Datagram::set_option`](crate::Datagram::set_option) does.
+    #[cfg(feature = "datagram")]
     pub fn set_datagram_option(&mut self, option: DatagramOption) -> Result<()> {
         self.socket()?.set_for_datagrams(option).during("set a datagram option")
     }

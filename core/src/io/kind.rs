@@ -1,6 +1,6 @@
 //! What sort of thing a descriptor is, which decides the calls that suit it.
 
-use crate::net::{Datagram, Listener, Pipe, Stream};
+use crate::net::{Listener, Pipe, Stream};
 use crate::sys::{Descriptor, FdType, Interest, Platform};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,7 +102,8 @@ impl<P: Platform> IntoParts<P> for Listener<P> {
     }
 }
 
-impl<P: Platform> IntoParts<P> for Datagram<P> {
+#[cfg(feature = "datagram")]
+impl<P: Platform> IntoParts<P> for crate::net::Datagram<P> {
     const IS_DATAGRAM: bool = true;
 
     fn is_wildcard(&self) -> bool {

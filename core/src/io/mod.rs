@@ -17,6 +17,7 @@
 
 mod acceptor;
 mod backoff;
+#[cfg_attr(not(feature = "datagram"), path = "no_datagrams.rs")]
 mod datagrams;
 #[cfg(feature = "transport")]
 mod end_mark;

@@ -3,8 +3,10 @@
 //! A descriptor that comes in is made non-blocking, and a TCP socket gets keep-alive. A socket's
 //! kind is not checked.
 
+#[cfg(feature = "datagram")]
+use super::Datagram;
 use super::options::ensure_keep_alive;
-use super::{Datagram, Listener, Pipe, Stream};
+use super::{Listener, Pipe, Stream};
 use crate::error::{Error, Result};
 use crate::sys::fd::OwnedFd;
 use crate::sys::{Descriptor, During, prepare_foreign, prepare_shared};
@@ -68,6 +70,7 @@ convert!(
     |fd, is_tcp| Self { fd: probing(fd, is_tcp), is_tcp },
     [std::net::TcpStream, std::os::unix::net::UnixStream]
 );
+#[cfg(feature = "datagram")]
 convert!(Datagram, |fd, _| Self::new(fd), [std::net::UdpSocket, std::os::unix::net::UnixDatagram]);
 convert!(Pipe, [std::io::PipeReader, std::io::PipeWriter]);
 

@@ -5,6 +5,7 @@
 mod bind;
 #[cfg(unix)]
 mod convert;
+#[cfg(feature = "datagram")]
 mod datagram;
 #[cfg(all(unix, feature = "std"))]
 mod inherited;
@@ -14,6 +15,7 @@ mod pipe;
 mod spelling;
 mod stream;
 
+#[cfg(feature = "datagram")]
 pub use datagram::Datagram;
 pub use listener::Listener;
 pub use options::SocketOptions;

@@ -27,6 +27,7 @@ mod mark;
 pub(crate) mod meters;
 mod process;
 mod readiness;
+#[cfg(feature = "datagram")]
 mod send_datagram;
 #[cfg(feature = "sim")]
 pub(crate) mod simulated;
@@ -50,6 +51,7 @@ pub use mark::Mark;
 pub use process::{Exit, Signal};
 pub(crate) use readiness::{Batch, Change, MAX_EVENTS, Timeout, WAKE_TOKEN, Watch};
 pub use readiness::{Event, Interest, Trigger};
+#[cfg(feature = "datagram")]
 pub(crate) use send_datagram::send_datagram;
 pub(crate) use sockets::MAX_DATAGRAMS;
 pub use sockets::{Credentials, DatagramOption, Envelope, Setting, SocketKind};
@@ -196,6 +198,7 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     fn keep_alive(&self) -> Outcome<u16>;
     /// What [`Setting::ResetOnClose`] is for this socket.
     fn resets_on_close(&self) -> Outcome<bool>;
+    #[cfg(feature = "datagram")]
     fn set_for_datagrams(&self, option: DatagramOption) -> Outcome<()>;
     /// Lets an IPv6 socket serve IPv4 too, whatever the system's default.
     fn allow_ipv4(&self) -> Outcome<()>;
@@ -233,11 +236,15 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     fn splice_from(&self, pipe: &dyn Any, len: usize) -> Outcome<usize>;
     /// Has a new datagram socket that is bound to a wildcard say where each datagram arrives. Returns
     /// whether it is such a socket.
+    #[cfg(feature = "datagram")]
     fn report_targets(&self) -> bool;
     /// Receives at least one datagram. `buffer` is divided equally among the envelopes.
+    #[cfg(feature = "datagram")]
     fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize>;
     /// Sends at least the first of the datagrams that lie end to end in `bytes`, and returns how many.
+    #[cfg(feature = "datagram")]
     fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize>;
+    #[cfg(feature = "datagram")]
     fn receive_datagram(&self, buffer: &mut [u8]) -> Outcome<Envelope> {
         let mut one = [Envelope::default()];
         self.receive_datagrams(buffer, &mut one).map(|_| one[0])

@@ -56,6 +56,7 @@ impl Descriptor for Never {
     fn resets_on_close(&self) -> Outcome<bool> { match *self {} }
     fn bind(&self, _: &Address) -> Outcome<()> { match *self {} }
     fn bind_over_stale(&self, _: &UnixPath, _: Errno) -> Outcome<()> { match *self {} }
+    #[cfg(feature = "datagram")]
     fn set_for_datagrams(&self, _: DatagramOption) -> Outcome<()> { match *self {} }
     fn allow_ipv4(&self) -> Outcome<()> { match *self {} }
     fn interface_index(&self, _: &str) -> Outcome<u32> { match *self {} }
@@ -70,8 +71,11 @@ impl Descriptor for Never {
     fn send_file(&self, _: &dyn core::any::Any, _: u64, _: usize) -> Outcome<usize> { match *self {} }
     fn splice_into(&self, _: &dyn core::any::Any, _: usize) -> Outcome<usize> { match *self {} }
     fn splice_from(&self, _: &dyn core::any::Any, _: usize) -> Outcome<usize> { match *self {} }
+    #[cfg(feature = "datagram")]
     fn report_targets(&self) -> bool { match *self {} }
+    #[cfg(feature = "datagram")]
     fn receive_datagrams(&self, _: &mut [u8], _: &mut [super::Envelope]) -> Outcome<usize> { match *self {} }
+    #[cfg(feature = "datagram")]
     fn send_datagrams(&self, _: &[u8], _: &[super::Envelope]) -> Outcome<usize> { match *self {} }
     fn shutdown_output(&self) -> Outcome<()> { match *self {} }
     fn local_address(&self) -> Outcome<Address> { match *self {} }

@@ -1,14 +1,20 @@
 //! What is different on a datagram channel: each read has a sender, and a write is not queued.
 
+use super::partial_input::Lender;
+use super::read::deliver;
 use crate::address::{Address, ToAddress};
 use crate::channel::api::Channel;
+use crate::channel::channels::Channels;
 use crate::channel::config::ChannelConfig;
 use crate::channel::connection::Connection;
+use crate::channel::handler::Handler;
 use crate::channel::output::write::CLOSED;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
-use crate::io::{Kind, MAX_BATCH};
-use crate::sys::{Errno, Outcome};
+use crate::event_loop::Core;
+use crate::io::{Direction, FailureClass, Kind, MAX_BATCH};
+use crate::observe::{Activity, Observer};
+use crate::sys::{Errno, Outcome, Platform};
 
 const NO_PEER: Error = Error::invalid(
     "outside `read`, a datagram channel has no peer to write to: use `send_to` or `send_message_to`",
@@ -32,6 +38,10 @@ impl ChannelConfig {
 }
 
 impl Connection<'_> {
+    pub(in crate::channel) fn is_datagram(&self) -> bool {
+        self.status.kind == Kind::Datagram
+    }
+
     /// Sets up a new channel, if it is a datagram channel.
     pub(in crate::channel) fn prepare_for_datagrams(&mut self) {
         if self.is_datagram() {
@@ -41,7 +51,7 @@ impl Connection<'_> {
         }
     }
 
-    pub(super) fn receive_datagram(&mut self, buffer: &mut [u8]) -> Outcome<usize> {
+    fn receive_datagram(&mut self, buffer: &mut [u8]) -> Outcome<usize> {
         self.shared.datagrams.receive((self.index, self.fd), buffer).map(|it| it.len)
     }
 
@@ -86,6 +96,31 @@ impl Connection<'_> {
             return Err(Error::invalid("only a datagram channel can send to an address"));
         }
         if self.state.writes.are_closed() { Err(CLOSED) } else { Ok(()) }
+    }
+}
+
+impl<H: Handler, F, P: Platform> Channels<H, F, P> {
+    /// One datagram, which may be empty. An error belongs to one datagram, and ends nothing.
+    pub(in crate::channel) fn read_datagram<O: Observer>(
+        &mut self,
+        core: &mut Core<P, O>,
+        index: u32,
+    ) {
+        let mut connection = self.table.connection(index);
+        let error = match connection.receive_datagram(&mut self.read_buffer) {
+            Ok(len) => {
+                let channel = (&mut self.table, &mut **self.handlers.get_mut(), index);
+                let lender = Lender::new(&mut self.partial_input, H::MAX_KEPT);
+                deliver(core, channel, (&mut [], lender), &self.read_buffer[..len]).error
+            }
+            Err(errno) => (connection.status.note_failure(Direction::Read, errno)
+                == FailureClass::Fatal)
+                .then(|| errno.during("receive a datagram")),
+        };
+        self.table.shared.datagrams.end_request();
+        if let Some(error) = error {
+            self.callback_failed(core, index, Activity::Read, error);
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reading a stream or a datagram: how much may be read, the read, and its callback.
+//! Reading a stream: how much may be read, the read, and its callback.
 
 use core::hint::cold_path;
 
@@ -409,29 +409,6 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
             self.tell(core, index, Activity::EndOfInput, &mut |handler, channel| {
                 handler.end_of_input(channel)
             });
-        }
-    }
-
-    /// One datagram, which may be empty. An error belongs to one datagram, and ends nothing.
-    pub(in crate::channel) fn read_datagram<O: Observer>(
-        &mut self,
-        core: &mut Core<P, O>,
-        index: u32,
-    ) {
-        let mut connection = self.table.connection(index);
-        let error = match connection.receive_datagram(&mut self.read_buffer) {
-            Ok(len) => {
-                let channel = (&mut self.table, &mut **self.handlers.get_mut(), index);
-                let lender = Lender::new(&mut self.partial_input, H::MAX_KEPT);
-                deliver(core, channel, (&mut [], lender), &self.read_buffer[..len]).error
-            }
-            Err(errno) => (connection.status.note_failure(Direction::Read, errno)
-                == FailureClass::Fatal)
-                .then(|| errno.during("receive a datagram")),
-        };
-        self.table.shared.datagrams.end_request();
-        if let Some(error) = error {
-            self.callback_failed(core, index, Activity::Read, error);
         }
     }
 }

@@ -192,6 +192,7 @@ impl Descriptor for OwnedFd {
         Ok(sockopt::socket_linger(self)? == Some(Duration::ZERO))
     }
 
+    #[cfg(feature = "datagram")]
     fn set_for_datagrams(&self, option: DatagramOption) -> Outcome<()> {
         Ok(super::multicast::set(self, option)?)
     }
@@ -279,10 +280,12 @@ impl Descriptor for OwnedFd {
         noted(self, Mark::Wrote, super::zero_copy::splice(pipe, self, len).map_err(Errno::from))
     }
 
+    #[cfg(feature = "datagram")]
     fn report_targets(&self) -> bool {
         super::messages::report_targets(self)
     }
 
+    #[cfg(feature = "datagram")]
     fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize> {
         let count = match super::messages::receive(self, buffer, envelopes) {
             Err(Raw::PERM | Raw::NOSYS) => {
@@ -301,6 +304,7 @@ impl Descriptor for OwnedFd {
         Ok(count)
     }
 
+    #[cfg(feature = "datagram")]
     fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
         let Envelope { len, peer } = envelopes[0];
         let sent = match (super::messages::send(self, bytes, envelopes), peer) {

@@ -11,6 +11,7 @@ mod calls;
 mod address;
 mod blocking;
 mod child;
+#[cfg(feature = "datagram")]
 mod control;
 mod descriptor;
 #[cfg(feature = "std")]
@@ -19,7 +20,9 @@ mod fd_type;
 #[cfg(feature = "std")]
 mod inherited;
 mod memory;
+#[cfg(feature = "datagram")]
 mod messages;
+#[cfg(feature = "datagram")]
 mod multicast;
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod no_pidfd;
@@ -110,7 +113,7 @@ impl System for Native {
         };
         let socket = creation::socket(family, socket_type)?;
         if kind == SocketKind::Datagram && address.ip().is_some() {
-            multicast::hear_only_own_groups(&socket);
+            options::hear_only_own_groups(&socket);
         }
         os::DIALECT.prepare(&socket, address, kind).map(|()| socket)
     }

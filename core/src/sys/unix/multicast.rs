@@ -6,7 +6,7 @@ use rustix::fd::OwnedFd;
 use rustix::io::Result;
 use rustix::net::{AddressFamily, getsockname, sockopt};
 
-use super::calls::set_number;
+use super::options::hear_only_own_groups;
 use super::os::DIALECT;
 use crate::sys::DatagramOption::{self, *};
 
@@ -14,16 +14,6 @@ use crate::sys::DatagramOption::{self, *};
 /// address in 0.0.0.0/8.
 fn interface_address(index: u32) -> Ipv4Addr {
     Ipv4Addr::from_bits(if cfg!(target_vendor = "apple") { index } else { 0 })
-}
-
-/// Linux otherwise gives a socket every group that any socket of the host has joined. A kernel that
-/// lacks an option, as Linux before 4.20 lacks the second, is left as it is.
-pub(super) fn hear_only_own_groups(fd: &OwnedFd) {
-    const IP_MULTICAST_ALL: (i32, i32) = (0, 49);
-    const IPV6_MULTICAST_ALL: (i32, i32) = (41, 29);
-    if !DIALECT.is_bsd() {
-        _ = [IP_MULTICAST_ALL, IPV6_MULTICAST_ALL].map(|option| set_number(fd, option, 0));
-    }
 }
 
 pub(super) fn set(fd: &OwnedFd, option: DatagramOption) -> Result<()> {

@@ -6,6 +6,7 @@ use rustix::fd::OwnedFd;
 use rustix::net::sockopt;
 
 use super::calls::set_number;
+use super::os::DIALECT;
 use crate::sys::{Descriptor, Outcome, Setting};
 
 pub(super) fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
@@ -41,4 +42,14 @@ pub(super) fn set_option(socket: &OwnedFd, setting: Setting) -> Outcome<()> {
         // `IPPROTO_TCP` and `TCP_MAXSEG`, on every supported kernel.
         Setting::MaxSegment(size) => set_number(socket, (6, 2), size.into()),
     }?)
+}
+
+/// Linux otherwise gives a socket every group that any socket of the host has joined. A kernel that
+/// lacks an option, as Linux before 4.20 lacks the second, is left as it is.
+pub(super) fn hear_only_own_groups(fd: &OwnedFd) {
+    const IP_MULTICAST_ALL: (i32, i32) = (0, 49);
+    const IPV6_MULTICAST_ALL: (i32, i32) = (41, 29);
+    if !DIALECT.is_bsd() {
+        _ = [IP_MULTICAST_ALL, IPV6_MULTICAST_ALL].map(|option| set_number(fd, option, 0));
+    }
 }
