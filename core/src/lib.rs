@@ -75,6 +75,7 @@ mod channel;
 #[cfg(feature = "port")]
 pub mod port;
 
+#[cfg_attr(not(feature = "dial"), path = "dial/absent.rs")]
 mod dial;
 
 #[cfg(feature = "file")]
@@ -111,18 +112,17 @@ pub use address::{Address, IpEndpoint, ToAddress, UnixPath};
 #[cfg(feature = "group")]
 pub use channel::ChannelGroup;
 pub use channel::{
-    Adoptable, Channel, ChannelConfig, ChannelHandle, ChannelId, Channels, Factory, Handler,
-    LagPolicy, Milestone, listeners,
+    Adoptable, Channel, ChannelConfig, ChannelId, Channels, Factory, Handler, LagPolicy,
 };
 #[cfg(feature = "services")]
 pub use channel::{Factories, ServiceList, Services};
 pub use error::{Error, ErrorKind, Result};
 pub use event_loop::{
-    Builder, ChannelFuture, Context, EventLoop, Handle, LoopConfig, LoopStatus, Resume, Service,
-    TaskResult, TimerId, Wait,
+    Builder, Context, EventLoop, Handle, LoopConfig, LoopStatus, Resume, Service, TaskResult,
+    TimerId, Wait,
 };
 pub use memory::{MAX_CAPTURE, Memory, StaticMemory};
-pub use net::{Listener, Pipe, SocketOptions, Stream};
+pub use net::{Listener, SocketOptions, Stream};
 pub use observe::{Activity, Budget, Counters, Observation, Observer, Shortage};
 pub use selector::{Events, Registry, Selector, Waker, WakerKind};
 #[cfg(feature = "std")]
@@ -134,6 +134,11 @@ pub use sync::Rejected;
 pub use sync::{Parker, Pending};
 pub use sys::{Credentials, Event, Interest, Native, Platform, Source, Trigger};
 pub use time::Instant;
+#[cfg(feature = "completion")]
+pub use {
+    channel::{ChannelHandle, Milestone, listeners},
+    event_loop::ChannelFuture,
+};
 #[cfg(any(feature = "std", feature = "sim"))]
 pub use {
     channel::{Limits, Splicer},
@@ -143,6 +148,7 @@ pub use {
 pub use {net::Datagram, sys::DatagramOption};
 #[cfg(feature = "process")]
 pub use {
+    net::Pipe,
     process::{Child, Signals},
     sys::{Exit, Signal},
 };

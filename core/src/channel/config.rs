@@ -233,12 +233,13 @@ impl ChannelConfig {
 
     /// Sets how many connects to a name or to [several addresses](crate::ToAddress) can be under
     /// way. The default is one for each channel.
+    #[cfg(feature = "dial")]
     pub const fn max_dials(self, dials: u32) -> Self {
         Self { max_dials: Some(dials), ..self }
     }
 
     pub(super) const fn dials(&self) -> u32 {
-        or(self.max_dials, self.slots())
+        if cfg!(feature = "dial") { or(self.max_dials, self.slots()) } else { 0 }
     }
 
     pub(super) const fn marks(&self) -> u32 {

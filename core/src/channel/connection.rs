@@ -101,11 +101,6 @@ impl Connection<'_> {
         self.status.kind.is_pipe()
     }
 
-    /// Whether its output holds a completion or a lent buffer.
-    pub(super) fn has_completions(&self) -> bool {
-        self.state.flags.any(Flags::HAS_COMPLETIONS)
-    }
-
     pub(super) fn cancel_timer(&mut self) {
         self.shared.wheel.cancel(timer(self.index));
         self.state.timer.advance(TimerEvent::Cancelled);

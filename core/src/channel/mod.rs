@@ -17,6 +17,7 @@
 mod api;
 mod buffers;
 mod channels;
+#[cfg_attr(not(feature = "completion"), path = "no_completions/mod.rs")]
 mod completions;
 mod config;
 mod connection;
@@ -25,6 +26,7 @@ mod dials;
 mod factory;
 #[cfg_attr(not(feature = "group"), path = "no_group/mod.rs")]
 mod group;
+#[cfg(feature = "completion")]
 mod handle;
 mod handler;
 mod id;
@@ -35,6 +37,8 @@ mod lifecycle;
 mod output;
 mod phases;
 mod pressure;
+#[cfg(feature = "completion")]
+mod refusal;
 mod service;
 mod services;
 mod sizing;
@@ -50,11 +54,13 @@ mod transport;
 
 pub use api::Channel;
 pub use channels::Channels;
+#[cfg(feature = "completion")]
 pub use completions::{Milestone, listeners};
 pub use config::ChannelConfig;
 pub use factory::Factory;
 #[cfg(feature = "group")]
 pub use group::ChannelGroup;
+#[cfg(feature = "completion")]
 pub use handle::ChannelHandle;
 pub use handler::Handler;
 pub use id::ChannelId;

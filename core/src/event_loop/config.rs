@@ -53,7 +53,7 @@ impl LoopConfig {
             max_tasks: 1024,
             max_timers: 1024,
             is_max_timers_set: false,
-            max_futures: 256,
+            max_futures: if cfg!(feature = "completion") { 256 } else { 0 },
             task_share: TaskShare::Ratio(50),
             clock_check_interval: 64,
             timer_budget: 256,

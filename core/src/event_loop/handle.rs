@@ -1,4 +1,4 @@
-//! What any thread can ask of a loop. The methods that need channels are in `server/handle.rs`.
+//! What any thread can ask of a loop. The methods that need channels are in `server`.
 
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;

@@ -4,12 +4,14 @@ mod accounts;
 mod builder;
 mod config;
 mod context;
+#[cfg(feature = "completion")]
 mod future;
 mod handle;
 #[cfg(feature = "sim")]
 mod inspect;
 mod job;
 mod lent;
+#[cfg_attr(not(feature = "completion"), path = "no_line.rs")]
 mod line;
 #[cfg_attr(
     not(all(feature = "std", any(feature = "file", feature = "port"))),
@@ -30,7 +32,9 @@ mod watch;
 pub(crate) use accounts::{Accounts, Balance, Duty, Fingerprint, Notice};
 pub use builder::Builder;
 pub use config::LoopConfig;
+#[cfg(feature = "completion")]
 pub use future::ChannelFuture;
+#[cfg(feature = "completion")]
 pub(crate) use future::Promise;
 pub(crate) use handle::Reserved;
 pub use job::TaskResult;

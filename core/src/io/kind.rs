@@ -1,6 +1,6 @@
 //! What sort of thing a descriptor is, which decides the calls that suit it.
 
-use crate::net::{Listener, Pipe, Stream};
+use crate::net::{Listener, Stream};
 use crate::sys::{Descriptor, FdType, Interest, Platform};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,7 @@ impl Kind {
     /// Whether it is read and written as a pipe is, and not with a socket's calls.
     #[inline(always)]
     pub(crate) fn is_pipe(self) -> bool {
-        self as u8 >= Self::Pipe as u8
+        cfg!(feature = "process") && self as u8 >= Self::Pipe as u8
     }
 
     /// Whether it is registered with a poller. If not, no event ever comes for it.
@@ -115,7 +115,8 @@ impl<P: Platform> IntoParts<P> for crate::net::Datagram<P> {
     }
 }
 
-impl<P: Platform> IntoParts<P> for Pipe<P> {
+#[cfg(feature = "process")]
+impl<P: Platform> IntoParts<P> for crate::net::Pipe<P> {
     fn into_parts(self) -> (P::Fd, Kind) {
         let fd = self.into_fd();
         let kind = match fd.fd_type() {

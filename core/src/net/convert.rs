@@ -5,11 +5,13 @@
 
 #[cfg(feature = "datagram")]
 use super::Datagram;
+#[cfg(feature = "process")]
+use super::Pipe;
 use super::options::ensure_keep_alive;
-use super::{Listener, Pipe, Stream};
+use super::{Listener, Stream};
 use crate::error::{Error, Result};
 use crate::sys::fd::OwnedFd;
-use crate::sys::{Descriptor, During, prepare_foreign, prepare_shared};
+use crate::sys::{Descriptor, During, prepare_foreign};
 
 const PREPARING: &str = "make a descriptor non-blocking";
 
@@ -74,14 +76,16 @@ convert!(
 convert!(Datagram, |fd, _| Self::new(fd), [std::net::UdpSocket, std::os::unix::net::UnixDatagram]);
 convert!(Pipe, [std::io::PipeReader, std::io::PipeWriter]);
 
+#[cfg(feature = "process")]
 impl TryFrom<OwnedFd> for Pipe {
     type Error = Error;
 
     fn try_from(fd: OwnedFd) -> Result<Self> {
-        prepare_shared(&fd).during(PREPARING).map(|()| Self::new(fd))
+        crate::sys::prepare_shared(&fd).during(PREPARING).map(|()| Self::new(fd))
     }
 }
 
+#[cfg(feature = "process")]
 impl From<Pipe> for OwnedFd {
     fn from(pipe: Pipe) -> Self {
         let fd = pipe.into_fd();

@@ -11,6 +11,7 @@ mod datagram;
 mod inherited;
 mod listener;
 mod options;
+#[cfg(feature = "process")]
 mod pipe;
 mod spelling;
 mod stream;
@@ -20,6 +21,7 @@ pub use datagram::Datagram;
 pub use listener::Listener;
 pub use options::SocketOptions;
 pub(crate) use options::{limit_buffers, pass_on_keep_alive};
+#[cfg(feature = "process")]
 pub use pipe::Pipe;
 pub use stream::Stream;
 pub(crate) use stream::is_connected;

@@ -8,6 +8,7 @@ mod boss;
 mod budget;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod builder;
+#[cfg(feature = "completion")]
 mod handle;
 mod intake;
 #[cfg(any(feature = "std", feature = "sim"))]

@@ -55,10 +55,12 @@ pub use readiness::{Event, Interest, Trigger};
 pub(crate) use send_datagram::send_datagram;
 pub(crate) use sockets::MAX_DATAGRAMS;
 pub use sockets::{Credentials, DatagramOption, Envelope, Setting, SocketKind};
+#[cfg(all(unix, feature = "process"))]
+pub(crate) use unix::prepare_shared;
 #[cfg(all(unix, feature = "std"))]
 pub(crate) use unix::{Role, take_inherited};
 #[cfg(unix)]
-pub(crate) use {rustix::fd, unix::prepare_foreign, unix::prepare_shared};
+pub(crate) use {rustix::fd, unix::prepare_foreign};
 
 use crate::address::{Address, Addresses, UnixPath};
 use crate::error::{Error, ErrorKind};

@@ -11,6 +11,12 @@ use crate::event_loop::Context;
 use crate::queue::Key;
 
 impl Connection<'_> {
+    /// Whether its output holds a completion or a lent buffer.
+    #[inline]
+    pub(in crate::channel) fn has_completions(&self) -> bool {
+        self.state.flags.any(Flags::HAS_COMPLETIONS)
+    }
+
     /// What a wait ends with if the channel can no longer do what was asked.
     fn failure(&self) -> Error {
         let closed = Error::new(ErrorKind::Closed, "the channel was closed first");

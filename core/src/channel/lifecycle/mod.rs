@@ -11,5 +11,4 @@ mod start;
 mod steps;
 mod waiting;
 
-pub(super) use debts::{DroppedHandle, Refusal};
 pub use start::Adoptable;

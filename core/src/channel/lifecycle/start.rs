@@ -11,18 +11,19 @@ use crate::channel::table::{NO_CHANNELS, Table};
 use crate::error::Result;
 use crate::event_loop::Context;
 use crate::io::{Direction, IntoParts, Kind, Socket};
-use crate::net::{Listener, Pipe, SocketOptions, Stream};
+use crate::net::{Listener, SocketOptions, Stream};
 use crate::sync::Rejected;
 use crate::sys::{Native, OnPlatform, Platform, on_any_platform};
 
 /// Something that a loop can make a channel of: a [`Stream`], a [`Datagram`](crate::Datagram) or a
-/// [`Pipe`]. This trait is sealed.
+/// [`Pipe`](crate::Pipe). This trait is sealed.
 pub trait Adoptable<P: Platform = Native>: IntoParts<P> {}
 
 impl<P: Platform> Adoptable<P> for Stream<P> {}
 #[cfg(feature = "datagram")]
 impl<P: Platform> Adoptable<P> for crate::net::Datagram<P> {}
-impl<P: Platform> Adoptable<P> for Pipe<P> {}
+#[cfg(feature = "process")]
+impl<P: Platform> Adoptable<P> for crate::net::Pipe<P> {}
 
 #[derive(Clone, Copy)]
 enum Target<'a> {

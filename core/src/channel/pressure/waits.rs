@@ -1,19 +1,12 @@
 //! How a channel's input waits for another channel, a group or a buffer, and how work waits for a channel.
 
-use core::time::Duration;
-
 use super::state::{Hold, Lag, Wait};
-use crate::channel::api::Channel;
 use crate::channel::connection::{Connection, SharedState};
-use crate::channel::handle::ChannelHandle;
 use crate::channel::table::Table;
-use crate::error::{ErrorKind, Result};
-use crate::event_loop::{ChannelFuture, Notice};
+use crate::event_loop::Notice;
 use crate::observe::Shortage;
 use crate::queue::{Key, MAX_SLOTS};
 use crate::sys::Platform;
-
-const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 impl Connection<'_> {
     /// A writer waits for room on it.
@@ -95,44 +88,5 @@ impl<P: Platform> Table<P> {
         connection.note_awaited();
         let Connection { state, shared, .. } = connection;
         state.queued() + shared.ledger.posted(key.index) <= shared.config.far_behind()
-    }
-}
-
-/// Signals its channel when it is dropped, so that the end of the other loop ends the wait too.
-struct Signal(ChannelHandle);
-
-impl Drop for Signal {
-    fn drop(&mut self) {
-        self.0.give_notice(Notice::Room);
-    }
-}
-
-impl Channel<'_> {
-    /// Stops reading until `target` has [room](ChannelHandle::room), and then calls
-    /// [`Handler::writability`](crate::Handler::writability).
-    ///
-    /// Call this when [`ChannelHandle::write`] hands a buffer back as `Full`, and write it again in
-    /// that callback. This channel's peer is then slowed to the pace of the one that it writes to.
-    pub fn wait_for_room(&mut self, target: &ChannelHandle) {
-        let room = target.room();
-        room.is_err().then(|| target.give_notice(Notice::Awaited));
-        self.wait_for(room);
-    }
-
-    pub(in crate::channel) fn wait_for(&mut self, room: Result<ChannelFuture>) {
-        let (own, retry_at) = (self.handle(), self.now() + RETRY_DELAY);
-        let mut connection = self.connection();
-        match room {
-            Ok(room) => {
-                let signal = Signal(own);
-                connection.set_wait(Wait::Room);
-                _ = room.then(move |_, _| drop(signal));
-            }
-            Err(error) if error.kind() == ErrorKind::Full => {
-                connection.set_wait(Wait::Room);
-                connection.remind_by(retry_at);
-            }
-            Err(_) => connection.set_wait(Wait::Over),
-        }
     }
 }

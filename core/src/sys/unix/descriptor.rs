@@ -121,6 +121,7 @@ impl Descriptor for OwnedFd {
         super::fd_type::of(self)
     }
 
+    #[cfg(feature = "process")]
     fn restore_mode(&self) {
         super::blocking::release(self);
     }

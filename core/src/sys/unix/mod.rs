@@ -9,6 +9,7 @@ mod os;
 mod calls;
 
 mod address;
+#[cfg(feature = "process")]
 mod blocking;
 mod child;
 #[cfg(feature = "datagram")]
@@ -224,6 +225,7 @@ pub(crate) fn prepare_foreign(fd: &OwnedFd) -> Outcome<bool> {
 }
 
 /// As [`prepare_foreign`], until [`Descriptor::restore_mode`] or the end of the process.
+#[cfg(feature = "process")]
 pub(crate) fn prepare_shared(fd: &OwnedFd) -> Outcome<()> {
     blocking::suspend(fd)?;
     prepare_foreign(fd).map(drop)
