@@ -6,12 +6,11 @@ use core::time::Duration;
 
 use super::accounts::{Accounts, Debt, Duty};
 use super::job::{self, Applied, Once, Repeated, Runs, TaskResult};
-use super::scheduler::{Context, Handle, Job};
+use super::scheduler::{Context, Handle};
 use super::timers::{Repeat, TimerId, Timing};
 use crate::error::Result;
 use crate::memory::atomics::AtomicU32;
 use crate::queue::{Key, NIL};
-use crate::sync::mpsc::Staged;
 use crate::sync::{Hole, Rejected};
 use crate::time::Instant;
 
@@ -43,24 +42,6 @@ impl Handle {
     {
         self.send::<Applied, _>(account, (argument, task))
             .map_err(|rejected| rejected.map(|parts| parts.0))
-    }
-
-    /// Takes a place in the queue for a task that is to be posted later. A graceful shutdown
-    /// waits for it.
-    pub(crate) fn reserve<F: FnOnce(&mut Context<'_>) -> Result<()> + Send + 'static>(
-        &self,
-        task: F,
-    ) -> Result<Reserved> {
-        let counted = move |context: &mut Context<'_>| {
-            context.scheduler.handle.0.reserved.fetch_sub(1, Relaxed);
-            task(context)
-        };
-        let debt = self.accounts().owe(self.current_account(), Duty::Work);
-        let staged = job::stage_task(&self.0.tasks, counted, debt)
-            .inspect_err(|_| self.accounts().pay(debt))
-            .map_err(|refusal| self.0.task_error(refusal))?;
-        self.0.reserved.fetch_add(1, Relaxed);
-        Ok(Reserved(staged, self.clone()))
     }
 
     /// Hands back work that `account` would have been owed. That counts as an error in its reply.
@@ -283,16 +264,6 @@ struct Unstarted(Handle, Key);
 impl Hole for Unstarted {
     fn mend(&mut self) {
         self.0.accounts().set_back(self.1, false);
-    }
-}
-
-/// A task that has its place in a loop's queue.
-pub(crate) struct Reserved(Staged<Job>, Handle);
-
-impl Reserved {
-    pub(crate) fn post(self) {
-        self.0.publish();
-        self.1.notify();
     }
 }
 

@@ -21,6 +21,8 @@ pub(crate) mod off_loop;
 #[cfg(feature = "process")]
 mod process;
 mod remote;
+#[cfg(feature = "file")]
+mod reserved;
 mod run;
 mod scheduler;
 mod service;
@@ -36,10 +38,11 @@ pub use config::LoopConfig;
 pub use future::ChannelFuture;
 #[cfg(feature = "completion")]
 pub(crate) use future::Promise;
-pub(crate) use handle::Reserved;
 pub use job::TaskResult;
 pub(crate) use lent::{Burst, Drain, Handlers, Lent, View};
 pub(crate) use remote::STOPPED;
+#[cfg(feature = "file")]
+pub(crate) use reserved::Reserved;
 pub use run::Resume;
 pub(crate) use scheduler::Scheduler;
 pub use scheduler::{Context, Handle};

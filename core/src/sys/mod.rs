@@ -25,6 +25,7 @@ mod kqueue;
 mod mark;
 #[cfg(feature = "record")]
 pub(crate) mod meters;
+#[cfg(feature = "process")]
 mod process;
 mod readiness;
 #[cfg(feature = "datagram")]
@@ -48,6 +49,7 @@ pub(crate) use errno::{During, Outcome};
 pub use fd_type::FdType;
 pub(crate) use interop::{AnyFd, OnPlatform, Widest, impl_source, on_any_platform};
 pub use mark::Mark;
+#[cfg(feature = "process")]
 pub use process::{Exit, Signal};
 pub(crate) use readiness::{Batch, Change, MAX_EVENTS, Timeout, WAKE_TOKEN, Watch};
 pub use readiness::{Event, Interest, Trigger};
@@ -128,8 +130,10 @@ pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
     /// Whether `SO_REUSEADDR` lets one address bind over a live wildcard, and the other way round.
     fn lets_binds_overlap(&self) -> bool;
     fn now(&self) -> Instant;
-    /// How many more bytes the process may reserve, and then use.
-    fn memory_allowance(&self) -> usize;
+    /// How many more bytes the process may reserve, and then use. Without a heap there are none.
+    fn memory_allowance(&self) -> usize {
+        0
+    }
     /// Keeps the allocator from using up the process's addresses for so many threads, which are about to start.
     fn prepare_for_threads(&self, _count: usize) {}
     /// Gives back the whole pages among `bytes`, whose values are no longer needed.
@@ -148,17 +152,22 @@ pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
 
     /// Has each of a [set](Signal::bit) of signals written to a pipe, as one byte, until the route
     /// that this returns is ended.
+    #[cfg(feature = "process")]
     fn route_signals(&self, signals: u8, writer: Self::Fd) -> Result<u32, Error>;
+    #[cfg(feature = "process")]
     fn unroute_signals(&self, route: u32);
 
     /// A descriptor that is readable from when a child has ended, even if it has already. Where
     /// nothing can tell of the end, it is a timer that makes its owner look.
+    #[cfg(feature = "process")]
     fn open_child(&self, id: u32) -> Outcome<Self::Fd>;
     /// The child has been found running, so such a timer starts again.
     fn look_again(&self, _child: &Self::Fd) {}
     /// `None` means that it is still running.
+    #[cfg(feature = "process")]
     fn reap(&self, id: u32, may_block: bool) -> Outcome<Option<Exit>>;
     /// With `to_group`, the signal goes to the process group that the child leads.
+    #[cfg(feature = "process")]
     fn signal_child(&self, id: u32, signal: Signal, to_group: bool) -> Outcome<()>;
 }
 

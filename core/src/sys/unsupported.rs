@@ -1,9 +1,11 @@
 //! The native platform on a target with no kernel, such as wasm32: nothing can be opened.
 
 use super::{
-    Batch, Change, Credentials, DatagramOption, Descriptor, Errno, Event, Exit, Interest, Native,
-    Outcome, Poller, Setting, Signal, SocketKind, System, Timeout, Watch,
+    Batch, Change, Credentials, DatagramOption, Descriptor, Errno, Event, Interest, Native,
+    Outcome, Poller, Setting, SocketKind, System, Timeout, Watch,
 };
+#[cfg(feature = "process")]
+use super::{Exit, Signal};
 use crate::address::{Address, Addresses, UnixPath};
 use crate::error::{ErrorKind, Result};
 use crate::time::Instant;
@@ -23,17 +25,21 @@ impl System for Native {
     fn borrow(fd: &Never) -> Never { *fd }
     fn number(fd: Never) -> i32 { match fd {} }
     fn duplicate(fd: Never) -> Outcome<Never> { match fd {} }
-    fn memory_allowance(&self) -> usize { 0 }
     fn lets_binds_overlap(&self) -> bool { false }
     fn now(&self) -> Instant { Instant::ZERO }
     fn socket(&self, _: &Address, _: SocketKind) -> Outcome<Never> { Err(UNSUPPORTED) }
     fn open_path(&self, _: &core::ffi::CStr, _: super::Access) -> Outcome<Option<Never>> { Err(UNSUPPORTED) }
     fn pipe(&self) -> Outcome<(Never, Never)> { Err(UNSUPPORTED) }
     fn resolve(&self, _: &str, _: u16) -> Result<Addresses> { Err(UNSUPPORTED.during("look up a name")) }
+    #[cfg(feature = "process")]
     fn route_signals(&self, _: u8, writer: Never) -> Result<u32> { match writer {} }
+    #[cfg(feature = "process")]
     fn unroute_signals(&self, _: u32) {}
+    #[cfg(feature = "process")]
     fn open_child(&self, _: u32) -> Outcome<Never> { Err(UNSUPPORTED) }
+    #[cfg(feature = "process")]
     fn reap(&self, _: u32, _: bool) -> Outcome<Option<Exit>> { Err(UNSUPPORTED) }
+    #[cfg(feature = "process")]
     fn signal_child(&self, _: u32, _: Signal, _: bool) -> Outcome<()> { Err(UNSUPPORTED) }
 }
 

@@ -11,6 +11,7 @@ mod calls;
 mod address;
 #[cfg(feature = "process")]
 mod blocking;
+#[cfg(feature = "process")]
 mod child;
 #[cfg(feature = "datagram")]
 mod control;
@@ -20,17 +21,19 @@ mod exit;
 mod fd_type;
 #[cfg(feature = "std")]
 mod inherited;
+#[cfg(feature = "alloc")]
 mod memory;
 #[cfg(feature = "datagram")]
 mod messages;
 #[cfg(feature = "datagram")]
 mod multicast;
-#[cfg(any(target_os = "linux", target_os = "android"))]
+#[cfg(all(feature = "process", any(target_os = "linux", target_os = "android")))]
 mod no_pidfd;
 mod options;
 #[cfg(feature = "std")]
 mod signals;
 mod socket_file;
+#[cfg_attr(not(feature = "std"), path = "no_zero_copy.rs")]
 mod zero_copy;
 
 use core::ffi::CStr;
@@ -42,9 +45,9 @@ use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{
-    Access, AsBorrowed, Descriptor, Errno, Exit, Native, Outcome, Signal, SocketKind, System,
-};
+use super::{Access, AsBorrowed, Descriptor, Errno, Native, Outcome, SocketKind, System};
+#[cfg(feature = "process")]
+use super::{Exit, Signal};
 use crate::address::{Address, Addresses};
 use crate::error::{Error, ErrorKind};
 use crate::time::Instant;
@@ -79,6 +82,7 @@ impl System for Native {
         Instant::from_nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
     }
 
+    #[cfg(feature = "alloc")]
     fn memory_allowance(&self) -> usize {
         memory::allowance()
     }
@@ -88,6 +92,7 @@ impl System for Native {
         memory::limit_arenas(count);
     }
 
+    #[cfg(feature = "alloc")]
     fn release_pages(&self, bytes: &mut [u8]) {
         memory::release_pages(bytes);
     }
@@ -155,16 +160,18 @@ impl System for Native {
         signals::route(signals, writer)
     }
 
-    #[cfg(not(feature = "std"))]
+    #[cfg(all(feature = "process", not(feature = "std")))]
     fn route_signals(&self, _: u8, _: OwnedFd) -> Result<u32, Error> {
         Err(Error::new(ErrorKind::Unsupported, "signals need the `std` feature"))
     }
 
+    #[cfg(feature = "process")]
     fn unroute_signals(&self, _route: u32) {
         #[cfg(feature = "std")]
         signals::unroute(_route);
     }
 
+    #[cfg(feature = "process")]
     fn open_child(&self, id: u32) -> Outcome<OwnedFd> {
         let child = child::pid(id)?;
         match os::open_child(child).map_err(process_failure) {
@@ -174,15 +181,17 @@ impl System for Native {
         }
     }
 
-    #[cfg(any(target_os = "linux", target_os = "android"))]
+    #[cfg(all(feature = "process", any(target_os = "linux", target_os = "android")))]
     fn look_again(&self, child: &OwnedFd) {
         no_pidfd::look_again(child);
     }
 
+    #[cfg(feature = "process")]
     fn reap(&self, id: u32, may_block: bool) -> Outcome<Option<Exit>> {
         child::reap(id, may_block).map_err(process_failure)
     }
 
+    #[cfg(feature = "process")]
     fn signal_child(&self, id: u32, signal: Signal, to_group: bool) -> Outcome<()> {
         child::signal(id, signal, to_group).map_err(process_failure)
     }

@@ -1,13 +1,13 @@
 //! `sendfile`, which each kernel spells differently, and Linux's `splice`.
 //!
 //! Neither has a flag against `SIGPIPE`, so they are used only in a process that ignores that
-//! signal, as Rust's `main` arranges. Without libc there is no way to ask.
+//! signal, as Rust's `main` arranges.
 
 use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result};
 
 pub(super) fn splice(from: &OwnedFd, to: &OwnedFd, len: usize) -> Result<usize> {
-    #[cfg(all(feature = "std", any(target_os = "linux", target_os = "android")))]
+    #[cfg(any(target_os = "linux", target_os = "android"))]
     if super::signals::ignores_sigpipe() {
         return rustix::pipe::splice(
             from,
@@ -22,12 +22,6 @@ pub(super) fn splice(from: &OwnedFd, to: &OwnedFd, len: usize) -> Result<usize> 
     Err(Errno::OPNOTSUPP)
 }
 
-#[cfg(not(feature = "std"))]
-pub(super) fn send_file(_: &OwnedFd, _: &OwnedFd, _: u64, _: usize) -> Result<usize> {
-    Err(Errno::OPNOTSUPP)
-}
-
-#[cfg(feature = "std")]
 pub(super) fn send_file(
     socket: &OwnedFd,
     file: &OwnedFd,
@@ -43,12 +37,12 @@ pub(super) fn send_file(
     }
 }
 
-#[cfg(all(feature = "std", any(target_os = "linux", target_os = "android")))]
+#[cfg(any(target_os = "linux", target_os = "android"))]
 fn call(socket: &OwnedFd, file: &OwnedFd, mut offset: u64, len: usize) -> Result<usize> {
     rustix::fs::sendfile(socket, file, Some(&mut offset), len)
 }
 
-#[cfg(all(feature = "std", any(target_vendor = "apple", target_os = "freebsd")))]
+#[cfg(any(target_vendor = "apple", target_os = "freebsd"))]
 #[expect(unsafe_code, reason = "rustix has `sendfile` only on Linux")]
 fn call(socket: &OwnedFd, file: &OwnedFd, offset: u64, len: usize) -> Result<usize> {
     use core::ffi::{c_int, c_void};

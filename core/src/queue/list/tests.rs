@@ -1,0 +1,45 @@
+use std::collections::VecDeque;
+
+use proptest::prelude::*;
+
+use super::*;
+
+proptest! {
+    #![proptest_config(crate::queue::property_config())]
+
+    #[test]
+    fn two_lists_over_one_slice_behave_as_deques(
+        script in prop::collection::vec((0..6u8, 0..2usize, 0..12u32), 0..120),
+    ) {
+        let mut nodes = [Links::default(); 12];
+        let mut lists = [List::default(); 2];
+        let mut models = [VecDeque::new(), VecDeque::new()];
+        for (operation, side, index) in script {
+            let home = models.iter().position(|model| model.contains(&index));
+            match (operation, home) {
+                (0..=2, None) => {
+                    lists[side].push_back(&mut nodes, index);
+                    models[side].push_back(index);
+                }
+                (0..=2, Some(home)) => {
+                    lists[home].remove(&mut nodes, index);
+                    models[home].retain(|member| *member != index);
+                }
+                (3, _) => assert_eq!(lists[side].pop_front(&mut nodes), models[side].pop_front()),
+                (4, _) => assert_eq!(lists[side].pop_back(&mut nodes), models[side].pop_back()),
+                _ => {
+                    let [to, from] = lists.get_disjoint_mut([side, 1 - side]).unwrap();
+                    to.append(&mut nodes, from);
+                    let [to, from] = models.get_disjoint_mut([side, 1 - side]).unwrap();
+                    to.append(from);
+                }
+            }
+            for (list, model) in lists.iter().zip(&models) {
+                assert_eq!(*model, list.check(&mut nodes));
+                assert_eq!(list.is_empty(), model.is_empty());
+                let after = |index: &u32| list.after(&nodes, *index, |links| links);
+                assert!(core::iter::successors(list.front(), after).take(13).eq(model.iter().copied()));
+            }
+        }
+    }
+}
