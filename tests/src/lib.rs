@@ -8,6 +8,7 @@ mod disks;
 pub mod platform;
 pub mod port_echo;
 mod port_threads;
+pub mod rig;
 pub mod server;
 
 /// Compiles and runs the Rust blocks of the manual.

@@ -59,11 +59,8 @@ where
     };
     let small = SocketOptions::new().send_buffer(32 << 10).receive_buffer(32 << 10);
     let listener = Listener::bind_with(platform, address, small).unwrap();
-    let far = Stream::connect_with(platform, listener.local_address().unwrap(), small).unwrap();
-    let mut selector = Selector::new_with(platform.clone(), WakerKind::Native).unwrap();
-    selector.register(&listener, 0, Interest::READ, Trigger::Level).unwrap();
-    selector.wait(&mut [Event::default()], Some(bareloop_tests::client::PATIENCE)).unwrap();
-    (End::Stream(listener.accept().unwrap()), End::Stream(far))
+    let (near, far) = bareloop_tests::rig::pair_on(platform, &listener, small);
+    (End::Stream(near), End::Stream(far))
 }
 
 pub mod host {

@@ -12,10 +12,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bareloop::task::{self, AsyncStream, Runtime, RuntimeConfig, TransportStream};
-use bareloop::{ErrorKind, Listener, Result};
+use bareloop::{ErrorKind, Native, Result, SocketOptions};
 use bareloop_interop::tls::Tls;
 use bareloop_tests::certificates::{client_config, server_config};
 use bareloop_tests::client::{PATIENCE, pattern};
+use bareloop_tests::rig::async_pair;
 use futures_lite::future::zip;
 
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -27,9 +28,7 @@ fn run(test: impl AsyncFnOnce(&Runtime)) {
 
 /// The client's end of a new connection, and the server's.
 async fn pair(runtime: &Runtime) -> (AsyncStream, AsyncStream) {
-    let mut listener = runtime.listen(Listener::bind("127.0.0.1:0").unwrap()).unwrap();
-    let client = runtime.connect(listener.local_address().unwrap()).await.unwrap();
-    (client, listener.accept().await.unwrap())
+    async_pair(&Native, runtime, SocketOptions::new()).await
 }
 
 async fn secure_pair(runtime: &Runtime) -> (TransportStream<Tls>, TransportStream<Tls>) {

@@ -30,8 +30,7 @@ fn a_wake_of_a_sleeping_task_is_followed_by_one_poll_and_then_idleness() {
         std::task::Poll::<()>::Pending
     });
     runtime.spawn(endless).unwrap();
-    let mut watcher = Selector::new_with(platform.to_owned(), WakerKind::Native).unwrap();
-    watcher.register(&event_loop, 0, Interest::READ, Trigger::Level).unwrap();
+    let mut watcher = watcher(&platform, &event_loop, Interest::READ, Trigger::Level);
     let mut is_roused =
         |time| !watcher.wait(&mut [Event::default()], Some(time)).unwrap().is_empty();
     for polls in 1..4 {
@@ -91,8 +90,7 @@ fn a_socket_that_is_dropped_while_a_duplicate_lives_is_heard_of_no_more() {
     let duplicate = near.try_clone().unwrap();
     runtime.adopt(near).unwrap().abort();
     assert_eq!(event_loop.drive(), Ok(Resume::WhenReadable));
-    let mut watcher = Selector::new_with(platform.to_owned(), WakerKind::Native).unwrap();
-    watcher.register(&event_loop, 0, Interest::READ, Trigger::Level).unwrap();
+    let mut watcher = watcher(&platform, &event_loop, Interest::READ, Trigger::Level);
     far.write(b"x").unwrap();
     await_unread(&platform, &duplicate, 1);
     assert!(watcher.wait(&mut [Event::default()], Some(QUIET)).unwrap().is_empty());
@@ -190,8 +188,7 @@ fn readable_and_writable_together_wake_the_reader_and_then_the_writer() {
             ["write", "read"].map(|name| Waker::from(Arc::new(Named(name, sender.clone()))));
         assert!(write.as_mut().poll(&mut std::task::Context::from_waker(&writer)).is_pending());
         assert!(read.as_mut().poll(&mut std::task::Context::from_waker(&reader)).is_pending());
-        let mut watcher = Selector::new_with(net.platform.to_owned(), WakerKind::Native).unwrap();
-        watcher.register(&duplicate, 0, Interest::WRITE, Trigger::Level).unwrap();
+        let mut watcher = watcher(&net.platform, &duplicate, Interest::WRITE, Trigger::Level);
         while watcher.wait(&mut [Event::default()], Some(MILLISECOND)).unwrap().is_empty() {
             far.pump();
         }

@@ -21,8 +21,7 @@ impl Net {
     }
 
     pub(super) async fn pair(&self) -> (AsyncStream<P>, AsyncStream<P>) {
-        let mut listener = self.listen("127.0.0.1:0");
-        (self.dial(&listener).await, listener.accept().await.unwrap())
+        async_pair(&self.platform, &self.runtime, SMALL).await
     }
 
     pub(super) fn datagram(&self) -> Datagram<P> {

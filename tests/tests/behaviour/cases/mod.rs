@@ -31,6 +31,7 @@ use std::time::Duration;
 
 use bareloop::*;
 use bareloop_tests::client::{PATIENCE, pattern};
+use bareloop_tests::rig::*;
 
 use super::kernel::*;
 
@@ -39,37 +40,6 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 const QUIET: Duration = Duration::from_millis(30);
 /// Small kernel buffers, so that a little data is enough to fill them.
 const SMALL: SocketOptions = SocketOptions::new().send_buffer(32 * 1024).receive_buffer(32 * 1024);
-
-/// A list that callbacks add to and a test reads.
-struct Log<T>(Rc<RefCell<Vec<T>>>);
-
-impl<T: Clone> Log<T> {
-    fn new() -> Self {
-        Self(Rc::default())
-    }
-
-    fn share(&self) -> Self {
-        Self(self.0.clone())
-    }
-
-    fn push(&self, entry: T) {
-        self.0.borrow_mut().push(entry);
-    }
-
-    fn get(&self) -> Vec<T> {
-        self.0.borrow().clone()
-    }
-
-    fn len(&self) -> usize {
-        self.0.borrow().len()
-    }
-}
-
-impl Observer for Log<Observation> {
-    fn observe(&mut self, observation: Observation) {
-        self.push(observation);
-    }
-}
 
 /// A callback, as a test's handler sees it.
 #[derive(Clone, Debug, PartialEq)]
@@ -197,19 +167,10 @@ impl Peer {
     }
 }
 
-fn observe(platform: &P, source: &impl Source<P>, interest: Interest, holds: fn(&Event) -> bool) {
-    let mut selector = Selector::new_with(platform.to_owned(), WakerKind::Native).unwrap();
-    selector.register(source, 0, interest, Trigger::Edge).unwrap();
-    while !holds(&selector.wait(&mut [Event::default()], Some(PATIENCE)).unwrap()[0]) {}
-}
-
 /// Both ends of a new TCP connection, with small buffers.
 fn connection(platform: &P) -> (Stream<P>, Stream<P>) {
     let listener = Listener::bind_with(platform, "127.0.0.1:0", SMALL).unwrap();
-    let far = Stream::connect_with(platform, listener.local_address().unwrap(), SMALL).unwrap();
-    observe(platform, &listener, Interest::READ, Event::is_readable);
-    observe(platform, &far, Interest::WRITE, Event::is_writable);
-    (listener.accept().unwrap(), far)
+    pair_on(platform, &listener, SMALL)
 }
 
 type Probes = Channels<Probe, Box<dyn FnMut() -> Probe>, P>;
@@ -262,6 +223,20 @@ impl<H: Handler, F: FnMut() -> H> Rig<Channels<H, F, P>> {
     }
 }
 
+impl<S: Service<P>> Driver for Rig<S> {
+    fn now(&self) -> Duration {
+        now(&self.platform)
+    }
+
+    fn turn(&mut self) -> Resume {
+        self.event_loop.drive().unwrap()
+    }
+
+    fn wait(&mut self, timeout: Duration) {
+        self.outer.wait(&mut [Event::default(); 64], Some(timeout)).unwrap();
+    }
+}
+
 impl<S: Service<P>> Rig<S> {
     /// A rig for any loop. Its clients connect to the listener that `build` is given.
     fn of_loop(build: impl FnOnce(Builder<P, Log<Observation>>, Listener<P>) -> Loop<S>) -> Self {
@@ -271,36 +246,8 @@ impl<S: Service<P>> Rig<S> {
         let builder = EventLoop::builder().platform(platform.to_owned()).observer(Log::new());
         let (mut event_loop, log) = (build(builder, listener), errors.share());
         event_loop.on_error(move |activity, error| log.push((activity, error.kind())));
-        let outer = Selector::new_with(platform.to_owned(), WakerKind::Native).unwrap();
-        outer.register(&event_loop, 0, Interest::READ, Trigger::Level).unwrap();
+        let outer = watcher(&platform, &event_loop, Interest::READ, Trigger::Level);
         Self { platform, event_loop, address, outer, calls: Log::new(), errors }
-    }
-
-    fn now(&self) -> Duration {
-        now(&self.platform)
-    }
-
-    /// Drives the loop until `done`, which is asked whenever the loop or a client has news.
-    #[track_caller]
-    fn until(&mut self, done: impl FnMut(&mut Self) -> bool) {
-        assert!(self.within(PATIENCE, done), "the condition never came true");
-    }
-
-    /// As `until`, for at most `limit`. Returns whether `done` came true.
-    fn within(&mut self, limit: Duration, mut done: impl FnMut(&mut Self) -> bool) -> bool {
-        let deadline = self.now() + limit;
-        loop {
-            let resume = self.event_loop.drive().unwrap();
-            if done(self) {
-                return true;
-            }
-            let left = deadline.saturating_sub(self.now());
-            if left.is_zero() {
-                return false;
-            }
-            let timeout = if let Resume::Within(time) = resume { time.min(left) } else { left };
-            self.outer.wait(&mut [Event::default(); 64], Some(timeout)).unwrap();
-        }
     }
 
     fn has_stopped(&mut self) -> bool {
@@ -310,8 +257,7 @@ impl<S: Service<P>> Rig<S> {
     /// Drives the loop until it has no use for a turn, and returns what it then waits for.
     #[track_caller]
     fn settle(&mut self) -> Resume {
-        let mut watcher = Selector::new_with(self.platform.to_owned(), WakerKind::Native).unwrap();
-        watcher.register(&self.event_loop, 0, Interest::READ, Trigger::Level).unwrap();
+        let mut watcher = watcher(&self.platform, &self.event_loop, Interest::READ, Trigger::Level);
         for _ in 0..300 {
             let resume = self.event_loop.drive().unwrap();
             let timeout = if let Resume::Within(time) = resume { time.min(QUIET) } else { QUIET };

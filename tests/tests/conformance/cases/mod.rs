@@ -18,6 +18,7 @@ use std::time::Duration;
 use bareloop::Trigger::{Edge, Level, OneShot};
 use bareloop::*;
 use bareloop_tests::client::{PATIENCE, pattern};
+use bareloop_tests::rig::{observe, pair_on};
 
 use super::kernel::*;
 
@@ -64,10 +65,7 @@ impl Case {
 
     /// The accepted end and the connecting end of a new connection.
     fn pair_on(&self, listener: &Listener<P>) -> (Stream<P>, Stream<P>) {
-        let far = self.connect(listener);
-        self.until(listener, READ, Event::is_readable);
-        self.until(&far, WRITE, Event::is_writable);
-        (listener.accept().unwrap(), far)
+        pair_on(&self.platform, listener, NO_OPTIONS)
     }
 
     fn pair(&self) -> (Stream<P>, Stream<P>) {
@@ -92,11 +90,7 @@ impl Case {
 
     /// Waits for a condition through another selector, which leaves the case's own untouched.
     fn until(&self, source: &impl Source<P>, interest: Interest, holds: fn(&Event) -> bool) {
-        let (mut selector, mut events) = (self.another_selector(), [Event::default(); 2]);
-        selector.register(source, 0, interest, Edge).unwrap();
-        while !holds(selector.wait(&mut events, Some(PATIENCE)).unwrap().first().expect("an event"))
-        {
-        }
+        observe(&self.platform, source, interest, holds);
     }
 
     /// Sends `bytes`, and returns once `to` holds `total`.

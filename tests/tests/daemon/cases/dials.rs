@@ -24,9 +24,7 @@ fn listen(platform: &P, options: SocketOptions) -> (Listener<P>, SocketAddr) {
 }
 
 fn await_input(platform: &P, source: &impl Source<P>) {
-    let mut selector = Selector::new_with(platform.to_owned(), WakerKind::Native).unwrap();
-    selector.register(source, 0, Interest::READ, Trigger::Level).unwrap();
-    assert!(!selector.wait(&mut [Event::default()], Some(PATIENCE)).unwrap().is_empty());
+    observe(platform, source, Interest::READ, |_| true);
 }
 
 impl Peers {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use bareloop::task::{Runtime, RuntimeConfig};
 use bareloop::*;
 use bareloop_tests::client::PATIENCE;
+use bareloop_tests::rig::*;
 
 use self::rig::*;
 use super::kernel::*;

@@ -8,8 +8,7 @@ fn two_polls(platform: &P, source: &impl Source<P>) -> [usize; 2] {
 }
 
 fn events_within(platform: &P, source: &impl Source<P>, time: Duration) -> usize {
-    let mut selector = Selector::new_with(platform.to_owned(), WakerKind::Native).unwrap();
-    selector.register(source, 0, Interest::READ, Trigger::Level).unwrap();
+    let mut selector = watcher(platform, source, Interest::READ, Trigger::Level);
     selector.wait(&mut [Event::default(); 2], Some(time)).unwrap().len()
 }
 

@@ -1,29 +1,6 @@
 //! A loop with channels that a test drives, and a log of what its callbacks saw.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
 use super::*;
-
-pub struct Log<T>(Rc<RefCell<Vec<T>>>);
-
-impl<T: Clone> Log<T> {
-    pub fn new() -> Self {
-        Self(Rc::default())
-    }
-
-    pub fn share(&self) -> Self {
-        Self(self.0.clone())
-    }
-
-    pub fn push(&self, entry: T) {
-        self.0.borrow_mut().push(entry);
-    }
-
-    pub fn get(&self) -> Vec<T> {
-        self.0.borrow().clone()
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Call {
@@ -79,6 +56,20 @@ pub struct Rig {
     pub errors: Log<(Activity, ErrorKind)>,
 }
 
+impl Driver for Rig {
+    fn now(&self) -> Duration {
+        now(&self.platform)
+    }
+
+    fn turn(&mut self) -> Resume {
+        self.event_loop.drive().unwrap()
+    }
+
+    fn wait(&mut self, timeout: Duration) {
+        self.outer.wait(&mut [Event::default(); 64], Some(timeout)).unwrap();
+    }
+}
+
 impl Rig {
     pub fn new() -> Self {
         Self::with(LoopConfig::new(), ChannelConfig::new())
@@ -95,33 +86,12 @@ impl Rig {
         let builder = EventLoop::builder().platform(platform.to_owned()).config(config);
         let mut event_loop = builder.serve(channels, factory).unwrap();
         event_loop.on_error(move |activity, error| error_log.push((activity, error.kind())));
-        let outer = Selector::new_with(platform.to_owned(), WakerKind::Native).unwrap();
-        outer.register(&event_loop, 0, Interest::READ, Trigger::Level).unwrap();
+        let outer = watcher(&platform, &event_loop, Interest::READ, Trigger::Level);
         Self { platform, event_loop, outer, calls, errors }
     }
 
     pub fn context(&mut self) -> Context<'_> {
         self.event_loop.context()
-    }
-
-    /// Drives the loop until `done`, which is asked after each turn.
-    #[track_caller]
-    pub fn until(&mut self, mut done: impl FnMut(&mut Self) -> bool) {
-        let deadline = now(&self.platform) + PATIENCE;
-        loop {
-            let resume = self.event_loop.drive().unwrap();
-            if done(self) {
-                return;
-            }
-            let left = deadline.saturating_sub(now(&self.platform));
-            assert!(
-                !left.is_zero(),
-                "the condition never came true: {:?}",
-                self.calls.get().last()
-            );
-            let timeout = if let Resume::Within(time) = resume { time.min(left) } else { left };
-            self.outer.wait(&mut [Event::default(); 8], Some(timeout)).unwrap();
-        }
     }
 
     /// Drives the loop until it has nothing to do and no deadline.
