@@ -14,7 +14,8 @@ default:
 # Run every test: the workspace, loom, and each set of features.
 test: test-workspace
     RUSTFLAGS="--cfg loom" cargo test -p bareloop --lib --features sim --profile loom --target-dir "{{ target }}/loom"
-    cargo test -p bareloop --lib --test without_std --no-default-features
+    cargo test -p bareloop --lib --no-default-features
+    cargo test -p bareloop --test without_std --no-default-features --features services
     cargo test -p bareloop --lib --no-default-features --features alloc,pipeline,task,port,file,record
     cargo test -p bareloop --lib --no-default-features --features sim
     cargo test -p bareloop --lib
@@ -34,7 +35,7 @@ lint:
     cargo fmt {{ axum }} --check
     cargo clippy --workspace --all-targets --all-features -- -D warnings
     cargo clippy -p bareloop -- -D warnings
-    for feature in "" alloc std pipeline task port file record sim; do \
+    for feature in "" alloc std pipeline task port file record sim completion datagram dial group transport services boss process; do \
         cargo clippy -p bareloop --no-default-features --features "$feature" -- -D warnings || exit; \
     done
     cargo clippy -p bareloop-interop --features embedded-io-async -- -D warnings
@@ -58,7 +59,7 @@ cross:
 targets:
     #!/usr/bin/env bash
     set -euo pipefail
-    check() { RUSTC_BOOTSTRAP=1 cargo check -p bareloop --no-default-features --features pipeline,task,port,file,record -Zbuild-std=core --target "$@"; }
+    check() { RUSTC_BOOTSTRAP=1 cargo check -p bareloop --no-default-features --features pipeline,task,port,file,record,group,services,boss -Zbuild-std=core --target "$@"; }
     for name in x86_64-unknown-freebsd aarch64-linux-android aarch64-apple-ios riscv32gc-unknown-linux-gnu mipsel-unknown-linux-gnu; do
         check "$name"
     done

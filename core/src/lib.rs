@@ -31,15 +31,24 @@
 //! | Run without a heap | [`StaticMemory`] and [`Memory::on_stack`] |
 //!
 //! # Features
-//! All but `sim` are on by default. Without any, the crate is the selector, the loop and channels.
+//! All but `sim` are on by default. Without any, the crate is the selector, the loop and channels
+//! over stream sockets. Only `std`, `alloc` and `sim` need a heap.
 //!
-//! | Feature | What it adds |
-//! |---|---|
-//! | `std` | [`Server`], signals, names, catching panics, and conversions to std's types. It implies `alloc` |
-//! | `alloc` | A loop can take its memory from the heap, at start-up |
-//! | `pipeline`, `task`, `port`, `record` | The module of that name. None needs a heap |
-//! | `file` | That module, `write_file`, and with `std` a connect to a name |
-//! | `sim` | That module, for deterministic tests. It implies all the others but `std` |
+//! | Feature | What it adds | It implies |
+//! |---|---|---|
+//! | `std` | [`Server`], [`Splicer`], names, catching panics, and conversions to std's types | `alloc`, `boss`, `process`, `services` |
+//! | `alloc` | A loop can take its memory from the heap, at start-up | `dial` |
+//! | `pipeline`, `port`, `record`, `transport` | The module of that name | |
+//! | `task` | That module | `datagram`, `dial`, `process`, `transport` |
+//! | `file` | That module, `write_file`, and with `std` a connect to a name | `completion` |
+//! | `completion` | [`Channel::when`], [`Channel::write_buffer`], [`ChannelHandle`], and each call that gives a [`ChannelFuture`] | |
+//! | `group` | [`ChannelGroup`] | `completion` |
+//! | `datagram` | [`Datagram`], and the methods of a datagram channel | |
+//! | `dial` | A connect to [several addresses](ToAddress). Without it, that fails with `Unsupported` | |
+//! | `services` | [`Services`] | `datagram` |
+//! | `boss` | [`Builder::boss`] | |
+//! | `process` | [`Child`] and [`Pipe`], and with `std` [`Signals`] | |
+//! | `sim` | That module, for deterministic tests | All but `std` |
 #![no_std]
 #![cfg_attr(
     not(all(feature = "task", feature = "port", feature = "file", feature = "sim")),

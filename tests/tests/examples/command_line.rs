@@ -71,10 +71,10 @@ fn a_port_in_use_gets_one_line() {
 }
 
 #[test]
-fn echo_bare_is_static_and_at_most_106_kib() {
+fn echo_bare_is_static_and_at_most_64_kib() {
     if HAS_BARE {
         let binary = std::fs::read(example("echo-bare")).unwrap();
-        assert!(binary.len() <= 106 * 1024, "{} bytes", binary.len());
+        assert!(binary.len() <= 64 * 1024, "{} bytes", binary.len());
         assert!(!binary.windows(4).any(|window| window == b"libc" || window == b"ld-l"));
     }
 }
