@@ -10,7 +10,7 @@ use bareloop::*;
 use crate::client::PATIENCE;
 
 /// A list that callbacks add to and a test reads.
-pub struct Log<T>(Rc<RefCell<Vec<T>>>);
+pub struct Log<T>(pub Rc<RefCell<Vec<T>>>);
 
 #[expect(clippy::new_without_default, clippy::len_without_is_empty, reason = "no test needs them")]
 impl<T: Clone> Log<T> {

@@ -46,6 +46,7 @@ impl Sort {
 fn portable<P: Platform>(platform: &P, sort: Sort) -> (End<P>, End<P>)
 where
     Listener<P>: Source<P>,
+    Stream<P>: Source<P>,
 {
     if !sort.is_socket() {
         let ends = <[_; 2]>::from(Pipe::pair_with(platform).unwrap()).map(End::Pipe);
