@@ -4,7 +4,7 @@
 
 use crate::error::{Error, Result};
 
-pub(crate) const MAX_SERVICES: usize = 16;
+pub(crate) const MAX_SERVICES: usize = if cfg!(feature = "services") { 16 } else { 1 };
 
 #[derive(Clone, Copy)]
 pub(crate) struct Quotas {
