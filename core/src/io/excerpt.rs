@@ -1,4 +1,4 @@
-//! What the senders of a file's range know of it, whether or not the crate has files.
+//! What the senders of a file's range know of it.
 
 use crate::error::{Error, ErrorKind};
 use crate::sys::Errno;

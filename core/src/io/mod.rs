@@ -22,6 +22,7 @@ mod datagrams;
 #[cfg(feature = "transport")]
 mod end_mark;
 mod ending;
+#[cfg_attr(not(feature = "file"), path = "no_excerpt.rs")]
 pub(crate) mod excerpt;
 mod kind;
 pub(crate) mod linger;
