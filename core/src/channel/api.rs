@@ -231,7 +231,8 @@ impl<'a> Channel<'a> {
     /// order, and no timeout then counts the wait against the peer.
     ///
     /// It is reset 30 s after its last [handle](Self::handle) is dropped, if nothing else is under
-    /// way. If its Unix peer closes, it closes after 2 minutes.
+    /// way. If its Unix peer closes, it closes after 2 minutes. A datagram channel resumes wherever a stream
+    /// would be reset.
     pub fn pause_reading(&mut self) {
         let connection = self.connection();
         connection.state.flags.insert(Flags::PAUSED);
@@ -242,10 +243,7 @@ impl<'a> Channel<'a> {
 
     /// Starts reading again after [`Self::pause_reading`].
     pub fn resume_reading(&mut self) {
-        let connection = self.connection();
-        if connection.state.flags.take(Flags::PAUSED) {
-            connection.fd.mark(Mark::Resumed);
-        }
+        self.connection().resume();
     }
 
     /// Returns whether the channel is taking input: it is open, it is not paused, and it has room

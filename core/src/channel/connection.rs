@@ -13,7 +13,7 @@ use crate::event_loop::Lent;
 use crate::io::{Direction, Status};
 use crate::memory::{FixedVec, Shared};
 use crate::queue::{Key, Links, List, Wheel};
-use crate::sys::{AnyFd, Errno};
+use crate::sys::{AnyFd, Errno, Mark};
 use crate::time::Instant;
 
 /// The channels that have [said](super::Channel::set_idle) that they are idle, or whose peers may have left,
@@ -91,6 +91,12 @@ pub(super) const fn reminder(index: u32) -> u32 {
 }
 
 impl Connection<'_> {
+    pub(super) fn resume(&mut self) {
+        if self.state.flags.take(Flags::PAUSED) {
+            self.fd.mark(Mark::Resumed);
+        }
+    }
+
     /// Has the loop look at it again at `time`, or sooner.
     pub(super) fn remind_by(&mut self, time: Instant) {
         let (wheel, place) = (&mut self.shared.wheel, reminder(self.index));

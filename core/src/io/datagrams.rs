@@ -21,6 +21,8 @@ pub(crate) const MAX_BATCH: u32 = 16;
 const LARGEST: usize = 64 * 1024;
 /// A reply that is longer may be too long for its link, which its writer is to hear at once.
 const LONGEST_WAITING: usize = 1472;
+/// Behind more than this in the kernel, a full outbox may find no room, which its writers are to hear too.
+const MOST_BACKLOG: usize = 16 * 1024;
 
 /// What a server's memory budget allows the datagram sockets of one table.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -190,18 +192,20 @@ impl Datagrams {
         send_datagram(&*fd, status.is_wildcard(), bytes, peer)
     }
 
-    /// Answers the socket's request. The reply waits for a [flush](Self::flush), unless it seems to be alone.
+    /// Answers the socket's request. The reply waits for a [flush](Self::flush), unless it seems to be alone
+    /// or the link is behind.
     pub(crate) fn reply(&mut self, (index, fd): (u32, AnyFd<'_>), bytes: &[u8]) -> Outcome<()> {
         debug_assert_eq!(index, self.asker);
         let has_company = replace(&mut self.is_answered, true)
             || !self.unread.is_empty()
             || !self.unsent.0.is_empty();
         let len = bytes.len();
-        if index != self.owner || !has_company || len > LONGEST_WAITING {
+        let may_wait = index == self.owner && has_company && len <= LONGEST_WAITING;
+        if !may_wait || self.unsent.0.end == MAX_DATAGRAMS || self.unsent.1.end + len > LARGEST {
             self.make_way((index, fd))?;
+        }
+        if !may_wait || self.unsent.0.is_empty() && fd.datagram_backlog() > MOST_BACKLOG {
             return fd.send_datagrams(bytes, &[Envelope { len, ..self.request }]).map(drop);
-        } else if self.unsent.0.end == MAX_DATAGRAMS || self.unsent.1.end + len > LARGEST {
-            self.flush(fd)?;
         }
         let (envelopes, span) = &mut self.unsent;
         self.outbox[span.end..][..len].copy_from_slice(bytes);

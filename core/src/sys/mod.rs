@@ -255,6 +255,11 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     /// Sends at least the first of the datagrams that lie end to end in `bytes`, and returns how many.
     #[cfg(feature = "datagram")]
     fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize>;
+    /// The memory of a datagram socket's output that still waits for its link. Only Linux has any.
+    #[cfg(feature = "datagram")]
+    fn datagram_backlog(&self) -> usize {
+        0
+    }
     #[cfg(feature = "datagram")]
     fn receive_datagram(&self, buffer: &mut [u8]) -> Outcome<Envelope> {
         let mut one = [Envelope::default()];

@@ -56,6 +56,7 @@ pub enum Setting {
 /// to the routing table.
 ///
 /// A socket gets only the groups that it has joined itself, though for IPv6 that needs Linux 4.20.
+/// That holds for `224.0.0.1` and `ff02::1` too, the groups of all hosts.
 /// On a socket bound to `:PORT`, an option holds for both families. Bind to a wildcard address,
 /// since on macOS a socket that is bound to the group cannot send.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -81,14 +81,18 @@ impl Handler for Graphite {
 
     fn timer(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         let mut totals = self.table.lock();
-        if self.is_ending && totals.sources == 0 && totals.reported == totals.lines {
+        let is_done = self.is_ending && totals.reported == totals.lines;
+        if is_done && totals.sources == 0 {
             channel.close();
             return Ok(());
         }
         channel.set_timer(if self.is_ending { crate::QUIET_PERIOD } else { INTERVAL });
         // An upstream that is behind skips this report, and gets newer totals in the next.
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        if channel.queued() == 0 && channel.try_write(totals.for_graphite(seconds).as_bytes())? {
+        if !is_done
+            && channel.queued() == 0
+            && channel.try_write(totals.for_graphite(seconds).as_bytes())?
+        {
             totals.reported = totals.lines;
         }
         Ok(())

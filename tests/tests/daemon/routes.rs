@@ -173,3 +173,29 @@ fn a_broadcast_that_came_before_the_socket_was_taken_over_is_answered() {
     socket.send_to(b"a", next_sender(&socket)).unwrap();
     assert_eq!(next_source(&client), "127.0.0.1");
 }
+
+#[test]
+fn every_reply_that_was_taken_reaches_a_link_that_is_behind() {
+    /// Answers with 16 datagrams, and says how many of them were taken.
+    struct Bursts(mpsc::Sender<usize>);
+    impl Handler for Bursts {
+        fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            self.0.send((0..16).filter(|_| channel.write(&[0; 1200]).is_ok()).count()).unwrap();
+            Ok(())
+        }
+    }
+    if !has_own_network(&["link set lo mtu 1500"]) {
+        return;
+    }
+    let (socket, (sender, counts)) = (Datagram::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let client = ask(&socket, "127.0.0.1", 40);
+    let shaper = "qdisc add dev lo root tbf rate 4mbit burst 4k limit 4m".split(' ');
+    if !Command::new("tc").args(shaper).status().is_ok_and(|it| it.success()) {
+        return eprintln!("skipped: this needs tc and its tbf");
+    }
+    let services = Services::new(|| Twice).datagram(socket, move || Bursts(sender.clone()));
+    let _server = Server::bind("127.0.0.1:0").unwrap().serve_all(services).unwrap();
+    let taken: usize = counts.iter().take(40).sum();
+    assert!(taken < 640, "the link was never behind");
+    (0..taken).for_each(|_| _ = next_source(&client));
+}

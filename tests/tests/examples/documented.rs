@@ -48,8 +48,8 @@ fn the_memory_formula_is_within_two_percent() {
             runtime.max_buffers(0).future_size::<64>().memory_size::<Native>(),
         );
         close(
-            "13,770 + 800 × max_sockets + 244 × max_futures, and 2,050 more with kqueue",
-            if cfg!(target_os = "linux") { 13_770 } else { 13_770 + 2050 } + 800 * a + 244 * b,
+            "13,770 + 832 × max_sockets + 244 × max_futures, and 2,050 more with kqueue",
+            if cfg!(target_os = "linux") { 13_770 } else { 13_770 + 2050 } + 832 * a + 244 * b,
             PortConfig::new().max_sockets(a).max_futures(b).memory_size::<Native>(),
         );
         close(

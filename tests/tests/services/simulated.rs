@@ -158,3 +158,44 @@ fn a_pause_an_error_and_a_close_each_take_effect_in_the_middle_of_a_batch() {
         assert_eq!(Vec::from_iter(replies), expected.as_bytes());
     }
 }
+
+// Rule: a datagram socket is never ended by one peer.
+#[test]
+fn a_failure_during_a_pause_lets_a_datagram_socket_serve_the_next_peer() {
+    const OOPS: Error = Error::other("oops");
+    struct Failing;
+    impl Handler for Failing {
+        fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+            if bytes == b"?" {
+                return channel.write(b"!");
+            }
+            channel.pause_reading();
+            match bytes {
+                b"read" => return Err(OOPS),
+                b"timer" => channel.set_timer(SECOND),
+                b"post" => channel.context().post(|_| Err(OOPS))?,
+                b"handle" => channel.handle().post(|_| Err(OOPS))?,
+                // Nothing is left that could resume it.
+                _ => drop(channel.handle()),
+            }
+            Ok(())
+        }
+
+        fn timer(&mut self, _: &mut Channel<'_>) -> Result<()> {
+            Err(OOPS)
+        }
+    }
+    let mut sim = Simulation::new(SimConfig::new());
+    let [socket, client] = ["127.0.0.1:53", "127.0.0.1:54"].map(|address| {
+        Datagram::bind_with(&sim.platform(), address, SocketOptions::new()).unwrap()
+    });
+    let mut event_loop = sim.builder().serve(ChannelConfig::new(), || Failing).unwrap();
+    event_loop.on_error(|_, _| ());
+    event_loop.context().adopt(socket).unwrap();
+    sim.spawn_loop("server", event_loop);
+    for way in ["read", "timer", "post", "handle", "post", "dropped"] {
+        [way, "?"].iter().for_each(|it| client.send_to(it.as_bytes(), "127.0.0.1:53").unwrap());
+        sim.run_for(if way == "dropped" { 31 * SECOND } else { 2 * SECOND }).unwrap();
+        assert!(client.receive_from(&mut [0]).is_ok(), "{way}");
+    }
+}

@@ -73,7 +73,9 @@ impl Connection<'_> {
 
     /// Ends the channel because a part of its reply is lost, unless that reply had been completed.
     pub(in crate::channel) fn cut_short(&mut self) {
-        if !self.state.writes.are_closed() && !self.is_datagram() {
+        if self.is_datagram() {
+            self.serve_next_peer();
+        } else if !self.state.writes.are_closed() {
             self.flush();
             self.abort();
         }
@@ -91,9 +93,8 @@ impl Connection<'_> {
     /// Ends the channel after an error that nothing has handled. A last message gets out if it
     /// can, but a stalled peer must not hold the slot.
     pub(in crate::channel) fn give_up(&mut self) {
-        // An error belongs to one datagram, and the socket serves other peers too.
         if self.is_datagram() {
-            return;
+            return self.serve_next_peer();
         }
         self.tell_opener(false);
         if self.flush() && self.state.writes.are_closed() {
@@ -105,10 +106,18 @@ impl Connection<'_> {
 
     /// Ends the channel after a panic. The handler's state is unknown, so nothing more is sent.
     pub(in crate::channel) fn give_up_after_panic(&mut self) {
-        if !self.is_datagram() {
-            self.tell_opener(false);
-            self.abort();
+        if self.is_datagram() {
+            return self.serve_next_peer();
         }
+        self.tell_opener(false);
+        self.abort();
+    }
+
+    /// A failure belongs to one datagram, and its socket serves other peers too. Nothing is left to end
+    /// a pause for that datagram's reply.
+    fn serve_next_peer(&mut self) {
+        self.shared.accounts().forgive(self.index);
+        self.resume();
     }
 
     /// Ends the channel without waiting for anything. Unless its output has been concluded, the

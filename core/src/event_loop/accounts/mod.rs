@@ -304,6 +304,11 @@ impl Accounts {
         self.change(account, |account| !core::mem::replace(&mut account.balance.is_lost, true));
     }
 
+    /// Writes off a loss, for a channel that outlives it.
+    pub(crate) fn forgive(&self, index: u32) {
+        self.look(index, |account| account.balance.is_lost = false);
+    }
+
     /// Notes that work for an account could not start, or takes that back.
     pub(crate) fn set_back(&self, account: Key, has_setback: bool) {
         self.change(account, |account| {

@@ -305,6 +305,11 @@ impl Descriptor for OwnedFd {
         Ok(count)
     }
 
+    #[cfg(all(feature = "datagram", any(target_os = "linux", target_os = "android")))]
+    fn datagram_backlog(&self) -> usize {
+        super::os::queued(self).unwrap_or(0)
+    }
+
     #[cfg(feature = "datagram")]
     fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
         let Envelope { len, peer } = envelopes[0];

@@ -53,7 +53,7 @@ pub(super) fn read_cached_at(fd: &OwnedFd, buffer: &mut [u8], offset: u64) -> io
 }
 
 #[expect(unsafe_code, reason = "rustix has no call for `SIOCOUTQ`")]
-pub(super) fn unsent(fd: &OwnedFd) -> io::Result<usize> {
+pub(super) fn queued(fd: &OwnedFd) -> io::Result<usize> {
     const IS_BSD_STYLE: bool =
         cfg!(any(target_arch = "powerpc", target_arch = "powerpc64", target_arch = "sparc64"));
     const SIOCOUTQ: Opcode = if IS_MIPS {
@@ -64,10 +64,14 @@ pub(super) fn unsent(fd: &OwnedFd) -> io::Result<usize> {
         0x5411
     };
     // SAFETY: this request writes one `int`, and changes nothing.
-    let len = unsafe { ioctl(fd, Getter::<SIOCOUTQ, core::ffi::c_int>::new()) }?;
+    Ok(unsafe { ioctl(fd, Getter::<SIOCOUTQ, core::ffi::c_int>::new()) }? as usize)
+}
+
+pub(super) fn unsent(fd: &OwnedFd) -> io::Result<usize> {
+    let len = queued(fd)?;
     // Linux goes on counting the bytes that a reset has destroyed.
     let is_over = len > 0 && matches!(rustix::net::getpeername(fd), Err(io::Errno::NOTCONN));
-    Ok(if is_over { 0 } else { len as usize })
+    Ok(if is_over { 0 } else { len })
 }
 
 pub(super) fn open_child(child: Pid) -> io::Result<OwnedFd> {
