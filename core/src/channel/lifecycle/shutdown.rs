@@ -101,9 +101,7 @@ impl OnPlatform for Look<'_, '_> {
             let is_idle = is_quiet
                 && may_be_idle
                 && !may_be_awaited
-                && connection
-                    .quiet_at(connection.balance())
-                    .is_none_or(|end| end <= now.min(*horizon))
+                && connection.quiet_at(connection.balance()).is_none_or(|end| end <= now)
                 && !connection.has_outstanding_work(*horizon);
             if is_idle {
                 connection.close_as_idle();

@@ -91,14 +91,13 @@ impl Connection<'_> {
     /// Whether it goes on waiting for what its callbacks have started.
     pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
         let balance = self.shared.accounts().balance(self.index, true);
-        let is_streaming = self
-            .quiet_at(balance)
-            .filter(|end| now() < *end)
-            .map(|end| self.remind_by(end))
-            .is_some();
+        let quiet_at = self.quiet_at(balance).filter(|end| now() < *end);
+        if let Some(end) = quiet_at {
+            self.remind_by(end);
+        }
         if self.has_work(balance) {
             return true;
-        } else if !(balance.has_debts() || self.reply_timer().is_some() || is_streaming)
+        } else if !(balance.has_debts() || self.reply_timer().is_some() || quiet_at.is_some())
             || !self.status.kind.is_open_for(Direction::Write)
         {
             return false;
