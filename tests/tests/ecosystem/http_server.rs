@@ -57,7 +57,8 @@ fn app(remote: Remote) -> TowerToHyperService<Router> {
         .route(
             "/held",
             get(async |State(remote), request: Request| {
-                std::mem::forget(request);
+                static HELD: std::sync::Mutex<Vec<Request>> = std::sync::Mutex::new(Vec::new());
+                HELD.lock().unwrap().push(request);
                 halves(remote, MILLISECOND, Ok(""))
             }),
         )
