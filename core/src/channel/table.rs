@@ -328,6 +328,7 @@ impl<P: Platform> Table<P> {
         self.is_stopped = true;
         let may_be_idle = self.accounts_for(jobs);
         self.list_where(&mut |mut connection| {
+            connection.flush_datagrams();
             connection.stop(may_be_idle);
             true
         });

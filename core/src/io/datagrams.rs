@@ -13,11 +13,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::net::limit_buffers;
 use crate::queue::NIL;
-use crate::sys::{AnyFd, Envelope, Errno, MAX_DATAGRAMS, Outcome, send_datagram};
+use crate::sys::{AnyFd, Envelope, Errno, Outbox, Outcome, send_datagram};
 
 /// The most datagrams that one call receives, and the default where address space costs nothing.
 pub(crate) const MAX_BATCH: u32 = 16;
-/// Room for any UDP datagram, and the size of the outbox.
+/// Room for any UDP datagram.
 const LARGEST: usize = 64 * 1024;
 /// A reply that is longer may be too long for its link, which its writer is to hear at once.
 const LONGEST_WAITING: usize = 1472;
@@ -62,10 +62,7 @@ pub(crate) struct Datagrams {
     inbox: FixedVec<u8>,
     received: FixedVec<Envelope>,
     unread: Range<usize>,
-    outbox: FixedVec<u8>,
-    written: FixedVec<Envelope>,
-    /// The envelopes that are yet to be sent, and their bytes.
-    unsent: (Range<usize>, Range<usize>),
+    outbox: Option<Outbox>,
     /// The socket whose datagram is being answered, and that datagram. An envelope is large, so it is lent.
     asker: u32,
     request: Envelope,
@@ -77,19 +74,10 @@ pub(crate) struct Datagrams {
     error: Option<Errno>,
 }
 
-const fn replies(batch: u32) -> (usize, usize) {
-    if batch == 0 { (0, 0) } else { (MAX_DATAGRAMS, LARGEST) }
-}
-
 impl Datagrams {
     pub(crate) const fn memory_size(batch: u32) -> usize {
-        let ((count, bytes), batch) = (replies(batch), batch as usize);
-        total![
-            batch * LARGEST,
-            size_of_array::<Envelope>(batch),
-            bytes,
-            size_of_array::<Envelope>(count)
-        ]
+        let (batch, outbox) = (batch as usize, if batch > 0 { Outbox::MEMORY_SIZE } else { 0 });
+        total![batch * LARGEST, size_of_array::<Envelope>(batch), outbox]
     }
 
     pub(crate) fn new(
@@ -104,9 +92,7 @@ impl Datagrams {
             inbox: FixedVec::blank(memory, batch as usize * LARGEST),
             received: FixedVec::new(memory, batch as usize),
             unread: 0..0,
-            outbox: FixedVec::blank(memory, replies(batch).1),
-            written: FixedVec::new(memory, replies(batch).0),
-            unsent: (0..0, 0..0),
+            outbox: (batch > 0).then(|| Outbox::new(memory)),
             asker: NIL,
             request: Envelope::default(),
             is_answered: false,
@@ -196,24 +182,21 @@ impl Datagrams {
     /// or the link is behind.
     pub(crate) fn reply(&mut self, (index, fd): (u32, AnyFd<'_>), bytes: &[u8]) -> Outcome<()> {
         debug_assert_eq!(index, self.asker);
-        let has_company = replace(&mut self.is_answered, true)
-            || !self.unread.is_empty()
-            || !self.unsent.0.is_empty();
-        let len = bytes.len();
-        let may_wait = index == self.owner && has_company && len <= LONGEST_WAITING;
-        if !may_wait || self.unsent.0.end == MAX_DATAGRAMS || self.unsent.1.end + len > LARGEST {
-            self.make_way((index, fd))?;
+        let has_company =
+            replace(&mut self.is_answered, true) || !self.unread.is_empty() || self.waiting() > 0;
+        let may_wait = index == self.owner && has_company && bytes.len() <= LONGEST_WAITING;
+        if may_wait && self.waiting() > 0 && self.keep(fd, bytes) {
+            return Ok(());
         }
-        if !may_wait || self.unsent.0.is_empty() && fd.datagram_backlog() > MOST_BACKLOG {
-            return fd.send_datagrams(bytes, &[Envelope { len, ..self.request }]).map(drop);
+        self.make_way((index, fd))?;
+        if may_wait && fd.datagram_backlog() <= MOST_BACKLOG && self.keep(fd, bytes) {
+            return Ok(());
         }
-        let (envelopes, span) = &mut self.unsent;
-        self.outbox[span.end..][..len].copy_from_slice(bytes);
-        let envelope = self.written.reach(envelopes.end as u32);
-        *envelope = self.request;
-        envelope.len = len;
-        (envelopes.end, span.end) = (envelopes.end + 1, span.end + len);
-        Ok(())
+        fd.send_datagrams(bytes, &[Envelope { len: bytes.len(), ..self.request }]).map(drop)
+    }
+
+    fn keep(&mut self, fd: AnyFd<'_>, reply: &[u8]) -> bool {
+        self.outbox.as_mut().is_some_and(|outbox| outbox.push(fd, reply, &self.request))
     }
 
     /// A datagram that is sent at once must overtake no reply that waits.
@@ -222,37 +205,31 @@ impl Datagrams {
     }
 
     /// How many replies are waiting.
-    #[cfg(feature = "task")]
+    #[inline]
     pub(crate) fn waiting(&self) -> usize {
-        self.unsent.0.len()
+        self.outbox.as_ref().map_or(0, Outbox::len)
     }
 
     /// The socket whose replies are waiting.
     #[inline]
     pub(crate) fn waiting_socket(&self) -> Option<u32> {
-        (!self.unsent.0.is_empty()).then_some(self.owner)
+        (self.waiting() > 0).then_some(self.owner)
     }
 
     /// Sends the replies that wait. One that fails is left out. This fails only if some are kept.
     pub(crate) fn flush(&mut self, fd: AnyFd<'_>) -> Outcome<()> {
-        let (envelopes, span) = &mut self.unsent;
-        while let waiting @ [_, ..] = &self.written[envelopes.clone()] {
-            let count = match fd.send_datagrams(&self.outbox[span.clone()], waiting) {
-                Ok(count) => count,
-                Err(errno) if errno.kind == ErrorKind::Interrupted => 0,
-                Err(errno) if errno.kind == ErrorKind::WouldBlock && self.keeps_replies => {
-                    return Err(errno);
-                }
-                Err(errno) => {
-                    self.error = Some(errno);
-                    1
-                }
-            };
-            envelopes.start += count;
-            span.start += waiting[..count].iter().map(|it| it.len).sum::<usize>();
-        }
-        self.unsent = (0..0, 0..0);
-        Ok(())
+        self.send_waiting(fd, self.keeps_replies)
+    }
+
+    fn send_waiting(&mut self, fd: AnyFd<'_>, keeps_replies: bool) -> Outcome<()> {
+        let Some(outbox) = &mut self.outbox else { return Ok(()) };
+        outbox.flush(fd, |errno| {
+            if errno.kind == ErrorKind::WouldBlock && keeps_replies {
+                return Err(errno);
+            }
+            self.error = Some(errno);
+            Ok(())
+        })
     }
 
     /// Returns the last failure of a reply that had waited, once.
@@ -266,8 +243,8 @@ impl Datagrams {
     pub(crate) fn forget(&mut self, (index, fd): (u32, AnyFd<'_>), kind: Kind) {
         self.budget.sockets += u32::from(kind == Kind::Datagram);
         if index == self.owner {
-            self.error = self.flush(fd).err().or(self.error);
-            (self.owner, self.unread, self.unsent) = (NIL, 0..0, (0..0, 0..0));
+            _ = self.send_waiting(fd, false);
+            (self.owner, self.unread) = (NIL, 0..0);
         }
         if index == self.asker {
             self.end_request();

@@ -25,6 +25,8 @@ mod kqueue;
 mod mark;
 #[cfg(feature = "record")]
 pub(crate) mod meters;
+#[cfg(feature = "datagram")]
+mod outbox;
 #[cfg(feature = "process")]
 mod process;
 mod readiness;
@@ -53,14 +55,13 @@ pub use mark::Mark;
 pub use process::{Exit, Signal};
 pub(crate) use readiness::{Batch, Change, MAX_EVENTS, Timeout, WAKE_TOKEN, Watch};
 pub use readiness::{Event, Interest, Trigger};
-#[cfg(feature = "datagram")]
-pub(crate) use send_datagram::send_datagram;
-pub(crate) use sockets::MAX_DATAGRAMS;
 pub use sockets::{Credentials, DatagramOption, Envelope, Setting, SocketKind};
 #[cfg(all(unix, feature = "process"))]
 pub(crate) use unix::prepare_shared;
 #[cfg(all(unix, feature = "std"))]
 pub(crate) use unix::{Role, take_inherited};
+#[cfg(feature = "datagram")]
+pub(crate) use {outbox::Outbox, send_datagram::send_datagram};
 #[cfg(unix)]
 pub(crate) use {rustix::fd, unix::prepare_foreign};
 
@@ -138,9 +139,6 @@ pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
     fn prepare_for_threads(&self, _count: usize) {}
     /// Gives back the whole pages among `bytes`, whose values are no longer needed.
     fn release_pages(&self, _bytes: &mut [u8]) {}
-    /// Has `action` called if this thread ends the process through std. It replaces any earlier one.
-    fn at_exit(&self, _action: impl Fn() + 'static) {}
-    fn cancel_at_exit(&self) {}
     /// A socket of the family of `address`.
     fn socket(&self, address: &Address, kind: SocketKind) -> Outcome<Self::Fd>;
     /// Blocks. `None` means that the path is not a regular file.

@@ -5,7 +5,8 @@ use core::net::IpAddr;
 use crate::address::{Address, Local};
 
 /// The most datagrams in one call.
-pub(crate) const MAX_DATAGRAMS: usize = 64;
+#[cfg(feature = "datagram")]
+pub(super) const MAX_DATAGRAMS: usize = 64;
 
 /// What goes with a datagram's bytes.
 #[derive(Clone, Copy, Debug, Default)]

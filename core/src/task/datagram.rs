@@ -41,7 +41,6 @@ impl<P: Platform> Reactor<P> {
     pub(super) fn flush_datagrams(&self) {
         let (mut datagrams, sockets) =
             (self.datagrams.borrow_mut(), &mut *self.sockets.borrow_mut());
-        self.platform.cancel_at_exit();
         // A task that had to yield goes on with its replies.
         if !self.has_yielded.take() {
             datagrams.end_request();
@@ -118,13 +117,9 @@ impl<P: Platform> AsyncDatagram<P> {
         let before = datagrams.waiting();
         let (index, fd) = (self.0.key.index, AnyFd::of::<P>(&socket.fd));
         datagrams.send((index, fd), socket.status, bytes, peer)?;
-        // The task takes this reply for sent, and may end the process before its poll is over.
-        let reactor = &self.0.reactor;
-        if before == 0 && datagrams.waiting() > 0 {
-            let own = reactor.clone();
-            reactor.platform.at_exit(move || own.flush_datagrams());
-        } else if datagrams.waiting() > before {
+        if before > 0 && datagrams.waiting() > before {
             // It has made no system call.
+            let reactor = &self.0.reactor;
             reactor.executor.refund();
             reactor.has_yielded.set(false);
         }

@@ -17,7 +17,8 @@ use super::control::{Control, SEGMENT, V4_ADDRESS, V6_OPTION};
 use super::creation;
 use super::os::DIALECT;
 use crate::address::Local;
-use crate::sys::{Descriptor, Envelope, MAX_DATAGRAMS};
+use crate::sys::sockets::MAX_DATAGRAMS;
+use crate::sys::{Descriptor, Envelope};
 
 /// The most that one send carries, for the kernel to cut into datagrams.
 const MAX_RUN: usize = 65_000;

@@ -17,7 +17,7 @@ mod child;
 mod control;
 mod descriptor;
 #[cfg(feature = "std")]
-mod exit;
+pub(super) mod exit;
 mod fd_type;
 #[cfg(feature = "std")]
 mod inherited;
@@ -95,16 +95,6 @@ impl System for Native {
     #[cfg(feature = "alloc")]
     fn release_pages(&self, bytes: &mut [u8]) {
         memory::release_pages(bytes);
-    }
-
-    #[cfg(feature = "std")]
-    fn at_exit(&self, action: impl Fn() + 'static) {
-        exit::arrange(action);
-    }
-
-    #[cfg(feature = "std")]
-    fn cancel_at_exit(&self) {
-        exit::cancel();
     }
 
     fn socket(&self, address: &Address, kind: SocketKind) -> Outcome<OwnedFd> {

@@ -1,0 +1,52 @@
+//! Datagrams that count as sent, and wait so that they can share a call.
+
+#[cfg_attr(not(all(unix, feature = "std", not(loom))), path = "no_exit.rs")]
+mod exit;
+mod queue;
+
+use queue::{Queue, SharedQueue};
+
+use super::{AnyFd, Envelope, Errno, Outcome};
+use crate::memory::Memory;
+
+/// It serves one socket at a time, which must stay open until it is empty or dropped.
+pub(crate) struct Outbox {
+    /// It has a lock, since the thread that ends the process sends what is left.
+    queue: SharedQueue,
+    len: usize,
+    listing: exit::Listing,
+}
+
+impl Outbox {
+    pub(crate) const MEMORY_SIZE: usize = Queue::MEMORY_SIZE;
+
+    pub(crate) fn new(memory: &mut Memory) -> Self {
+        Self { queue: Queue::new(memory), len: 0, listing: Default::default() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Takes a datagram for the peer of `request`. Returns false if there is no room.
+    pub(crate) fn push(&mut self, fd: AnyFd<'_>, bytes: &[u8], request: &Envelope) -> bool {
+        if self.len == 0 {
+            self.listing.note_socket(&self.queue, fd);
+        }
+        let is_taken = self.queue.lock().push(bytes, request);
+        self.len += usize::from(is_taken);
+        is_taken
+    }
+
+    /// Sends what waits. A datagram that fails is left out, unless `judge` ends the flush.
+    pub(crate) fn flush(
+        &mut self,
+        fd: AnyFd<'_>,
+        judge: impl FnMut(Errno) -> Outcome<()>,
+    ) -> Outcome<()> {
+        let mut queue = self.queue.lock();
+        let flushed = queue.flush(fd, judge);
+        self.len = queue.len();
+        flushed
+    }
+}

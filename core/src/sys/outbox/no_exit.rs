@@ -1,0 +1,11 @@
+//! Stands in for `exit.rs` without std, where nothing runs when the process ends.
+
+use super::queue::SharedQueue;
+use crate::sys::AnyFd;
+
+#[derive(Default)]
+pub(super) struct Listing;
+
+impl Listing {
+    pub(super) fn note_socket(&mut self, _: &SharedQueue, _: AnyFd<'_>) {}
+}
