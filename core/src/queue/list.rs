@@ -111,20 +111,6 @@ impl List {
             None => self.tail = previous,
         }
     }
-
-    /// The members in order, checking that the links agree in both directions.
-    #[cfg(all(test, not(loom)))]
-    pub(crate) fn check(&self, nodes: &mut [impl Linked]) -> std::vec::Vec<u32> {
-        let (mut members, mut previous, mut index) = (std::vec::Vec::new(), NIL, self.head);
-        while index != NIL {
-            let links = *nodes[index as usize].links();
-            assert_eq!(links.previous, previous);
-            members.push(index);
-            (previous, index) = (index, links.next);
-        }
-        assert_eq!(self.tail, previous);
-        members
-    }
 }
 
 #[cfg(all(test, not(loom)))]

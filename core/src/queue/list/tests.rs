@@ -4,6 +4,21 @@ use proptest::prelude::*;
 
 use super::*;
 
+impl List {
+    /// The members in order, checking that the links agree in both directions.
+    pub(crate) fn check(&self, nodes: &mut [impl Linked]) -> std::vec::Vec<u32> {
+        let (mut members, mut previous, mut index) = (std::vec::Vec::new(), NIL, self.head);
+        while index != NIL {
+            let links = *nodes[index as usize].links();
+            assert_eq!(links.previous, previous);
+            members.push(index);
+            (previous, index) = (index, links.next);
+        }
+        assert_eq!(self.tail, previous);
+        members
+    }
+}
+
 proptest! {
     #![proptest_config(crate::queue::property_config())]
 
