@@ -10,10 +10,9 @@ use super::accounts::Duty;
 use super::job::TaskResult;
 use super::remote::STOPPED;
 use super::scheduler::{Cleanup, Complete, Context, FutureCell, Handle, PromiseState};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::guard::guard;
 use crate::memory::{Inline, check_capture};
-use crate::sync::Pooled;
 
 impl<F: FnOnce(&mut Context<'_>, Result<()>) -> R + Send, R: TaskResult> Complete for Option<F> {
     fn complete(&mut self, context: &mut Context<'_>, outcome: Result<()>) -> Result<()> {
@@ -22,13 +21,11 @@ impl<F: FnOnce(&mut Context<'_>, Result<()>) -> R + Send, R: TaskResult> Complet
 }
 
 /// The completing side of a [`ChannelFuture`]. It is empty once it has been used.
-pub(crate) struct Promise(pub(super) Option<Pooled<FutureCell>>);
+pub(crate) struct Promise(pub(super) Option<FutureCell>);
 
 impl Promise {
     pub(crate) fn new(handle: &Handle) -> Result<(Self, ChannelFuture)> {
-        let futures = &handle.0.futures;
-        let full = || Error::full("too many futures are held: max_futures", futures.capacity());
-        let [promise, cell] = futures.share(FutureCell::new()).ok_or_else(full)?;
+        let [promise, cell] = handle.0.futures.pair("too many futures are held: max_futures")?;
         Ok((Self(Some(promise)), ChannelFuture { cell, handle: handle.clone() }))
     }
 
@@ -46,7 +43,7 @@ impl Promise {
         outcome: Result<()>,
     ) -> Result<()> {
         debug_assert!(self.0.is_some(), "a promise is completed twice");
-        let notes = self.0.take().map(|cell| FutureCell::fill(cell, outcome)).unwrap_or_default();
+        let notes = self.0.take().map(|cell| cell.fill(outcome)).unwrap_or_default();
         let Some(mut completion) = notes.completion else { return Ok(()) };
         let Some(debt) = notes.debt else { return completion.complete(context, outcome) };
         let outer = context.scheduler.handle.accounts().current();
@@ -79,7 +76,7 @@ impl Promise {
 
 impl Drop for Promise {
     fn drop(&mut self) {
-        _ = self.0.take().map(|cell| FutureCell::fill(cell, Err(STOPPED)));
+        _ = self.0.take().map(|cell| cell.fill(Err(STOPPED)));
     }
 }
 
@@ -92,7 +89,7 @@ impl Drop for Promise {
 /// goes on.
 #[must_use = "ask for no future if the outcome is not needed"]
 pub struct ChannelFuture {
-    cell: Pooled<FutureCell>,
+    cell: FutureCell,
     handle: Handle,
 }
 

@@ -5,13 +5,16 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::accounts::Debt;
 use super::future::{ChannelFuture, Promise};
 use super::remote::STOPPED;
 use super::scheduler::{FutureCell, Handle, PromiseState, Scheduler};
+use super::service::{Core, Service};
 use crate::error::Result;
+use crate::observe::{Activity, Observer};
 use crate::queue::Key;
-use crate::sync::Pooled;
 use crate::sync::mpsc::Refusal;
+use crate::sys::Platform;
 
 impl Handle {
     /// Returns a future that completes when the loop's task queue has had room. Wait for it, await
@@ -58,7 +61,7 @@ impl Handle {
 }
 
 /// Takes a chain's first future that is still wanted, with the channel that it waits for.
-fn pop(chain: &mut Option<Pooled<FutureCell>>) -> Option<(Promise, Key)> {
+fn pop(chain: &mut Option<FutureCell>) -> Option<(Promise, Key)> {
     loop {
         let cell = chain.take()?;
         let state = cell.with(|_, notes| core::mem::take(&mut notes.state));
@@ -93,7 +96,7 @@ impl Scheduler {
     }
 
     /// The next future whose wait is over. Those before it go back in line.
-    pub(super) fn next_with_room(
+    fn next_with_room(
         &mut self,
         mut has_room: impl FnMut(Key) -> bool,
     ) -> Option<(Promise, Result<()>)> {
@@ -114,6 +117,18 @@ impl Scheduler {
         let mut rest = self.handle.0.line.with(Option::take).flatten();
         while pop(&mut self.line).or_else(|| pop(&mut rest)).is_some() {}
     }
+}
+
+/// Completes the next future that has waited for room. Returns false if there is none.
+pub(super) fn serve_line<P: Platform, O: Observer>(
+    core: &mut Core<P, O>,
+    service: &mut impl Service<P>,
+) -> bool {
+    // Unless tasks are held, this turn has run some, or the queue was empty.
+    let next = core.scheduler.next_with_room(|key| service.has_room(key) && !service.holds_tasks());
+    let Some((mut promise, outcome)) = next else { return false };
+    _ = core.run(service, (Activity::Listener, Debt::NONE), |it| promise.complete(it, outcome));
+    true
 }
 
 impl Drop for Scheduler {

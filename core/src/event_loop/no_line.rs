@@ -1,15 +1,9 @@
 //! Stands in for `line.rs` without the feature `completion`. There is no future to wait in line.
 
-use super::scheduler::{Context, Scheduler};
-use crate::error::Result;
-use crate::queue::Key;
+use super::scheduler::Scheduler;
 
-pub(super) enum Promise {}
-
-impl Promise {
-    pub(super) fn complete(&mut self, _: &mut Context<'_>, _: Result<()>) -> Result<()> {
-        match *self {}
-    }
+pub(super) fn serve_line<C, S>(_: &mut C, _: &mut S) -> bool {
+    false
 }
 
 impl Scheduler {
@@ -23,13 +17,6 @@ impl Scheduler {
 
     pub(super) fn take_line(&mut self) -> bool {
         false
-    }
-
-    pub(super) fn next_with_room(
-        &mut self,
-        _: impl FnMut(Key) -> bool,
-    ) -> Option<(Promise, Result<()>)> {
-        None
     }
 
     pub(super) fn close_line(&mut self) {}

@@ -10,7 +10,7 @@ use crate::memory::{Inline, erasable};
 use crate::queue::Key;
 use crate::selector::Waker;
 use crate::sync::mpsc::{Producer, Refusal};
-use crate::sync::{Gate, IndexPool, Lock, Pool, Pooled};
+use crate::sync::{Gate, IndexPool, Lock, OneShot, OneShots};
 use crate::sys::Platform;
 use crate::time::Instant;
 
@@ -35,7 +35,7 @@ impl<P: Platform> Link for (P, Waker<P>) {
     }
 }
 
-pub(super) struct Remote<Job, Cell> {
+pub(super) struct Remote<Job, Notes> {
     pub(super) gate: Gate,
     pub(super) stop_requested: AtomicBool,
     pub(super) tasks: Producer<Job>,
@@ -44,7 +44,7 @@ pub(super) struct Remote<Job, Cell> {
     pub(super) supervisor: Producer<Command<Job>>,
     pub(super) is_supervised: AtomicBool,
     pub(super) timer_keys: IndexPool,
-    pub(super) futures: Pool<Cell>,
+    pub(super) futures: OneShots<Result<()>, Notes>,
     /// How many tasks have their place in the queue, for the results of pool jobs.
     pub(super) reserved: AtomicU32,
     /// How many of the queued tasks bring a connection from a boss.
@@ -52,7 +52,7 @@ pub(super) struct Remote<Job, Cell> {
     /// What that boss has last said of its need for a slot, if the loop has yet to hear: 1 for no, and 2 for yes.
     pub(super) shortage: AtomicU32,
     /// The last future to join the [line](super::line). The outer `None` is a closed line.
-    pub(super) line: Lock<Option<Option<Pooled<Cell>>>>,
+    pub(super) line: Lock<Option<Option<OneShot<Result<()>, Notes>>>>,
     pub(super) has_joiner: AtomicBool,
     pub(super) accounts: Accounts,
     #[cfg(feature = "std")]
@@ -61,7 +61,7 @@ pub(super) struct Remote<Job, Cell> {
     pub(super) loop_id: u32,
 }
 
-impl<Job, Cell> Remote<Job, Cell> {
+impl<Job, Notes> Remote<Job, Notes> {
     #[inline]
     pub(super) fn notify(&self) {
         if self.gate.notify() {

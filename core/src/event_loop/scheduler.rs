@@ -19,7 +19,7 @@ use crate::memory::{Inline, Memory, Shared, erasable, total};
 use crate::observe::Activity;
 use crate::queue::{Key, NIL};
 use crate::sync::mpsc::{self, Consumer};
-use crate::sync::{Gate, IndexPool, Lock, OneShot, Pool, Pooled};
+use crate::sync::{Gate, IndexPool, Lock, OneShot, OneShots};
 use crate::sys::{Event, Interest, Outcome};
 use crate::time::Instant;
 
@@ -61,7 +61,7 @@ pub struct Context<'a> {
 /// # Ok::<(), bareloop::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Handle(pub(super) Shared<Remote<Job, FutureCell>>);
+pub struct Handle(pub(super) Shared<Remote<Job, FutureNotes>>);
 
 pub(crate) trait Run: Any {
     fn run(&mut self, context: &mut Context<'_>) -> Result<()>;
@@ -125,7 +125,7 @@ pub(super) enum PromiseState {
     /// In a channel. This frees its place there, if the future is abandoned.
     Parked(Cleanup),
     /// In the [line](super::line) for room on a channel, with the future that joined before it.
-    InLine(Option<Pooled<FutureCell>>, Key),
+    InLine(Option<FutureCell>, Key),
     /// The future has been dropped, and left no completion.
     Abandoned,
 }
@@ -157,7 +157,7 @@ pub struct Scheduler {
     pub(crate) last_missed: u32,
     pub(super) error_hook: Option<Inline<dyn ErrorHook>>,
     /// The futures in line that this turn has yet to look at.
-    pub(super) line: Option<Pooled<FutureCell>>,
+    pub(super) line: Option<FutureCell>,
     /// The last turn put some of them back in line.
     pub(super) has_waiters: bool,
     pub(crate) handle: Handle,
@@ -181,8 +181,8 @@ impl LoopConfig {
             IndexPool::memory_size(max_timers),
             mpsc::memory_size::<Command<Job>>(1),
             Timers::<Job>::memory_size(max_timers.saturating_add(1)),
-            Pool::<FutureCell>::memory_size(max_futures),
-            Shared::<Remote<Job, FutureCell>>::MEMORY_SIZE,
+            OneShots::<Result<()>, FutureNotes>::memory_size(max_futures),
+            Shared::<Remote<Job, FutureNotes>>::MEMORY_SIZE,
         ]
     }
 }
@@ -202,7 +202,7 @@ impl Scheduler {
             timer_keys: IndexPool::new(memory, config.max_timers),
             supervisor: supervisor_producer,
             is_supervised: AtomicBool::new(false),
-            futures: Pool::new(memory, config.max_futures),
+            futures: OneShots::new(memory, config.max_futures),
             #[cfg(feature = "std")]
             thread: super::accounts::current_thread(),
             reserved: AtomicU32::new(0),

@@ -6,8 +6,8 @@
 use core::mem::MaybeUninit;
 use core::time::Duration;
 
-use super::accounts::Debt;
 use super::config::{LoopConfig, TaskShare};
+use super::line::serve_line;
 use super::scheduler::{Job, WatchPhase, WatchState};
 use super::service::{Core, Service};
 use super::strategy::{LoopStatus, Strategy, Wait};
@@ -180,11 +180,11 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             Phase::Backlog => self.begin_timers(),
             Phase::Timers => self.run_timer(),
             Phase::Tasks => self.run_task(),
-            Phase::Refill if self.serve_line() => Phase::Refill,
+            Phase::Refill if serve_line(&mut self.core, &mut self.service) => Phase::Refill,
             Phase::Refill | Phase::AfterTasks => self.run_after_tasks(),
             Phase::Flush if self.service.take_next() => Phase::Flush,
             Phase::Flush if self.core.scheduler.take_line() => Phase::Line,
-            Phase::Line if self.serve_line() => Phase::Line,
+            Phase::Line if serve_line(&mut self.core, &mut self.service) => Phase::Line,
             Phase::Flush | Phase::Line if self.core.scheduler.stop_requested() => {
                 self.close_queues()
             }
@@ -533,17 +533,6 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             _ = run(&mut self.core, &mut self.service, Activity::Hook, hook);
         }
         self.begin_pass(Phase::Flush)
-    }
-
-    /// Completes the next future that has waited for room. Returns false if there is none.
-    fn serve_line(&mut self) -> bool {
-        let Self { core, service, .. } = self;
-        // Unless tasks are held, this turn has run some, or the queue was empty.
-        let next =
-            core.scheduler.next_with_room(|key| service.has_room(key) && !service.holds_tasks());
-        let Some((mut promise, outcome)) = next else { return false };
-        _ = core.run(service, (Activity::Listener, Debt::NONE), |it| promise.complete(it, outcome));
-        true
     }
 
     /// From here on every post is handed back, so the last tasks are a finite set.

@@ -5,7 +5,6 @@ use super::kind::{IntoParts, Kind};
 use super::status::Status;
 use crate::error::ErrorKind;
 use crate::net::{is_connected, pass_on_keep_alive};
-use crate::sync::Pooled;
 use crate::sys::{Descriptor, Errno, Mark, Outcome, Platform, Setting};
 
 /// A way to hold a descriptor. A loop owns its descriptors outright. A port's threads share
@@ -20,7 +19,8 @@ impl<D: Descriptor> Holder for D {
     }
 }
 
-impl<D: Descriptor> Holder for Option<Pooled<D>> {
+#[cfg(feature = "port")]
+impl<D: Descriptor> Holder for Option<crate::sync::Pooled<D>> {
     fn descriptor(&self) -> Option<&impl Descriptor> {
         self.as_deref()
     }

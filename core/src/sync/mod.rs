@@ -10,14 +10,13 @@ mod index_pool;
 #[cfg_attr(all(test, loom), path = "model.rs")]
 mod lock;
 pub(crate) mod mpsc;
+#[cfg_attr(not(any(feature = "completion", feature = "port")), path = "no_one_shot.rs")]
 mod one_shot;
 #[cfg(any(feature = "port", feature = "file"))]
 mod pending;
-#[cfg_attr(
-    not(all(feature = "task", feature = "port")),
-    allow(dead_code, reason = "it has two sides")
-)]
+#[cfg(any(feature = "completion", feature = "port", feature = "task"))]
 pub(crate) mod polling;
+#[cfg(any(feature = "completion", feature = "port", feature = "dial"))]
 mod pooled;
 mod rejected;
 #[cfg(all(feature = "std", any(feature = "port", feature = "file")))]
@@ -31,12 +30,11 @@ pub(crate) use fork::Birth;
 pub(crate) use gate::Gate;
 pub(crate) use inbox::Inbox;
 pub(crate) use index_pool::IndexPool;
-#[cfg(feature = "port")]
-pub(crate) use lock::Locked;
-pub(crate) use lock::{Lock, relax};
+pub(crate) use lock::{Lock, Locked, relax};
 #[cfg(all(test, loom, feature = "sim"))]
 pub(crate) use lock::{check_interleavings, spawn};
-pub(crate) use one_shot::OneShot;
+pub(crate) use one_shot::{OneShot, OneShots};
+#[cfg(any(feature = "completion", feature = "port", feature = "dial"))]
 pub(crate) use pooled::{Pool, Pooled};
 pub(crate) use rejected::Hole;
 pub use rejected::Rejected;

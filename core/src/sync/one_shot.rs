@@ -5,7 +5,8 @@
 use core::task::{Context, Poll, Waker};
 
 use super::lock::Lock;
-use super::pooled::Pooled;
+use super::pooled::{Pool, Pooled};
+use crate::error::{Error, Result};
 
 #[derive(Default)]
 struct Waiters {
@@ -15,22 +16,32 @@ struct Waiters {
 }
 
 /// `Note` is whatever the waiting side leaves for the side that fills the cell.
-pub(crate) struct OneShot<T, Note = ()>(Lock<(Option<T>, Note, Waiters)>);
+pub(crate) struct Cell<T, Note> {
+    state: Lock<(Option<T>, Note, Waiters)>,
+}
+
+/// Either side's reference to a cell.
+pub(crate) type OneShot<T, Note = ()> = Pooled<Cell<T, Note>>;
+pub(crate) type OneShots<T, Note = ()> = Pool<Cell<T, Note>>;
+
+impl<T, Note: Default> OneShots<T, Note> {
+    /// The two sides of an empty cell. `when_full` names the setting that limits the cells.
+    pub(crate) fn pair(&self, when_full: &'static str) -> Result<[OneShot<T, Note>; 2]> {
+        let cell = Cell { state: Lock::new(Default::default()) };
+        self.share(cell).ok_or_else(|| Error::full(when_full, self.capacity()))
+    }
+}
 
 impl<T, Note: Default> OneShot<T, Note> {
-    pub(crate) fn new() -> Self {
-        Self(Lock::new(Default::default()))
-    }
-
     /// Stores `value` unless the cell has one, wakes the waiters, and returns their note.
     ///
     /// It lets go of the cell first, so that a woken waiter can free the cell's place at once.
-    pub(crate) fn fill(this: Pooled<Self>, value: T) -> Note {
-        let (note, waiters) = this.0.with(|(stored, note, waiters)| {
+    pub(crate) fn fill(self, value: T) -> Note {
+        let (note, waiters) = self.state.with(|(stored, note, waiters)| {
             stored.get_or_insert(value);
             (core::mem::take(note), core::mem::take(waiters))
         });
-        drop(this);
+        drop(self);
         #[cfg(feature = "std")]
         waiters.thread.inspect(|thread| thread.unpark());
         waiters.waker.into_iter().for_each(Waker::wake);
@@ -39,7 +50,7 @@ impl<T, Note: Default> OneShot<T, Note> {
 
     /// Lends the value and the note under the cell's lock.
     pub(crate) fn with<R>(&self, action: impl FnOnce(&mut Option<T>, &mut Note) -> R) -> R {
-        self.0.with(|(value, note, _)| action(value, note))
+        self.state.with(|(value, note, _)| action(value, note))
     }
 
     /// Gives what `look` finds, and has the context's waker woken when the cell is filled.
@@ -50,7 +61,7 @@ impl<T, Note: Default> OneShot<T, Note> {
     ) -> Poll<R> {
         // Cloning and dropping a waker run another crate's code, so both are outside the lock.
         let waker = context.waker().clone();
-        let _old = self.0.with(|(.., waiters)| waiters.waker.replace(waker));
+        let _old = self.state.with(|(.., waiters)| waiters.waker.replace(waker));
         look().map_or(Poll::Pending, Poll::Ready)
     }
 
@@ -62,10 +73,10 @@ impl<T, Note: Default> OneShot<T, Note> {
         timeout: Option<core::time::Duration>,
         deadlock: Option<&'static str>,
         mut look: impl FnMut() -> Option<R>,
-    ) -> crate::error::Result<R> {
+    ) -> Result<R> {
         use std::time::{Duration, Instant};
 
-        use crate::error::{Error, ErrorKind};
+        use crate::error::ErrorKind;
 
         if let Some(value) = look() {
             return Ok(value);
@@ -73,7 +84,7 @@ impl<T, Note: Default> OneShot<T, Note> {
             return Err(Error::new(ErrorKind::Deadlock, reason));
         }
         let thread = std::thread::current();
-        self.0.with(|(.., waiters)| waiters.thread = Some(thread));
+        self.state.with(|(.., waiters)| waiters.thread = Some(thread));
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         loop {
             match (look(), deadline.map(|at| at.saturating_duration_since(Instant::now()))) {

@@ -7,15 +7,14 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use super::lock::relax;
-use super::one_shot::OneShot;
+use super::one_shot::{OneShot, OneShots};
 use super::polling::{self, AWAITS_WORK, HAS_FAILED};
-use super::pooled::{Pool, Pooled};
 use super::rejected::Rejected;
-use crate::error::{Error, Result};
-use crate::memory::{Inline, Memory, erasable};
+use crate::error::Result;
+use crate::memory::{Inline, erasable};
 use crate::opaque::opaque_debug;
 
-trait Value: Any + Send {}
+pub(crate) trait Value: Any + Send {}
 impl<T: Any + Send> Value for T {}
 erasable!(Value);
 
@@ -24,21 +23,13 @@ pub(crate) trait Withdraw: Fn() -> bool + Send + Sync {}
 impl<F: Fn() -> bool + Send + Sync> Withdraw for F {}
 erasable!(Withdraw);
 
-/// Its value is an `Option<T>`, erased so that one pool serves every operation.
-type Cell = OneShot<Inline<dyn Value, 160>>;
+/// An `Option<T>`, erased so that one pool serves every operation.
+type Erased = Inline<dyn Value, 160>;
 
 /// The places for results that are waited for.
-pub(crate) struct Results(Pool<Cell>);
+pub(crate) type Results = OneShots<Erased>;
 
 impl Results {
-    pub(crate) const fn memory_size(capacity: u32) -> usize {
-        Pool::<Cell>::memory_size(capacity)
-    }
-
-    pub(crate) fn new(memory: &mut Memory, capacity: u32) -> Self {
-        Self(Pool::new(memory, capacity))
-    }
-
     /// A future, and the handler that completes it. `owner` is the address of the port or pool, and
     /// `when_full` names its setting.
     pub(crate) fn pending<T: Send + 'static>(
@@ -46,9 +37,8 @@ impl Results {
         owner: usize,
         when_full: &'static str,
     ) -> Result<(Pending<T>, impl FnOnce(T) + Send + use<T>)> {
-        let full = || Error::full(when_full, self.0.capacity());
-        let [cell, filler] = self.0.share(Cell::new()).ok_or_else(full)?;
-        let fill = move |value: T| Cell::fill(filler, Inline::new(Some(value)));
+        let [cell, filler] = self.pair(when_full)?;
+        let fill = move |value: T| filler.fill(Inline::new(Some(value)));
         Ok((Pending { cell, owner, withdraw: None, value: PhantomData }, fill))
     }
 }
@@ -61,7 +51,7 @@ impl Results {
 /// accept has made. To keep those, cancel and then take the value.
 #[must_use = "the buffer comes back through this"]
 pub struct Pending<T> {
-    cell: Pooled<Cell>,
+    cell: OneShot<Erased>,
     #[cfg_attr(not(feature = "std"), expect(dead_code))]
     owner: usize,
     /// `None` once there is nothing to cancel.
@@ -93,7 +83,7 @@ impl<T> Drop for Pending<T> {
     }
 }
 
-fn take<T: 'static>(cell: &Pooled<Cell>) -> Option<T> {
+fn take<T: 'static>(cell: &OneShot<Erased>) -> Option<T> {
     let mut value = cell.with(|value, ()| value.take())?;
     // The filler is about to let go. After that, dropping the `Pending` frees its place at once.
     while cell.is_shared() {
