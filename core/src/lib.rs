@@ -84,7 +84,7 @@ mod channel;
 #[cfg(feature = "port")]
 pub mod port;
 
-#[cfg_attr(not(feature = "dial"), path = "dial/absent.rs")]
+#[cfg(feature = "dial")]
 mod dial;
 
 #[cfg(feature = "file")]

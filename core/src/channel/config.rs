@@ -231,17 +231,6 @@ impl ChannelConfig {
         self.max_listeners.saturating_add(self.services)
     }
 
-    /// Sets how many connects to a name or to [several addresses](crate::ToAddress) can be under
-    /// way. The default is one for each channel.
-    #[cfg(feature = "dial")]
-    pub const fn max_dials(self, dials: u32) -> Self {
-        Self { max_dials: Some(dials), ..self }
-    }
-
-    pub(super) const fn dials(&self) -> u32 {
-        if cfg!(feature = "dial") { or(self.max_dials, self.slots()) } else { 0 }
-    }
-
     pub(super) const fn marks(&self) -> u32 {
         or(self.max_marks, 1024)
     }
@@ -309,7 +298,7 @@ impl ChannelConfig {
         } else if self
             .slots()
             .max(self.max_listeners)
-            .max(self.dials())
+            .max(or(self.max_dials, 0))
             .max(self.marks())
             .max(self.memberships())
             .max(self.pool_chunks())
@@ -331,7 +320,7 @@ impl ChannelConfig {
     }
 }
 
-const fn or(setting: Option<u32>, default: u32) -> u32 {
+pub(super) const fn or(setting: Option<u32>, default: u32) -> u32 {
     if let Some(set) = setting { set } else { default }
 }
 

@@ -2,10 +2,20 @@
 //!
 //! Invariant: a channel's descriptor is a stand-in exactly while it has an entry here.
 
+use super::config::{ChannelConfig, or};
+pub(super) use crate::dial::explain;
 use crate::dial::{Dial, Dials};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::sys::Platform;
 use crate::time::Instant;
+
+impl ChannelConfig {
+    /// Sets how many connects to a name or to [several addresses](crate::ToAddress) can be under
+    /// way. The default is one for each channel.
+    pub const fn max_dials(self, dials: u32) -> Self {
+        Self { max_dials: Some(dials), ..self }
+    }
+}
 
 /// A dial and its deadline.
 type Entry<P> = Option<(Dial<P>, Instant)>;
@@ -17,12 +27,14 @@ pub(super) struct ChannelDials<P: Platform> {
 }
 
 impl<P: Platform> ChannelDials<P> {
-    pub(super) const fn memory_size(dials: u32, channels: u32) -> usize {
+    pub(super) const fn memory_size(config: &ChannelConfig) -> usize {
+        let (dials, channels) = (or(config.max_dials, config.slots()), config.slots());
         let entries = if dials > 0 { size_of_array::<Entry<P>>(channels as usize) } else { 0 };
         total![Dials::<P>::memory_size(dials), entries]
     }
 
-    pub(super) fn new(memory: &mut Memory, dials: u32, channels: u32) -> Self {
+    pub(super) fn new(memory: &mut Memory, config: &ChannelConfig) -> Self {
+        let (dials, channels) = (or(config.max_dials, config.slots()), config.slots());
         let entries = (dials > 0).then(|| FixedVec::new(memory, channels as usize));
         Self { places: Dials::new(memory, dials), entries }
     }

@@ -22,6 +22,7 @@ mod completions;
 mod config;
 mod connection;
 mod context;
+#[cfg_attr(not(feature = "dial"), path = "no_dials.rs")]
 mod dials;
 mod factory;
 #[cfg_attr(not(feature = "group"), path = "no_group/mod.rs")]

@@ -78,7 +78,7 @@ impl<P: Platform> Table<P> {
             size_of_array::<Links>(slots as usize),
             size_of_array::<Lag>(slots as usize),
             Accounts::memory_size(slots),
-            ChannelDials::<P>::memory_size(config.dials(), slots),
+            ChannelDials::<P>::memory_size(config),
             Chunks::memory_size(slots, config.pool_chunks(), config.chunk_size),
         ]
     }
@@ -130,7 +130,7 @@ impl<P: Platform> Table<P> {
                 is_stage_timer_unheard: false,
                 datagrams: Datagrams::new(memory, config.batch(), config.datagram_budget, false),
             },
-            dials: ChannelDials::new(memory, config.dials(), slots),
+            dials: ChannelDials::new(memory, &config),
             pending: List::default(),
             running: List::default(),
             deferred: List::default(),

@@ -1,14 +1,34 @@
 //! A channel that connects to a host: from its stand-in to the socket that wins.
 
+use core::time::Duration;
+
+use crate::address::HostSpec;
 use crate::channel::connection::watchdog;
 use crate::channel::table::Table;
 use crate::dial::Progress;
-use crate::error::ErrorKind;
-use crate::io::Direction;
+use crate::error::{ErrorKind, Result};
+use crate::io::{Direction, Kind, Socket};
+use crate::net::SocketOptions;
 use crate::selector::Selector;
 use crate::sys::{Errno, Platform, Poller, Trigger};
 
 impl<P: Platform> Table<P> {
+    /// Starts a dial, and returns the index of its channel, for which there must be room.
+    pub(super) fn dial(
+        &mut self,
+        host: HostSpec<'_>,
+        options: SocketOptions,
+        timeout: Duration,
+    ) -> Result<u32> {
+        let (dial, stand_in) = self.dials.places.start(&self.platform, host, options)?;
+        let deadline = self.platform.now() + timeout;
+        let index = self.insert_connecting(Socket::new(stand_in, Kind::StandIn), deadline);
+        self.dials.insert(index, dial, deadline);
+        // It makes its first attempt without waiting for an event.
+        self.connection(index).status.set_ready(Direction::Write, true);
+        Ok(index)
+    }
+
     /// Takes a channel's dial one step on. With a winner, it goes on as any other connect does.
     #[inline(never)]
     pub(super) fn advance_dial(&mut self, selector: &mut Selector<P>, index: u32) {

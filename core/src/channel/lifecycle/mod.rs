@@ -2,6 +2,7 @@
 
 mod action;
 mod debts;
+#[cfg_attr(not(feature = "dial"), path = "no_dialing.rs")]
 mod dialing;
 mod ending;
 mod idle;

@@ -10,10 +10,11 @@ use crate::channel::state::Origin;
 use crate::channel::table::{NO_CHANNELS, Table};
 use crate::error::Result;
 use crate::event_loop::Context;
-use crate::io::{Direction, IntoParts, Kind, Socket};
+use crate::io::{Direction, IntoParts, Socket};
 use crate::net::{Listener, SocketOptions, Stream};
 use crate::sync::Rejected;
 use crate::sys::{Native, OnPlatform, Platform, on_any_platform};
+use crate::time::Instant;
 
 /// Something that a loop can make a channel of: a [`Stream`], a [`Datagram`](crate::Datagram) or a
 /// [`Pipe`](crate::Pipe). This trait is sealed.
@@ -51,24 +52,22 @@ impl<P: Platform> Table<P> {
         timeout: Duration,
     ) -> Result<u32> {
         self.check_room()?;
-        let (dial, socket) = match target {
+        match target {
             Target::One(address) => {
-                (None, Socket::adopt(Stream::connect_with(&self.platform, address, options)?))
+                let stream = Stream::connect_with(&self.platform, address, options)?;
+                Ok(self.insert_connecting(Socket::adopt(stream), self.platform.now() + timeout))
             }
-            Target::Several(host) => {
-                let (dial, stand_in) = self.dials.places.start(&self.platform, host, options)?;
-                (Some(dial), Socket::new(stand_in, Kind::StandIn))
-            }
-        };
-        let (index, deadline) =
-            (self.insert(socket, Origin::Own, 0), self.platform.now() + timeout);
+            Target::Several(host) => self.dial(host, options, timeout),
+        }
+    }
+
+    pub(super) fn insert_connecting(&mut self, socket: Socket<P::Fd>, deadline: Instant) -> u32 {
+        let index = self.insert(socket, Origin::Own, 0);
         self.shared.wheel.arm(watchdog(index), deadline);
         let connection = self.connection(index);
         connection.state.life = Life::Connecting;
-        // A dial makes its first attempt without waiting for an event.
-        connection.status.set_ready(Direction::Write, dial.is_some());
-        dial.into_iter().for_each(|dial| self.dials.insert(index, dial, deadline));
-        Ok(index)
+        connection.status.set_ready(Direction::Write, false);
+        index
     }
 }
 

@@ -10,8 +10,8 @@ use super::state::Hold;
 use crate::channel::api::Channel;
 use crate::channel::channels::Channels;
 use crate::channel::connection::Connection;
+use crate::channel::dials;
 use crate::channel::handler::Handler;
-use crate::dial;
 use crate::error::{Error, ErrorKind};
 use crate::io::{Direction, excerpt};
 use crate::observe::Shortage;
@@ -49,7 +49,7 @@ impl Connection<'_> {
     /// The error for the socket's failure, and the shortage that it was cut for, if it was.
     pub(in crate::channel) fn describe(&self, errno: Errno) -> (Error, Option<Shortage>) {
         let call = if self.state.life.is_connecting() { "connect" } else { "connection" };
-        let error = dial::explain(errno, call);
+        let error = dials::explain(errno, call);
         match CUTS.get(usize::from(errno.code)).filter(|_| errno.kind == ErrorKind::Full) {
             Some((shortage, text)) => (Error::new(errno.kind, text), Some(*shortage)),
             None => (excerpt::explain(errno).unwrap_or(error), None),
