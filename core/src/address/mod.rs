@@ -250,23 +250,6 @@ impl Addresses {
     }
 }
 
-/// A host's name, held without the heap.
-#[cfg(all(feature = "std", feature = "file"))]
-pub(crate) struct HostName([u8; HostSpec::MAX_NAME_LEN], u8);
-
-#[cfg(all(feature = "std", feature = "file"))]
-impl HostName {
-    pub(crate) fn new(name: &str) -> Self {
-        let mut bytes = [0; _];
-        bytes[..name.len()].copy_from_slice(name.as_bytes());
-        Self(bytes, name.len() as u8)
-    }
-
-    pub(crate) fn as_str(&self) -> &str {
-        str::from_utf8(&self.0[..self.1.into()]).unwrap_or_default()
-    }
-}
-
 /// An [`Address`], or a value that names one, such as a string or a `SocketAddr`.
 ///
 /// Some values stand for several addresses. A bind accepts those, and so does a connect on a loop

@@ -7,7 +7,7 @@ use crate::address::Address;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::Kind;
 use crate::net::SocketOptions;
-use crate::sys::{AnyFd, Credentials, DatagramOption, During};
+use crate::sys::{AnyFd, Credentials, During};
 
 impl Channel<'_> {
     /// Its descriptor, for a call that only a socket takes.
@@ -52,7 +52,7 @@ impl Channel<'_> {
     /// Changes a datagram channel's multicast or broadcast settings. Fails as
     /// [`Datagram::set_option`](crate::Datagram::set_option) does.
     #[cfg(feature = "datagram")]
-    pub fn set_datagram_option(&mut self, option: DatagramOption) -> Result<()> {
+    pub fn set_datagram_option(&mut self, option: crate::DatagramOption) -> Result<()> {
         self.socket()?.set_for_datagrams(option).during("set a datagram option")
     }
 }

@@ -60,7 +60,6 @@ impl Target {
 
     #[cfg(all(feature = "std", feature = "file"))]
     fn look_up(name: &str, port: u16, alarm: <Native as System>::Fd) -> Result<Self> {
-        let name = crate::address::HostName::new(name);
         Ok(Self::Name(crate::file::Resolver::global()?.look_up(name, alarm)?, port))
     }
 

@@ -35,6 +35,8 @@ impl<P: Platform> Link for (P, Waker<P>) {
     }
 }
 
+pub(super) type FutureCell<Notes> = OneShot<Result<()>, Notes>;
+
 pub(super) struct Remote<Job, Notes> {
     pub(super) gate: Gate,
     pub(super) stop_requested: AtomicBool,
@@ -52,7 +54,7 @@ pub(super) struct Remote<Job, Notes> {
     /// What that boss has last said of its need for a slot, if the loop has yet to hear: 1 for no, and 2 for yes.
     pub(super) shortage: AtomicU32,
     /// The last future to join the [line](super::line). The outer `None` is a closed line.
-    pub(super) line: Lock<Option<Option<OneShot<Result<()>, Notes>>>>,
+    pub(super) line: Lock<Option<Option<FutureCell<Notes>>>>,
     pub(super) has_joiner: AtomicBool,
     pub(super) accounts: Accounts,
     #[cfg(feature = "std")]

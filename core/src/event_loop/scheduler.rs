@@ -19,7 +19,7 @@ use crate::memory::{Inline, Memory, Shared, erasable, total};
 use crate::observe::Activity;
 use crate::queue::{Key, NIL};
 use crate::sync::mpsc::{self, Consumer};
-use crate::sync::{Gate, IndexPool, Lock, OneShot, OneShots};
+use crate::sync::{Gate, IndexPool, Lock, OneShots};
 use crate::sys::{Event, Interest, Outcome};
 use crate::time::Instant;
 
@@ -130,7 +130,7 @@ pub(super) enum PromiseState {
     Abandoned,
 }
 
-pub(super) type FutureCell = OneShot<Result<()>, FutureNotes>;
+pub(super) type FutureCell = super::remote::FutureCell<FutureNotes>;
 
 pub(super) trait ErrorHook: FnMut(Activity, Error) {}
 impl<F: FnMut(Activity, Error)> ErrorHook for F {}

@@ -9,7 +9,7 @@ use std::string::String;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::vec::Vec;
 
-use crate::address::{Addresses, HostName};
+use crate::address::{Addresses, HostSpec};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::Global;
 use crate::sys::{Native, System};
@@ -18,6 +18,21 @@ const MAX_THREADS: usize = 64;
 /// More than this many idle threads end.
 const MAX_IDLE: usize = 4;
 const MAX_REQUESTS: usize = 1024;
+
+/// A host's name, held without the heap.
+struct HostName([u8; HostSpec::MAX_NAME_LEN], u8);
+
+impl HostName {
+    fn new(name: &str) -> Self {
+        let mut bytes = [0; _];
+        bytes[..name.len()].copy_from_slice(name.as_bytes());
+        Self(bytes, name.len() as u8)
+    }
+
+    fn as_str(&self) -> &str {
+        str::from_utf8(&self.0[..self.1.into()]).unwrap_or_default()
+    }
+}
 
 struct Request {
     name: HostName,
@@ -60,7 +75,7 @@ impl Resolver {
     /// Starts a look-up, and closes `alarm` when that has its answer.
     pub(crate) fn look_up(
         &'static self,
-        name: HostName,
+        name: &str,
         alarm: <Native as System>::Fd,
     ) -> Result<LookUp> {
         let requests = &mut self.lock().requests;
@@ -69,7 +84,8 @@ impl Resolver {
             return Err(Error::full("too many connects wait for names: the limit", index as u32));
         }
         requests.resize_with(requests.len().max(index + 1), || None);
-        requests[index] = Some(Request { name, answer: None, alarm: Some(alarm) });
+        requests[index] =
+            Some(Request { name: HostName::new(name), answer: None, alarm: Some(alarm) });
         self.has_request.notify_one();
         Ok(LookUp(self, index))
     }

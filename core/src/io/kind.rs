@@ -1,7 +1,7 @@
 //! What sort of thing a descriptor is, which decides the calls that suit it.
 
 use crate::net::{Listener, Stream};
-use crate::sys::{Descriptor, FdType, Interest, Platform};
+use crate::sys::Platform;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -118,8 +118,10 @@ impl<P: Platform> IntoParts<P> for crate::net::Datagram<P> {
 #[cfg(feature = "process")]
 impl<P: Platform> IntoParts<P> for crate::net::Pipe<P> {
     fn into_parts(self) -> (P::Fd, Kind) {
+        use crate::sys::{FdType, Interest};
+
         let fd = self.into_fd();
-        let kind = match fd.fd_type() {
+        let kind = match P::fd_type(&fd) {
             FdType::Tcp => Kind::Tcp,
             FdType::UnixStream => Kind::Unix,
             FdType::Polled(Interest::READ) => Kind::PipeReader,

@@ -5,8 +5,8 @@ use super::bind::open_bound;
 use crate::address::{Address, ToAddress};
 use crate::error::Result;
 use crate::sys::{
-    DatagramOption, Descriptor, During, Errno, Native, Platform, SocketKind, impl_source,
-    send_datagram,
+    DatagramCalls, DatagramOption, Descriptor, During, Errno, Native, Platform, SocketKind,
+    impl_source, send_datagram,
 };
 
 /// A non-blocking UDP or Unix datagram socket. A call that would have to wait fails with

@@ -177,7 +177,7 @@ impl Dialect {
 }
 
 fn has_no_peer(socket: &impl Descriptor) -> bool {
-    socket.has_peer().is_err_and(|errno| errno.kind == ErrorKind::NotConnected)
+    socket.peer_address().is_err_and(|errno| errno.kind == ErrorKind::NotConnected)
 }
 
 /// Halves a buffer's size until the kernel takes it. Linux would clamp it.

@@ -11,10 +11,8 @@ pub struct Errno {
 }
 
 impl Errno {
-    // Why a datagram was not sent. No kernel has these numbers, and `explain` has their words.
+    /// A datagram is too large to be sent. No kernel has this number.
     pub(crate) const TOO_LARGE: Self = Self { kind: ErrorKind::InvalidInput, code: u16::MAX };
-    pub(super) const MIXED_FAMILIES: Self = Self { code: u16::MAX - 1, ..Self::TOO_LARGE };
-    pub(super) const BOUND_ELSEWHERE: Self = Self { code: u16::MAX - 2, ..Self::TOO_LARGE };
 
     pub(crate) const fn new(kind: ErrorKind) -> Self {
         Self { kind, code: 0 }
@@ -34,28 +32,6 @@ impl Errno {
 
     pub(crate) const fn during(self, call: &'static str) -> Error {
         Error::call(self.kind, self.code, call)
-    }
-
-    /// As [`Self::during`], for a call that may send a datagram.
-    #[cold]
-    pub(crate) fn explain(self, call: &'static str) -> Error {
-        Error::invalid(match self {
-            Self::TOO_LARGE => {
-                "the datagram is too large for its protocol, its link or the send buffer"
-            }
-            Self::MIXED_FAMILIES => {
-                "a datagram's source and its peer must both be IPv4 or both be IPv6"
-            }
-            Self::BOUND_ELSEWHERE => {
-                "the socket is bound to another address than the chosen source: bind it to a wildcard"
-            }
-            _ => return self.during(call),
-        })
-    }
-
-    /// The error of a datagram that was not sent.
-    pub(crate) fn unsent(self) -> Error {
-        self.explain("send a datagram")
     }
 }
 

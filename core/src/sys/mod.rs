@@ -10,15 +10,18 @@
 //! - a [`Poller`]. There are two, [`epoll`] and [`kqueue`]. Each is portable logic over a few raw
 //!   calls, so either can run on a real kernel or on the simulated one.
 //!
+//! The calls that only `process` or `datagram` needs are in supertraits, in the files of those names.
+//!
 //! No rustix type and no `cfg(target_os)` appears above this module. The traits are `pub` only
 //! because [`Platform`] names them. Nothing outside the crate can.
 
+#[cfg(feature = "datagram")]
+mod datagram;
 #[cfg(any(unix, feature = "sim"))]
 mod dialect;
 #[cfg(any(target_os = "linux", target_os = "android", feature = "sim"))]
 mod epoll;
 mod errno;
-mod fd_type;
 mod interop;
 #[cfg(any(target_os = "freebsd", target_vendor = "apple", feature = "sim"))]
 mod kqueue;
@@ -44,23 +47,27 @@ use core::any::Any;
 use core::ffi::CStr;
 use core::fmt;
 
+#[cfg(not(feature = "process"))]
+use Absent as ProcessCalls;
+#[cfg(not(feature = "datagram"))]
+use Absent as DatagramCalls;
+#[cfg(feature = "datagram")]
+pub use datagram::{DatagramCalls, DatagramOption, Envelope};
 pub use errno::Errno;
 pub(crate) use errno::{During, Outcome};
-pub use fd_type::FdType;
 pub(crate) use interop::{AnyFd, OnPlatform, Widest, impl_source, on_any_platform};
 pub use mark::Mark;
 #[cfg(feature = "process")]
-pub use process::{Exit, Signal};
+pub use process::{Exit, FdType, ProcessCalls, Signal};
 pub(crate) use readiness::{Batch, Change, MAX_EVENTS, Timeout, WAKE_TOKEN, Watch};
 pub use readiness::{Event, Interest, Trigger};
-#[cfg(feature = "datagram")]
-pub(crate) use send_datagram::send_datagram;
-pub(crate) use sockets::MAX_DATAGRAMS;
-pub use sockets::{Credentials, DatagramOption, Envelope, Setting, SocketKind};
+pub use sockets::{Credentials, Setting, SocketKind};
 #[cfg(all(unix, feature = "process"))]
 pub(crate) use unix::prepare_shared;
 #[cfg(all(unix, feature = "std"))]
 pub(crate) use unix::{Role, take_inherited};
+#[cfg(feature = "datagram")]
+pub(crate) use {datagram::MAX_DATAGRAMS, send_datagram::send_datagram};
 #[cfg(unix)]
 pub(crate) use {rustix::fd, unix::prepare_foreign};
 
@@ -118,7 +125,14 @@ pub(crate) const LOOK_UP_FAILURES: [Error; 4] = [
 /// The most slices in one vectored call.
 pub(crate) const MAX_SLICES: usize = 16;
 
-pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
+/// Stands in for the calls of a feature that is off.
+pub trait Absent<Fd = ()> {}
+
+impl<T, Fd> Absent<Fd> for T {}
+
+pub trait System:
+    ProcessCalls<<Self as System>::Fd> + Clone + fmt::Debug + Send + Sync + 'static
+{
     type Fd: Descriptor;
     type Borrowed<'a>: Copy;
     type Poller: Poller<Self>;
@@ -148,33 +162,15 @@ pub trait System: Clone + fmt::Debug + Send + Sync + 'static {
     /// The reading end, then the writing end.
     fn pipe(&self) -> Outcome<(Self::Fd, Self::Fd)>;
     /// Blocks, and may allocate. It gives at least one address.
-    fn resolve(&self, name: &str, port: u16) -> Result<Addresses, Error>;
-
-    /// Has each of a [set](Signal::bit) of signals written to a pipe, as one byte, until the route
-    /// that this returns is ended.
-    #[cfg(feature = "process")]
-    fn route_signals(&self, signals: u8, writer: Self::Fd) -> Result<u32, Error>;
-    #[cfg(feature = "process")]
-    fn unroute_signals(&self, route: u32);
-
-    /// A descriptor that is readable from when a child has ended, even if it has already. Where
-    /// nothing can tell of the end, it is a timer that makes its owner look.
-    #[cfg(feature = "process")]
-    fn open_child(&self, id: u32) -> Outcome<Self::Fd>;
-    /// The child has been found running, so such a timer starts again.
-    fn look_again(&self, _child: &Self::Fd) {}
-    /// `None` means that it is still running.
-    #[cfg(feature = "process")]
-    fn reap(&self, id: u32, may_block: bool) -> Outcome<Option<Exit>>;
-    /// With `to_group`, the signal goes to the process group that the child leads.
-    #[cfg(feature = "process")]
-    fn signal_child(&self, id: u32, signal: Signal, to_group: bool) -> Outcome<()>;
+    fn resolve(&self, _name: &str, _port: u16) -> Result<Addresses, Error> {
+        Err(Error::invalid("a name needs the `std` feature: give a numeric address"))
+    }
 }
 
 /// Dropping one closes it.
 ///
 /// The calls that serve a connection track their caller, so that a simulation's trace has the line.
-pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
+pub trait Descriptor: DatagramCalls + fmt::Debug + Send + Sync + 'static {
     fn duplicate(&self) -> Outcome<Self>
     where
         Self: Sized;
@@ -184,8 +180,6 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     /// Such a terminal gives `BrokenPipe`, if it gives an error.
     #[cfg_attr(feature = "sim", track_caller)]
     fn write(&self, bytes: &[u8]) -> Outcome<usize>;
-    /// This takes several syscalls.
-    fn fd_type(&self) -> FdType;
     /// Makes it blocking again, if it came from elsewhere that way. It is about to be given up.
     fn restore_mode(&self) {}
 
@@ -209,8 +203,6 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     fn keep_alive(&self) -> Outcome<u16>;
     /// What [`Setting::ResetOnClose`] is for this socket.
     fn resets_on_close(&self) -> Outcome<bool>;
-    #[cfg(feature = "datagram")]
-    fn set_for_datagrams(&self, option: DatagramOption) -> Outcome<()>;
     /// Lets an IPv6 socket serve IPv4 too, whatever the system's default.
     fn allow_ipv4(&self) -> Outcome<()>;
     fn interface_index(&self, name: &str) -> Outcome<u32>;
@@ -245,34 +237,12 @@ pub trait Descriptor: fmt::Debug + Send + Sync + 'static {
     fn splice_into(&self, pipe: &dyn Any, len: usize) -> Outcome<usize>;
     /// Sends from a pipe, which keeps what is not sent. It is refused as `splice_into` is.
     fn splice_from(&self, pipe: &dyn Any, len: usize) -> Outcome<usize>;
-    /// Has a new datagram socket that is bound to a wildcard say where each datagram arrives. Returns
-    /// whether it is such a socket.
-    #[cfg(feature = "datagram")]
-    fn report_targets(&self) -> bool;
-    /// Receives at least one datagram. `buffer` is divided equally among the envelopes.
-    #[cfg(feature = "datagram")]
-    fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize>;
-    /// Sends at least the first of the datagrams that lie end to end in `bytes`, and returns how many.
-    #[cfg(feature = "datagram")]
-    fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize>;
-    /// The memory of a datagram socket's output that still waits for its link. Only Linux has any.
-    #[cfg(feature = "datagram")]
-    fn datagram_backlog(&self) -> usize {
-        0
-    }
-    #[cfg(feature = "datagram")]
-    fn receive_datagram(&self, buffer: &mut [u8]) -> Outcome<Envelope> {
-        let mut one = [Envelope::default()];
-        self.receive_datagrams(buffer, &mut one).map(|_| one[0])
-    }
     #[cfg_attr(feature = "sim", track_caller)]
     fn shutdown_output(&self) -> Outcome<()>;
     fn local_address(&self) -> Outcome<Address>;
     fn peer_address(&self) -> Outcome<Address>;
     /// Fails with `InvalidInput` unless it is a Unix stream.
     fn peer_credentials(&self) -> Outcome<Credentials>;
-    /// Succeeds if there is a peer, as `peer_address` does, without converting the address.
-    fn has_peer(&self) -> Outcome<()>;
     /// Returns and clears the socket's pending error.
     fn take_error(&self) -> Outcome<()>;
     /// How much of a stream's output the peer has yet to acknowledge.

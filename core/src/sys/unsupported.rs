@@ -1,11 +1,9 @@
 //! The native platform on a target with no kernel, such as wasm32: nothing can be opened.
 
 use super::{
-    Batch, Change, Credentials, DatagramOption, Descriptor, Errno, Event, Interest, Native,
-    Outcome, Poller, Setting, SocketKind, System, Timeout, Watch,
+    Batch, Change, Credentials, Descriptor, Errno, Event, Interest, Native, Outcome, Poller,
+    Setting, SocketKind, System, Timeout, Watch,
 };
-#[cfg(feature = "process")]
-use super::{Exit, Signal};
 use crate::address::{Address, Addresses, UnixPath};
 use crate::error::{ErrorKind, Result};
 use crate::time::Instant;
@@ -31,16 +29,6 @@ impl System for Native {
     fn open_path(&self, _: &core::ffi::CStr, _: super::Access) -> Outcome<Option<Never>> { Err(UNSUPPORTED) }
     fn pipe(&self) -> Outcome<(Never, Never)> { Err(UNSUPPORTED) }
     fn resolve(&self, _: &str, _: u16) -> Result<Addresses> { Err(UNSUPPORTED.during("look up a name")) }
-    #[cfg(feature = "process")]
-    fn route_signals(&self, _: u8, writer: Never) -> Result<u32> { match writer {} }
-    #[cfg(feature = "process")]
-    fn unroute_signals(&self, _: u32) {}
-    #[cfg(feature = "process")]
-    fn open_child(&self, _: u32) -> Outcome<Never> { Err(UNSUPPORTED) }
-    #[cfg(feature = "process")]
-    fn reap(&self, _: u32, _: bool) -> Outcome<Option<Exit>> { Err(UNSUPPORTED) }
-    #[cfg(feature = "process")]
-    fn signal_child(&self, _: u32, _: Signal, _: bool) -> Outcome<()> { Err(UNSUPPORTED) }
 }
 
 #[rustfmt::skip]
@@ -48,7 +36,6 @@ impl Descriptor for Never {
     fn duplicate(&self) -> Outcome<Self> { match *self {} }
     fn read(&self, _: &mut [u8]) -> Outcome<usize> { match *self {} }
     fn write(&self, _: &[u8]) -> Outcome<usize> { match *self {} }
-    fn fd_type(&self) -> super::FdType { match *self {} }
     fn read_at(&self, _: &mut [u8], _: u64) -> Outcome<usize> { match *self {} }
     fn read_cached_at(&self, _: &mut [u8], _: u64) -> Outcome<usize> { match *self {} }
     fn load(&self, _: u64, _: usize) -> Outcome<usize> { match *self {} }
@@ -62,8 +49,6 @@ impl Descriptor for Never {
     fn resets_on_close(&self) -> Outcome<bool> { match *self {} }
     fn bind(&self, _: &Address) -> Outcome<()> { match *self {} }
     fn bind_over_stale(&self, _: &UnixPath, _: Errno) -> Outcome<()> { match *self {} }
-    #[cfg(feature = "datagram")]
-    fn set_for_datagrams(&self, _: DatagramOption) -> Outcome<()> { match *self {} }
     fn allow_ipv4(&self) -> Outcome<()> { match *self {} }
     fn interface_index(&self, _: &str) -> Outcome<u32> { match *self {} }
     fn peer_credentials(&self) -> Outcome<Credentials> { match *self {} }
@@ -77,16 +62,9 @@ impl Descriptor for Never {
     fn send_file(&self, _: &dyn core::any::Any, _: u64, _: usize) -> Outcome<usize> { match *self {} }
     fn splice_into(&self, _: &dyn core::any::Any, _: usize) -> Outcome<usize> { match *self {} }
     fn splice_from(&self, _: &dyn core::any::Any, _: usize) -> Outcome<usize> { match *self {} }
-    #[cfg(feature = "datagram")]
-    fn report_targets(&self) -> bool { match *self {} }
-    #[cfg(feature = "datagram")]
-    fn receive_datagrams(&self, _: &mut [u8], _: &mut [super::Envelope]) -> Outcome<usize> { match *self {} }
-    #[cfg(feature = "datagram")]
-    fn send_datagrams(&self, _: &[u8], _: &[super::Envelope]) -> Outcome<usize> { match *self {} }
     fn shutdown_output(&self) -> Outcome<()> { match *self {} }
     fn local_address(&self) -> Outcome<Address> { match *self {} }
     fn peer_address(&self) -> Outcome<Address> { match *self {} }
-    fn has_peer(&self) -> Outcome<()> { match *self {} }
     fn unsent(&self) -> Outcome<usize> { match *self {} }
     fn take_error(&self) -> Outcome<()> { match *self {} }
 }
@@ -104,4 +82,22 @@ impl Poller<Native> for Never {
     fn open_waker(&self, _: &Native) -> Outcome<Never> { match *self {} }
     fn wake(waker: &Never) -> Outcome<()> { match *waker {} }
     fn wait(&mut self, _: &Native, _: &mut [Event], _: Timeout) -> Outcome<Batch> { match *self {} }
+}
+
+#[cfg(feature = "process")]
+#[rustfmt::skip]
+impl super::ProcessCalls<Never> for Native {
+    fn open_child(&self, _: u32) -> Outcome<Never> { Err(UNSUPPORTED) }
+    fn reap(&self, _: u32, _: bool) -> Outcome<Option<super::Exit>> { Err(UNSUPPORTED) }
+    fn signal_child(&self, _: u32, _: super::Signal, _: bool) -> Outcome<()> { Err(UNSUPPORTED) }
+    fn fd_type(fd: &Never) -> super::FdType { match *fd {} }
+}
+
+#[cfg(feature = "datagram")]
+#[rustfmt::skip]
+impl super::DatagramCalls for Never {
+    fn set_for_datagrams(&self, _: super::DatagramOption) -> Outcome<()> { match *self {} }
+    fn report_targets(&self) -> bool { match *self {} }
+    fn receive_datagrams(&self, _: &mut [u8], _: &mut [super::Envelope]) -> Outcome<usize> { match *self {} }
+    fn send_datagrams(&self, _: &[u8], _: &[super::Envelope]) -> Outcome<usize> { match *self {} }
 }

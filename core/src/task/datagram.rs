@@ -17,8 +17,8 @@ use crate::net::Datagram;
 use crate::observe::Activity;
 use crate::opaque::opaque_debug;
 use crate::sys::{
-    AnyFd, Change, DatagramOption, Descriptor, During, Interest, Native, Outcome, Platform, Poller,
-    Trigger, Watch,
+    AnyFd, Change, DatagramCalls, DatagramOption, Descriptor, During, Interest, Native, Outcome,
+    Platform, Poller, Trigger, Watch,
 };
 
 const RECEIVE: &str = "receive a datagram";
@@ -61,7 +61,7 @@ impl<P: Platform> Reactor<P> {
         let table = &mut self.sockets.borrow_mut().table;
         let watch = Watch { interest: Interest::WRITE, ..table.watch(index, Trigger::Edge) };
         let io::Socket { fd, status } = &mut table[index].socket;
-        if status.kind == Kind::Datagram && fd.has_peer().is_err() {
+        if status.kind == Kind::Datagram && fd.peer_address().is_err() {
             status.set_ready(Direction::Read, false);
             _ = P::Poller::control(&self.poller, P::borrow(fd), Change::Modify(watch));
         }

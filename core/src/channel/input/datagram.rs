@@ -47,7 +47,7 @@ impl Connection<'_> {
         if self.is_datagram() {
             self.shared.datagrams.budget.admit(self.fd);
             self.state.flags.insert(Flags::LAST_INPUT);
-            self.state.flags.set(Flags::HAS_PEER, self.fd.has_peer().is_ok());
+            self.state.flags.set(Flags::HAS_PEER, self.fd.peer_address().is_ok());
         }
     }
 

@@ -15,8 +15,8 @@ use crate::address::{Address, Addresses, UnixPath};
 use crate::error::{ErrorKind, Result};
 use crate::sys::dialect::Dialect;
 use crate::sys::{
-    Access, Credentials, DatagramOption, Descriptor, Envelope, Errno, Exit, FdType, Interest,
-    NO_SUCH_HOST, Outcome, Setting, Signal, SocketKind, System,
+    Access, Credentials, DatagramCalls, DatagramOption, Descriptor, Envelope, Errno, Exit, FdType,
+    Interest, NO_SUCH_HOST, Outcome, ProcessCalls, Setting, Signal, SocketKind, System,
 };
 use crate::time::Instant;
 
@@ -272,7 +272,9 @@ impl System for Simulated {
         let found = found.filter(|found| !found.is_empty()).ok_or(NO_SUCH_HOST)?;
         Ok(Addresses::of(found.iter().map(|ip| (*ip, port).into())))
     }
+}
 
+impl ProcessCalls<Fd> for Simulated {
     fn route_signals(&self, signals: u8, writer: Fd) -> Result<u32> {
         // The kernel keeps the descriptor open by its number, since an `Fd` would own the kernel.
         let kept = self.with(|kernel| {
@@ -302,6 +304,18 @@ impl System for Simulated {
     fn signal_child(&self, id: u32, signal: Signal, _: bool) -> Outcome<()> {
         self.call(("kill", None), |kernel| kernel.signal_child(id, signal), |_| 0)
     }
+
+    fn fd_type(fd: &Fd) -> FdType {
+        let fd_type = fd.command("fstat", |kernel, id| {
+            Ok(match kernel.peek(id) {
+                Object::PipeReader(_) => FdType::Polled(Interest::READ),
+                Object::PipeWriter { .. } => FdType::Polled(Interest::WRITE),
+                Object::File(_) => FdType::Unpolled(Interest::READ),
+                _ => FdType::Polled(Interest::BOTH),
+            })
+        });
+        fd_type.unwrap_or(FdType::Polled(Interest::BOTH))
+    }
 }
 
 impl Descriptor for Fd {
@@ -318,18 +332,6 @@ impl Descriptor for Fd {
 
     fn write(&self, bytes: &[u8]) -> Outcome<usize> {
         self.transfer("write", |kernel, id| kernel.write_pipe(id, bytes))
-    }
-
-    fn fd_type(&self) -> FdType {
-        let fd_type = self.command("fstat", |kernel, id| {
-            Ok(match kernel.peek(id) {
-                Object::PipeReader(_) => FdType::Polled(Interest::READ),
-                Object::PipeWriter { .. } => FdType::Polled(Interest::WRITE),
-                Object::File(_) => FdType::Unpolled(Interest::READ),
-                _ => FdType::Polled(Interest::BOTH),
-            })
-        });
-        fd_type.unwrap_or(FdType::Polled(Interest::BOTH))
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> Outcome<usize> {
@@ -397,10 +399,6 @@ impl Descriptor for Fd {
 
     fn resets_on_close(&self) -> Outcome<bool> {
         self.command("getsockopt", |kernel, id| Ok(kernel.socket(id)?.reset_on_close))
-    }
-
-    fn set_for_datagrams(&self, option: DatagramOption) -> Outcome<()> {
-        self.command("setsockopt", |kernel, id| kernel.set_datagram_option(id, option))
     }
 
     fn allow_ipv4(&self) -> Outcome<()> {
@@ -503,28 +501,6 @@ impl Descriptor for Fd {
         })
     }
 
-    fn report_targets(&self) -> bool {
-        self.platform.with(|kernel| {
-            self.id(kernel).and_then(|id| kernel.socket(id)).is_ok_and(|it| it.is_wildcard())
-        })
-    }
-
-    fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize> {
-        let receive = |kernel: &mut Kernel, id| kernel.receive_packets(id, buffer, envelopes);
-        self.call("recvfrom", receive, |(_, bytes)| *bytes).map(|(count, _)| count)
-    }
-
-    fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
-        let Envelope { len, peer } = envelopes[0];
-        let bytes = &bytes[..len];
-        let sent = match peer {
-            None => self.send(bytes),
-            _ => self.transfer("sendto", |kernel, id| kernel.send_packet(id, bytes, peer)),
-        };
-        peer.map_or(sent, |peer| self.platform.dialect().sent_to(sent, self, bytes, &peer))
-            .map(|_| 1)
-    }
-
     fn shutdown_output(&self) -> Outcome<()> {
         self.platform.dialect().shut_down(self.command("shutdown", Kernel::shutdown), self)
     }
@@ -545,10 +521,6 @@ impl Descriptor for Fd {
         self.command("getsockopt", Kernel::peer_credentials)
     }
 
-    fn has_peer(&self) -> Outcome<()> {
-        self.peer_address().map(drop)
-    }
-
     fn unsent(&self) -> Outcome<usize> {
         self.transfer("ioctl", |kernel, id| Ok(kernel.stream(id)?.outbox.len()))
     }
@@ -562,6 +534,34 @@ impl Descriptor for Fd {
             })
         })?;
         pending.map_or(Ok(()), |kind| Err(Errno::new(kind)))
+    }
+}
+
+impl DatagramCalls for Fd {
+    fn set_for_datagrams(&self, option: DatagramOption) -> Outcome<()> {
+        self.command("setsockopt", |kernel, id| kernel.set_datagram_option(id, option))
+    }
+
+    fn report_targets(&self) -> bool {
+        self.platform.with(|kernel| {
+            self.id(kernel).and_then(|id| kernel.socket(id)).is_ok_and(|it| it.is_wildcard())
+        })
+    }
+
+    fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize> {
+        let receive = |kernel: &mut Kernel, id| kernel.receive_packets(id, buffer, envelopes);
+        self.call("recvfrom", receive, |(_, bytes)| *bytes).map(|(count, _)| count)
+    }
+
+    fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
+        let Envelope { len, peer } = envelopes[0];
+        let bytes = &bytes[..len];
+        let sent = match peer {
+            None => self.send(bytes),
+            _ => self.transfer("sendto", |kernel, id| kernel.send_packet(id, bytes, peer)),
+        };
+        peer.map_or(sent, |peer| self.platform.dialect().sent_to(sent, self, bytes, &peer))
+            .map(|_| 1)
     }
 }
 

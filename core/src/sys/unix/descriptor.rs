@@ -15,10 +15,7 @@ use super::os::DIALECT;
 use super::socket_file;
 use crate::address::{Address, UnixPath};
 use crate::error::ErrorKind;
-use crate::sys::{
-    Credentials, DatagramOption, Descriptor, Envelope, Errno, FdType, MAX_SLICES, Mark, Outcome,
-    Setting, tap,
-};
+use crate::sys::{Credentials, Descriptor, Errno, MAX_SLICES, Mark, Outcome, Setting, tap};
 
 /// macOS gives EPROTOTYPE for a send that races the connection's end. A retry can spin for ever.
 fn send_failure(raw: Raw) -> Errno {
@@ -28,8 +25,14 @@ fn send_failure(raw: Raw) -> Errno {
     }
 }
 
-fn datagram_failure(raw: Raw) -> Errno {
+pub(super) fn datagram_failure(raw: Raw) -> Errno {
     if raw == Raw::MSGSIZE { Errno::TOO_LARGE } else { raw.into() }
+}
+
+/// Whether a call has failed because `fd` is a terminal whose other side has closed. A terminal
+/// says that with `EIO`, which from anything else is a real failure.
+fn is_hang_up(fd: &OwnedFd, failure: Raw) -> bool {
+    failure == Raw::IO && matches!(rustix::termios::tcgetwinsize(fd), Ok(_) | Err(Raw::IO))
 }
 
 /// Cuts the slices of one socket call to a total that the kernel accepts. macOS answers more than
@@ -80,7 +83,7 @@ fn send_slices(socket: &OwnedFd, slices: &[&[u8]], flags: SendFlags) -> Outcome<
 /// Tells the thread's recorder of a read or a write. Each arm asks for itself, since a mark that is
 /// made of the whole outcome costs every call about 20 instructions, with a recorder or without.
 #[inline]
-fn noted(
+pub(super) fn noted(
     socket: &OwnedFd,
     mark: fn(Outcome<usize>) -> Mark,
     outcome: Outcome<usize>,
@@ -104,7 +107,7 @@ impl Descriptor for OwnedFd {
     #[inline]
     fn read(&self, buffer: &mut [u8]) -> Outcome<usize> {
         match io::read(self, buffer) {
-            Err(raw) if super::fd_type::is_hang_up(self, raw) => Ok(0),
+            Err(raw) if is_hang_up(self, raw) => Ok(0),
             outcome => Ok(outcome?),
         }
     }
@@ -112,13 +115,9 @@ impl Descriptor for OwnedFd {
     #[inline]
     fn write(&self, bytes: &[u8]) -> Outcome<usize> {
         match io::write(self, bytes) {
-            Err(raw) if super::fd_type::is_hang_up(self, raw) => Err(Raw::PIPE.into()),
+            Err(raw) if is_hang_up(self, raw) => Err(Raw::PIPE.into()),
             outcome => Ok(outcome?),
         }
-    }
-
-    fn fd_type(&self) -> FdType {
-        super::fd_type::of(self)
     }
 
     #[cfg(feature = "process")]
@@ -191,11 +190,6 @@ impl Descriptor for OwnedFd {
 
     fn resets_on_close(&self) -> Outcome<bool> {
         Ok(sockopt::socket_linger(self)? == Some(Duration::ZERO))
-    }
-
-    #[cfg(feature = "datagram")]
-    fn set_for_datagrams(&self, option: DatagramOption) -> Outcome<()> {
-        Ok(super::multicast::set(self, option)?)
     }
 
     fn allow_ipv4(&self) -> Outcome<()> {
@@ -281,52 +275,6 @@ impl Descriptor for OwnedFd {
         noted(self, Mark::Wrote, super::zero_copy::splice(pipe, self, len).map_err(Errno::from))
     }
 
-    #[cfg(feature = "datagram")]
-    fn report_targets(&self) -> bool {
-        super::messages::report_targets(self)
-    }
-
-    #[cfg(feature = "datagram")]
-    fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize> {
-        let count = match super::messages::receive(self, buffer, envelopes) {
-            Err(Raw::PERM | Raw::NOSYS) => {
-                let size = buffer.len() / envelopes.len();
-                let (len, _, sender) =
-                    net::recvfrom(self, &mut buffer[..size], RecvFlags::empty())?;
-                envelopes[0] = Envelope { len, peer: Some(from_raw(sender)) };
-                1
-            }
-            count => count?,
-        };
-        // An empty datagram would read as the end of input.
-        if let len @ 1.. = envelopes[..count].iter().map(|it| it.len).sum() {
-            self.mark(Mark::Read(Ok(len)));
-        }
-        Ok(count)
-    }
-
-    #[cfg(all(feature = "datagram", any(target_os = "linux", target_os = "android")))]
-    fn datagram_backlog(&self) -> usize {
-        super::os::queued(self).unwrap_or(0)
-    }
-
-    #[cfg(feature = "datagram")]
-    fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
-        let Envelope { len, peer } = envelopes[0];
-        let sent = match (super::messages::send(self, bytes, envelopes), peer) {
-            (Some(sent), _) => sent.map_err(datagram_failure),
-            (None, None) => return self.send(&bytes[..len]).map(|_| 1),
-            (None, Some(peer)) => {
-                let sent = net::sendto(self, &bytes[..len], SEND_FLAGS, &to_raw(&peer)?);
-                DIALECT
-                    .sent_to(sent.map_err(datagram_failure), self, &bytes[..len], &peer)
-                    .map(|_| 1)
-            }
-        };
-        let total = |count: usize| envelopes[..count].iter().map(|it| it.len).sum();
-        noted(self, Mark::Wrote, sent.map(total)).and(sent)
-    }
-
     fn shutdown_output(&self) -> Outcome<()> {
         DIALECT.shut_down(net::shutdown(self, net::Shutdown::Write).map_err(Errno::from), self)
     }
@@ -347,10 +295,6 @@ impl Descriptor for OwnedFd {
             return Err(Raw::INVAL.into());
         }
         Ok(super::os::peer_credentials(self)?)
-    }
-
-    fn has_peer(&self) -> Outcome<()> {
-        DIALECT.found_peer(net::getpeername(self).map(drop).map_err(Errno::from))
     }
 
     fn unsent(&self) -> Outcome<usize> {

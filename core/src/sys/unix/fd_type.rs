@@ -2,7 +2,6 @@
 
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{self, FileType, OFlags};
-use rustix::io::Errno as Raw;
 use rustix::net::{self, AddressFamily, SocketType, sockopt};
 
 use super::os;
@@ -47,10 +46,4 @@ fn is_refused_by_pollers(fd: &OwnedFd) -> bool {
         let added = os::Poller::control(poller.fd(), fd.as_fd(), Change::Add(watch));
         added.is_err_and(Errno::is_refusal)
     })
-}
-
-/// Whether a call has failed because `fd` is a terminal whose other side has closed. A terminal
-/// says that with `EIO`, which from anything else is a real failure.
-pub(super) fn is_hang_up(fd: &OwnedFd, failure: Raw) -> bool {
-    failure == Raw::IO && matches!(rustix::termios::tcgetwinsize(fd), Ok(_) | Err(Raw::IO))
 }

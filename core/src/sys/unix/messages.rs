@@ -1,4 +1,4 @@
-//! Datagrams with what rustix has no calls for: their local address, and several in one call.
+//! The calls on a datagram socket. rustix has none for the local address, or for several datagrams at once.
 #![expect(unsafe_code, reason = "the calls take raw pointers")]
 
 use core::mem::{MaybeUninit, zeroed};
@@ -9,15 +9,20 @@ use core::sync::atomic::Ordering::Relaxed;
 use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result};
 use rustix::net::addr::SocketAddrStorage;
-use rustix::net::{AddressFamily, SocketAddrAny, SocketType, bind, connect};
+use rustix::net::{
+    AddressFamily, RecvFlags, SocketAddrAny, SocketType, bind, connect, recvfrom, sendto,
+};
 
 use super::address::{from_raw, to_raw};
 use super::calls::{self, BATCH, iovec, mmsghdr, msghdr, set_number};
 use super::control::{Control, SEGMENT, V4_ADDRESS, V6_OPTION};
-use super::creation;
+use super::creation::{self, SEND_FLAGS};
+use super::descriptor::{datagram_failure, noted};
 use super::os::DIALECT;
 use crate::address::Local;
-use crate::sys::{Descriptor, Envelope, MAX_DATAGRAMS};
+use crate::sys::{
+    DatagramCalls, DatagramOption, Descriptor, Envelope, MAX_DATAGRAMS, Mark, Outcome,
+};
 
 /// The most that one send carries, for the kernel to cut into datagrams.
 const MAX_RUN: usize = 65_000;
@@ -63,25 +68,65 @@ const fn room<T>() -> [MaybeUninit<T>; BATCH] {
     [const { MaybeUninit::uninit() }; BATCH]
 }
 
-pub(super) fn report_targets(socket: &OwnedFd) -> bool {
-    let Some(local) = socket.local_address().ok().and_then(|it| it.ip()) else { return false };
-    let is_wildcard = local.ip().to_canonical().is_unspecified();
-    // Without these options the socket still works, and the kernel chooses each reply's source.
-    if is_wildcard {
-        _ = set_number(socket, V4_ADDRESS, 1);
-        _ = local.is_ipv6().then(|| set_number(socket, V6_OPTION, 1));
+impl DatagramCalls for OwnedFd {
+    fn report_targets(&self) -> bool {
+        let Some(local) = self.local_address().ok().and_then(|it| it.ip()) else { return false };
+        let is_wildcard = local.ip().to_canonical().is_unspecified();
+        // Without these options the socket still works, and the kernel chooses each reply's source.
+        if is_wildcard {
+            _ = set_number(self, V4_ADDRESS, 1);
+            _ = local.is_ipv6().then(|| set_number(self, V6_OPTION, 1));
+        }
+        if !DIALECT.is_bsd() && !CAN_SEGMENT.load(Relaxed) {
+            CAN_SEGMENT.store(set_number(self, SEGMENT, 0).is_ok(), Relaxed);
+        }
+        is_wildcard
     }
-    if !DIALECT.is_bsd() && !CAN_SEGMENT.load(Relaxed) {
-        CAN_SEGMENT.store(set_number(socket, SEGMENT, 0).is_ok(), Relaxed);
+
+    fn set_for_datagrams(&self, option: DatagramOption) -> Outcome<()> {
+        Ok(super::multicast::set(self, option)?)
     }
-    is_wildcard
+
+    fn receive_datagrams(&self, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Outcome<usize> {
+        let count = match receive(self, buffer, envelopes) {
+            Err(Errno::PERM | Errno::NOSYS) => {
+                let size = buffer.len() / envelopes.len();
+                let (len, _, sender) = recvfrom(self, &mut buffer[..size], RecvFlags::empty())?;
+                envelopes[0] = Envelope { len, peer: Some(from_raw(sender)) };
+                1
+            }
+            count => count?,
+        };
+        // An empty datagram would read as the end of input.
+        if let len @ 1.. = envelopes[..count].iter().map(|it| it.len).sum() {
+            self.mark(Mark::Read(Ok(len)));
+        }
+        Ok(count)
+    }
+
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    fn datagram_backlog(&self) -> usize {
+        super::os::queued(self).unwrap_or(0)
+    }
+
+    fn send_datagrams(&self, bytes: &[u8], envelopes: &[Envelope]) -> Outcome<usize> {
+        let Envelope { len, peer } = envelopes[0];
+        let sent = match (send(self, bytes, envelopes), peer) {
+            (Some(sent), _) => sent.map_err(datagram_failure),
+            (None, None) => return self.send(&bytes[..len]).map(|_| 1),
+            (None, Some(peer)) => {
+                let sent = sendto(self, &bytes[..len], SEND_FLAGS, &to_raw(&peer)?);
+                DIALECT
+                    .sent_to(sent.map_err(datagram_failure), self, &bytes[..len], &peer)
+                    .map(|_| 1)
+            }
+        };
+        let total = |count: usize| envelopes[..count].iter().map(|it| it.len).sum();
+        noted(self, Mark::Wrote, sent.map(total)).and(sent)
+    }
 }
 
-pub(super) fn receive(
-    socket: &OwnedFd,
-    buffer: &mut [u8],
-    envelopes: &mut [Envelope],
-) -> Result<usize> {
+fn receive(socket: &OwnedFd, buffer: &mut [u8], envelopes: &mut [Envelope]) -> Result<usize> {
     let (size, most) = (buffer.len() / envelopes.len(), envelopes.len().min(BATCH));
     let (mut parts, mut headers, start) = (room(), room(), buffer.as_mut_ptr());
     for (at, (parts, header)) in parts.iter_mut().zip(&mut headers).take(most).enumerate() {
@@ -155,11 +200,7 @@ fn send_runs(socket: &OwnedFd, mut bytes: &[u8], mut envelopes: &[Envelope]) -> 
 ///
 /// A device may refuse to cut a send, and a sandbox may refuse the call. So a failure of several
 /// datagrams is followed by an attempt with the first alone.
-pub(super) fn send(
-    socket: &OwnedFd,
-    bytes: &[u8],
-    envelopes: &[Envelope],
-) -> Option<Result<usize>> {
+fn send(socket: &OwnedFd, bytes: &[u8], envelopes: &[Envelope]) -> Option<Result<usize>> {
     let together = (envelopes.len() > 1).then(|| send_runs(socket, bytes, envelopes));
     together.filter(is_final).or_else(|| {
         send_from(socket, envelopes[0].local()?, || send_runs(socket, bytes, &envelopes[..1]))

@@ -18,6 +18,7 @@ mod control;
 mod descriptor;
 #[cfg(feature = "std")]
 mod exit;
+#[cfg(feature = "process")]
 mod fd_type;
 #[cfg(feature = "std")]
 mod inherited;
@@ -27,6 +28,8 @@ mod memory;
 mod messages;
 #[cfg(feature = "datagram")]
 mod multicast;
+#[cfg(feature = "std")]
+mod names;
 #[cfg(all(feature = "process", any(target_os = "linux", target_os = "android")))]
 mod no_pidfd;
 mod options;
@@ -46,8 +49,6 @@ use rustix::net::{AddressFamily, SocketType};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{Access, AsBorrowed, Descriptor, Errno, Native, Outcome, SocketKind, System};
-#[cfg(feature = "process")]
-use super::{Exit, Signal};
 use crate::address::{Address, Addresses};
 use crate::error::{Error, ErrorKind};
 use crate::time::Instant;
@@ -145,82 +146,7 @@ impl System for Native {
 
     #[cfg(feature = "std")]
     fn resolve(&self, name: &str, port: u16) -> Result<Addresses, Error> {
-        let found = std::net::ToSocketAddrs::to_socket_addrs(&(name, port));
-        let found = found.map_err(look_up_failure)?;
-        (found.len() > 0).then(|| Addresses::of(found)).ok_or(super::NO_SUCH_HOST)
-    }
-
-    #[cfg(not(feature = "std"))]
-    fn resolve(&self, _: &str, _: u16) -> Result<Addresses, Error> {
-        Err(Error::invalid("a name needs the `std` feature: give a numeric address"))
-    }
-
-    #[cfg(feature = "std")]
-    fn route_signals(&self, signals: u8, writer: OwnedFd) -> Result<u32, Error> {
-        signals::route(signals, writer)
-    }
-
-    #[cfg(all(feature = "process", not(feature = "std")))]
-    fn route_signals(&self, _: u8, _: OwnedFd) -> Result<u32, Error> {
-        Err(Error::new(ErrorKind::Unsupported, "signals need the `std` feature"))
-    }
-
-    #[cfg(feature = "process")]
-    fn unroute_signals(&self, _route: u32) {
-        #[cfg(feature = "std")]
-        signals::unroute(_route);
-    }
-
-    #[cfg(feature = "process")]
-    fn open_child(&self, id: u32) -> Outcome<OwnedFd> {
-        let child = child::pid(id)?;
-        match os::open_child(child).map_err(process_failure) {
-            #[cfg(any(target_os = "linux", target_os = "android"))]
-            Err(errno) if errno.is_refusal() => no_pidfd::open(child),
-            outcome => outcome,
-        }
-    }
-
-    #[cfg(all(feature = "process", any(target_os = "linux", target_os = "android")))]
-    fn look_again(&self, child: &OwnedFd) {
-        no_pidfd::look_again(child);
-    }
-
-    #[cfg(feature = "process")]
-    fn reap(&self, id: u32, may_block: bool) -> Outcome<Option<Exit>> {
-        child::reap(id, may_block).map_err(process_failure)
-    }
-
-    #[cfg(feature = "process")]
-    fn signal_child(&self, id: u32, signal: Signal, to_group: bool) -> Outcome<()> {
-        child::signal(id, signal, to_group).map_err(process_failure)
-    }
-}
-
-/// Of a failure that is `getaddrinfo`'s own, std keeps only the text.
-#[cfg(feature = "std")]
-#[expect(unsafe_code, reason = "a call of libc")]
-fn look_up_failure(error: std::io::Error) -> Error {
-    unsafe extern "C" {
-        safe fn gai_strerror(code: core::ffi::c_int) -> *const core::ffi::c_char;
-    }
-    if let Some(raw) = rustix::io::Errno::from_io_error(&error) {
-        return Errno::from(raw).during("look up a name");
-    }
-    let codes = if cfg!(target_os = "linux") { [-3, -4, -10] } else { [2, 4, 6] };
-    let text = std::string::ToString::to_string(&error);
-    // SAFETY: for a code that it knows, the call gives a C string that is never freed.
-    let is_it =
-        |code| text.as_bytes().ends_with(unsafe { CStr::from_ptr(gai_strerror(code)) }.to_bytes());
-    super::LOOK_UP_FAILURES[codes.into_iter().position(is_it).map_or(0, |place| place + 1)]
-}
-
-fn process_failure(raw: rustix::io::Errno) -> Errno {
-    match raw {
-        rustix::io::Errno::CHILD | rustix::io::Errno::SRCH => {
-            Errno { kind: ErrorKind::NotFound, ..raw.into() }
-        }
-        _ => raw.into(),
+        names::resolve(name, port)
     }
 }
 

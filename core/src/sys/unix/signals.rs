@@ -14,7 +14,6 @@ use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, Ordering::SeqCst};
 
 use rustix::fd::{BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 
-use super::child::raw_signal;
 use crate::error::{Error, Result};
 use crate::sync::relax;
 use crate::sys::Signal;
@@ -57,7 +56,7 @@ static mut EARLIER: [Action; Signal::CATCHABLE.len()] = [Action([0; _]); _];
 
 /// It takes no lock, and makes only calls that are async-signal-safe.
 extern "C" fn handle(number: c_int) {
-    let is_it = |signal: &Signal| raw_signal(*signal).as_raw() == number;
+    let is_it = |signal: &Signal| signal.raw().as_raw() == number;
     let Some(signal) = Signal::CATCHABLE.into_iter().find(is_it) else { return };
     // SAFETY: libc gives the address of this thread's `errno`.
     let errno = unsafe { *errno_place() };
@@ -99,7 +98,7 @@ pub(super) fn ignores_sigpipe() -> bool {
 
 /// Puts the earlier action back, unless other code has set its own since. Returns whether it did.
 fn restore(signal: Signal) -> bool {
-    let number = raw_signal(signal).as_raw();
+    let number = signal.raw().as_raw();
     // SAFETY: this is the action that `route` was given by the same call.
     handler_of(number) == HANDLE as usize
         && unsafe { sigaction(number, &raw const EARLIER[signal as usize], null_mut()) } == 0
@@ -147,7 +146,7 @@ fn unblock(signals: u8) {
     let mut set = Action([0; _]);
     // SAFETY: zeroes are an empty set, and it has room.
     unsafe {
-        members(signals).for_each(|signal| _ = sigaddset(&mut set, raw_signal(signal).as_raw()));
+        members(signals).for_each(|signal| _ = sigaddset(&mut set, signal.raw().as_raw()));
         pthread_sigmask(SIG_UNBLOCK, &set, null_mut());
     }
 }
@@ -158,7 +157,7 @@ pub(super) fn route(signals: u8, writer: OwnedFd) -> Result<u32> {
         ROUTES[index].writer.store(writer.into_raw_fd(), SeqCst);
         ROUTES[index].signals.store(signals, SeqCst);
         for first in exclusive_to(index, signals) {
-            let number = raw_signal(first).as_raw();
+            let number = first.raw().as_raw();
             // SAFETY: the action has room for what is written, and `handle` is fit to be a handler.
             // Neither call can fail for a signal that can be caught.
             unsafe {
