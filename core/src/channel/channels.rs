@@ -166,6 +166,13 @@ impl ChannelConfig {
         let _ = factory;
         self.memory_size::<H>()
     }
+
+    /// For a block of `bytes` that the user has given.
+    pub(super) fn filling<H: Handler>(self, bytes: usize) -> Self {
+        let more = bytes.saturating_sub(self.memory_size::<H>()) / (self.chunk_size as usize + 4);
+        let most = (self.pool_chunks() as usize + more).min(self.largest_pool()) as u32;
+        self.shared_chunks(self.shared_chunks.unwrap_or(most.max(self.pool_chunks())))
+    }
 }
 
 impl<H, F, P: Platform> fmt::Debug for Channels<H, F, P> {

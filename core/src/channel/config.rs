@@ -38,7 +38,7 @@ pub struct ChannelConfig {
     /// `None` leaves it to where the memory comes from.
     pub(crate) datagram_batch: Option<u32>,
     pub(super) max_dials: Option<u32>,
-    /// Each of these five follows from the [memory](super::sizing) that there is, unless it is set.
+    /// Each of these five follows from the [memory](super::heap) that there is, unless it is set.
     pub(super) max_marks: Option<u32>,
     pub(super) max_memberships: Option<u32>,
     pub(super) max_backlog: Option<u32>,
@@ -245,6 +245,11 @@ impl ChannelConfig {
 
     pub(super) const fn pool_chunks(&self) -> u32 {
         or(self.shared_chunks, 1024)
+    }
+
+    /// In chunks. A queue's length has to fit 32 bits.
+    pub(super) fn largest_pool(&self) -> usize {
+        (i32::MAX as usize / self.chunk_size as usize).min(MAX_SLOTS as usize)
     }
 
     /// The longest that a handle is expected to take over a reply.

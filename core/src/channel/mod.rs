@@ -30,6 +30,8 @@ mod group;
 #[cfg(feature = "completion")]
 mod handle;
 mod handler;
+#[cfg_attr(not(feature = "alloc"), path = "no_heap.rs")]
+mod heap;
 mod id;
 mod input;
 #[cfg(feature = "sim")]
@@ -38,11 +40,10 @@ mod lifecycle;
 mod output;
 mod phases;
 mod pressure;
-#[cfg(feature = "completion")]
-mod refusal;
+mod quotas;
 mod service;
+#[cfg(feature = "services")]
 mod services;
-mod sizing;
 mod socket;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod splice;
@@ -71,18 +72,16 @@ pub use inspect::ChannelState;
 pub(crate) use inspect::channel_states;
 pub use lifecycle::Adoptable;
 pub use pressure::state::LagPolicy;
+pub(crate) use quotas::{MAX_SERVICES, Quotas};
 #[cfg(any(feature = "std", feature = "sim"))]
 pub(crate) use services::Source;
 #[cfg(feature = "services")]
 pub use services::{Factories, ServiceList, Services};
-pub(crate) use services::{MAX_SERVICES, Quotas};
-#[cfg(any(feature = "std", feature = "sim"))]
-pub use sizing::Limits;
-#[cfg(any(feature = "std", feature = "sim"))]
-pub use splice::Splicer;
 #[cfg(feature = "pipeline")]
 pub(crate) use stages::{Division, Gathered, MAX_SEGMENTS, Segment, Store, header_size};
 pub(crate) use state::Origin;
 pub(crate) use table::Departure;
 #[cfg(feature = "transport")]
 pub use transport::Over;
+#[cfg(any(feature = "std", feature = "sim"))]
+pub use {heap::Limits, splice::Splicer};

@@ -17,7 +17,7 @@ use super::output::chunks::Chunks;
 use super::phases::TimerEvent;
 use super::pressure::ledger::Ledger;
 use super::pressure::state::{Hold, Lag, Pressure};
-use super::services::{MAX_SERVICES, Quotas};
+use super::quotas::{MAX_SERVICES, Quotas};
 use super::state::{Flags, Origin, State};
 use crate::error::{Error, Result};
 use crate::event_loop::{Accounts, Context, Handle, Lent, STOPPED, View};

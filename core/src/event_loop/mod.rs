@@ -31,13 +31,11 @@ mod timers;
 mod turn;
 mod watch;
 
-pub(crate) use accounts::{Accounts, Balance, Duty, Fingerprint, Notice};
+pub(crate) use accounts::{Accounts, Balance, Duty, Notice};
 pub use builder::Builder;
 pub use config::LoopConfig;
 #[cfg(feature = "completion")]
 pub use future::ChannelFuture;
-#[cfg(feature = "completion")]
-pub(crate) use future::Promise;
 pub use job::TaskResult;
 pub(crate) use lent::{Burst, Drain, Handlers, Lent, View};
 pub(crate) use remote::STOPPED;
@@ -52,3 +50,5 @@ pub use strategy::{LoopStatus, Wait};
 pub use timers::TimerId;
 pub use turn::EventLoop;
 pub(crate) use turn::Step;
+#[cfg(feature = "completion")]
+pub(crate) use {accounts::handles::Fingerprint, future::Promise};

@@ -4,10 +4,10 @@
 //! |---|---|
 //! | `admission` | A callback starts only while the pool has room for a whole reply, and small replies go first |
 //! | `laggards` | A writer waits only if every channel that it wrote to is behind. Otherwise those pay |
-//! | `waits`, `room` | How a channel waits for room on another channel or in a group |
+//! | `waits` | How a channel waits for room on another channel or in a group |
 //! | `ledger` | How far behind each channel is, for other threads |
 //! | `progress` | Whether a peer is still taking its output, and its write timeout |
-//! | `relief` | What becomes of a stalled peer that work waits for, and when free pages are given back |
+//! | `relief` | What becomes of a stalled peer that work waits for |
 
 mod admission;
 #[cfg(all(test, loom, feature = "sim"))]
@@ -16,7 +16,5 @@ mod laggards;
 pub(super) mod ledger;
 mod progress;
 mod relief;
-#[cfg(feature = "completion")]
-mod room;
 pub(super) mod state;
 mod waits;

@@ -1,4 +1,4 @@
-//! Getting room back: from a stalled peer when work waits for it, and for the system after a burst.
+//! Getting room back from a stalled peer, when work waits for it.
 //!
 //! Invariant: a peer is cut only while work waits for it or for what it holds, and only if it has made no
 //! progress for `stall_timeout`.
@@ -20,9 +20,6 @@ use crate::time::Instant;
 
 /// A shorter stall timeout counts as this.
 const LEAST_PATIENCE: Duration = Duration::from_millis(1);
-/// Free memory is given back this long after there has come to be more of it than `SPARE`.
-const RELEASE_DELAY: Duration = Duration::from_secs(4);
-const SPARE: usize = 1 << 20;
 
 /// Each reason for a cut, with what its handler is told. A failure's code is a place in this list.
 const CUTS: [(Shortage, &str); 3] = [
@@ -117,27 +114,6 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         } else {
             let pressure = &mut self.table.shared.pressure;
             pressure.look_at = now + pressure.least_stall_timeout.max(LEAST_PATIENCE) / LOOKS;
-        }
-    }
-
-    /// Plans to give pages back, if many of them are free.
-    pub(in crate::channel) fn plan_release(&mut self, now: impl Fn() -> Instant) {
-        let (shared, [reserves, large]) = (&mut self.table.shared, &self.partial_input.buffers);
-        let input = if H::MAX_KEPT > 0 { reserves.spare_bytes() + large.spare_bytes() } else { 0 };
-        let output = shared.chunks.buffers.spare_bytes() + shared.groups.spare_bytes();
-        if cfg!(feature = "alloc") && shared.config.releases_pages && input + output > SPARE {
-            shared.pressure.release_at.get_or_insert_with(|| now() + RELEASE_DELAY);
-        }
-    }
-
-    pub(in crate::channel) fn release_pages(&mut self, now: Instant) {
-        let (table, [reserves, large]) = (&mut self.table, &mut self.partial_input.buffers);
-        let is_due = table.shared.pressure.release_at.take_if(|at| *at <= now).is_some();
-        if is_due && cfg!(feature = "alloc") {
-            for buffers in [&mut table.shared.chunks.buffers, reserves, large] {
-                buffers.release(|bytes| table.platform.release_pages(bytes));
-            }
-            table.shared.groups.release(|bytes| table.platform.release_pages(bytes));
         }
     }
 }

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use crate::channel::config::ChannelConfig;
-use crate::channel::services::MAX_SERVICES;
+use crate::channel::quotas::MAX_SERVICES;
 use crate::observe::Shortage;
 use crate::queue::{Linked, Links, List};
 use crate::time::Instant;

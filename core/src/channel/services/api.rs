@@ -4,12 +4,12 @@ use core::time::Duration;
 
 use super::factory::Factories;
 use super::list::{And, ServiceList};
-use super::quotas::MAX_SERVICES;
 use crate::address::{HostSpec, ToAddress};
 use crate::channel::api::Channel;
 use crate::channel::channels::Channels;
 use crate::channel::config::ChannelConfig;
 use crate::channel::handler::Handler;
+use crate::channel::quotas::MAX_SERVICES;
 use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Builder, EventLoop};

@@ -3,8 +3,8 @@
 use core::time::Duration;
 
 use super::list::ServiceList;
-use super::quotas::MAX_SERVICES;
 use crate::channel::factory::Factory;
+use crate::channel::quotas::MAX_SERVICES;
 use crate::error::Result;
 use crate::event_loop::Context;
 use crate::opaque::opaque_debug;

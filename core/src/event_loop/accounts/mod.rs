@@ -6,6 +6,8 @@
 //!
 //! Invariant: an account's key changes when its channel goes, so no debt reaches the slot's next one.
 
+#[cfg(any(feature = "completion", feature = "port"))]
+pub(super) mod handles;
 mod timers;
 mod writers;
 
@@ -99,7 +101,7 @@ impl Balance {
 /// What is known of an account's [`Duty::Retry`]s.
 #[derive(Default)]
 struct Retries {
-    /// The union of their [`Fingerprint`]s.
+    /// The union of their [fingerprints](handles::Fingerprint).
     fingerprints: u64,
     /// When the oldest arose, and on which thread the latest did.
     since: Instant,
@@ -124,20 +126,6 @@ struct Writers {
     is_private: bool,
     /// Its peer has failed, so what it has opened is to end with it.
     has_failed: bool,
-}
-
-/// A few bits that a buffer's length and its two ends have chosen.
-#[derive(Clone, Copy)]
-pub(crate) struct Fingerprint(u64);
-
-impl Fingerprint {
-    pub(crate) fn of(bytes: &[u8]) -> Self {
-        let ends = bytes.iter().take(256).chain(bytes.iter().rev().take(256));
-        let mix =
-            |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let hash = ends.fold(bytes.len() as u64, mix);
-        Self([58, 52, 46, 40].iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63)))
-    }
 }
 
 #[derive(Default)]
@@ -317,13 +305,6 @@ impl Accounts {
         });
     }
 
-    pub(crate) fn give_notice(&self, account: Key, notice: Notice) {
-        self.change(account, |account| {
-            account.notices |= notice as u8;
-            true
-        });
-    }
-
     pub(crate) fn take_notice(&self, index: u32, notice: Notice) -> bool {
         let take = |it: &mut Account| {
             let was_given = it.notices & notice as u8 != 0;
@@ -331,50 +312,6 @@ impl Accounts {
             was_given
         };
         self.look(index, take) == Some(true)
-    }
-
-    /// Turns a refusal into a write that is to be made again.
-    pub(crate) fn await_retry(&self, account: Key, write: Fingerprint, now: Instant) {
-        self.change(account, |Account { balance, retries, .. }| {
-            retries.since = if balance.has(Duty::Retry) { retries.since } else { now };
-            (retries.fingerprints, retries.thread) =
-                (retries.fingerprints | write.0, current_thread());
-            balance.debts[Duty::Refusal as usize] -= 1;
-            balance.debts[Duty::Retry as usize] += 1;
-            self.retries.fetch_add(1, Relaxed);
-            true
-        });
-    }
-
-    /// A writer asks for room, and so is going to try again.
-    pub(crate) fn excuse(&self, account: Key) {
-        self.change(account, |Account { balance, retries, .. }| {
-            retries.are_excused |= balance.has(Duty::Retry) || balance.has(Duty::Refusal);
-            false
-        });
-    }
-
-    /// A writer goes on: with a write that it owes, or else past a hole.
-    #[inline]
-    pub(crate) fn go_on(&self, account: Key, write: impl FnOnce() -> Fingerprint) {
-        if self.retries.load(Relaxed) == 0 {
-            return;
-        }
-        let Fingerprint(write) = write();
-        self.change(account, |Account { balance, retries, .. }| {
-            if !balance.has(Duty::Retry) {
-                return false;
-            } else if retries.fingerprints & write == write {
-                balance.debts[Duty::Retry as usize] -= 1;
-                self.retries.fetch_sub(1, Relaxed);
-            } else {
-                balance.is_lost |= !retries.are_excused && retries.thread == current_thread();
-            }
-            if !balance.has(Duty::Retry) {
-                *retries = Retries::default();
-            }
-            true
-        });
     }
 
     /// Since when an account has been owed a retry for which nobody has asked for room.

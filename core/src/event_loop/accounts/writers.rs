@@ -9,7 +9,7 @@ use crate::queue::Key;
 use crate::time::Instant;
 
 impl Account {
-    fn add_writer(&mut self, now: Instant) {
+    pub(super) fn add_writer(&mut self, now: Instant) {
         self.balance.debts[Duty::Writer as usize] += 1;
         (self.writers.since, self.writers.deserted) = (now, None);
     }
@@ -42,30 +42,6 @@ impl Accounts {
             self.has_private.store(book.private > 0, Relaxed);
             result
         })
-    }
-
-    /// Adds a handle or a port's operation that the account's own work has made.
-    pub(crate) fn owe_writer(&self, account: Key, now: Instant, is_handle: bool) {
-        self.change(account, |account| {
-            account.add_writer(now);
-            account.writers.had_handle |= is_handle;
-            false
-        });
-    }
-
-    pub(crate) fn note_subscribed(&self, index: u32) {
-        self.look(index, |account| account.balance.is_subscribed = true);
-    }
-
-    /// Adds a writer that stems from another, unless its channel has gone. Returns whether it did.
-    pub(crate) fn copy_writer(&self, account: Key) -> bool {
-        let mut is_owed = false;
-        self.change(account, |Account { balance, .. }| {
-            is_owed = true;
-            balance.debts[Duty::Writer as usize] += 1;
-            false
-        });
-        is_owed
     }
 
     /// Makes the new channel with this index a [`Duty::Writer`] of the current one, until it closes.

@@ -1,13 +1,22 @@
-//! How the sizes that a user has not set follow from the memory that there is.
+//! Channels in memory that the library allocates: the sizes that a user has not set follow from how
+//! much there is, and free pages go back to the system after a burst.
 //!
 //! The tables come first. What they leave goes to the output pool and to large frames.
 
+use core::time::Duration;
+
+use super::channels::Channels;
 use super::config::{ChannelConfig, KIB, MIB};
 use super::handler::Handler;
 use crate::io::MAX_BATCH;
 use crate::queue::MAX_SLOTS;
+use crate::sys::Platform;
+use crate::time::Instant;
 
 const MAX_BACKLOG: u32 = 32 * MIB;
+/// Free memory is given back this long after there has come to be more of it than `SPARE`.
+const RELEASE_DELAY: Duration = Duration::from_secs(4);
+const SPARE: usize = 1 << 20;
 
 /// The default `max_backlog` of a loop that has only `bytes` to spare.
 fn backlog_in(bytes: usize) -> u32 {
@@ -21,18 +30,10 @@ fn messages_in(bytes: usize) -> u32 {
 
 impl ChannelConfig {
     /// The settings of one of a server's workers.
-    #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn share(self, workers: u32) -> Self {
         let [max_connections, spare_channels] =
             [self.max_connections, self.spare_channels].map(|total| total.div_ceil(workers.max(1)));
         Self { max_connections, spare_channels, ..self }
-    }
-
-    /// For a block of `bytes` that the user has given.
-    pub(super) fn filling<H: Handler>(self, bytes: usize) -> Self {
-        let more = bytes.saturating_sub(self.memory_size::<H>()) / (self.chunk_size as usize + 4);
-        let most = (self.pool_chunks() as usize + more).min(self.largest_pool()) as u32;
-        self.shared_chunks(self.shared_chunks.unwrap_or(most.max(self.pool_chunks())))
     }
 
     /// For memory that the library allocates, of about `bytes` at most. What is never touched costs nothing.
@@ -63,11 +64,6 @@ impl ChannelConfig {
         }
     }
 
-    /// In chunks. A queue's length has to fit 32 bits.
-    fn largest_pool(&self) -> usize {
-        (i32::MAX as usize / self.chunk_size as usize).min(MAX_SLOTS as usize)
-    }
-
     /// Has the pools take what the tables leave of `bytes`, until every channel could use its most.
     /// They get one large frame, and output of `least_pool` bytes, in any case.
     fn pooled<H: Handler>(self, bytes: usize, least_pool: usize) -> Self {
@@ -92,10 +88,7 @@ impl ChannelConfig {
             inputs,
         )
     }
-}
 
-#[cfg(any(feature = "std", feature = "sim"))]
-impl ChannelConfig {
     /// Has `max_connections`, unless it is set, lowered until `fits` says so.
     pub(crate) fn thinned(self, fits: impl Fn(Self) -> bool) -> Self {
         let scaled = |count: u32| {
@@ -151,11 +144,32 @@ impl ChannelConfig {
     }
 }
 
+impl<H: Handler, F, P: Platform> Channels<H, F, P> {
+    /// Plans to give pages back, if many of them are free.
+    pub(super) fn plan_release(&mut self, now: impl Fn() -> Instant) {
+        let (shared, [reserves, large]) = (&mut self.table.shared, &self.partial_input.buffers);
+        let input = if H::MAX_KEPT > 0 { reserves.spare_bytes() + large.spare_bytes() } else { 0 };
+        let output = shared.chunks.buffers.spare_bytes() + shared.groups.spare_bytes();
+        if shared.config.releases_pages && input + output > SPARE {
+            shared.pressure.release_at.get_or_insert_with(|| now() + RELEASE_DELAY);
+        }
+    }
+
+    pub(super) fn release_pages(&mut self, now: Instant) {
+        let (table, [reserves, large]) = (&mut self.table, &mut self.partial_input.buffers);
+        if table.shared.pressure.release_at.take_if(|at| *at <= now).is_some() {
+            for buffers in [&mut table.shared.chunks.buffers, reserves, large] {
+                buffers.release(|bytes| table.platform.release_pages(bytes));
+            }
+            table.shared.groups.release(|bytes| table.platform.release_pages(bytes));
+        }
+    }
+}
+
 /// The limits that a server has settled on, from its settings and its memory. See
 /// [`Server::on_limits`](crate::Server::on_limits).
 ///
 /// Only the first two apply to an async server. The others are for each worker's channels.
-#[cfg(any(feature = "std", feature = "sim"))]
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct Limits {

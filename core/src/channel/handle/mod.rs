@@ -2,6 +2,9 @@
 //!
 //! Every call is one task on the channel's loop, and that queue alone gives them their order.
 
+pub(super) mod refusal;
+mod room;
+
 use core::fmt;
 
 use super::api::Channel;
@@ -11,7 +14,6 @@ use super::group::deliver_mail;
 use super::id::ChannelId;
 use super::output::write::too_far_behind;
 use super::pressure::ledger::Ledger;
-use super::refusal::{DroppedHandle, Refusal};
 use super::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{ChannelFuture, Context, Duty, Fingerprint, Notice, Promise, TaskResult};
@@ -19,6 +21,7 @@ use crate::guard::{guard, is_unwinding};
 use crate::memory::{Inline, MAX_CAPTURE, Shared};
 use crate::queue::Key;
 use crate::sync::{Rejected, polling};
+use refusal::{DroppedHandle, Refusal};
 
 /// The handle is a [`Duty::Writer`] of its channel.
 const IS_OWED: u32 = 1;
@@ -96,7 +99,7 @@ impl ChannelHandle {
         Key { generation: self.account & !IS_OWED, ..self.id.key }
     }
 
-    pub(super) fn give_notice(&self, notice: Notice) {
+    fn give_notice(&self, notice: Notice) {
         self.ledger.handle.accounts().give_notice(self.account(), notice);
         self.ledger.handle.tell_news();
     }

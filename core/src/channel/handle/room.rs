@@ -2,9 +2,9 @@
 
 use core::time::Duration;
 
-use super::state::Wait;
+use super::ChannelHandle;
 use crate::channel::api::Channel;
-use crate::channel::handle::ChannelHandle;
+use crate::channel::pressure::state::Wait;
 use crate::error::{ErrorKind, Result};
 use crate::event_loop::{ChannelFuture, Notice};
 

@@ -5,7 +5,7 @@ use crate::queue::Key;
 use crate::sync::Hole;
 
 /// The hole of a write that a channel has refused.
-pub(super) struct Refusal {
+pub(in crate::channel) struct Refusal {
     handle: Handle,
     /// `Key::NONE` once it is mended.
     account: Key,
@@ -14,7 +14,11 @@ pub(super) struct Refusal {
 }
 
 impl Refusal {
-    pub(super) fn new(handle: &Handle, account: Key, write: Option<Fingerprint>) -> Self {
+    pub(in crate::channel) fn new(
+        handle: &Handle,
+        account: Key,
+        write: Option<Fingerprint>,
+    ) -> Self {
         handle.accounts().owe(account, Duty::Refusal);
         Self { handle: handle.clone(), account, write }
     }

@@ -1,6 +1,7 @@
 //! How the services that listen share `max_connections`.
 //!
-//! Each has a reserve that no other can take, and the rest goes to whoever comes first.
+//! Each has a reserve that no other can take, and the rest goes to whoever comes first. Every
+//! channel has a service, so the quotas are there without the feature `services` too.
 
 use crate::error::{Error, Result};
 
