@@ -152,7 +152,6 @@ impl Error {
     }
 
     /// As [`Self::full`], for input that is wrong at the given number.
-    #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) const fn numbered(message: &'static str, number: u32) -> Self {
         Self { kind: ErrorKind::InvalidInput, ..Self::full(message, number) }
     }

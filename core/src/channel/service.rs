@@ -69,7 +69,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
     /// Kept out of the turn, so that the path of a routine read is compiled with no other in view.
     #[inline(never)]
     fn work_on_current<O: Observer>(&mut self, core: &mut Core<P, O>) {
-        if cfg!(feature = "group") && self.current == MAIL {
+        if self.current == MAIL {
             self.current = NIL;
             let service = Lent { handlers: Some(&self.handlers), ..self.table.lend() };
             let deliver = |scheduler: &mut _| deliver_mail(&mut Context { scheduler, service });

@@ -69,7 +69,6 @@ pub(crate) struct Working {
 
 impl OwedJob {
     /// `None` unless the caller works for a channel.
-    #[cfg(feature = "file")]
     pub(crate) fn for_job() -> Option<Self> {
         let (handle, Debt { account, .. }) = current()?;
         let debt = handle.accounts().owe(account, Duty::Work);
@@ -77,7 +76,6 @@ impl OwedJob {
     }
 
     /// An operation may wait for ever, and its handler may start the next, so it counts as a handle does.
-    #[cfg(feature = "port")]
     #[inline(always)]
     pub(crate) fn for_operation() -> Option<Self> {
         let (handle, Debt { account, duty }) = current()?;

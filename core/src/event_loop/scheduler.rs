@@ -234,7 +234,6 @@ impl Scheduler {
         }
     }
 
-    #[cfg(feature = "sim")]
     pub(crate) fn has_error_hook(&self) -> bool {
         self.error_hook.is_some()
     }

@@ -33,12 +33,6 @@ impl Kind {
         matches!(self, Self::Tcp | Self::Unix)
     }
 
-    /// Whether it is read and written as a pipe is, and not with a socket's calls.
-    #[inline(always)]
-    pub(crate) fn is_pipe(self) -> bool {
-        cfg!(feature = "process") && self as u8 >= Self::Pipe as u8
-    }
-
     /// Whether it is registered with a poller. If not, no event ever comes for it.
     #[inline(always)]
     pub(crate) fn is_polled(self) -> bool {
@@ -112,25 +106,5 @@ impl<P: Platform> IntoParts<P> for crate::net::Datagram<P> {
 
     fn into_parts(self) -> (P::Fd, Kind) {
         (self.fd, Kind::Datagram)
-    }
-}
-
-#[cfg(feature = "process")]
-impl<P: Platform> IntoParts<P> for crate::net::Pipe<P> {
-    fn into_parts(self) -> (P::Fd, Kind) {
-        use crate::sys::{FdType, Interest};
-
-        let fd = self.into_fd();
-        let kind = match P::fd_type(&fd) {
-            FdType::Tcp => Kind::Tcp,
-            FdType::UnixStream => Kind::Unix,
-            FdType::Polled(Interest::READ) => Kind::PipeReader,
-            FdType::Polled(Interest::WRITE) => Kind::PipeWriter,
-            FdType::Polled(_) => Kind::Pipe,
-            FdType::Unpolled(Interest::READ) => Kind::FileReader,
-            FdType::Unpolled(Interest::WRITE) => Kind::FileWriter,
-            FdType::Unpolled(_) => Kind::File,
-        };
-        (fd, kind)
     }
 }

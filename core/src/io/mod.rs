@@ -22,10 +22,10 @@ mod datagrams;
 #[cfg(feature = "transport")]
 mod end_mark;
 mod ending;
-#[cfg_attr(not(feature = "file"), path = "no_excerpt.rs")]
 pub(crate) mod excerpt;
 mod kind;
 pub(crate) mod linger;
+#[cfg_attr(not(feature = "process"), path = "no_pipe.rs")]
 mod pipe;
 mod socket;
 mod status;

@@ -3,13 +3,39 @@
 //! Invariant: no call is made in a direction that the descriptor is not open for, and no socket's
 //! call is made on it at all.
 
-use super::kind::Direction;
+use super::kind::{Direction, IntoParts, Kind};
 use super::status::Status;
 use crate::error::ErrorKind;
 use crate::memory::join;
-use crate::sys::{Descriptor, Errno, Outcome};
+use crate::net::Pipe;
+use crate::sys::{Descriptor, Errno, FdType, Interest, Outcome, Platform};
 
 const BROKEN: Errno = Errno::new(ErrorKind::BrokenPipe);
+
+impl Kind {
+    /// Whether it is read and written as a pipe is, and not with a socket's calls.
+    #[inline(always)]
+    pub(crate) fn is_pipe(self) -> bool {
+        self as u8 >= Self::Pipe as u8
+    }
+}
+
+impl<P: Platform> IntoParts<P> for Pipe<P> {
+    fn into_parts(self) -> (P::Fd, Kind) {
+        let fd = self.into_fd();
+        let kind = match P::fd_type(&fd) {
+            FdType::Tcp => Kind::Tcp,
+            FdType::UnixStream => Kind::Unix,
+            FdType::Polled(Interest::READ) => Kind::PipeReader,
+            FdType::Polled(Interest::WRITE) => Kind::PipeWriter,
+            FdType::Polled(_) => Kind::Pipe,
+            FdType::Unpolled(Interest::READ) => Kind::FileReader,
+            FdType::Unpolled(Interest::WRITE) => Kind::FileWriter,
+            FdType::Unpolled(_) => Kind::File,
+        };
+        (fd, kind)
+    }
+}
 
 impl Status {
     /// A descriptor that cannot be read has no input to wait for, only the news of its reader's end.
@@ -55,17 +81,5 @@ impl Status {
             [] | [_] => self.write_pipe(fd, slices.first().copied().unwrap_or_default()),
             several => self.write_pipe(fd, join(several.iter().copied(), &mut [0; JOINED])),
         }
-    }
-
-    /// Whether a hang-up has left an error that no read may come to collect. For a pipe that can be
-    /// read, a hang-up is only the end of its input.
-    pub(crate) fn may_have_error(self) -> bool {
-        self.is_hung_up() && !(self.kind.is_pipe() && self.kind.is_open_for(Direction::Read))
-    }
-
-    /// Collects the error of [`Self::may_have_error`].
-    pub(crate) fn take_error(&mut self, fd: &(impl Descriptor + ?Sized)) -> Outcome<()> {
-        self.forget_hang_up();
-        if self.kind.is_pipe() { Err(BROKEN) } else { fd.take_error() }
     }
 }

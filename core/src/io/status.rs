@@ -6,7 +6,7 @@
 use super::ending::Output;
 use super::kind::{Direction, Kind};
 use crate::error::ErrorKind;
-use crate::sys::{Errno, Event};
+use crate::sys::{Descriptor, Errno, Event, Outcome};
 
 // These two are for reading. `Direction::shift` moves them to their place for writing.
 const READY: u8 = Event::READABLE as u8;
@@ -124,9 +124,16 @@ impl Status {
         self.bits & HUNG_UP != 0
     }
 
-    /// To be called when the socket's pending error has been collected.
-    pub(super) fn forget_hang_up(&mut self) {
+    /// Whether a hang-up has left an error that no read may come to collect. For a pipe that can be
+    /// read, a hang-up is only the end of its input.
+    pub(crate) fn may_have_error(self) -> bool {
+        self.is_hung_up() && !(self.kind.is_pipe() && self.kind.is_open_for(Direction::Read))
+    }
+
+    /// Collects the error of [`Self::may_have_error`].
+    pub(crate) fn take_error(&mut self, fd: &(impl Descriptor + ?Sized)) -> Outcome<()> {
         self.bits &= !HUNG_UP;
+        if self.kind.is_pipe() { Err(Errno::new(ErrorKind::BrokenPipe)) } else { fd.take_error() }
     }
 
     /// From now on, only `WouldBlock` shows that there is no more input.

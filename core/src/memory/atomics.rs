@@ -3,10 +3,13 @@
 #[cfg(not(all(test, loom)))]
 pub(crate) use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
+#[cfg(all(target_has_atomic = "64", not(all(test, loom))))]
+pub(crate) use core::sync::atomic::AtomicU64;
+
 #[cfg(all(test, loom))]
 pub(crate) use loom::{
     cell::UnsafeCell,
-    sync::atomic::{AtomicBool, AtomicU32, AtomicUsize},
+    sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize},
 };
 
 /// `core`'s cell with loom's interface.

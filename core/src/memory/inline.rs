@@ -77,7 +77,6 @@ impl<T: ?Sized, const SIZE: usize> Inline<T, SIZE> {
     }
 
     /// Stores `value` in an empty `place`. This copies only the value's own bytes, and not all of `SIZE`.
-    #[cfg(feature = "port")]
     #[inline(always)]
     pub(crate) fn put<V>(place: &mut Option<Self>, value: V)
     where
@@ -94,7 +93,6 @@ impl<T: ?Sized, const SIZE: usize> Inline<T, SIZE> {
     ///
     /// # Safety
     /// The value's type is `V`.
-    #[cfg(feature = "port")]
     #[inline(always)]
     pub(crate) unsafe fn take<V>(place: &mut Option<Self>) -> V {
         // SAFETY: the caller's promise. The place is emptied without a drop, so the value has one owner.

@@ -69,7 +69,6 @@ impl<P: Platform> Listener<P> {
     }
 
     /// Another handle to the same socket, for another loop to accept from.
-    #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn duplicate(&self) -> Result<Self> {
         Ok(Self { fd: self.fd.duplicate().during("share a listener")?, ..*self })
     }

@@ -160,8 +160,7 @@ pub(crate) fn pass_on_keep_alive(listener: &impl Descriptor, client: &impl Descr
 
 /// Keeps a socket's two buffers within `bytes` together, unless that is zero.
 pub(crate) fn limit_buffers(socket: &(impl Descriptor + ?Sized), bytes: u32) {
-    // Only a server has a budget.
-    if cfg!(any(feature = "std", feature = "sim")) && bytes > 0 {
+    if bytes > 0 {
         // Linux doubles each figure. This fails only if the peer has gone, which a read will say.
         _ = socket.set(Setting::SendBuffer(bytes as usize / 4));
         _ = socket.set(Setting::ReceiveLimit(bytes as usize / 4));

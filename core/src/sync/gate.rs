@@ -35,7 +35,6 @@ impl Gate {
     }
 
     /// Whether the loop sleeps, and how many notifications it has had since the last transition.
-    #[cfg(feature = "sim")]
     pub(crate) fn peek(&self) -> (bool, u64) {
         let word = self.0.load(core::sync::atomic::Ordering::Relaxed);
         (word & ASLEEP != 0, (word / NOTIFICATION) as u64)

@@ -5,8 +5,11 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+#[cfg(not(target_has_atomic = "64"))]
 use super::wide::AtomicU64;
 use crate::memory::atomics::AtomicU32;
+#[cfg(target_has_atomic = "64")]
+use crate::memory::atomics::AtomicU64;
 use crate::memory::{FixedVec, Memory, size_of_array};
 use crate::queue::{Key, NIL};
 

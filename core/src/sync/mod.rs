@@ -21,6 +21,7 @@ mod pooled;
 mod rejected;
 #[cfg(all(feature = "std", any(feature = "port", feature = "file")))]
 mod threads;
+#[cfg(not(target_has_atomic = "64"))]
 mod wide;
 #[cfg(any(feature = "port", feature = "file"))]
 mod workers;

@@ -51,7 +51,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
                 self.release(core, index);
                 return None;
             }
-            Action::Complete if cfg!(feature = "completion") => {
+            Action::Complete => {
                 let descriptor = self.table.observed::<O>(index);
                 let service = Lent { handlers: Some(&self.handlers), ..self.table.lend() };
                 let result = core.call_for(index, Activity::Listener, descriptor, |scheduler| {
@@ -61,7 +61,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
                     self.callback_failed(core, index, Activity::Listener, error);
                 }
             }
-            Action::Deliver if cfg!(feature = "group") => {
+            Action::Deliver => {
                 let descriptor = self.table.observed::<O>(index);
                 let service = Lent { handlers: Some(&self.handlers), ..self.table.lend() };
                 let deliver =
@@ -104,11 +104,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
                     return Some(fresh);
                 }
             }
-            Action::Send
-            | Action::Handshake
-            | Action::Open
-            | Action::Complete
-            | Action::Deliver => {}
+            Action::Send | Action::Handshake | Action::Open => {}
             Action::Writability => {
                 let (writable, wait) =
                     (connection.state.writability.is_writable(), &mut connection.state.wait);

@@ -15,6 +15,8 @@ mod blocking;
 mod child;
 #[cfg(feature = "datagram")]
 mod control;
+#[cfg_attr(target_vendor = "apple", path = "creation_apple.rs")]
+mod creation;
 mod descriptor;
 #[cfg(feature = "std")]
 mod exit;
@@ -169,64 +171,6 @@ pub(crate) fn prepare_shared(fd: &OwnedFd) -> Outcome<()> {
 impl<T: AsFd + ?Sized> AsBorrowed<Native> for T {
     fn as_borrowed(&self) -> BorrowedFd<'_> {
         self.as_fd()
-    }
-}
-
-/// Linux and FreeBSD set a new descriptor's flags as they make it.
-#[cfg(not(target_vendor = "apple"))]
-mod creation {
-    use rustix::fd::OwnedFd;
-    use rustix::io::Result;
-    use rustix::net::{self, AddressFamily, SendFlags, SocketFlags, SocketType};
-    use rustix::pipe::{PipeFlags, pipe_with};
-
-    pub(super) const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
-    const FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
-
-    pub(super) fn socket(family: AddressFamily, kind: SocketType) -> Result<OwnedFd> {
-        net::socket_with(family, kind, FLAGS, None)
-    }
-
-    pub(super) fn accept(listener: &OwnedFd) -> Result<OwnedFd> {
-        net::accept_with(listener, FLAGS)
-    }
-
-    pub(super) fn pipe() -> Result<(OwnedFd, OwnedFd)> {
-        pipe_with(PipeFlags::NONBLOCK | PipeFlags::CLOEXEC)
-    }
-}
-
-/// macOS has no `accept4`, `pipe2` or `SOCK_CLOEXEC`.
-#[cfg(target_vendor = "apple")]
-mod creation {
-    use rustix::fd::OwnedFd;
-    use rustix::io::{self, Result};
-    use rustix::net::{self, AddressFamily, SendFlags, SocketType, sockopt};
-
-    /// `MSG_NOSIGNAL`, which rustix lacks here. Only this covers a socket that was reset before it
-    /// came to us, and only `SO_NOSIGPIPE` covers kernels too old to know the flag.
-    pub(super) const SEND_FLAGS: SendFlags = SendFlags::from_bits_retain(0x8_0000);
-
-    fn prepare(fd: OwnedFd) -> Result<OwnedFd> {
-        io::fcntl_setfd(&fd, io::FdFlags::CLOEXEC)?;
-        io::ioctl_fionbio(&fd, true)?;
-        Ok(fd)
-    }
-
-    pub(super) fn socket(family: AddressFamily, kind: SocketType) -> Result<OwnedFd> {
-        let socket = net::socket(family, kind, None)?;
-        sockopt::set_socket_nosigpipe(&socket, true)?;
-        prepare(socket)
-    }
-
-    /// It inherits `SO_NOSIGPIPE`. Setting that again would fail if the client had gone.
-    pub(super) fn accept(listener: &OwnedFd) -> Result<OwnedFd> {
-        prepare(net::accept(listener)?)
-    }
-
-    pub(super) fn pipe() -> Result<(OwnedFd, OwnedFd)> {
-        let (reader, writer) = rustix::pipe::pipe()?;
-        Ok((prepare(reader)?, prepare(writer)?))
     }
 }
 
