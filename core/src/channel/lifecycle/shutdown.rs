@@ -78,7 +78,7 @@ impl OnPlatform for Look<'_, '_> {
 
     fn on<P: Platform>(&mut self) -> Option<bool> {
         let Self(context, horizon) = self;
-        let (jobs, now) = (context.scheduler.awaited_jobs(), context.now());
+        let jobs = context.scheduler.awaited_jobs();
         let table = context.table::<P>().ok()?;
         if !table.shared.is_draining {
             table.begin_draining();
@@ -101,7 +101,7 @@ impl OnPlatform for Look<'_, '_> {
             let is_idle = is_quiet
                 && may_be_idle
                 && !may_be_awaited
-                && connection.quiet_at(connection.balance()).is_none_or(|end| end <= now)
+                && connection.quiet_at(connection.balance()).is_none()
                 && !connection.has_outstanding_work(*horizon);
             if is_idle {
                 connection.close_as_idle();

@@ -24,7 +24,7 @@ impl Connection<'_> {
     /// Notes that its handler's timer is about to be set.
     pub(in crate::channel) fn note_timer(&mut self, delay: Duration) {
         let accounts = self.shared.accounts();
-        let is_timeout = accounts.is_timeout(self.index, delay);
+        let is_timeout = accounts.sets_timeout(self.index, delay);
         self.state.timer_use = match (self.state.timer, self.state.timer_use) {
             (Timer::Running, TimerUse::Reply) if is_timeout => TimerUse::Timeout,
             (Timer::Running, _) => TimerUse::Series,
@@ -67,10 +67,10 @@ impl Connection<'_> {
             || matches!(self.state.timer, Timer::Handlers | Timer::Both)
     }
 
-    /// When the handles that its `open` has given out, if any, will count as done.
+    /// When the handles that its `open` has given out will count as done, if it still waits for those.
     pub(in crate::channel) fn quiet_at(&self, balance: Balance) -> Option<Instant> {
-        let period = QUIET_PERIOD.min(self.shared.config.linger);
-        balance.is_subscribed.then(|| self.state.last_progress + period)
+        let end = self.state.last_progress + QUIET_PERIOD.min(self.shared.config.linger);
+        (balance.is_subscribed && self.shared.ledger.handle.now() < end).then_some(end)
     }
 
     /// Until when a silent channel keeps its slot in any case, though its peer may have left.
@@ -91,7 +91,7 @@ impl Connection<'_> {
     /// Whether it goes on waiting for what its callbacks have started.
     pub(super) fn awaits_reply(&mut self, now: impl Fn() -> Instant) -> bool {
         let balance = self.shared.accounts().balance(self.index, true);
-        let quiet_at = self.quiet_at(balance).filter(|end| now() < *end);
+        let quiet_at = self.quiet_at(balance);
         if let Some(end) = quiet_at {
             self.remind_by(end);
         }

@@ -75,8 +75,9 @@ impl Channel<'_> {
     pub(crate) fn is_timeout_of_stage(&mut self, place: u32, deadline: Instant) -> bool {
         let Connection { state, shared, .. } = self.host.borrow(self.index);
         let bit = 1u8.rotate_left(place);
-        let is_timeout = (state.timeout_stages & bit != 0 || shared.accounts().is_opening())
-            && deadline > shared.ledger.handle.now() + shared.config.linger;
+        let (was_timeout, delay) =
+            (state.timeout_stages & bit != 0, || deadline - shared.ledger.handle.now());
+        let is_timeout = shared.accounts().is_timeout(was_timeout, delay, shared.config.linger);
         state.timeout_stages |= if is_timeout { bit } else { 0 };
         is_timeout
     }
@@ -110,8 +111,7 @@ impl Channel<'_> {
             || writer.is_some_and(|since| now - since <= shared.config.reply_time())
             || state.timer_use == TimerUse::Reply && connection.handlers_reply_timer().is_some()
             || state.deadline_use == TimerUse::Reply
-            || state.flags.any(Flags::CLOSE_WHEN_DONE)
-                && connection.quiet_at(balance).is_some_and(|end| now < end)
+            || state.flags.any(Flags::CLOSE_WHEN_DONE) && connection.quiet_at(balance).is_some()
             || state.wait != Wait::Nothing
             || connection.has_work(balance)
             || balance.has(Duty::Timer)

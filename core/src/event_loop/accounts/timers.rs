@@ -9,6 +9,18 @@ use crate::queue::NIL;
 use crate::time::millis;
 
 impl Accounts {
+    /// The rule for every kind of timer: one is a timeout if it is further off than `soon`, and either
+    /// is set by `open` or puts off a timeout.
+    #[inline]
+    pub(crate) fn is_timeout(
+        &self,
+        was_timeout: bool,
+        delay: impl FnOnce() -> Duration,
+        soon: Duration,
+    ) -> bool {
+        (was_timeout || self.is_opening()) && delay() > soon
+    }
+
     /// The debt of a loop's timer that is set for `delay`. `old` names the account, and what the timer
     /// was until now.
     #[inline]
@@ -21,11 +33,11 @@ impl Accounts {
         if old.account.index == NIL {
             return old;
         }
-        let is_soon = self.book.with(|book| book.as_ref().is_some_and(|book| delay <= book.soon));
-        let duty = match (is_soon, repeats) {
+        let soon = self.book.with(|book| book.as_ref().map_or(Duration::ZERO, |book| book.soon));
+        let duty = match (delay <= soon, repeats) {
+            _ if self.is_timeout(old.duty == Duty::Timeout, || delay, soon) => Duty::Timeout,
             (true, false) => Duty::Timer,
             (true, true) => Duty::Tick,
-            _ if self.is_opening() || old.duty == Duty::Timeout => Duty::Timeout,
             (false, false) => Duty::FarTimer,
             (false, true) => Duty::FarTick,
         };
@@ -42,16 +54,15 @@ impl Accounts {
     }
 
     /// Whether a channel that sets its own timer for `delay` thereby begins its timeout, or puts that off.
-    pub(crate) fn is_timeout(&self, index: u32, delay: Duration) -> bool {
-        let is_own_opening = self.is_opening() && self.worker() == index;
+    pub(crate) fn sets_timeout(&self, index: u32, delay: Duration) -> bool {
         self.book.with(|book| {
-            let Some(book) = book.as_mut().filter(|book| delay > book.soon) else {
-                return false;
-            };
-            if is_own_opening {
-                book.accounts.reach(index).timeout = millis(delay);
-            }
-            book.accounts.get(index as usize).is_some_and(|it| it.timeout == millis(delay))
+            let Some(Book { accounts, soon, .. }) = book else { return false };
+            let is_same =
+                accounts.get(index as usize).is_some_and(|it| it.timeout == millis(delay));
+            // The `open` of another channel begins no timeout for this one.
+            let is_timeout =
+                (is_same || self.worker() == index) && self.is_timeout(is_same, || delay, *soon);
+            is_timeout.then(|| accounts.reach(index).timeout = millis(delay)).is_some()
         })
     }
 
