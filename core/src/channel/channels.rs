@@ -81,11 +81,6 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         self.steps_left = self.table.shared.config.turn_budget;
     }
 
-    pub(super) fn set_accepting<O: Observer>(&mut self, core: &mut Core<P, O>, accepting: bool) {
-        let outcome = self.table.acceptor.set_accepting(&mut core.selector, accepting);
-        core.check(Activity::Accept, outcome);
-    }
-
     /// Makes a callback, and arranges for its error to be dealt with in the next step.
     #[cfg_attr(feature = "sim", track_caller)]
     pub(super) fn tell<O: Observer>(

@@ -103,10 +103,6 @@ impl Connection<'_> {
         wheel.arm(place, wheel.deadline(place).map_or(time, |set| set.min(time)));
     }
 
-    pub(super) fn is_pipe(&self) -> bool {
-        self.status.kind.is_pipe()
-    }
-
     pub(super) fn cancel_timer(&mut self) {
         self.shared.wheel.cancel(timer(self.index));
         self.state.timer.advance(TimerEvent::Cancelled);

@@ -15,6 +15,12 @@ impl ChannelConfig {
     pub const fn max_dials(self, dials: u32) -> Self {
         Self { max_dials: Some(dials), ..self }
     }
+
+    /// How many places and how many entries there are.
+    const fn dials(&self) -> (u32, usize) {
+        let places = or(self.max_dials, self.slots());
+        (places, if places > 0 { self.slots() as usize } else { 0 })
+    }
 }
 
 /// A dial and its deadline.
@@ -22,36 +28,30 @@ type Entry<P> = Option<(Dial<P>, Instant)>;
 
 pub(super) struct ChannelDials<P: Platform> {
     pub(super) places: Dials<P>,
-    /// By the channel's index. There is none if there are no places.
-    entries: Option<FixedVec<Entry<P>>>,
+    /// By the channel's index. It has no room if there are no places.
+    entries: FixedVec<Entry<P>>,
 }
 
 impl<P: Platform> ChannelDials<P> {
     pub(super) const fn memory_size(config: &ChannelConfig) -> usize {
-        let (dials, channels) = (or(config.max_dials, config.slots()), config.slots());
-        let entries = if dials > 0 { size_of_array::<Entry<P>>(channels as usize) } else { 0 };
-        total![Dials::<P>::memory_size(dials), entries]
+        let (places, entries) = config.dials();
+        total![Dials::<P>::memory_size(places), size_of_array::<Entry<P>>(entries)]
     }
 
     pub(super) fn new(memory: &mut Memory, config: &ChannelConfig) -> Self {
-        let (dials, channels) = (or(config.max_dials, config.slots()), config.slots());
-        let entries = (dials > 0).then(|| FixedVec::new(memory, channels as usize));
-        Self { places: Dials::new(memory, dials), entries }
+        let (places, entries) = config.dials();
+        Self { entries: FixedVec::new(memory, entries), places: Dials::new(memory, places) }
     }
 
     pub(super) fn get(&self, index: u32) -> Option<&(Dial<P>, Instant)> {
-        self.entries.as_ref()?.get(index as usize)?.as_ref()
+        self.entries.get(index as usize)?.as_ref()
     }
 
     pub(super) fn insert(&mut self, index: u32, dial: Dial<P>, deadline: Instant) {
-        if let Some(entries) = &mut self.entries {
-            *entries.reach(index) = Some((dial, deadline));
-        }
+        *self.entries.reach(index) = Some((dial, deadline));
     }
 
     pub(super) fn remove(&mut self, index: u32) {
-        if let (true, Some(entries)) = (self.get(index).is_some(), &mut self.entries) {
-            entries[index as usize] = None;
-        }
+        self.entries.get_mut(index as usize).and_then(Option::take);
     }
 }

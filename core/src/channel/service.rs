@@ -109,7 +109,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
     fn has_backlog(&self) -> bool {
         let table = &self.table;
         let has_news = table.shared.accounts().has_news()
-            || table.shared.ledger.has_mail()
+            || table.shared.ledger.mailbox.is_flagged()
             || table.shared.ledger.handle.has_word_of_shortage()
             || table.shared.idlers.has_candidate
             || table.acceptor.has_backlog(|_| false);
@@ -137,7 +137,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
         table.reclaim();
         table.shared.pressure.readmissions = table.sockets.len();
         table.running = core::mem::take(&mut table.pending);
-        table.is_mail_due = table.shared.ledger.has_mail();
+        table.is_mail_due = table.shared.ledger.mailbox.is_flagged();
     }
 
     #[inline]

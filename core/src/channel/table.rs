@@ -42,9 +42,7 @@ erasable!(Departure);
 pub(crate) struct Table<P: Platform> {
     pub(super) platform: P,
     pub(super) acceptor: Acceptor<P>,
-    /// How many channels came from a listener, here or on a boss.
-    accepted: u32,
-    /// The same for each service.
+    /// How many channels of each service came from a listener, here or on a boss.
     loads: [u32; MAX_SERVICES],
     quotas: Quotas,
     /// The program makes channels of its own, and so needs slots that are free.
@@ -97,7 +95,6 @@ impl<P: Platform> Table<P> {
         Self {
             platform: selector.platform.clone(),
             acceptor: Acceptor::new(memory, config.listeners()),
-            accepted: 0,
             loads: [0; _],
             quotas: Quotas::new(config.max_connections),
             connects: false,
@@ -163,9 +160,10 @@ impl<P: Platform> Table<P> {
         selector: &mut Selector<P>,
         observer: &mut impl Observer,
     ) -> Result<()> {
-        let Self { sockets, quotas, accepted, loads, .. } = self;
-        let has_room =
-            |service| !sockets.is_full() && quotas.has_room(service, *accepted, |it| loads[it]);
+        let Self { sockets, quotas, loads, .. } = self;
+        let has_room = |service| {
+            !sockets.is_full() && quotas.has_room(service, loads.iter().sum(), |it| loads[it])
+        };
         let client = self.acceptor.step(selector, observer, has_room);
         self.shared.idlers.is_slot_wanted = self.acceptor.is_short();
         _ = client?.map(|(service, socket)| self.insert(socket, Origin::Accepted, service));
@@ -175,7 +173,7 @@ impl<P: Platform> Table<P> {
     /// Takes in a socket, for which there must be [room](Self::check_room). It is registered, and
     /// gets its handler, when its turn comes.
     pub(crate) fn insert(&mut self, socket: Socket<P::Fd>, origin: Origin, service: u8) -> u32 {
-        self.count_accepted(service, i32::from(origin != Origin::Own));
+        self.loads[usize::from(service)] += u32::from(origin != Origin::Own);
         let Ok(Key { index, .. }) = self.sockets.insert(socket, State::new(origin, service)) else {
             unreachable!()
         };
@@ -188,12 +186,6 @@ impl<P: Platform> Table<P> {
         }
         self.list(index);
         index
-    }
-
-    fn count_accepted(&mut self, service: u8, change: i32) {
-        for count in [&mut self.accepted, &mut self.loads[usize::from(service)]] {
-            *count = count.wrapping_add_signed(change);
-        }
     }
 
     /// How a channel's descriptor is registered, if a poller will watch it at all.
@@ -232,7 +224,7 @@ impl<P: Platform> Table<P> {
         let key = self.sockets.key(index);
         self.sockets.remove(key);
         debug_assert!(self.sockets.len() > 0 || self.shared.chunks.free == self.shared.chunks.size);
-        self.count_accepted(service, -i32::from(origin != Origin::Own));
+        self.loads[usize::from(service)] -= u32::from(origin != Origin::Own);
         self.shared.accounts().close(index);
         if let (Origin::HandedOver, Some(departure)) = (origin, &self.departure) {
             departure(service);

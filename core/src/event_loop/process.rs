@@ -55,13 +55,9 @@ impl Context<'_> {
             Interest::READ,
             move |context, child, _| {
                 let Some(exit) = T::borrow(child).try_wait().transpose() else { return Ok(()) };
-                context.cancel_current();
+                _ = context.current_timer().map(|own| context.cancel(own));
                 callback.take().map_or(Ok(()), |callback| callback(context, exit).into_result())
             },
         )
-    }
-
-    pub(crate) fn cancel_current(&mut self) {
-        _ = self.current_timer().map(|own| self.cancel(own));
     }
 }

@@ -115,7 +115,7 @@ impl<P: Platform> Selector<P> {
     /// Returns a [`Registry`], with which another thread can change registrations. It takes one
     /// descriptor, and fails if there is none to spare.
     pub fn registry(&self) -> Result<Registry<P>> {
-        self.poller.fd().duplicate().map(Registry::new).during("open a registry")
+        self.poller.fd().duplicate().map(|poller| Registry { poller }).during("open a registry")
     }
 
     /// Returns a [`Waker`], with which another thread can end a wait. It takes one descriptor, or

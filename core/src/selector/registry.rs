@@ -6,14 +6,10 @@ use crate::sys::{Change, During, Interest, Native, Platform, Poller, Source, Tri
 /// Changes a [`Selector`](super::Selector)'s registrations, even while another thread waits on it.
 #[derive(Debug)]
 pub struct Registry<P: Platform = Native> {
-    poller: P::Fd,
+    pub(super) poller: P::Fd,
 }
 
 impl<P: Platform> Registry<P> {
-    pub(super) fn new(poller: P::Fd) -> Self {
-        Self { poller }
-    }
-
     /// Starts to watch `source`, as [`Selector::register`](super::Selector::register) does. If it
     /// is ready, a wait that is under way ends.
     pub fn register(

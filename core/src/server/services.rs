@@ -32,7 +32,6 @@ pub trait Beside<P: Platform> {
 
 /// What a worker has been granted.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "task"), expect(dead_code))]
 pub struct Grant {
     pub(super) each: crate::channel::ChannelConfig,
     pub(super) is_frugal: bool,
@@ -41,7 +40,7 @@ pub struct Grant {
 }
 
 impl<P: Platform> Plan<P> {
-    fn grant(&self) -> Grant {
+    pub(super) fn grant(&self) -> Grant {
         let batch = self.datagram_batch(self.spare_datagrams > 0);
         Grant { each: self.each, is_frugal: self.budget.is_some(), batch }
     }

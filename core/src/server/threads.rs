@@ -41,7 +41,7 @@ impl<O: Observer + 'static> Server<Native, O> {
         F: Fn() -> H + Send + Sync + 'static,
     {
         self.plan.fit::<H>()?;
-        self.serve_with(Handlers(factory.into()))
+        self.start(Handlers(factory.into()), false)
     }
 
     /// Serves until the server stops. Worker 0 runs on the calling thread, so a server of one worker
@@ -64,7 +64,7 @@ impl<O: Observer + 'static> Server<Native, O> {
         T: Beside<Native> + Send + Sync + 'static,
     {
         let workload = self.fit_all(services)?;
-        self.serve_with(workload)
+        self.start(workload, false)
     }
 
     /// Works like [`Self::run`], with several [`Services`].
@@ -75,10 +75,6 @@ impl<O: Observer + 'static> Server<Native, O> {
     {
         let workload = self.fit_all(services)?;
         self.run_with(workload)
-    }
-
-    pub(super) fn serve_with(self, workload: impl Sendable) -> Result<RunningServer> {
-        self.start(workload, false)
     }
 
     pub(super) fn run_with(self, workload: impl Sendable) -> Result<()> {

@@ -13,7 +13,6 @@ const DATAGRAM_BUFFER: usize = 208 * 1024;
 
 /// Whose sockets a kernel has.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[cfg_attr(not(feature = "sim"), allow(dead_code))]
 pub(super) enum Dialect {
     Linux,
     FreeBsd,

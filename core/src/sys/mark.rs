@@ -23,7 +23,6 @@ pub enum Mark {
     /// A port's thread has begun on a socket's operation and its handler.
     Serving,
     /// A pool's thread has begun on a job.
-    #[cfg_attr(not(feature = "file"), allow(dead_code))]
     Working,
     /// That operation or job is over.
     Served,

@@ -126,6 +126,7 @@ pub(crate) const LOOK_UP_FAILURES: [Error; 4] = [
 pub(crate) const MAX_SLICES: usize = 16;
 
 /// Stands in for the calls of a feature that is off.
+#[allow(dead_code, reason = "every feature may be on")]
 pub trait Absent<Fd = ()> {}
 
 impl<T, Fd> Absent<Fd> for T {}

@@ -67,7 +67,7 @@ impl Connection<'_> {
         match &slices[..count] {
             [] => Ok(0),
             // A file's header then shares a segment with the start of the file.
-            header if precedes_file && !self.has_transport() && !self.is_pipe() => {
+            header if precedes_file && !self.has_transport() && !self.status.kind.is_pipe() => {
                 self.fd.send_before_more(header)
             }
             slices => self.transmit(slices),

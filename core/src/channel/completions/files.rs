@@ -36,7 +36,7 @@ impl Connection<'_> {
             // It would take nothing new.
             return self.transmit(&[]);
         }
-        let socket = (!self.has_transport() && !self.is_pipe()).then_some(self.fd);
+        let socket = (!self.has_transport() && !self.status.kind.is_pipe()).then_some(self.fd);
         file.send(socket, &mut |bytes| self.transmit(&[bytes]), &self.shared.ledger.handle)
     }
 }

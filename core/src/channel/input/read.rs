@@ -55,7 +55,7 @@ impl Connection<'_> {
         let limit = room.min(buffer.len());
         let (buffer, is_wrapped) =
             (&mut buffer[..limit], self.has_transport() && self.state.life.is_open());
-        let len = match self.is_pipe() {
+        let len = match self.status.kind.is_pipe() {
             _ if is_wrapped => self.receive_through_transport(buffer)?,
             true => self.status.read_pipe(&*self.fd, buffer)?,
             false => self.fd.receive(buffer)?,

@@ -235,7 +235,8 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
         self.table.remove(&mut core.selector, index);
         core.check(Activity::Read, self.table.shared.datagrams.take_error());
         self.current = NIL;
-        self.set_accepting(core, true);
+        let resumed = self.table.acceptor.set_accepting(&mut core.selector, true);
+        core.check(Activity::Accept, resumed);
         core.check(Activity::Closed, closed.and(guard(|| drop(handler))));
     }
 

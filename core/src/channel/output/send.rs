@@ -142,7 +142,7 @@ impl Connection<'_> {
     pub(in crate::channel) fn transmit(&self, slices: &[&[u8]]) -> Outcome<usize> {
         match slices {
             all if self.has_transport() => self.send_through_transport(all),
-            all if self.is_pipe() => self.status.write_pipe_joined(&*self.fd, all),
+            all if self.status.kind.is_pipe() => self.status.write_pipe_joined(&*self.fd, all),
             [only] => self.fd.send(only),
             several => self.fd.send_vectored(several),
         }

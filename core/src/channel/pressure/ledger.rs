@@ -38,11 +38,6 @@ impl Ledger {
         Shared::new(memory, Self { handle, max_output, posted, queued, mailbox })
     }
 
-    #[inline]
-    pub(in crate::channel) fn has_mail(&self) -> bool {
-        self.mailbox.is_flagged()
-    }
-
     /// Counts a write that is about to be posted, unless the channel has `max_output` already.
     /// Returns what is to be [refunded](Self::refund).
     pub(in crate::channel) fn charge(&self, index: u32, len: usize) -> Option<u32> {

@@ -67,10 +67,11 @@ impl Connection<'_> {
     }
 
     pub(in crate::channel) fn take_notices(&mut self) {
-        if self.shared.accounts().take_notice(self.index, Notice::Room) {
+        let notices = self.shared.accounts().take_notices(self.index);
+        if notices & Notice::Room as u8 != 0 {
             self.end_wait_for_room();
         }
-        if self.shared.accounts().take_notice(self.index, Notice::Awaited) {
+        if notices & Notice::Awaited as u8 != 0 {
             self.note_awaited();
         }
     }

@@ -305,13 +305,9 @@ impl Accounts {
         });
     }
 
-    pub(crate) fn take_notice(&self, index: u32, notice: Notice) -> bool {
-        let take = |it: &mut Account| {
-            let was_given = it.notices & notice as u8 != 0;
-            it.notices &= !(notice as u8);
-            was_given
-        };
-        self.look(index, take) == Some(true)
+    /// The bits of the notices that a channel has been given since it last asked.
+    pub(crate) fn take_notices(&self, index: u32) -> u8 {
+        self.look(index, |account| core::mem::take(&mut account.notices)).unwrap_or(0)
     }
 
     /// Since when an account has been owed a retry for which nobody has asked for room.

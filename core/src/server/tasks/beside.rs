@@ -49,17 +49,6 @@ impl<L, P: Platform> Services<L, P> {
     }
 }
 
-impl<F, const SIZE: usize> AsyncService<F, SIZE> {
-    fn config(&self, Grant { each, is_frugal, batch }: Grant) -> RuntimeConfig<SIZE> {
-        // The listener takes a socket and a task.
-        let mut config =
-            self.0.with_connections(each.max_connections.saturating_add(1), is_frugal, batch);
-        config.socket_buffers = each.socket_buffers;
-        config.datagram_budget = each.datagram_budget;
-        config
-    }
-}
-
 impl<F, H, T: Outcome, P: Platform, const SIZE: usize> Beside<P> for AsyncService<F, SIZE>
 where
     F: Fn(Runtime<P, SIZE>) -> H,
@@ -68,7 +57,7 @@ where
     type Around<S: Service<P> + 'static> = Tasks<S, P>;
 
     fn needs(&self, grant: Grant) -> (usize, u32) {
-        let config = self.config(grant);
+        let config = grant.runtime(self.0, 1);
         (config.for_own_memory().memory_size::<P>(), config.max_sockets)
     }
 
@@ -78,7 +67,7 @@ where
         grant: Grant,
         listener: Option<Listener<P>>,
     ) -> Result<EventLoop<Tasks<S, P>, P, O>> {
-        let (event_loop, runtime) = event_loop.with_runtime(self.config(grant))?;
+        let (event_loop, runtime) = event_loop.with_runtime(grant.runtime(self.0, 1))?;
         let (listener, handler) = (listener.ok_or(STOPPED)?, self.1(runtime.clone()));
         accept_in_task(&runtime, listener, grant.each.max_connections, handler)?;
         Ok(event_loop)

@@ -28,7 +28,7 @@ impl<O: Observer + 'static> Server<Native, O> {
         H: AsyncFn(AsyncStream) -> T + 'static,
     {
         let config = self.plan.fit_async(config)?;
-        self.serve_with(Functions(config, factory))
+        self.start(Functions(config, factory), false)
     }
 
     /// Works like [`Self::serve_async`], but runs worker 0 on the calling thread as [`Self::run`]

@@ -9,6 +9,7 @@ use crate::observe::Observer;
 use crate::server::builder::Server;
 use crate::server::listeners::{Sources, only_listener};
 use crate::server::plan::Plan;
+use crate::server::services::Grant;
 use crate::server::workload::Workload;
 use crate::sys::Platform;
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig, Tasks};
@@ -35,6 +36,21 @@ fn service_size<P: Platform, const SIZE: usize>(config: RuntimeConfig<SIZE>) -> 
     config.for_own_memory().memory_size::<P>().saturating_add(Acceptor::<P>::memory_size(1))
 }
 
+impl Grant {
+    /// `config`, with a socket and a task more for each connection and for each of `listeners`.
+    pub(super) fn runtime<const SIZE: usize>(
+        self,
+        config: RuntimeConfig<SIZE>,
+        listeners: u32,
+    ) -> RuntimeConfig<SIZE> {
+        let sockets = self.each.max_connections.saturating_add(listeners);
+        let mut config = config.with_connections(sockets, self.is_frugal, self.batch);
+        config.socket_buffers = self.each.socket_buffers;
+        config.datagram_budget = self.each.datagram_budget;
+        config
+    }
+}
+
 impl<P: Platform> Plan<P> {
     /// Returns the settings of each worker's runtime.
     pub(crate) fn fit_async<const SIZE: usize>(
@@ -46,15 +62,10 @@ impl<P: Platform> Plan<P> {
                 "an async server has no channels, so its channel_config can set only max_connections",
             ));
         }
-        let (is_frugal, batch) =
-            (self.budget.is_some(), self.datagram_batch(self.spare_datagrams > 0));
-        let sized =
-            |each: ChannelConfig| config.with_connections(each.max_connections, is_frugal, batch);
+        let grant = self.grant();
+        let sized = |each: ChannelConfig| Grant { each, ..grant }.runtime(config, 0);
         self.divide(&|each| (service_size::<P, SIZE>(sized(each)), sized(each).max_sockets), 0)?;
-        let mut config = sized(self.each);
-        config.socket_buffers = self.each.socket_buffers;
-        config.datagram_budget = self.each.datagram_budget;
-        Ok(config)
+        Ok(sized(self.each))
     }
 }
 
