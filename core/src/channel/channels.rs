@@ -81,11 +81,6 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
         self.steps_left = self.table.shared.config.turn_budget;
     }
 
-    pub(super) fn set_accepting<O: Observer>(&mut self, core: &mut Core<P, O>, accepting: bool) {
-        let outcome = self.table.acceptor.set_accepting(&mut core.selector, accepting);
-        core.check(Activity::Accept, outcome);
-    }
-
     /// Makes a callback, and arranges for its error to be dealt with in the next step.
     #[cfg_attr(feature = "sim", track_caller)]
     pub(super) fn tell<O: Observer>(
@@ -165,6 +160,13 @@ impl ChannelConfig {
     pub const fn memory_size_for<H: Handler>(&self, factory: &impl FnOnce() -> H) -> usize {
         let _ = factory;
         self.memory_size::<H>()
+    }
+
+    /// For a block of `bytes` that the user has given.
+    pub(super) fn filling<H: Handler>(self, bytes: usize) -> Self {
+        let more = bytes.saturating_sub(self.memory_size::<H>()) / (self.chunk_size as usize + 4);
+        let most = (self.pool_chunks() as usize + more).min(self.largest_pool()) as u32;
+        self.shared_chunks(self.shared_chunks.unwrap_or(most.max(self.pool_chunks())))
     }
 }
 

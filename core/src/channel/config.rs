@@ -38,7 +38,7 @@ pub struct ChannelConfig {
     /// `None` leaves it to where the memory comes from.
     pub(crate) datagram_batch: Option<u32>,
     pub(super) max_dials: Option<u32>,
-    /// Each of these five follows from the [memory](super::sizing) that there is, unless it is set.
+    /// Each of these five follows from the [memory](super::heap) that there is, unless it is set.
     pub(super) max_marks: Option<u32>,
     pub(super) max_memberships: Option<u32>,
     pub(super) max_backlog: Option<u32>,
@@ -231,17 +231,6 @@ impl ChannelConfig {
         self.max_listeners.saturating_add(self.services)
     }
 
-    /// Sets how many connects to a name or to [several addresses](crate::ToAddress) can be under
-    /// way. The default is one for each channel.
-    #[cfg(feature = "dial")]
-    pub const fn max_dials(self, dials: u32) -> Self {
-        Self { max_dials: Some(dials), ..self }
-    }
-
-    pub(super) const fn dials(&self) -> u32 {
-        if cfg!(feature = "dial") { or(self.max_dials, self.slots()) } else { 0 }
-    }
-
     pub(super) const fn marks(&self) -> u32 {
         or(self.max_marks, 1024)
     }
@@ -256,6 +245,11 @@ impl ChannelConfig {
 
     pub(super) const fn pool_chunks(&self) -> u32 {
         or(self.shared_chunks, 1024)
+    }
+
+    /// In chunks. A queue's length has to fit 32 bits.
+    pub(super) fn largest_pool(&self) -> usize {
+        (i32::MAX as usize / self.chunk_size as usize).min(MAX_SLOTS as usize)
     }
 
     /// The longest that a handle is expected to take over a reply.
@@ -309,7 +303,7 @@ impl ChannelConfig {
         } else if self
             .slots()
             .max(self.max_listeners)
-            .max(self.dials())
+            .max(or(self.max_dials, 0))
             .max(self.marks())
             .max(self.memberships())
             .max(self.pool_chunks())
@@ -331,7 +325,7 @@ impl ChannelConfig {
     }
 }
 
-const fn or(setting: Option<u32>, default: u32) -> u32 {
+pub(super) const fn or(setting: Option<u32>, default: u32) -> u32 {
     if let Some(set) = setting { set } else { default }
 }
 

@@ -17,7 +17,7 @@ use super::output::chunks::Chunks;
 use super::phases::TimerEvent;
 use super::pressure::ledger::Ledger;
 use super::pressure::state::{Hold, Lag, Pressure};
-use super::services::{MAX_SERVICES, Quotas};
+use super::quotas::{MAX_SERVICES, Quotas};
 use super::state::{Flags, Origin, State};
 use crate::error::{Error, Result};
 use crate::event_loop::{Accounts, Context, Handle, Lent, STOPPED, View};
@@ -42,9 +42,7 @@ erasable!(Departure);
 pub(crate) struct Table<P: Platform> {
     pub(super) platform: P,
     pub(super) acceptor: Acceptor<P>,
-    /// How many channels came from a listener, here or on a boss.
-    accepted: u32,
-    /// The same for each service.
+    /// How many channels of each service came from a listener, here or on a boss.
     loads: [u32; MAX_SERVICES],
     quotas: Quotas,
     /// The program makes channels of its own, and so needs slots that are free.
@@ -78,7 +76,7 @@ impl<P: Platform> Table<P> {
             size_of_array::<Links>(slots as usize),
             size_of_array::<Lag>(slots as usize),
             Accounts::memory_size(slots),
-            ChannelDials::<P>::memory_size(config.dials(), slots),
+            ChannelDials::<P>::memory_size(config),
             Chunks::memory_size(slots, config.pool_chunks(), config.chunk_size),
         ]
     }
@@ -97,7 +95,6 @@ impl<P: Platform> Table<P> {
         Self {
             platform: selector.platform.clone(),
             acceptor: Acceptor::new(memory, config.listeners()),
-            accepted: 0,
             loads: [0; _],
             quotas: Quotas::new(config.max_connections),
             connects: false,
@@ -130,7 +127,7 @@ impl<P: Platform> Table<P> {
                 is_stage_timer_unheard: false,
                 datagrams: Datagrams::new(memory, config.batch(), config.datagram_budget, false),
             },
-            dials: ChannelDials::new(memory, config.dials(), slots),
+            dials: ChannelDials::new(memory, &config),
             pending: List::default(),
             running: List::default(),
             deferred: List::default(),
@@ -163,9 +160,10 @@ impl<P: Platform> Table<P> {
         selector: &mut Selector<P>,
         observer: &mut impl Observer,
     ) -> Result<()> {
-        let Self { sockets, quotas, accepted, loads, .. } = self;
-        let has_room =
-            |service| !sockets.is_full() && quotas.has_room(service, *accepted, |it| loads[it]);
+        let Self { sockets, quotas, loads, .. } = self;
+        let has_room = |service| {
+            !sockets.is_full() && quotas.has_room(service, loads.iter().sum(), |it| loads[it])
+        };
         let client = self.acceptor.step(selector, observer, has_room);
         self.shared.idlers.is_slot_wanted = self.acceptor.is_short();
         _ = client?.map(|(service, socket)| self.insert(socket, Origin::Accepted, service));
@@ -175,7 +173,7 @@ impl<P: Platform> Table<P> {
     /// Takes in a socket, for which there must be [room](Self::check_room). It is registered, and
     /// gets its handler, when its turn comes.
     pub(crate) fn insert(&mut self, socket: Socket<P::Fd>, origin: Origin, service: u8) -> u32 {
-        self.count_accepted(service, i32::from(origin != Origin::Own));
+        self.loads[usize::from(service)] += u32::from(origin != Origin::Own);
         let Ok(Key { index, .. }) = self.sockets.insert(socket, State::new(origin, service)) else {
             unreachable!()
         };
@@ -188,12 +186,6 @@ impl<P: Platform> Table<P> {
         }
         self.list(index);
         index
-    }
-
-    fn count_accepted(&mut self, service: u8, change: i32) {
-        for count in [&mut self.accepted, &mut self.loads[usize::from(service)]] {
-            *count = count.wrapping_add_signed(change);
-        }
     }
 
     /// How a channel's descriptor is registered, if a poller will watch it at all.
@@ -232,7 +224,7 @@ impl<P: Platform> Table<P> {
         let key = self.sockets.key(index);
         self.sockets.remove(key);
         debug_assert!(self.sockets.len() > 0 || self.shared.chunks.free == self.shared.chunks.size);
-        self.count_accepted(service, -i32::from(origin != Origin::Own));
+        self.loads[usize::from(service)] -= u32::from(origin != Origin::Own);
         self.shared.accounts().close(index);
         if let (Origin::HandedOver, Some(departure)) = (origin, &self.departure) {
             departure(service);

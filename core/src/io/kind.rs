@@ -1,7 +1,7 @@
 //! What sort of thing a descriptor is, which decides the calls that suit it.
 
 use crate::net::{Listener, Stream};
-use crate::sys::{Descriptor, FdType, Interest, Platform};
+use crate::sys::Platform;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -31,12 +31,6 @@ impl Kind {
     /// Whether it is a stream socket. Only those can end one direction and keep the other.
     pub(crate) fn is_stream(self) -> bool {
         matches!(self, Self::Tcp | Self::Unix)
-    }
-
-    /// Whether it is read and written as a pipe is, and not with a socket's calls.
-    #[inline(always)]
-    pub(crate) fn is_pipe(self) -> bool {
-        cfg!(feature = "process") && self as u8 >= Self::Pipe as u8
     }
 
     /// Whether it is registered with a poller. If not, no event ever comes for it.
@@ -112,23 +106,5 @@ impl<P: Platform> IntoParts<P> for crate::net::Datagram<P> {
 
     fn into_parts(self) -> (P::Fd, Kind) {
         (self.fd, Kind::Datagram)
-    }
-}
-
-#[cfg(feature = "process")]
-impl<P: Platform> IntoParts<P> for crate::net::Pipe<P> {
-    fn into_parts(self) -> (P::Fd, Kind) {
-        let fd = self.into_fd();
-        let kind = match fd.fd_type() {
-            FdType::Tcp => Kind::Tcp,
-            FdType::UnixStream => Kind::Unix,
-            FdType::Polled(Interest::READ) => Kind::PipeReader,
-            FdType::Polled(Interest::WRITE) => Kind::PipeWriter,
-            FdType::Polled(_) => Kind::Pipe,
-            FdType::Unpolled(Interest::READ) => Kind::FileReader,
-            FdType::Unpolled(Interest::WRITE) => Kind::FileWriter,
-            FdType::Unpolled(_) => Kind::File,
-        };
-        (fd, kind)
     }
 }

@@ -77,7 +77,6 @@ impl<T: ?Sized, const SIZE: usize> Inline<T, SIZE> {
     }
 
     /// Stores `value` in an empty `place`. This copies only the value's own bytes, and not all of `SIZE`.
-    #[cfg(feature = "port")]
     #[inline(always)]
     pub(crate) fn put<V>(place: &mut Option<Self>, value: V)
     where
@@ -94,7 +93,6 @@ impl<T: ?Sized, const SIZE: usize> Inline<T, SIZE> {
     ///
     /// # Safety
     /// The value's type is `V`.
-    #[cfg(feature = "port")]
     #[inline(always)]
     pub(crate) unsafe fn take<V>(place: &mut Option<Self>) -> V {
         // SAFETY: the caller's promise. The place is emptied without a drop, so the value has one owner.
@@ -155,28 +153,4 @@ impl<T: ?Sized, const SIZE: usize> Drop for Inline<T, SIZE> {
 }
 
 #[cfg(all(test, not(loom)))]
-mod tests {
-    use std::rc::Rc;
-    use std::vec;
-
-    use super::*;
-
-    trait Sum: FnMut() -> u128 {}
-    impl<F: FnMut() -> u128> Sum for F {}
-    erasable!(Sum);
-
-    #[test]
-    fn a_closure_keeps_its_state_across_moves_and_is_dropped_once() {
-        let owner = Rc::new(2);
-        let (step, mut sum) = (owner.clone(), 0);
-        let mut first = Inline::<dyn Sum>::new(move || {
-            sum += *step;
-            sum
-        });
-        assert_eq!(first(), 2);
-        let mut moved = vec![first];
-        assert_eq!(moved[0](), 4);
-        drop(moved);
-        assert_eq!(Rc::strong_count(&owner), 1);
-    }
-}
+mod tests;

@@ -13,7 +13,6 @@ const DATAGRAM_BUFFER: usize = 208 * 1024;
 
 /// Whose sockets a kernel has.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[cfg_attr(not(feature = "sim"), allow(dead_code))]
 pub(super) enum Dialect {
     Linux,
     FreeBsd,
@@ -177,7 +176,7 @@ impl Dialect {
 }
 
 fn has_no_peer(socket: &impl Descriptor) -> bool {
-    socket.has_peer().is_err_and(|errno| errno.kind == ErrorKind::NotConnected)
+    socket.peer_address().is_err_and(|errno| errno.kind == ErrorKind::NotConnected)
 }
 
 /// Halves a buffer's size until the kernel takes it. Linux would clamp it.

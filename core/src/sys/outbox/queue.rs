@@ -5,8 +5,7 @@ use core::ops::Range;
 use crate::error::ErrorKind;
 use crate::memory::{FixedVec, Memory, Shared, size_of_array, total};
 use crate::sync::Lock;
-use crate::sys::sockets::MAX_DATAGRAMS;
-use crate::sys::{AnyFd, Envelope, Errno, Outcome};
+use crate::sys::{AnyFd, Envelope, Errno, MAX_DATAGRAMS, Outcome};
 
 /// How many bytes can wait.
 const SIZE: usize = 64 * 1024;
