@@ -382,6 +382,9 @@ impl<'a> Channel<'a> {
     /// The loop sends what is queued, however long the peer takes. It then
     /// [lingers](super::ChannelConfig::linger) until the peer closes. Meanwhile it discards input,
     /// and calls only the handler's `error` and `closed`.
+    ///
+    /// A member of a [group](super::ChannelGroup) first gets what has been written to that so far,
+    /// and takes writes until then.
     pub fn close(&mut self) {
         self.connection().close();
     }

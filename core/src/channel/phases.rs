@@ -72,6 +72,8 @@ impl Input {
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum Writes {
     Open,
+    /// It is closed once it has had the messages that its groups owe it.
+    Ending,
     /// Its output ends once that has drained.
     Closed,
     Aborted,
@@ -85,7 +87,7 @@ impl Writes {
 
     #[inline]
     pub(super) fn are_closed(self) -> bool {
-        self != Self::Open
+        self >= Self::Closed
     }
 }
 

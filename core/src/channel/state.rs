@@ -272,6 +272,17 @@ impl State {
             || !self.writability.is_writable()
             || self.wait != Wait::Nothing
             || self.has_messages
+            || self.writes == Writes::Ending
+    }
+
+    /// Whether only its handler can end it: it is paused, or has been left open at the end of its input.
+    /// A relay ends with its partner.
+    pub(super) fn is_kept_open(&self) -> bool {
+        let is_left_open = self.input.has_ended()
+            && self.writes == Writes::Open
+            && self.partner == NIL
+            && !self.flags.any(Flags::CLOSE_WHEN_DONE);
+        self.flags.any(Flags::PAUSED) || is_left_open
     }
 
     /// Whether input would be read if there were some.

@@ -26,7 +26,9 @@ const BUSY: Error = Error::new(
 /// so through its encoders and its transport. Members that are behind share one copy. Each member gets
 /// one sender's messages in their order, but they are not ordered with that sender's direct writes.
 ///
-/// A channel that closes leaves its groups. If it is closed while messages wait for it, its peer is reset.
+/// Messages that are written one after another, as under a lock, reach every member in that order too.
+///
+/// A channel that is closed first gets what has been written to its groups so far, and then leaves them.
 /// What becomes of a member that cannot keep up is its own [choice](crate::LagPolicy).
 ///
 /// ```
@@ -128,7 +130,8 @@ impl ChannelGroup {
                 });
                 branch.in_transit += letter.as_ref().map_or(0, Letter::postage);
                 members += branch.members.iter().sum::<u32>() as usize;
-                branch.ledger.mailbox.post(letter);
+                let serial = branch.ledger.mailbox.post(letter);
+                branch.latest = if has_room { serial } else { branch.latest };
                 branch.ledger.handle.notify();
             }
             has_room.then_some(members).ok_or(BUSY)

@@ -61,6 +61,8 @@ pub(in crate::channel) fn deliver_waiting(context: &mut Context<'_>, index: u32)
         groups.advance(member);
         channel.deliver(&letter, &mut Burst { messages: &[letter.bytes()], stage: &mut [] })?;
     }
+    // The end of this step is to see that none is left.
+    channel.connection().review_memberships();
     Ok(())
 }
 
@@ -102,6 +104,9 @@ impl Channel<'_> {
             } else {
                 self.queue(member, letter, &mut stored);
             }
+        }
+        if let Some(feed) = self.host.shared().groups.feeds.get_mut(letter.feed) {
+            feed.delivered = letter.serial;
         }
         let backlog = self.host.shared().config.backlog();
         while let groups = &self.host.shared().groups

@@ -101,8 +101,8 @@ impl Mailbox {
         })
     }
 
-    /// Uses a place that was promised, or gives it up.
-    pub(super) fn post(&self, letter: Option<Letter>) {
+    /// Uses a place that was promised, or gives it up. Returns the letter's serial.
+    pub(super) fn post(&self, letter: Option<Letter>) -> u64 {
         self.letters.with(|Letters { table, queue, reserved, serial }| {
             (*reserved, *serial) = (*reserved - 1, *serial + 1);
             if let Some(letter) = letter
@@ -111,7 +111,8 @@ impl Mailbox {
                 queue.push_back(table.nodes(), key.index);
             }
             self.raise_flag();
-        });
+            *serial
+        })
     }
 
     pub(super) fn is_crowded(&self) -> bool {

@@ -3,7 +3,7 @@
 use super::roster::{Branch, Pace, Roster};
 use super::tables::{Feed, Member};
 use crate::channel::connection::{Connection, SharedState};
-use crate::channel::phases::Life;
+use crate::channel::phases::Writes;
 use crate::channel::pressure::state::{Hold, LagPolicy};
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
@@ -55,6 +55,7 @@ impl Connection<'_> {
                     members: List::default(),
                     waiting: List::default(),
                     end: 0,
+                    delivered: 0,
                 };
                 let Ok(feed) = groups.feeds.insert(feed) else { unreachable!() };
                 Branch {
@@ -62,6 +63,7 @@ impl Connection<'_> {
                     feed,
                     members: [0; 4],
                     in_transit: 0,
+                    latest: 0,
                     has_waiter: false,
                 }
             });
@@ -78,6 +80,7 @@ impl Connection<'_> {
             next,
             cursor: NIL,
             since,
+            until: 0,
             pace: Pace::Prompt,
             policy: self.state.policy,
         };
@@ -120,9 +123,30 @@ impl Connection<'_> {
         }
     }
 
+    /// Whether something has been written to one of its groups that it has yet to get.
+    pub(in crate::channel) fn has_mail_on_its_way(&self) -> bool {
+        let groups = &self.shared.groups;
+        let latest = |member: u32| groups.feeds[groups.members[member].feed].latest();
+        groups.memberships(self.index).any(|member| groups.lacks(member, latest(member)))
+    }
+
+    /// Notes which messages it is to get before its output ends.
+    pub(in crate::channel) fn mark_last_messages(&mut self) {
+        let groups = &mut self.shared.groups;
+        let mut next = groups.memberships(self.index).next();
+        while let Some(member) = next.map(|member| &mut groups.members[member]) {
+            (member.until, next) = (groups.feeds[member.feed].latest(), member.next);
+        }
+    }
+
+    pub(in crate::channel) fn lacks_last_messages(&self) -> bool {
+        let groups = &self.shared.groups;
+        groups.memberships(self.index).any(|it| groups.lacks(it, groups.members[it].until))
+    }
+
     /// Whether its handler may be given a message now.
     pub(in crate::channel) fn takes_messages(&self) -> bool {
-        self.state.life == Life::Open
+        !self.state.life.is_connecting()
             && self.state.takes_output()
             && !self.state.flags.any(Flags::NEW)
             && self.state.writability.is_writable()
@@ -153,7 +177,9 @@ impl Connection<'_> {
             LagPolicy::Skip if lag > 0 => Pace::Ignored,
             _ if !is_behind => Pace::Prompt,
             LagPolicy::Wait => Pace::Insisting,
-            _ if self.state.hold == Hold::Stalled => Pace::Ignored,
+            _ if self.state.hold == Hold::Stalled || self.state.writes == Writes::Ending => {
+                Pace::Ignored
+            }
             _ => Pace::Behind,
         };
         if let Pace::Behind | Pace::Insisting = pace {

@@ -15,7 +15,7 @@ pub(super) enum Pace {
     Behind,
     /// It waits.
     Insisting,
-    /// It is behind, but has stalled or skips messages. So the others alone decide.
+    /// It is behind, but has stalled, is ending or skips messages. So the others alone decide.
     Ignored,
 }
 
@@ -27,6 +27,8 @@ pub(super) struct Branch {
     pub(super) members: [u32; 4],
     /// The postage of the letters that it has yet to deliver.
     pub(super) in_transit: usize,
+    /// The serial of its latest letter.
+    pub(super) latest: u64,
     /// A sender waits for room in this loop's line.
     pub(super) has_waiter: bool,
 }

@@ -23,9 +23,16 @@ pub(super) struct Feed {
     pub(super) waiting: List,
     /// The weight of every message that has ever waited.
     pub(super) end: u64,
+    /// The serial of the last letter that its loop has delivered.
+    pub(super) delivered: u64,
 }
 
 impl Feed {
+    /// The serial of the last letter that has been written for it.
+    pub(super) fn latest(&self) -> u64 {
+        self.roster.with(|all| all.0[self.place].as_ref().map_or(0, |branch| branch.latest))
+    }
+
     pub(super) fn change(&self, change: impl FnOnce(&mut Branch)) {
         self.roster.with(|all| all.change(self.place, |branch| _ = branch.as_mut().map(change)));
     }
@@ -46,6 +53,8 @@ pub(super) struct Member {
     pub(super) cursor: u32,
     /// The serial of the last letter before it joined, or of a later one that it has had without waiting.
     pub(super) since: u64,
+    /// The serial of the last letter before its channel was closed.
+    pub(super) until: u64,
     pub(super) pace: Pace,
     pub(super) policy: LagPolicy,
 }
@@ -119,6 +128,13 @@ impl Groups {
         core::iter::successors(self.firsts.get(channel as usize).copied().flatten(), |member| {
             self.members[*member].next
         })
+    }
+
+    /// Whether a member has yet to get the letter with this serial, or an earlier one.
+    pub(super) fn lacks(&self, member: u32, serial: u64) -> bool {
+        let Member { feed, cursor, since, .. } = self.members[member];
+        serial > since.max(self.feeds[feed].delivered)
+            || cursor != NIL && self.waiting[cursor].letter.serial <= serial
     }
 
     /// The weight of the messages that a member waits for.

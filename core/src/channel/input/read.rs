@@ -406,6 +406,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
         connection.state.set_input(Input::Ended);
         // A failed send collects the socket's error, which leaves the read with a false end.
         if connection.state.failure.is_none() && connection.state.life.is_open() {
+            connection.note_end_of_input(core.now());
             self.tell(core, index, Activity::EndOfInput, &mut |handler, channel| {
                 handler.end_of_input(channel)
             });

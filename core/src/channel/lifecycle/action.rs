@@ -1,7 +1,7 @@
 //! What a channel does next, and what it needs the poller to watch. Both follow from its state.
 
 use crate::channel::connection::Connection;
-use crate::channel::phases::{Input, Life, Writability};
+use crate::channel::phases::{Input, Life, Writability, Writes};
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
 use crate::io::{Direction, Output, Phase};
@@ -42,7 +42,7 @@ impl Connection<'_> {
         let (can_read, reads_first) =
             (would_read && is_admitted, would_read && flags.any(Flags::READ_FIRST));
         let must_tell = flags.any(Flags::WRITABILITY_CHANGED)
-            && !state.writes.are_closed()
+            && state.writes == Writes::Open
             && (is_admitted || !state.writability.is_writable())
             // A handler that paused for want of room has to resume, or it would never see the
             // error.

@@ -7,7 +7,7 @@ use crate::channel::connection::{Connection, SharedState};
 use crate::channel::phases::Writes;
 use crate::channel::table::Table;
 use crate::event_loop::{Accounts, Balance, Duty};
-use crate::io::{Direction, Output};
+use crate::io::Direction;
 use crate::sys::Platform;
 use crate::time::Instant;
 
@@ -79,14 +79,17 @@ impl Connection<'_> {
         }
     }
 
-    /// Takes no more writes. A refusal that is still out then leaves the stream cut.
+    /// Takes no more writes, once it has had what has been written to its groups so far. A refusal that is
+    /// still out leaves the stream cut.
     pub(in crate::channel) fn close_output(&mut self) {
         let balance = self.balance();
         if balance.is_lost || balance.has(Duty::Refusal) || balance.has(Duty::Retry) {
             self.cut_short();
-        } else if self.state.has_messages {
-            self.status.output.note(Output::Torn);
         }
-        self.state.writes.advance(Writes::Closed);
+        if self.state.writes == Writes::Open {
+            self.mark_last_messages();
+        }
+        let is_owed = self.state.takes_output() && self.lacks_last_messages();
+        self.state.writes.advance(if is_owed { Writes::Ending } else { Writes::Closed });
     }
 }

@@ -140,6 +140,7 @@ impl Connection<'_> {
         let owes_reply = state.input.has_ended() && !self.is_datagram()
             || flags.any(Flags::NEW | Flags::REPLAY | Flags::WAITS_FOR_POOL);
         let may_write = state.may_produce()
+            || self.has_mail_on_its_way()
             || !self.balance().is_clear()
             || self.shared.ledger.posted(self.index) > 0;
         // A relay cannot tell a pause in a reply from its end.
@@ -181,8 +182,8 @@ impl Connection<'_> {
         }
         if !self.state.life.is_connecting() {
             self.watch_progress(&now);
-            if self.state.flags.any(Flags::PAUSED) {
-                self.judge_pause(&now);
+            if self.state.is_kept_open() {
+                self.judge_keeping(&now);
             }
             self.weigh_foreign_output();
             if self.is_congested() {
@@ -194,6 +195,9 @@ impl Connection<'_> {
             }
         }
         self.close_if_done(&now);
+        if self.state.writes == Writes::Ending {
+            self.close_output();
+        }
         let life = self.state.life;
         if !self.state.writes.are_closed() || self.state.has_output() || life == Life::Connecting {
             return;

@@ -47,7 +47,7 @@ impl State {
     /// Whether it waits for a reply, for a peer that may have closed.
     fn may_have_left(&self) -> bool {
         self.flags.any(Flags::PEER_HAS_ENDED)
-            && self.flags.any(Flags::PAUSED | Flags::CLOSE_WHEN_DONE)
+            && (self.is_kept_open() || self.flags.any(Flags::CLOSE_WHEN_DONE))
     }
 
     /// The silence that makes such a channel idle counts from when it became so.

@@ -52,8 +52,12 @@ impl Connection<'_> {
 
     /// Has it closed once its reply is complete. Its silence counts from now.
     pub(in crate::channel) fn begin_to_wait(&mut self, now: Instant) {
-        self.state.last_progress = now;
         self.state.flags.insert(Flags::CLOSE_WHEN_DONE);
+        self.note_end_of_input(now);
+    }
+
+    pub(in crate::channel) fn note_end_of_input(&mut self, now: Instant) {
+        self.state.last_progress = now;
         if self.status.kind == Kind::Tcp {
             self.state.flags.insert(Flags::PEER_HAS_ENDED);
         }
@@ -76,7 +80,7 @@ impl Connection<'_> {
     /// Until when a silent channel keeps its slot in any case, though its peer may have left.
     pub(super) fn end_of_grace(&self, balance: Balance) -> Instant {
         let (since, linger) = (self.state.last_progress, self.shared.config.linger);
-        let is_reply_near = self.state.flags.any(Flags::PAUSED)
+        let is_reply_near = self.state.is_kept_open()
             || balance.is_known && balance.has(Duty::Timer)
             || self.reply_timer().is_some_and(|due| due <= since + linger);
         match () {
@@ -116,10 +120,11 @@ impl Connection<'_> {
         if now < end { self.remind_by(end) } else { self.fail(Errno::new(ErrorKind::BrokenPipe)) }
     }
 
-    /// Ends a paused channel whose Unix peer has closed, or whose last handle has been dropped, once
-    /// that has been so for long. One whose peer may have closed stays until its slot is wanted.
-    pub(super) fn judge_pause(&mut self, now: impl Fn() -> Instant) {
-        let is_busy = self.state.has_output()
+    /// Ends a channel that is kept open though its Unix peer has closed, or paused though its last handle has been
+    /// dropped, once that has been so for long. One whose peer may have closed stays until its slot is wanted.
+    pub(super) fn judge_keeping(&mut self, now: impl Fn() -> Instant) {
+        let is_busy = !self.state.flags.any(Flags::PAUSED)
+            || self.state.has_output()
             || self.state.wait != Wait::Nothing
             || self.reply_timer().is_some();
         if let Some(since) =

@@ -21,6 +21,16 @@ impl Connection<'_> {
         false
     }
 
+    pub(super) fn has_mail_on_its_way(&self) -> bool {
+        false
+    }
+
+    pub(super) fn mark_last_messages(&mut self) {}
+
+    pub(super) fn lacks_last_messages(&self) -> bool {
+        false
+    }
+
     pub(super) fn review_memberships(&mut self) {}
 
     pub(super) fn leave_groups(&mut self) {}

@@ -9,7 +9,6 @@ use super::write::CLOSED;
 use crate::channel::api::Channel;
 use crate::channel::connection::AnyTable;
 use crate::channel::handler::Handler;
-use crate::channel::phases::Life;
 use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Burst, Handlers, Lent};
@@ -130,7 +129,7 @@ impl Channel<'_> {
         let state = connection.state;
         if state.writes.are_closed() {
             return Err(CLOSED);
-        } else if state.life != Life::Open || state.flags.any(Flags::NEW) {
+        } else if state.life.is_connecting() || state.flags.any(Flags::NEW) {
             return Err(Error::new(ErrorKind::NotConnected, "the channel has yet to open"));
         }
         let (queued, had_progressed) = (state.queued(), state.flags.take(Flags::PROGRESSED));

@@ -71,7 +71,7 @@ impl<S: Service<P>> Rig<S> {
     }
 
     /// Drops the loop, and then reads to the end of the stream.
-    fn end_after_drop(self, peer: &mut Peer) -> End {
+    pub(super) fn end_after_drop(self, peer: &mut Peer) -> End {
         drop(self.event_loop);
         while !peer.has_ended() {
             observe(&self.platform, &peer.stream, Interest::READ, |_| true);

@@ -109,6 +109,21 @@ fn a_paused_channel_whose_peer_has_closed_gives_its_slot_to_a_client_that_waits(
 }
 
 #[test]
+fn a_channel_that_its_handler_keeps_after_the_end_of_input_gives_its_slot_to_a_client_that_waits() {
+    let config = ChannelConfig::new().linger(LINGER).max_connections(1);
+    let mut rig = Rig::serving(config, |_, call, channel| match call {
+        Call::Read(_) => channel.write(HALF),
+        _ => Ok(()),
+    });
+    let mut first = rig.await_half();
+    first.stream.shutdown_output().unwrap();
+    assert!(!rig.within(4 * LINGER, |_| first.has_ended()));
+    let mut second = rig.request();
+    assert!(rig.within(PROMPTLY, |_| second.pump() == HALF.len()));
+    assert_eq!(rig.end_of(&mut first), RESET);
+}
+
+#[test]
 fn upstreams_that_fill_the_table_do_not_keep_a_peer_that_may_have_left() {
     let silent = Rc::new(Cell::new(None));
     let config = ChannelConfig::new().linger(LINGER).max_connections(4);

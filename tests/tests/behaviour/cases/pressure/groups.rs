@@ -109,12 +109,62 @@ fn closing_a_group_ends_each_member_cleanly_after_its_messages() {
 }
 
 #[test]
-fn a_member_that_is_closed_while_messages_wait_for_it_is_reset() {
-    let (mut rig, group, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset; 2]);
-    publish(&mut rig, &group, &mut peers[0], 2 * MB);
-    let id = rig.channel_ids()[1];
-    rig.event_loop.context().channel(id).unwrap().close();
-    rig.assert_reset(&mut peers[1]);
+fn a_member_that_is_ended_gets_what_was_written_before_and_then_a_clean_end() {
+    let ends: [fn(&mut Channel<'_>); 2] = [|it| it.close(), |it| it.shutdown_output()];
+    for (end, backlog) in ends.into_iter().flat_map(|end| [(end, 0), (end, 2 * MB)]) {
+        let (mut rig, group, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset; 2]);
+        publish(&mut rig, &group, &mut peers[0], backlog);
+        let id = rig.channel_ids()[1];
+        group.write(&BODY[backlog..][..10]).unwrap();
+        end(&mut rig.event_loop.context().channel(id).unwrap());
+        // Later messages do not keep it open.
+        rig.until(|_| group.write(&b""[..]).is_ok() && peers[1].has_ended());
+        assert!(peers[1].received == BODY[..backlog + 10] && peers[1].end == Some(Ok(())));
+    }
+}
+
+#[test]
+fn a_member_is_reset_if_its_loop_stops_before_a_message_has_reached_it() {
+    let (rig, group, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset]);
+    group.write("bye").unwrap();
+    assert_eq!(rig.end_after_drop(&mut peers[0]), Some(Err(ErrorKind::ConnectionReset)));
+}
+
+/// It has the default `end_of_input`, and writes its input to every member, itself too.
+struct Speaker(ChannelGroup);
+
+impl Handler for Speaker {
+    fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+        channel.join(&self.0).map(drop)
+    }
+
+    fn read(&mut self, channel: &mut Channel<'_>, bytes: &[u8]) -> Result<()> {
+        Ok(channel.write_to_all(&self.0, Arc::<[u8]>::from(bytes)).map(drop)?)
+    }
+}
+
+#[test]
+fn a_member_whose_peer_ends_its_output_gets_every_message_and_then_the_end() {
+    for backlog in [0, 100_000, 300_000] {
+        let group = ChannelGroup::new(1).unwrap();
+        let shared = group.clone();
+        let factory = move || Speaker(shared.clone());
+        let mut rig = Rig::of_handlers(LoopConfig::new(), ChannelConfig::new(), factory);
+        let mut peer = rig.dial();
+        rig.until(|_| group.len() == 1);
+        for burst in BODY[..backlog].chunks(2000) {
+            burst.chunks(20).for_each(|message| _ = group.write(message).unwrap());
+            rig.turn();
+        }
+        if backlog == 0 {
+            peer.send(&BODY[..1]);
+        }
+        peer.stream.shutdown_output().unwrap();
+        rig.let_arrive();
+        rig.settle();
+        rig.until(|_| peer.has_ended());
+        assert!(peer.received == BODY[..backlog.max(1)] && peer.end == Some(Ok(())));
+    }
 }
 
 #[test]
