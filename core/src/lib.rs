@@ -151,7 +151,7 @@ pub use {
 #[cfg(any(feature = "std", feature = "sim"))]
 pub use {
     channel::{Limits, Splicer},
-    server::{Server, ServerHandle},
+    server::{AsyncPart, Server, ServerHandle},
 };
 #[cfg(feature = "datagram")]
 pub use {net::Datagram, sys::DatagramOption};

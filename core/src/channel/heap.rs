@@ -131,8 +131,8 @@ impl ChannelConfig {
         tables(spare).pooled::<H>(bytes, pool)
     }
 
-    /// The limits of a server that has `max_connections`, and workers with these settings.
-    pub(crate) fn limits(&self, max_connections: u32) -> Limits {
+    /// The limits of a server that has `max_connections`, and workers with these settings and `max_timers`.
+    pub(crate) fn limits(&self, max_connections: u32, max_timers: u32) -> Limits {
         Limits {
             max_connections,
             socket_buffers: (self.socket_buffers > 0).then_some(self.socket_buffers),
@@ -140,6 +140,8 @@ impl ChannelConfig {
             max_backlog: self.backlog() as u32,
             shared_chunks: self.pool_chunks(),
             group_messages: self.group_messages,
+            max_memberships: self.memberships(),
+            max_timers,
         }
     }
 }
@@ -169,7 +171,7 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
 /// The limits that a server has settled on, from its settings and its memory. See
 /// [`Server::on_limits`](crate::Server::on_limits).
 ///
-/// Only the first two apply to an async server. The others are for each worker's channels.
+/// Only the first two and the last apply to an async server. The others are for each worker.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -185,4 +187,8 @@ pub struct Limits {
     pub shared_chunks: u32,
     /// How many messages can wait for the members of groups, however short they are.
     pub group_messages: u32,
+    /// See [`ChannelConfig::max_memberships`].
+    pub max_memberships: u32,
+    /// See [`LoopConfig::max_timers`](crate::LoopConfig::max_timers).
+    pub max_timers: u32,
 }

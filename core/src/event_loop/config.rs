@@ -69,7 +69,8 @@ impl LoopConfig {
     }
 
     /// Sets how many timers and watches there can be. A channel's own timer does not count. The
-    /// default is 1024, and a `Server` has 16 for each channel, or 4 under a budget.
+    /// default is 1024, and a `Server` has 16 for each channel, or 4 under a budget. It then has at
+    /// least 64, or 512 with a datagram socket.
     pub const fn max_timers(self, timers: u32) -> Self {
         Self { max_timers: timers, is_max_timers_set: true, ..self }
     }

@@ -37,7 +37,8 @@ impl<P: Platform, O> Server<P, O> {
     ///
     /// Every size that you have not set follows from the budget, [`Self::max_connections`] too. If the
     /// budget is too small, the server fails to start, with the least that would do.
-    /// [`Self::on_limits`] reports the sizes.
+    /// [`Self::on_limits`] reports the sizes. The listeners share a backlog of half of the connections, and
+    /// each has 16 more.
     ///
     /// A slow peer can hold a whole reply of [`max_output`](ChannelConfig::max_output). So that it holds up
     /// nobody, each worker gets room for two and a quarter of those before the server gets more than 48

@@ -41,7 +41,8 @@ impl<P: Platform, O> Server<P, O> {
     /// The plan must have been fitted to its memory.
     pub(crate) fn into_listeners(self) -> Result<(Plan<P>, Listeners<P>)> {
         let Self { listener, mut sources, async_listener, mut plan, .. } = self;
-        let limits = plan.each.limits(plan.channels.max_connections);
+        let timers = plan.worker_loop(plan.each).max_timers;
+        let limits = plan.each.limits(plan.channels.max_connections, timers);
         plan.on_limits.iter().for_each(|hook| hook(limits));
         let end = plan.grace.map(|grace| SignalledEnd::new(&plan.platform, grace));
         plan.signalled_end = end.transpose()?.map(Arc::new);

@@ -39,11 +39,10 @@ pub use boss::{Boss, Distribution};
 #[cfg(feature = "std")]
 pub use threads::RunningServer;
 #[cfg(any(feature = "std", feature = "sim"))]
-pub use {builder::Server, server_handle::ServerHandle};
+pub use {builder::Server, server_handle::ServerHandle, services::AsyncPart};
 #[cfg(feature = "sim")]
 pub(crate) use {
     listeners::Listeners,
-    services::Beside,
     tasks::workers::Functions,
     workload::{Handlers, Workload},
 };

@@ -13,15 +13,34 @@ use crate::net::Listener;
 use crate::observe::Observer;
 use crate::sys::Platform;
 
-/// What a server's workers have beside their channels: nothing, or an async service.
-pub trait Beside<P: Platform> {
+/// The part of a [`Services`]' type that names its async service, if it has one.
+///
+/// You do not implement this trait, and its items are not part of the API. It lets one function make the
+/// services for a server and for its tests in the simulator:
+///
+/// ```
+/// use bareloop::task::{AsyncStream, RuntimeConfig};
+/// use bareloop::{AsyncPart, Listener, Platform, Server, ServiceList, Services, pipeline::Pipeline};
+///
+/// fn services<P: Platform>(admin: Listener<P>) -> Services<impl ServiceList, P, impl AsyncPart<P>> {
+///     let greet = async |mut stream: AsyncStream<P>| stream.write_all(b"hello").await;
+///     Services::new(Pipeline::new).listen_async(admin, RuntimeConfig::new(), move |_| greet)
+/// }
+///
+/// Server::bind("127.0.0.1:0")?.serve_all(services(Listener::bind("127.0.0.1:0")?))?;
+/// # Ok::<(), bareloop::Error>(())
+/// ```
+pub trait AsyncPart<P: Platform> {
+    #[doc(hidden)]
     type Around<S: Service<P> + 'static>: Service<P> + 'static;
 
     /// The bytes and the sockets that it needs on a worker of so many connections.
+    #[doc(hidden)]
     fn needs(&self, _: Grant) -> (usize, u32) {
         (0, 0)
     }
 
+    #[doc(hidden)]
     fn add_to<S: Service<P> + 'static, O: Observer>(
         &self,
         event_loop: EventLoop<S, P, O>,
@@ -46,7 +65,7 @@ impl<P: Platform> Plan<P> {
     }
 }
 
-impl<P: Platform> Beside<P> for () {
+impl<P: Platform> AsyncPart<P> for () {
     type Around<S: Service<P> + 'static> = S;
 
     fn add_to<S: Service<P> + 'static, O: Observer>(
@@ -63,7 +82,7 @@ pub(crate) struct Several<L, T>(Arc<L>, T);
 
 impl<P: Platform, O> Server<P, O> {
     /// Takes the services' sockets, and settles the sizes of each worker.
-    pub(crate) fn fit_all<L: ServiceList, T: Beside<P>>(
+    pub(crate) fn fit_all<L: ServiceList, T: AsyncPart<P>>(
         &mut self,
         services: Services<L, P, T>,
     ) -> Result<Several<L, T>> {
@@ -82,7 +101,7 @@ impl<P: Platform, O> Server<P, O> {
     }
 }
 
-impl<L: ServiceList + 'static, T: Beside<P>, P: Platform> Workload<P> for Several<L, T> {
+impl<L: ServiceList + 'static, T: AsyncPart<P>, P: Platform> Workload<P> for Several<L, T> {
     type Service = T::Around<Channels<L::Handler, Factories<Arc<L>>, P>>;
 
     fn build<O: Observer>(

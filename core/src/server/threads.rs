@@ -10,7 +10,7 @@ use super::builder::Server;
 use super::listeners::Listeners;
 use super::plan::Plan;
 use super::server_handle::ServerHandle;
-use super::services::Beside;
+use super::services::AsyncPart;
 use super::workload::{Handlers, Workload};
 use crate::channel::{Handler, ServiceList, Services};
 use crate::error::{Error, ErrorKind, Result};
@@ -61,7 +61,7 @@ impl<O: Observer + 'static> Server<Native, O> {
     pub fn serve_all<L, T>(mut self, services: Services<L, Native, T>) -> Result<RunningServer>
     where
         L: ServiceList + Send + Sync + 'static,
-        T: Beside<Native> + Send + Sync + 'static,
+        T: AsyncPart<Native> + Send + Sync + 'static,
     {
         let workload = self.fit_all(services)?;
         self.start(workload, false)
@@ -71,7 +71,7 @@ impl<O: Observer + 'static> Server<Native, O> {
     pub fn run_all<L, T>(mut self, services: Services<L, Native, T>) -> Result<()>
     where
         L: ServiceList + Send + Sync + 'static,
-        T: Beside<Native> + Send + Sync + 'static,
+        T: AsyncPart<Native> + Send + Sync + 'static,
     {
         let workload = self.fit_all(services)?;
         self.run_with(workload)

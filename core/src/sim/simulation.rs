@@ -29,7 +29,7 @@ use crate::error::Result;
 use crate::event_loop::{Builder, EventLoop, Handle, Service};
 use crate::net::{Listener, SocketOptions};
 use crate::observe::Observer;
-use crate::server::{Beside, Functions, Handlers, Listeners, Server, ServerHandle, Workload};
+use crate::server::{AsyncPart, Functions, Handlers, Listeners, Server, ServerHandle, Workload};
 use crate::sys::simulated::{Fault, Host, Pause, Random, SimConfig, Simulated};
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig};
 use crate::time::Instant;
@@ -257,7 +257,7 @@ impl Simulation {
     pub fn start_all(
         &mut self,
         mut server: Server<Simulated, impl Observer + 'static>,
-        services: Services<impl ServiceList + 'static, Simulated, impl Beside<Simulated>>,
+        services: Services<impl ServiceList + 'static, Simulated, impl AsyncPart<Simulated>>,
     ) -> Result<ServerHandle> {
         let workload = server.fit_all(services)?;
         self.start_with(server, workload)

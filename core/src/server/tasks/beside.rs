@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::event_loop::{EventLoop, STOPPED, Service};
 use crate::net::Listener;
 use crate::observe::Observer;
-use crate::server::services::{Beside, Grant};
+use crate::server::services::{AsyncPart, Grant};
 use crate::sys::Platform;
 use crate::task::{AsyncStream, Outcome, Runtime, RuntimeConfig, Tasks};
 
@@ -49,7 +49,7 @@ impl<L, P: Platform> Services<L, P> {
     }
 }
 
-impl<F, H, T: Outcome, P: Platform, const SIZE: usize> Beside<P> for AsyncService<F, SIZE>
+impl<F, H, T: Outcome, P: Platform, const SIZE: usize> AsyncPart<P> for AsyncService<F, SIZE>
 where
     F: Fn(Runtime<P, SIZE>) -> H,
     H: AsyncFn(AsyncStream<P>) -> T + 'static,
