@@ -110,8 +110,9 @@ impl Channel<'_> {
         }
         let backlog = self.host.shared().config.backlog();
         while let groups = &self.host.shared().groups
-            && let Some((member, channel)) =
-                groups.furthest_behind(backlog).map(|it| (it, groups.members[it].channel))
+            && let Some((member, channel)) = groups
+                .furthest_behind(backlog, letter.serial)
+                .map(|it| (it, groups.members[it].channel))
         {
             self.host.touch(self.host.key(channel));
             self.host.borrow(channel).pay(member);

@@ -171,13 +171,16 @@ impl Groups {
     }
 
     /// If too much waits, the member that is to pay: one that is beyond `backlog`, else one that may skip,
-    /// and last of all one that senders wait for. Of several it is the furthest behind.
-    pub(super) fn furthest_behind(&self, backlog: usize) -> Option<u32> {
+    /// and last of all one that senders wait for. Of several it is the furthest behind, in bytes times the
+    /// letters up to `serial`. So a burst to one group does not count against its members as a stall does.
+    pub(super) fn furthest_behind(&self, backlog: usize, serial: u64) -> Option<u32> {
         (self.weight > self.max_weight).then_some(())?;
         let members = self.feeds.values().flat_map(|feed| self.members.walk(feed.members));
         members.filter(|member| self.members[*member].cursor != NIL).max_by_key(|member| {
-            let (lag, policy) = (self.lag(*member), self.members[*member].policy);
-            (lag > backlog, policy == LagPolicy::Skip, policy != LagPolicy::Wait, lag)
+            let (lag, Member { policy, cursor, .. }) = (self.lag(*member), &self.members[*member]);
+            let age = serial + 1 - self.waiting[*cursor].letter.serial;
+            let distance = age.saturating_mul(lag as u64);
+            (lag > backlog, *policy == LagPolicy::Skip, *policy != LagPolicy::Wait, distance)
         })
     }
 

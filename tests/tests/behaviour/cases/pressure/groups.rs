@@ -130,6 +130,25 @@ fn a_member_is_reset_if_its_loop_stops_before_a_message_has_reached_it() {
     assert_eq!(rig.end_after_drop(&mut peers[0]), Some(Err(ErrorKind::ConnectionReset)));
 }
 
+#[test]
+fn members_that_have_long_been_behind_pay_before_one_that_is_amid_a_larger_burst() {
+    let groups: Arc<[_]> = (0..5).map(|_| ChannelGroup::new(1).unwrap()).collect();
+    let (shared, config) = (groups.clone(), ChannelConfig::new().max_backlog(4 * MB as u32));
+    let mut rig = Rig::serving(config, move |number, call, channel| match call {
+        Call::Open => channel.join(&shared[number]).map(drop),
+        _ => Ok(()),
+    });
+    let mut peers: Vec<_> = (0..5).map(|_| rig.connect()).collect();
+    for (group, len) in groups.iter().zip([2, 2, 2, 2, 3]) {
+        for message in BODY[..len * MB].chunks(MESSAGE) {
+            group.write(message).unwrap();
+            rig.turn();
+        }
+    }
+    rig.assert_receive(&mut peers[4..], &BODY[..3 * MB]);
+    rig.assert_reset(&mut peers[0]);
+}
+
 /// It has the default `end_of_input`, and writes its input to every member, itself too.
 struct Speaker(ChannelGroup);
 
