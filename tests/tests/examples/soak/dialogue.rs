@@ -19,9 +19,12 @@ static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| pattern(0, LARGE + (1 << 20))
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
     Echo,
-    /// An echo behind the proxy, which resets a client if it has no descriptor for the upstream.
+    /// An echo behind the proxy or inetd, which reset a client if they have no descriptor for that echo.
     Relayed,
+    Cache,
     Http,
+    #[cfg(feature = "ecosystem")]
+    Axum,
     /// Out of descriptors, it answers 503.
     Files,
 }
@@ -52,20 +55,45 @@ pub fn dial(subject: &Subject) -> Option<TcpStream> {
 
 fn is_refusal(subject: &Subject, error: &io::Error) -> bool {
     let is_reset = matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe);
-    let is_refusal = is_reset && subject.protocol == Some(Protocol::Relayed);
+    let is_refusal = is_reset && subject.clients == Clients::Dialogue(Protocol::Relayed);
     subject.count("refusals", is_refusal.into());
     is_refusal
 }
 
 impl Protocol {
     /// Pipelined requests, and their replies.
-    fn exchange(self, is_large: bool, random: &mut Rng) -> (Bytes, Vec<Bytes>) {
+    pub fn exchange(self, is_large: bool, random: &mut Rng) -> (Bytes, Vec<Bytes>) {
         match self {
             Self::Echo | Self::Relayed => {
                 let most = 1 << random.u32(0..17);
                 let len = if is_large { LARGE } else { random.usize(1..=most) };
                 let bytes = &NOISE[random.usize(..1 << 20)..][..len];
                 (bytes.into(), vec![bytes.into()])
+            }
+            Self::Cache => {
+                // Every client gives a key the same value.
+                let (key, times) = if is_large { (4, 20) } else { (random.usize(..5), 1) };
+                let value =
+                    [format!("${}\r\n", file(key).len()).as_bytes(), file(key), b"\r\n"].concat();
+                let set = format!("*3\r\n$3\r\nSET\r\n$1\r\n{key}\r\n");
+                let gets = format!("*2\r\n$3\r\nGET\r\n$1\r\n{key}\r\n").repeat(times);
+                let replies = [b"+OK\r\n", &value.repeat(times)[..]].concat();
+                ([set.as_bytes(), &value, gets.as_bytes()].concat().into(), vec![replies.into()])
+            }
+            #[cfg(feature = "ecosystem")]
+            Self::Axum => {
+                let len = if is_large { LARGE } else { random.usize(..100_000) };
+                let post =
+                    format!("POST /count HTTP/1.1\r\nHost: a\r\nContent-Length: {len}\r\n\r\n");
+                let gets = get("/") + &get("/sleep/1");
+                let bodies = [&format!("{len} bytes\n"), "Hello, World!\n", "Slept for 1 ms\n"];
+                let replies = bodies.map(|body| {
+                    let headers = format!("{TEXT}Content-Length: {}\r\n{DATE}", body.len());
+                    format!("HTTP/1.1 200 OK\r\n{}{body}", headers.to_lowercase())
+                        .into_bytes()
+                        .into()
+                });
+                ([post.as_bytes(), &NOISE[..len], gets.as_bytes()].concat().into(), replies.into())
             }
             Self::Http => {
                 let absent =
@@ -100,7 +128,7 @@ impl Protocol {
     }
 
     /// Checks the first `most` bytes of a reply.
-    fn check(self, subject: &Subject, mut stream: &TcpStream, reply: &[u8], most: usize) {
+    pub fn check(self, subject: &Subject, mut stream: impl Read, reply: &[u8], most: usize) {
         let mut status = [0; "HTTP/1.1 200".len()];
         let mut known = 0;
         if self == Self::Files {
@@ -117,7 +145,11 @@ impl Protocol {
             assert_eq!(status, reply[..known]);
         }
         let end = most.clamp(known, reply.len());
-        let expect = if matches!(self, Self::Http | Self::Files) { expect_dated } else { expect };
+        let expect = if matches!(self, Self::Echo | Self::Relayed | Self::Cache) {
+            expect
+        } else {
+            expect_dated
+        };
         expect(stream, &reply[known..end]);
         subject.count("bytes checked", end);
     }

@@ -5,6 +5,8 @@
 
 mod chat;
 mod dialogue;
+mod gateway;
+mod tls;
 mod weather;
 
 use std::collections::BTreeMap;
@@ -39,11 +41,22 @@ enum Habit {
     Stall,
 }
 
+/// What a server's clients speak.
+#[derive(Clone, Copy, PartialEq)]
+enum Clients {
+    Dialogue(Protocol),
+    Chat,
+    #[cfg(feature = "tls")]
+    Tls,
+    Gateway,
+}
+
 /// A server, and what has been done to it.
 struct Subject {
     line: String,
-    /// `None` is the chat room.
-    protocol: Option<Protocol>,
+    clients: Clients,
+    /// Where the gateway has its page.
+    metrics: Option<std::net::SocketAddr>,
     server: Server,
     errors: tempfile::NamedTempFile,
     tally: Mutex<BTreeMap<String, usize>>,
@@ -62,11 +75,13 @@ fn is_flat(memory: &[u64]) -> bool {
 }
 
 impl Subject {
-    fn start(line: &str, protocol: Option<Protocol>) -> Self {
+    fn start(line: &str, clients: Clients) -> Self {
         let errors = tempfile::NamedTempFile::new().unwrap();
         let mut command = with_limit(&command(line), &format!("-n {DESCRIPTOR_LIMIT}"));
-        let server = Server::start(command.stderr(errors.reopen().unwrap()));
-        Self { line: line.into(), protocol, server, errors, tally: Mutex::default() }
+        let mut server = Server::start(command.stderr(errors.reopen().unwrap()));
+        let metrics = (clients == Clients::Gateway)
+            .then(|| server.next_line().strip_prefix("metrics on ").unwrap().parse().unwrap());
+        Self { line: line.into(), clients, metrics, server, errors, tally: Mutex::default() }
     }
 
     fn count(&self, what: &str, amount: usize) {
@@ -74,9 +89,12 @@ impl Subject {
     }
 
     fn visit(&self, habit: Habit, random: &mut Rng) {
-        match self.protocol {
-            Some(protocol) => protocol.visit(self, habit, random),
-            None => chat::visit(self, habit, random),
+        match self.clients {
+            Clients::Dialogue(protocol) => protocol.visit(self, habit, random),
+            Clients::Chat => chat::visit(self, habit, random),
+            #[cfg(feature = "tls")]
+            Clients::Tls => tls::visit(self, habit, random),
+            Clients::Gateway => gateway::visit(self, self.metrics.unwrap(), habit, random),
         }
         self.count(&format!("{habit:?}"), 1);
     }
@@ -175,13 +193,22 @@ fn no_example_loses_a_byte_or_grows_under_churn_signals_and_a_low_descriptor_lim
     let (root, upstream) = (dialogue::site(), start("echo"));
     let echoes = echoes::ECHOES.iter().chain(HAS_BARE.then_some(&"echo-bare"));
     let http = "http --threads 2 --header-timeout 120";
-    let lines = echoes.map(|line| (line.to_string(), Some(Protocol::Echo))).chain([
-        (format!("proxy --threads 2 --to {}", upstream.address), Some(Protocol::Relayed)),
-        (http.into(), Some(Protocol::Http)),
-        (format!("{http} --root {}", root.path().display()), Some(Protocol::Files)),
-        ("chat --threads 2".into(), None),
+    let dialogues = echoes.map(|line| (line.to_string(), Protocol::Echo)).chain([
+        (format!("proxy --threads 2 --to {}", upstream.address), Protocol::Relayed),
+        ("inetd --run cat".into(), Protocol::Relayed),
+        ("cache --threads 2".into(), Protocol::Cache),
+        (http.into(), Protocol::Http),
+        (format!("{http} --root {}", root.path().display()), Protocol::Files),
+        #[cfg(feature = "ecosystem")]
+        ("http-axum".into(), Protocol::Axum),
     ]);
-    let subjects: Vec<_> = lines.map(|(line, protocol)| Subject::start(&line, protocol)).collect();
+    let lines = dialogues.map(|(line, protocol)| (line, Clients::Dialogue(protocol))).chain([
+        ("chat --threads 2".into(), Clients::Chat),
+        #[cfg(feature = "tls")]
+        (tls::line(root.path()), Clients::Tls),
+        (gateway::line(root.path()), Clients::Gateway),
+    ]);
+    let subjects: Vec<_> = lines.map(|(line, clients)| Subject::start(&line, clients)).collect();
     thread::scope(|scope| {
         for subject in subjects {
             scope.spawn(|| subject.soak(seconds, &interrupted));

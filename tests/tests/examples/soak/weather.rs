@@ -15,21 +15,24 @@ pub fn signals(subject: &Subject, random: &mut Rng) {
 pub fn crowd(subject: &Subject, random: &mut Rng) {
     const SIZE: usize = DESCRIPTOR_LIMIT + 8;
     let (mut crowd, mut arrivals, start) = (Vec::new(), 0, Instant::now());
-    // The proxy takes descriptors in pairs, so its last may stay free.
-    while arrivals < SIZE || subject.server.descriptors() < DESCRIPTOR_LIMIT - 1 {
+    // The proxy takes descriptors in pairs, and inetd needs more for a moment, so some may stay free.
+    let unused = if subject.line.starts_with("inetd") { 8 } else { 1 };
+    while arrivals < SIZE || subject.server.descriptors() < DESCRIPTOR_LIMIT - unused {
         assert!(start.elapsed() < PATIENCE, "the descriptor limit was never reached");
         if crowd.len() < SIZE {
             arrivals += 1;
             crowd.extend(dialogue::dial(subject));
         }
-        if subject.protocol == Some(Protocol::Relayed) {
+        if subject.clients == Clients::Dialogue(Protocol::Relayed) {
             crowd.retain(|stream| stream.take_error().unwrap().is_none());
         }
         rest(random, 1..3);
     }
     rest(random, 0..300);
     for stream in crowd {
-        subject.protocol.inspect(|protocol| _ = protocol.greet(subject, &stream, random));
+        if let Clients::Dialogue(protocol) = subject.clients {
+            protocol.greet(subject, &stream, random);
+        }
     }
     subject.count("crowds", 1);
 }
