@@ -6,6 +6,7 @@
 //! | `output` | Queueing writes, and sending them |
 //! | `completions` | Callbacks and futures that wait for a connect, a write or a close |
 //! | `pressure` | Who waits, and who is cut, when there is not enough room |
+//! | `handle` | A channel as other threads see it, and what a refused write leaves behind |
 //! | `group` | One message to many channels, on any loops |
 //! | `stages` | What only a pipeline asks of a channel |
 //! | `transport` | The handshake, and the bytes' way through a transport |

@@ -1,4 +1,4 @@
-//! How a channel starts, what it does next, and how it ends. `state` has the drawing of its life.
+//! How a channel starts, what it does next, and how it ends. `phases` has the drawing of its life.
 
 mod action;
 mod debts;
