@@ -4,12 +4,12 @@ use rustix::fd::OwnedFd;
 use rustix::io::{Errno as Raw, retry_on_intr};
 use rustix::process::{self, Pid, WaitOptions};
 
-use crate::error::{ErrorKind, Result};
+use crate::error::ErrorKind;
 use crate::sys::{Errno, Exit, FdType, Native, Outcome, ProcessCalls, Signal};
 
 impl ProcessCalls<OwnedFd> for Native {
     #[cfg(feature = "std")]
-    fn route_signals(&self, signals: u8, writer: OwnedFd) -> Result<u32> {
+    fn route_signals(&self, signals: u8, writer: OwnedFd) -> crate::error::Result<u32> {
         super::signals::route(signals, writer)
     }
 

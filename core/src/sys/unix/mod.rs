@@ -51,8 +51,8 @@ use rustix::net::{AddressFamily, SocketType};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{Access, AsBorrowed, Descriptor, Errno, Native, Outcome, SocketKind, System};
-use crate::address::{Address, Addresses};
-use crate::error::{Error, ErrorKind};
+use crate::address::Address;
+use crate::error::ErrorKind;
 use crate::time::Instant;
 
 impl System for Native {
@@ -147,7 +147,7 @@ impl System for Native {
     }
 
     #[cfg(feature = "std")]
-    fn resolve(&self, name: &str, port: u16) -> Result<Addresses, Error> {
+    fn resolve(&self, name: &str, port: u16) -> crate::error::Result<crate::address::Addresses> {
         names::resolve(name, port)
     }
 }
