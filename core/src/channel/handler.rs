@@ -94,7 +94,8 @@ pub trait Handler {
     /// The wait has no time limit, and keep-alive ends it if the peer has left. But a TCP peer whose
     /// reply is silent is reset when its slot is needed: when a client waits for one, or when a loop
     /// that makes connections is seven eighths full. It is then given 5 s if the channel is paused or a
-    /// timer is that near, and otherwise 1 s at most.
+    /// timer is that near, and otherwise 1 s at most. It is given 5 s too if you override this call, and
+    /// leave a channel open that has no partner.
     fn end_of_input(&mut self, channel: &mut Channel<'_>) -> Result<()> {
         channel.close_when_done();
         Ok(())
