@@ -77,21 +77,27 @@ impl<P: Platform> Excerpt<P> {
         }
     }
 
-    /// Offers `send` a copy of the next bytes.
-    pub(crate) fn copy(&self, send: &mut dyn FnMut(&[u8]) -> Outcome<usize>) -> Moved {
-        match self.left() > SMALL as u64 {
-            true => self.copy_through::<LARGE>(send),
-            false => self.copy_through::<SMALL>(send),
+    /// Lends `take` a copy of the next bytes. A short range gets a short buffer, since that has to be zeroed.
+    pub(crate) fn lend<T>(&self, take: impl FnOnce(&[u8]) -> T) -> Outcome<Option<T>> {
+        match self.left() {
+            left if left <= SMALL as u64 / 4 => self.lend_through::<{ SMALL / 4 }, T>(take),
+            left if left <= SMALL as u64 => self.lend_through::<SMALL, T>(take),
+            _ => self.lend_through::<LARGE, T>(take),
         }
     }
 
     #[inline(never)]
-    fn copy_through<const SIZE: usize>(
+    fn lend_through<const SIZE: usize, T>(
         &self,
-        send: &mut dyn FnMut(&[u8]) -> Outcome<usize>,
-    ) -> Moved {
+        take: impl FnOnce(&[u8]) -> T,
+    ) -> Outcome<Option<T>> {
         let mut buffer = [0; SIZE];
-        self.read(&mut buffer)?.map(|len| send(&buffer[..len])).transpose()
+        Ok(self.read(&mut buffer)?.map(|len| take(&buffer[..len])))
+    }
+
+    /// Offers `send` a copy of the next bytes.
+    pub(crate) fn copy(&self, send: &mut dyn FnMut(&[u8]) -> Outcome<usize>) -> Moved {
+        self.lend(send)?.transpose()
     }
 
     /// The length of the next slice, if that is cached.

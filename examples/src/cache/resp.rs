@@ -27,10 +27,14 @@ impl Message for Arguments<'static> {
 impl<'a> Iterator for Arguments<'a> {
     type Item = &'a [u8];
 
+    #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
         match self {
             Self::Strings(rest) => {
-                let (len, start) = header(b'$', rest).ok()??;
+                let digits = rest.get(1..)?.iter().take_while(|byte| **byte != b'\r');
+                let (len, start) = digits.fold((0, "$\r\n".len()), |(len, start), digit| {
+                    (len * 10 + usize::from(digit - b'0'), start + 1)
+                });
                 let string = &rest[start..start + len];
                 *rest = &rest[start + len + 2..];
                 Some(string)
@@ -46,6 +50,7 @@ impl<'a> Iterator for Arguments<'a> {
 }
 
 /// Reads a line such as `$5`. Gives its number and its length, or `None` if it is incomplete.
+#[inline]
 fn header(marker: u8, bytes: &[u8]) -> Result<Option<(usize, usize)>> {
     let Some((first, rest)) = bytes.split_first() else { return Ok(None) };
     let mut number = 0;

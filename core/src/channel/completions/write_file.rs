@@ -106,10 +106,10 @@ impl Channel<'_> {
         } else if excerpt.left() == 0 {
             return self.write(&[]);
         } else if excerpt.left() <= self.room().min(SMALL) as u64 {
-            let mut buffer = [0; SMALL];
-            let whole = &mut buffer[..excerpt.left() as usize];
-            if excerpt.read(whole) == Ok(Some(whole.len())) {
-                return self.write(whole);
+            let write =
+                |bytes: &[u8]| (bytes.len() as u64 == excerpt.left()).then(|| self.write(bytes));
+            if let Ok(Some(Some(written))) = excerpt.lend(write) {
+                return written;
             }
         }
         let (key, is_foreign, mut connection) =
