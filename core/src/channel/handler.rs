@@ -85,7 +85,7 @@ pub trait Handler {
     ///
     /// - Work that is [detached](crate::Context::detached).
     /// - What belongs to the whole connection: a [timeout](Channel::set_timer) of over 5 s that `open`
-    ///   sets, a pipeline's timeout stages, and the handles from `open` once nothing has been sent for 2 s.
+    ///   sets, a pipeline's timeout stages, and the handles from `open` once they have been silent for 2 s.
     /// - A loop's timer of over 5 s, if the channel has no tag, and has never given out its
     ///   [id](Channel::id) or a handle.
     ///

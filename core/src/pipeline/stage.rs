@@ -83,7 +83,7 @@ pub enum Notice {
     /// The channel has become writable, or stopped being so.
     Writability(bool),
     /// An [`IdleTimeout`](super::IdleTimeout) has passed. If this reaches the tail, the channel is
-    /// closed, or reset if it is in the middle of a reply.
+    /// closed after any goodbye that a stage has written, or reset if it is in the middle of a reply.
     Idle,
     /// The time that was given to [`Channel::set_timer`] has come.
     Timer,

@@ -64,6 +64,37 @@ fn idleness_counts_from_the_last_read_or_write_and_shares_the_timer_with_other_s
 }
 
 #[test]
+fn a_goodbye_to_an_idle_peer_arrives_before_a_clean_end() {
+    struct Goodbye(Option<ChannelGroup>);
+    impl Inbound<[u8], [u8]> for Goodbye {
+        type Out = ();
+
+        fn read<'c>(&mut self, _: &[u8], _: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+            Ok(())
+        }
+
+        fn notice<'c>(&mut self, notice: Notice, next: &mut impl Next<'c, (), [u8]>) -> Result<()> {
+            match (notice, &self.0) {
+                (Notice::Open, Some(group)) => _ = next.channel().join(group)?,
+                (Notice::Idle, Some(group)) => _ = next.channel().write_to_all(group, "bye")?,
+                (Notice::Idle, None) => next.write(b"bye")?,
+                _ => {}
+            }
+            next.notice(notice)
+        }
+    }
+    for group in [None, ChannelGroup::new(1).ok()] {
+        let idle = || Pipeline::new().inbound(IdleTimeout::new(100 * MILLISECOND));
+        let make = move || idle().inbound(Goodbye(group.clone()));
+        let mut sim = Simulation::new(SimConfig::new());
+        let address = sim.serve(ChannelConfig::new(), make).unwrap();
+        let client = sim.client(Script::connect(address).expect("bye").await_end());
+        sim.run().unwrap();
+        assert_eq!(sim[client].end(), Some(Ok(())));
+    }
+}
+
+#[test]
 fn a_write_timeout_spares_a_slow_reader_and_drops_a_stalled_one() {
     let make = |_| {
         Pipeline::new()

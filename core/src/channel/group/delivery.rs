@@ -3,6 +3,7 @@
 //! Invariant: a member gets the messages of all its groups in the order in which they came to its loop.
 
 use super::mail::Letter;
+use super::tables::Member;
 use crate::channel::api::Channel;
 use crate::channel::connection::Connection;
 use crate::channel::pressure::state::LagPolicy;
@@ -91,13 +92,18 @@ impl Channel<'_> {
         {
             groups.next_member =
                 groups.members.after(groups.feeds[letter.feed.index].members, member);
-            if groups.members[member].since >= letter.serial {
+            let Member { channel, since, until, .. } = &mut groups.members[member];
+            if !(*since + 1..=*until).contains(&letter.serial) {
                 continue;
+            } else if letter.message.is_none() {
+                *until = letter.serial;
             }
-            self.index = groups.members[member].channel;
+            self.index = *channel;
             self.host.touch(self.host.key(self.index));
             let state = self.host.peek(self.index).state;
-            if !state.takes_output() && !state.has_messages {
+            if letter.message.is_none() {
+                self.connection().close();
+            } else if !state.takes_output() && !state.has_messages {
             } else if !state.has_messages && self.is_ready_for_message() {
                 outcome =
                     outcome.and(self.deliver_burst(member, letter, Burst { messages, stage }));
@@ -147,8 +153,8 @@ impl Channel<'_> {
         };
         *stored = Some(groups.waiting.key(index));
         groups.waiting[index].readers += 1;
-        let cursor = &mut groups.members[member].cursor;
-        *cursor = if *cursor == NIL { index } else { *cursor };
+        let Member { cursor, end, feed, .. } = &mut groups.members[member];
+        (*cursor, *end) = (if *cursor == NIL { index } else { *cursor }, groups.feeds[*feed].end);
         connection.state.has_messages = true;
         while connection.state.policy == LagPolicy::Skip
             && connection.shared.groups.lag(member) > most
@@ -161,16 +167,8 @@ impl Channel<'_> {
 
     /// A member whose handler fails to write a message is reset, since it would have a hole.
     fn deliver(&mut self, letter: &Letter, burst: &mut Burst<'_>) -> Result<()> {
-        if letter.except.is_some_and(|id| id == self.own_id()) {
-            return Ok(());
-        }
-        let Some(message) = &letter.message else {
-            let mut connection = self.connection();
-            connection.leave_groups();
-            connection.state.has_messages = false;
-            connection.close();
-            return Ok(());
-        };
+        let is_left_out = letter.except.is_some_and(|id| id == self.own_id());
+        let Some(message) = letter.message.as_ref().filter(|_| !is_left_out) else { return Ok(()) };
         let shared = self.host.shared();
         shared.pressure.is_metered = true;
         shared.groups.delivering =

@@ -80,7 +80,8 @@ impl Connection<'_> {
             next,
             cursor: NIL,
             since,
-            until: 0,
+            until: if self.state.writes == Writes::Open { u64::MAX } else { 0 },
+            end: 0,
             pace: Pace::Prompt,
             policy: self.state.policy,
         };
@@ -123,25 +124,19 @@ impl Connection<'_> {
         }
     }
 
-    /// Whether something has been written to one of its groups that it has yet to get.
-    pub(in crate::channel) fn has_mail_on_its_way(&self) -> bool {
-        let groups = &self.shared.groups;
-        let latest = |member: u32| groups.feeds[groups.members[member].feed].latest();
-        groups.memberships(self.index).any(|member| groups.lacks(member, latest(member)))
+    /// Whether something has been written for it to one of its groups that it has yet to get.
+    pub(in crate::channel) fn lacks_messages(&self) -> bool {
+        self.shared.groups.memberships(self.index).any(|it| self.shared.groups.lacks_letter(it))
     }
 
-    /// Notes which messages it is to get before its output ends.
+    /// Has it get nothing that is written to its groups from now on.
     pub(in crate::channel) fn mark_last_messages(&mut self) {
         let groups = &mut self.shared.groups;
         let mut next = groups.memberships(self.index).next();
         while let Some(member) = next.map(|member| &mut groups.members[member]) {
-            (member.until, next) = (groups.feeds[member.feed].latest(), member.next);
+            member.until = member.until.min(groups.feeds[member.feed].latest());
+            next = member.next;
         }
-    }
-
-    pub(in crate::channel) fn lacks_last_messages(&self) -> bool {
-        let groups = &self.shared.groups;
-        groups.memberships(self.index).any(|it| groups.lacks(it, groups.members[it].until))
     }
 
     /// Whether its handler may be given a message now.
@@ -154,10 +149,8 @@ impl Connection<'_> {
 
     /// Has a member that is too far behind skip a message if it has chosen that, and cuts it if not.
     pub(super) fn pay(&mut self, member: u32) {
-        let groups = &mut self.shared.groups;
-        let is_message = groups.waiting[groups.members[member].cursor].letter.message.is_some();
-        if self.state.policy == LagPolicy::Skip && is_message {
-            groups.advance(member);
+        if self.state.policy == LagPolicy::Skip {
+            self.shared.groups.advance(member);
             self.skip_message();
         } else {
             self.cut(Shortage::PeerOutput);
@@ -173,13 +166,12 @@ impl Connection<'_> {
         let lag = self.shared.groups.lag(member);
         let is_behind = lag > self.shared.config.far_behind();
         let pace = match self.state.policy {
+            _ if self.state.writes == Writes::Ending => Pace::Ignored,
             // One that skips never gets further behind than that.
             LagPolicy::Skip if lag > 0 => Pace::Ignored,
             _ if !is_behind => Pace::Prompt,
             LagPolicy::Wait => Pace::Insisting,
-            _ if self.state.hold == Hold::Stalled || self.state.writes == Writes::Ending => {
-                Pace::Ignored
-            }
+            _ if self.state.hold == Hold::Stalled => Pace::Ignored,
             _ => Pace::Behind,
         };
         if let Pace::Behind | Pace::Insisting = pace {

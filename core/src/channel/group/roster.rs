@@ -15,7 +15,7 @@ pub(super) enum Pace {
     Behind,
     /// It waits.
     Insisting,
-    /// It is behind, but has stalled, is ending or skips messages. So the others alone decide.
+    /// It is ending, or is behind but has stalled or skips messages. So the others alone decide.
     Ignored,
 }
 

@@ -1,7 +1,7 @@
 //! A loop's part of each group: its feed, the members, and the messages that some of those have yet to get.
 //!
-//! Invariant: a member that waits for a message also waits for every later one of its feed. So a feed's
-//! messages are freed from the front.
+//! Invariant: a member that waits for a message also waits for every later one of its feed, up to its
+//! `until`.
 
 use super::mail::{Letter, Message};
 use super::roster::{Branch, Pace, Roster};
@@ -53,8 +53,10 @@ pub(super) struct Member {
     pub(super) cursor: u32,
     /// The serial of the last letter before it joined, or of a later one that it has had without waiting.
     pub(super) since: u64,
-    /// The serial of the last letter before its channel was closed.
+    /// The serial of the last letter that it is to get, once its channel is closed.
     pub(super) until: u64,
+    /// Its feed's `end` after the last message that it has waited for.
+    pub(super) end: u64,
     pub(super) pace: Pace,
     pub(super) policy: LagPolicy,
 }
@@ -130,17 +132,17 @@ impl Groups {
         })
     }
 
-    /// Whether a member has yet to get the letter with this serial, or an earlier one.
-    pub(super) fn lacks(&self, member: u32, serial: u64) -> bool {
-        let Member { feed, cursor, since, .. } = self.members[member];
-        serial > since.max(self.feeds[feed].delivered)
-            || cursor != NIL && self.waiting[cursor].letter.serial <= serial
+    /// Whether a member has yet to get a letter that has been written for it.
+    pub(super) fn lacks_letter(&self, member: u32) -> bool {
+        let Member { feed, cursor, since, until, .. } = self.members[member];
+        let feed = &self.feeds[feed];
+        cursor != NIL || until.min(feed.latest()) > since.max(feed.delivered)
     }
 
     /// The weight of the messages that a member waits for.
     pub(super) fn lag(&self, member: u32) -> usize {
-        let Member { feed, cursor, .. } = self.members[member];
-        if cursor == NIL { 0 } else { (self.feeds[feed].end - self.waiting[cursor].start) as usize }
+        let Member { end, cursor, .. } = self.members[member];
+        if cursor == NIL { 0 } else { (end - self.waiting[cursor].start) as usize }
     }
 
     /// Adds a message that has no reader yet, for which there is always room.
@@ -158,10 +160,11 @@ impl Groups {
 
     /// Moves a member past the message that it waits for.
     pub(super) fn advance(&mut self, member: u32) {
-        let Member { feed, cursor, .. } = &mut self.members[member];
+        let Member { feed, cursor, until, .. } = &mut self.members[member];
         let list = &mut self.feeds[*feed].waiting;
-        let next = self.waiting.after(*list, *cursor).unwrap_or(NIL);
-        let index = core::mem::replace(cursor, next);
+        let next = self.waiting.after(*list, *cursor);
+        let next = next.filter(|next| self.waiting[*next].letter.serial <= *until);
+        let index = core::mem::replace(cursor, next.unwrap_or(NIL));
         self.waiting[index].readers -= 1;
         if self.waiting[index].readers == 0 {
             list.remove(self.waiting.nodes(), index);

@@ -10,7 +10,6 @@ use core::fmt;
 use super::api::Channel;
 use super::completions::Milestone;
 use super::connection::AnyTable;
-use super::group::deliver_mail;
 use super::id::ChannelId;
 use super::output::write::too_far_behind;
 use super::pressure::ledger::Ledger;
@@ -143,6 +142,7 @@ impl ChannelHandle {
         }
         let run = |(id, action): (ChannelId, F), context: &mut Context<'_>| {
             let Some(mut channel) = context.channel(id) else { return Ok(()) };
+            channel.connection().break_silence();
             action(&mut channel).into_result()
         };
         let fingerprint = || Fingerprint::of(&size_of::<F>().to_ne_bytes());
@@ -248,10 +248,8 @@ impl ChannelHandle {
     /// task queue is full or the loop has stopped.
     pub fn close(&self) -> Result<()> {
         let close = |id, context: &mut Context<'_>| {
-            // What this thread has written to a group comes first.
-            let delivered = deliver_mail(context);
             context.channel(id).iter_mut().for_each(Channel::close);
-            delivered
+            Ok(())
         };
         Ok(self.ledger.handle.post_with(self.account(), self.id, close)?)
     }
@@ -288,6 +286,7 @@ fn take_write<B: AsRef<[u8]> + 'static>(channel: &mut Channel<'_>, buffer: B) ->
 /// Tells other threads how far behind a channel is, and deals with a write that it did not take.
 fn account_for_write(mut channel: Channel<'_>, outcome: Result<()>) -> Result<()> {
     let connection = channel.connection();
+    connection.break_silence();
     connection.shared.ledger.publish(connection.index, connection.backlog());
     // Any other error fails the task, which resets the channel.
     let is_late = outcome.is_err_and(|error| error.kind() == ErrorKind::Closed);

@@ -179,7 +179,7 @@ impl Channel<'_> {
     /// for it, `InvalidInput` if this is not a datagram channel, and `Closed` after a close.
     ///
     /// Replies to the [sender](Self::sender) may wait until the channel's turn is over or it is
-    /// [flushed](Self::flush), to share one system call. An exit of the process sends them too.
+    /// [flushed](Self::flush), to share one system call. An exit of the process sends those that wait.
     /// If such a reply fails, the others are still sent, and the loop's error hook is told.
     pub fn send_to(&mut self, bytes: &[u8], address: impl ToAddress) -> Result<()> {
         self.connection().check_datagram()?;

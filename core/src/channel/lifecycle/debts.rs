@@ -86,10 +86,11 @@ impl Connection<'_> {
         if balance.is_lost || balance.has(Duty::Refusal) || balance.has(Duty::Retry) {
             self.cut_short();
         }
-        if self.state.writes == Writes::Open {
-            self.mark_last_messages();
+        self.mark_last_messages();
+        if self.state.takes_output() && self.lacks_messages() {
+            return self.state.writes.advance(Writes::Ending);
         }
-        let is_owed = self.state.takes_output() && self.lacks_last_messages();
-        self.state.writes.advance(if is_owed { Writes::Ending } else { Writes::Closed });
+        self.leave_groups();
+        self.state.writes.advance(Writes::Closed);
     }
 }

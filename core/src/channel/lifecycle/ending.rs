@@ -140,7 +140,6 @@ impl Connection<'_> {
         let owes_reply = state.input.has_ended() && !self.is_datagram()
             || flags.any(Flags::NEW | Flags::REPLAY | Flags::WAITS_FOR_POOL);
         let may_write = state.may_produce()
-            || self.has_mail_on_its_way()
             || !self.balance().is_clear()
             || self.shared.ledger.posted(self.index) > 0;
         // A relay cannot tell a pause in a reply from its end.
@@ -158,7 +157,8 @@ impl Connection<'_> {
         if self.state.life.is_over() {
             return self.stop_lingering_after_alert();
         }
-        let is_busy = self.shared.is_draining && self.state.flags.any(Flags::ACTIVE);
+        let is_busy =
+            self.shared.is_draining && self.state.flags.any(Flags::ACTIVE) || self.lacks_messages();
         let reason = match self.flush() && self.state.failure.is_none() {
             true if self.state.writes.are_closed() => Reason::Asked,
             true if may_be_idle && !is_busy && !self.has_outstanding_work(Instant::END) => {
@@ -193,6 +193,9 @@ impl Connection<'_> {
             {
                 self.state.set_writability(Writability::Writable);
             }
+        }
+        if self.state.has_output() || self.state.may_produce() {
+            self.break_silence();
         }
         self.close_if_done(&now);
         if self.state.writes == Writes::Ending {

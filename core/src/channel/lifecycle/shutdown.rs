@@ -14,9 +14,8 @@ impl Connection<'_> {
     /// would otherwise take a client from the backlog for an idle one.
     pub(in crate::channel) fn note_shutdown(&mut self) {
         self.state.flags.insert(Flags::SHUTDOWN_DUE | Flags::ACTIVE);
-        if self.balance().is_subscribed && !self.state.has_output() {
-            self.state.last_progress = self.shared.ledger.handle.now();
-        }
+        // The silence of its handles counts from now.
+        self.quiet_at(self.balance());
         if self.is_upstream() && self.state.life == Life::Connecting && !self.state.has_output() {
             self.abort();
         }

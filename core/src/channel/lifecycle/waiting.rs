@@ -73,8 +73,16 @@ impl Connection<'_> {
 
     /// When the handles that its `open` has given out will count as done, if it still waits for those.
     pub(in crate::channel) fn quiet_at(&self, balance: Balance) -> Option<Instant> {
-        let end = self.state.last_progress + QUIET_PERIOD.min(self.shared.config.linger);
-        (balance.is_subscribed && self.shared.ledger.handle.now() < end).then_some(end)
+        let now = balance.is_subscribed.then(|| self.shared.ledger.handle.now())?;
+        let since = self.shared.accounts().silent_since(self.index, Some(now))?;
+        Some(since + QUIET_PERIOD.min(self.shared.config.linger)).filter(|end| now < *end)
+    }
+
+    /// Starts that wait again, since a handle has been used or its writer may be waiting for the peer.
+    pub(in crate::channel) fn break_silence(&self) {
+        if self.state.flags.any(Flags::CLOSE_WHEN_DONE) || self.shared.is_draining {
+            self.shared.accounts().silent_since(self.index, None);
+        }
     }
 
     /// Until when a silent channel keeps its slot in any case, though its peer may have left.

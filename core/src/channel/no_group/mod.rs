@@ -21,13 +21,9 @@ impl Connection<'_> {
         false
     }
 
-    pub(super) fn has_mail_on_its_way(&self) -> bool {
-        false
-    }
-
     pub(super) fn mark_last_messages(&mut self) {}
 
-    pub(super) fn lacks_last_messages(&self) -> bool {
+    pub(super) fn lacks_messages(&self) -> bool {
         false
     }
 

@@ -50,9 +50,10 @@ impl Channel<'_> {
     }
 
     /// Closes a channel whose peer has done nothing for too long. One that still owes that peer
-    /// output is reset.
+    /// output is reset, unless that is a goodbye which the kernel takes.
     pub(crate) fn close_as_idle(&mut self) {
         let mut connection = self.connection();
+        connection.flush();
         if connection.has_outstanding_work(Instant::ZERO) {
             connection.abort()
         } else {

@@ -119,6 +119,8 @@ struct Writers {
     had_handle: bool,
     /// When the account was first found to be owed nothing, after it `had_handle`.
     deserted: Option<Instant>,
+    /// When its handles from `open` were first found to be silent.
+    silent: Option<Instant>,
     /// The channels that this one has opened, and that serve no other.
     opened: List,
     /// The channel that has opened this one.

@@ -128,6 +128,14 @@ impl Accounts {
         self.look(index, |it| it.balance.has(Duty::Writer).then_some(it.writers.since))?
     }
 
+    /// Since when its handles have been silent, which is `now` at the latest. `None` ends the silence.
+    pub(crate) fn silent_since(&self, index: u32, now: Option<Instant>) -> Option<Instant> {
+        self.look(index, |Account { writers, .. }| {
+            writers.silent = now.and(writers.silent.or(now));
+            writers.silent
+        })?
+    }
+
     /// Forgets the handles that have been dropped already, when a channel pauses.
     pub(crate) fn note_pause(&self, index: u32) {
         self.look(index, |it| it.writers.had_handle &= it.balance.has(Duty::Writer));

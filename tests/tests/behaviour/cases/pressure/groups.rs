@@ -131,6 +131,62 @@ fn a_member_is_reset_if_its_loop_stops_before_a_message_has_reached_it() {
 }
 
 #[test]
+fn what_is_written_after_a_members_close_neither_counts_against_it_nor_waits_for_it() {
+    let config = ChannelConfig::new().max_backlog(4 * MB as u32);
+    for policy in [LagPolicy::Reset, LagPolicy::Skip, LagPolicy::Wait] {
+        let (mut rig, group, mut peers) = start(config, vec![LagPolicy::Reset, policy]);
+        let owed = if policy == LagPolicy::Skip { MB / 4 } else { 2 * MB };
+        publish(&mut rig, &group, &mut peers[0], owed);
+        let id = rig.channel_ids()[1];
+        rig.event_loop.context().channel(id).unwrap().close();
+        peers[0].received.clear();
+        publish(&mut rig, &group, &mut peers[0], 10 * MB);
+        assert!(group.room().unwrap().is_none());
+        rig.until(|_| peers[1].has_ended());
+        assert!(peers[1].received == BODY[..owed] && peers[1].end == Some(Ok(())));
+    }
+}
+
+#[test]
+fn a_member_that_skips_gets_the_close_of_its_group_whatever_is_written_after_that() {
+    let (mut rig, group, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Skip]);
+    for (number, message) in BODY[..4 * MB].chunks(MESSAGE).enumerate() {
+        if number == 25 {
+            group.close().unwrap();
+        }
+        group.write(message).unwrap();
+        rig.turn();
+    }
+    rig.until(|_| peers[0].has_ended());
+    assert!(peers[0].received == BODY[..25 * MESSAGE] && peers[0].end == Some(Ok(())));
+}
+
+#[test]
+fn a_groups_messages_do_not_prolong_the_wait_for_a_handle_from_open() {
+    struct Known(Speaker);
+    impl Handler for Known {
+        fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+            drop(channel.handle());
+            self.0.open(channel)
+        }
+
+        fn read(&mut self, _: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            Ok(())
+        }
+    }
+    let (group, pause) = (ChannelGroup::new(1).unwrap(), Duration::from_millis(10));
+    let (shared, config) = (group.clone(), ChannelConfig::new().linger(20 * pause));
+    let factory = move || Known(Speaker(shared.clone()));
+    let mut rig = Rig::of_handlers(LoopConfig::new(), config, factory);
+    let mut peer = rig.dial();
+    rig.until(|_| group.len() == 1);
+    peer.stream.shutdown_output().unwrap();
+    let has_ended =
+        (0..200).any(|_| group.write("!").is_ok() && rig.within(pause, |_| peer.has_ended()));
+    assert!(has_ended && peer.end == Some(Ok(())));
+}
+
+#[test]
 fn members_that_have_long_been_behind_pay_before_one_that_is_amid_a_larger_burst() {
     let groups: Arc<[_]> = (0..5).map(|_| ChannelGroup::new(1).unwrap()).collect();
     let (shared, config) = (groups.clone(), ChannelConfig::new().max_backlog(4 * MB as u32));
