@@ -4,6 +4,7 @@ pub(crate) mod atomics;
 mod block;
 mod fixed_vec;
 mod inline;
+#[cfg(any(feature = "pipeline", feature = "process"))]
 mod join;
 mod shared;
 #[cfg(all(feature = "sim", feature = "std"))]
@@ -14,5 +15,6 @@ pub use block::{Memory, StaticMemory};
 pub(crate) use fixed_vec::FixedVec;
 pub use inline::MAX_CAPTURE;
 pub(crate) use inline::{Erase, Inline, check_capture, erasable};
+#[cfg(any(feature = "pipeline", feature = "process"))]
 pub(crate) use join::join;
 pub(crate) use shared::Shared;

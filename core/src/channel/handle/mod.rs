@@ -2,6 +2,7 @@
 //!
 //! Every call is one task on the channel's loop, and that queue alone gives them their order.
 
+mod charges;
 pub(super) mod refusal;
 mod room;
 
