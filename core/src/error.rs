@@ -161,6 +161,13 @@ impl Error {
         Self { kind: ErrorKind::InvalidData, ..Self::full(message, limit) }
     }
 
+    /// It is put together field by field, which lets the compiler keep a result that holds it in registers.
+    #[cfg(feature = "task")]
+    #[inline(always)]
+    pub(crate) const fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
     /// Returns the class of this error.
     pub const fn kind(&self) -> ErrorKind {
         self.kind

@@ -90,6 +90,9 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     fn run_turns(&mut self, extent: Extent) -> Result<bool> {
         let _entered = super::off_loop::enter(&self.core.scheduler.handle);
         loop {
+            if S::HAS_RUNTIME {
+                self.step_through_runtime();
+            }
             let timeout = match self.step(extent == Extent::UntilStopped) {
                 Step::Wait(_) if extent == Extent::OneTurnWithoutBlocking => Timeout::Now,
                 Step::Wait(timeout) => timeout,

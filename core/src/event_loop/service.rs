@@ -82,6 +82,11 @@ pub trait Serve<P: Platform> {
     /// Moves everything to the backlog, to be closed.
     fn stop<O: Observer>(&mut self, _: &mut Core<P, O>) {}
 
+    /// Takes the first events, for as long as they only wake futures. Returns how many that was.
+    fn wake_tasks(&mut self, _: &[Event]) -> usize {
+        0
+    }
+
     fn has_woken(&self) -> bool {
         false
     }

@@ -129,7 +129,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     /// and so has no [`Step::TurnEnded`].
     #[inline(always)]
     pub(crate) fn step(&mut self, may_skip: bool) -> Step {
-        if self.step_task() || self.step_io() {
+        if self.step_io() {
             Step::Worked
         } else if may_skip && self.skip_to_wait() {
             Step::Wait(Timeout::Never)
@@ -157,15 +157,28 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
         true
     }
 
-    /// The same step as [`Self::step_phase`] takes in the task phase, for a loop whose tasks are as
-    /// many as its events. Returns false in any other phase.
+    /// Takes the steps that [`Self::step`] would, for as long as they are a runtime's: events that only wake
+    /// its tasks, or polls with no closure to take turns with. Neither can make a source current.
     #[inline(always)]
-    fn step_task(&mut self) -> bool {
-        if !S::HAS_RUNTIME || self.turn.phase != Phase::Tasks || self.service.has_current() {
-            return false;
+    pub(super) fn step_through_runtime(&mut self) {
+        let Turn { phase, events, next_event, event_count, .. } = &mut self.turn;
+        match phase {
+            Phase::Events if !O::ENABLED && !self.service.has_current() => {
+                *next_event += self.service.wake_tasks(&events[*next_event..*event_count]);
+            }
+            Phase::Tasks if !self.service.has_current() => self.poll_futures(),
+            _ => {}
         }
-        self.turn.phase = self.run_task();
-        true
+    }
+
+    #[inline(never)]
+    fn poll_futures(&mut self) {
+        let Self { turn, core, service, .. } = self;
+        let mut left = turn.countdown;
+        while left > 0 && !core.scheduler.has_tasks() && service.poll_woken(core) {
+            left -= 1;
+        }
+        turn.countdown = left;
     }
 
     #[inline(always)]
@@ -354,7 +367,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
     fn begin_timers(&mut self) -> Phase {
         self.core.scheduler.apply_commands();
         // A turn of nothing but I/O does not read the clock again.
-        if !O::ENABLED && !self.has_deadline() && !self.has_tasks() {
+        if !O::ENABLED && !self.has_tasks() && !self.has_deadline() {
             return Phase::AfterTasks;
         }
         let now = self.core.now();

@@ -47,6 +47,14 @@ impl<T> FixedVec<T> {
         self.capacity
     }
 
+    /// Where the value at `index` lies. Unlike a reference, this stays good while the vector is used.
+    #[cfg(feature = "task")]
+    pub(crate) fn address(&self, index: usize) -> NonNull<T> {
+        assert!(index < self.len);
+        // SAFETY: the place is within the region.
+        unsafe { self.start.add(index) }
+    }
+
     /// Appends values until there are at least `len`, which must be within the capacity.
     pub(crate) fn grow_to(&mut self, len: usize, mut fill: impl FnMut() -> T) {
         while self.len < len {

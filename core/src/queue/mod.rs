@@ -8,6 +8,8 @@ mod slots;
 mod wheel;
 
 pub(crate) use list::{Linked, Links, List};
+#[cfg(feature = "task")]
+pub(crate) use slots::Slot;
 pub(crate) use slots::{Key, SlotTable};
 pub(crate) use wheel::Wheel;
 

@@ -37,6 +37,19 @@ pub(crate) struct Slot<T> {
     value: Option<T>,
 }
 
+impl<T> Slot<T> {
+    /// Its value, if that is the one which `key` was made for.
+    #[inline(always)]
+    pub(crate) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
+        match self {
+            Slot { generation, value: Some(value), .. } if *generation == key.generation => {
+                Some(value)
+            }
+            _ => None,
+        }
+    }
+}
+
 impl<T> Default for Slot<T> {
     fn default() -> Self {
         Self { generation: 0, links: Links::default(), value: None }
@@ -115,12 +128,13 @@ impl<T> SlotTable<T> {
 
     #[inline]
     pub(crate) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        match self.slots.get_mut(key.index as usize)? {
-            Slot { generation, value: Some(value), .. } if *generation == key.generation => {
-                Some(value)
-            }
-            _ => None,
-        }
+        self.slots.get_mut(key.index as usize)?.get_mut(key)
+    }
+
+    /// Where the slot of `key` lies, until the table is released or dropped.
+    #[cfg(feature = "task")]
+    pub(crate) fn address(&self, key: Key) -> core::ptr::NonNull<Slot<T>> {
+        self.slots.address(key.index as usize)
     }
 
     /// Whatever occupies a slot now.

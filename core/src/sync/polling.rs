@@ -56,7 +56,12 @@ mod with_std {
     /// Removes some notes, and returns those that were there.
     #[inline(always)]
     pub(crate) fn take(notes: u8) -> u8 {
-        if NOTES.get() & notes == 0 { 0 } else { NOTES.replace(NOTES.get() & !notes) & notes }
+        #[cold]
+        #[inline(never)]
+        fn remove(notes: u8) -> u8 {
+            NOTES.replace(NOTES.get() & !notes) & notes
+        }
+        if NOTES.get() & notes == 0 { 0 } else { remove(notes) }
     }
 
     pub(crate) fn note(note: u8) {

@@ -1,7 +1,8 @@
 //! The buffers that a runtime lends for input, so that a task need not hold one while it waits.
 //!
-//! Invariant: a buffer is on the free stack, is fresh, or is lent to exactly one [`Loan`]. The stack is
-//! empty only if none is fresh.
+//! Invariant: a buffer is fresh, is on the free stack, is lent to exactly one `Received`, or has been
+//! retired. On the stack or lent, it counts as a reference to the reactor. So a loan needs no count of its
+//! own, and may yet outlive the loop. Buffers are retired from the stack once the loop has stopped.
 #![expect(unsafe_code, reason = "lends disjoint parts of one region")]
 
 use core::cell::Cell;
@@ -9,7 +10,7 @@ use core::ptr::NonNull;
 
 use crate::error::ErrorKind;
 use crate::memory::{Blank, FixedVec, Memory, size_of_array, total};
-use crate::sys::{Errno, Outcome};
+use crate::sys::Errno;
 
 // No call on a socket fails with either of these.
 /// Every buffer is lent, or a server is full, so the call waits until its socket is fed.
@@ -23,43 +24,29 @@ unsafe impl Blank for Cell<u8> {
 }
 
 /// What is known of one buffer. It is filled in when the buffer is first put on the stack.
-struct Label {
-    start: Cell<*mut u8>,
+pub(super) struct Label {
+    pub(super) start: Cell<*mut u8>,
+    /// Its `Shared<Reactor>`.
+    pub(super) home: Cell<*mut ()>,
     /// How much of it is filled, while it is lent.
-    len: Cell<usize>,
+    pub(super) len: Cell<usize>,
     /// The buffer below it, while it is on the stack.
-    next: Cell<Option<NonNull<Label>>>,
+    pub(super) next: Cell<Option<NonNull<Label>>>,
 }
 
 // SAFETY: a cell has the representation of its value, and zeroes are null, 0 and `None`.
 unsafe impl Blank for Label {}
 
 pub(super) struct Buffers {
-    bytes: FixedVec<Cell<u8>>,
-    labels: FixedVec<Label>,
+    pub(super) bytes: FixedVec<Cell<u8>>,
+    pub(super) labels: FixedVec<Label>,
     /// The top of the stack: the buffer that was given back last, which is the warmest.
-    free: Cell<Option<NonNull<Label>>>,
+    pub(super) free: Cell<Option<NonNull<Label>>>,
     /// Buffers from this one on have never been on the stack.
-    fresh: Cell<usize>,
-    size: usize,
-}
-
-/// A buffer that is out. It is kept only beside the reactor that it came from, which keeps it alive.
-pub(super) struct Loan(NonNull<Label>);
-
-impl Loan {
-    #[inline(always)]
-    fn label(&self) -> &Label {
-        // SAFETY: its buffers are alive.
-        unsafe { self.0.as_ref() }
-    }
-
-    #[inline(always)]
-    pub(super) fn bytes(&self) -> &[u8] {
-        let Label { start, len, .. } = self.label();
-        // SAFETY: `len` is at most the buffer's size, and nothing writes to a buffer while it is lent.
-        unsafe { core::slice::from_raw_parts(start.get(), len.get()) }
-    }
+    pub(super) fresh: Cell<usize>,
+    /// A read has found no buffer, or the loop has stopped. So the next to come back calls for a review.
+    pub(super) needs_review: Cell<bool>,
+    pub(super) size: usize,
 }
 
 impl Buffers {
@@ -74,50 +61,13 @@ impl Buffers {
     pub(super) fn new(memory: &mut Memory, count: u32, size: u32) -> Self {
         let bytes = FixedVec::blank(memory, count as usize * size as usize);
         let (labels, size) = (FixedVec::blank(memory, count as usize), size as usize);
-        let buffers = Self { bytes, labels, free: Cell::new(None), fresh: Cell::new(0), size };
-        buffers.free.set(buffers.take_fresh());
-        buffers
+        let (free, fresh, needs_review) = Default::default();
+        Self { bytes, labels, free, fresh, needs_review, size }
     }
 
-    #[cold]
-    fn take_fresh(&self) -> Option<NonNull<Label>> {
-        let label = self.labels.get(self.fresh.get())?;
-        let index = self.fresh.replace(self.fresh.get() + 1);
-        label.start.set(self.bytes[index * self.size..][..self.size].as_ptr().cast_mut().cast());
-        Some(label.into())
-    }
-
-    /// Has `fill` read into a free buffer, and lends that unless it stays empty.
     #[inline(always)]
-    pub(super) fn lend(
-        &self,
-        fill: impl FnOnce(&mut [u8]) -> Outcome<usize>,
-    ) -> Outcome<Option<Loan>> {
-        let Some(mut loan) = self.free.get().map(Loan) else {
-            core::hint::cold_path();
-            return Err(if self.labels.is_empty() { NO_BUFFERS } else { NO_BUFFER });
-        };
-        let (label, size) = (loan.label(), self.size);
-        self.free.set(label.next.get().or_else(|| self.take_fresh()));
-        // SAFETY: the buffer has just left the stack, so nothing else refers to it, and it is made of cells.
-        match fill(unsafe { core::slice::from_raw_parts_mut(label.start.get(), size) }) {
-            Ok(len @ 1..) => {
-                label.len.set(len.min(size));
-                Ok(Some(loan))
-            }
-            nothing => {
-                core::hint::cold_path();
-                self.take_back(&mut loan);
-                nothing.map(|_| None)
-            }
-        }
-    }
-
-    /// Ends a loan, which may not be used again, and returns whether no buffer was free before.
-    #[inline(always)]
-    pub(super) fn take_back(&self, loan: &mut Loan) -> bool {
-        let next = self.free.replace(Some(loan.0));
-        loan.label().next.set(next);
-        next.is_none()
+    pub(super) fn top(&self) -> Option<&Label> {
+        // SAFETY: the stack holds only labels of these buffers.
+        self.free.get().map(|label| unsafe { label.as_ref() })
     }
 }

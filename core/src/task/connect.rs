@@ -106,7 +106,7 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
         dial: &Dial<P>,
         sleep: &mut Option<Sleep>,
     ) -> Poll<Result<io::Socket<P::Fd>>> {
-        let (reactor, token) = (&self.reactor, self.reactor.token(stand_in.key));
+        let (reactor, token) = (&self.reactor, stand_in.key.to_bits() | u64::from(io::TASK_TOKENS));
         loop {
             if let Some(Poll::Ready(slept)) = sleep.as_mut().map(|it| Pin::new(it).poll(context)) {
                 slept.and(stand_in.with(|it| it.status.set_ready(Direction::Write, true)))?;

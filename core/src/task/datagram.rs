@@ -89,9 +89,9 @@ impl<P: Platform> AsyncDatagram<P> {
 
     /// Replies wait for the end of the poll, so outside one they cannot.
     fn datagrams(&self) -> RefMut<'_, Datagrams> {
-        let Reactor { datagrams, executor, has_yielded, .. } = &*self.0.reactor;
+        let Reactor { datagrams, executor, budget, has_yielded, .. } = &*self.0.reactor;
         let mut datagrams = datagrams.borrow_mut();
-        has_yielded.set(executor.is_spent());
+        has_yielded.set(budget.is_spent() && executor.is_polling());
         if executor.is_polling() {
             executor.trail.note_news()
         } else {
@@ -120,7 +120,7 @@ impl<P: Platform> AsyncDatagram<P> {
         if before > 0 && datagrams.waiting() > before {
             // It has made no system call.
             let reactor = &self.0.reactor;
-            reactor.executor.refund();
+            reactor.budget.refund();
             reactor.has_yielded.set(false);
         }
         Ok(())

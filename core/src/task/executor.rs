@@ -11,14 +11,14 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
-use core::task::{Context, Poll, Waker};
+use core::task::Waker;
 
 use super::config::RuntimeConfig;
 use super::failure::is_result;
 use super::sleeps::Sleeps;
 use super::storage::{Pinned, Storage};
 use super::trail::Trail;
-use super::wakers::{Signals, WaitReason, with_waker};
+use super::wakers::{Signals, WORKING, WaitReason};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{Handle, STOPPED};
 use crate::guard::{PANICKED, guard};
@@ -29,11 +29,6 @@ use crate::sync::Rejected;
 use crate::sync::polling::{self, AWAITS_WORK, HAS_DROPPED};
 
 const ABORTED: Error = Error::new(ErrorKind::Cancelled, "the task was aborted");
-
-/// How many socket calls one poll may make before it has to yield.
-const BUDGET: usize = 32;
-/// The budget outside a poll, which is never used up.
-const UNLIMITED: usize = usize::MAX;
 
 // What has happened since the last accept, if there has been one.
 const NO_ACCEPT: u8 = 0;
@@ -51,6 +46,15 @@ pub(super) enum State {
     Finished(Result<Pinned>),
 }
 
+/// Why a task is not to be polled again.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Ending {
+    #[default]
+    Returned,
+    Panicked,
+    Aborted,
+}
+
 pub(super) struct Task {
     pub(super) state: State,
     pub(super) joiner: Option<Waker>,
@@ -62,8 +66,6 @@ pub(super) struct Executor {
     pub(super) tasks: Lock<SlotTable<Task>>,
     storage: Shared<Storage>,
     pub(super) sleeps: Lock<Sleeps>,
-    /// What the future being polled has left.
-    budget: AtomicUsize,
     pub(super) trail: Trail,
     /// How many sockets the runtime has taken in.
     pub(super) opened: AtomicUsize,
@@ -100,7 +102,6 @@ impl Executor {
             tasks: Lock::new(SlotTable::new(memory, config.max_spawned)),
             storage: Storage::new(memory, config.max_spawned, SIZE),
             sleeps: Lock::new(Sleeps::new(memory, config.sleeps(), config.reserved_sleeps)),
-            budget: AtomicUsize::new(UNLIMITED),
             trail: Trail::new(),
             opened: AtomicUsize::new(0),
             has_main: AtomicBool::new(false),
@@ -168,25 +169,21 @@ impl Executor {
         self.since_accept.load(Relaxed) == SPAWNED_SINCE && self.is_full()
     }
 
-    /// Polls with the waker of `signal`, and a fresh budget.
-    #[inline]
-    pub(super) fn poll<R>(&self, signal: u32, poll: impl FnOnce(&mut Context<'_>) -> R) -> R {
-        with_waker(&self.signals, signal, |context| {
-            self.budget.store(BUDGET, Relaxed);
-            self.trail.set_task(signal);
-            let (polled, notes) = polling::follow(|| poll(context));
-            if notes != 0 {
-                self.heed_notes(signal, notes);
-            }
-            self.trail.set_task(NIL);
-            self.budget.store(UNLIMITED, Relaxed);
-            polled
-        })
+    /// Runs `poll` as a poll of the task of `signal`.
+    #[inline(always)]
+    pub(super) fn poll<R>(&self, signal: u32, poll: impl FnOnce() -> R) -> R {
+        self.trail.set_task(signal);
+        let (polled, notes) = polling::follow(poll);
+        if notes != 0 {
+            self.heed_notes(signal, notes);
+        }
+        self.trail.set_task(NIL);
+        polled
     }
 
     #[cold]
     fn heed_notes(&self, signal: u32, notes: u8) {
-        (notes & AWAITS_WORK != 0).then(|| self.signals.note_working(signal));
+        (notes & AWAITS_WORK != 0).then(|| self.signals.note_wait(signal, WORKING));
         self.trail.heed_notes(notes);
         (notes & HAS_DROPPED != 0).then(|| self.trail.note_news());
     }
@@ -196,21 +193,6 @@ impl Executor {
         if self.signals.handle.is_here() != Some(false) {
             self.trail.note_failure(None);
         }
-    }
-
-    /// Charges a socket call to the future being polled. False means that it has to yield.
-    #[inline]
-    pub(super) fn spend(&self) -> bool {
-        let left = self.budget.load(Relaxed).checked_sub(1);
-        left.map(|left| self.budget.store(left, Relaxed)).is_some()
-    }
-
-    pub(super) fn refund(&self) {
-        self.budget.store(self.budget.load(Relaxed).saturating_add(1), Relaxed);
-    }
-
-    pub(super) fn is_spent(&self) -> bool {
-        self.budget.load(Relaxed) == 0
     }
 
     pub(super) fn is_polling(&self) -> bool {
@@ -294,18 +276,6 @@ impl Executor {
         })
     }
 
-    /// Polls a task's future. The error says that it has panicked, or was aborted instead.
-    #[inline(always)]
-    pub(super) fn poll_task(&self, signal: u32, future: &mut Pinned) -> Poll<Result<()>> {
-        if self.signals.is_aborted(signal) {
-            return Poll::Ready(Err(ABORTED));
-        }
-        match self.poll(signal, |context| guard(|| future.poll(context)).ok()) {
-            Some(polled) => polled.map(Ok),
-            None => Poll::Ready(Err(PANICKED)),
-        }
-    }
-
     /// Takes a future that has ended from its place, and returns whether it has failed. The error is
     /// for the error hook: a panic, or the `Err` of a task that has no handle.
     #[inline(never)]
@@ -313,29 +283,29 @@ impl Executor {
         &self,
         index: u32,
         place: &mut Option<Pinned>,
-        outcome: Result<()>,
+        ending: Ending,
     ) -> (bool, Result<()>) {
         let Some(mut future) = place.take() else { return (false, Ok(())) };
-        let failure = outcome.map(|()| future.error(self.has_failed_in_time(index + 1)));
-        let report = match failure {
-            Ok(None) => self.finish(index, Ok(future)).map(drop),
-            Ok(Some(error)) => {
+        let report = match ending {
+            Ending::Returned => {
+                let Some(error) = future.error(self.has_failed_in_time(index + 1)) else {
+                    return (false, self.finish(index, Ok(future)).map(drop));
+                };
                 self.trail.cut_dropped();
-                let is_heard = self.finish(index, Ok(future));
-                is_heard.and_then(|it| {
-                    if it || !is_worth_reporting(error) { Ok(()) } else { Err(error) }
+                self.finish(index, Ok(future)).and_then(|is_heard| {
+                    if is_heard || !is_worth_reporting(error) { Ok(()) } else { Err(error) }
                 })
             }
-            Err(ABORTED) => self.fail(index, future, ABORTED),
-            Err(panic) => self.fail(index, future, panic).and(Err(panic)),
+            Ending::Aborted => self.fail(index, future, ABORTED),
+            Ending::Panicked => self.fail(index, future, PANICKED).and(Err(PANICKED)),
         };
-        (failure != Ok(None), report)
+        (true, report)
     }
 
     #[cold]
     fn fail(&self, index: u32, future: Pinned, error: Error) -> Result<()> {
         // This counts as a poll, so that the streams that it drops wait to be cut.
-        let dropped = self.poll(index + 1, |_| guard(|| drop(future)));
+        let dropped = self.poll(index + 1, || guard(|| drop(future)));
         self.trail.cut_dropped();
         dropped.and(self.finish(index, Err(error)).map(drop))
     }

@@ -65,9 +65,7 @@ impl<P: Platform> AsyncListener<P> {
     ///
     /// In a shutdown it gives the clients that the kernel has accepted, and then fails with `Closed`.
     pub fn accept(&mut self) -> impl Future<Output = Result<AsyncStream<P>>> {
-        let mut waiter = self.0.waiter::<READ>();
-        poll_fn(move |context| {
-            let (listener, place) = waiter.parts();
+        self.0.future::<READ, _>(|listener, context, place| {
             poll_accept(listener, context, place, true)
         })
     }
@@ -117,12 +115,7 @@ fn poll_accept<P: Platform>(
         let polled =
             listener.poll_call::<READ, SHARED, _>(context, place.as_deref_mut(), "accept", accept);
         // Only a listener that may have a client gets as far as being starved.
-        let is_short = sockets
-            .borrow_mut()
-            .table
-            .get_mut(listener.key)
-            .is_some_and(|it| it.socket.status.is_starved());
-        reactor.want_slot(is_short);
+        reactor.want_slot(listener.with(|it| it.status.is_starved()) == Ok(true));
         if executor.trail.task() != NIL {
             sockets.borrow_mut().tasks.reach(executor.trail.task()).is_accepting =
                 polled.is_pending();

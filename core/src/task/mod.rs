@@ -29,6 +29,7 @@
 //! Dropping a future *cancels* it, and each operation says what that can lose. It is safe to
 //! `mem::forget` one, but its slot in the runtime's table is then never freed.
 
+mod budget;
 mod buffers;
 mod config;
 mod connect;
@@ -37,7 +38,6 @@ mod endings;
 mod entrusted;
 mod executor;
 mod failure;
-mod futures;
 #[cfg(all(test, loom, feature = "sim"))]
 mod interleavings;
 mod join;

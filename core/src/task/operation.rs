@@ -3,12 +3,16 @@
 //! A stream's calls borrow it exclusively, so a new waiter replaces the last. Other sockets are
 //! *shared*: the first waiter in a direction takes the socket's own place, and the rest its wait list.
 
+use core::cell::RefMut;
+use core::future::poll_fn;
 use core::task::{Context, Poll, Waker, ready};
 
 use super::buffers::{NO_BUFFER, NO_BUFFERS};
+use super::reactor::Reactor;
 use super::sleeps::Cause;
 use super::socket::{CLOSED, NO_PLACE, Socket};
-use super::users::Origin;
+use super::users::{Entry, Origin};
+use super::wakers::POLLING;
 use crate::error::{ErrorKind, Result};
 use crate::io::{self, Direction, FailureClass, Output};
 use crate::observe::Activity;
@@ -21,13 +25,16 @@ pub(super) const WRITE: usize = Direction::Write as usize;
 pub(super) const SOLE: bool = false;
 pub(super) const SHARED: bool = true;
 
+/// A call that fails with this is made again at once.
+pub(super) const AGAIN: Errno = Errno::new(ErrorKind::Interrupted);
+
 /// Where a future waits: nowhere, in its socket's own place, or under this key in the wait list.
 #[derive(Clone, Copy)]
 pub(super) struct WaiterKey(Key);
 
 impl WaiterKey {
-    pub(super) const NOWHERE: Self = Self(Key::NONE);
-    const FIRST: Self = Self(Key { index: NIL - 1, generation: 0 });
+    pub(super) const NOWHERE: Self = Self(Key { index: NIL, generation: NIL });
+    const FIRST: Self = Self(Key { index: NIL - 1, generation: NIL });
 
     #[inline(always)]
     pub(super) fn is(self, other: Self) -> bool {
@@ -35,7 +42,54 @@ impl WaiterKey {
     }
 }
 
+/// A future's place at its socket, which it gives up when it is dropped.
+pub(super) struct Waiter<'a, P: Platform, const DIRECTION: usize> {
+    socket: &'a Socket<P>,
+    pub(super) place: WaiterKey,
+}
+
+impl<P: Platform, const DIRECTION: usize> Drop for Waiter<'_, P, DIRECTION> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.socket.leave(DIRECTION, &mut self.place);
+    }
+}
+
 impl<P: Platform> Socket<P> {
+    #[inline]
+    pub(super) fn waiter<const DIRECTION: usize>(&self) -> Waiter<'_, P, DIRECTION> {
+        Waiter { socket: self, place: WaiterKey::NOWHERE }
+    }
+
+    /// Makes a future of a poll function, with a place of its own.
+    #[inline]
+    pub(super) fn future<const DIRECTION: usize, T>(
+        &self,
+        mut poll: impl FnMut(&Self, &mut Context<'_>, Option<&mut WaiterKey>) -> Poll<T>,
+    ) -> impl Future<Output = T> {
+        let mut waiter = self.waiter::<DIRECTION>();
+        poll_fn(
+            #[inline(always)]
+            move |context| {
+                // The closure has to own the whole waiter, and not copies of its fields.
+                let Waiter { socket, place } = &mut waiter;
+                poll(socket, context, Some(place))
+            },
+        )
+    }
+
+    /// The future of [`Self::poll_call`]. `name` is a function so that it takes no room.
+    #[inline]
+    pub(super) fn perform<const DIRECTION: usize, const IS_SHARED: bool, T>(
+        &self,
+        name: impl Fn() -> &'static str,
+        mut call: impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
+    ) -> impl Future<Output = Result<T>> {
+        self.future::<DIRECTION, _>(move |socket, context, place| {
+            socket.poll_call::<DIRECTION, IS_SHARED, T>(context, place, name(), &mut call)
+        })
+    }
+
     /// Makes `call` if the socket is ready in `DIRECTION`, and again for as long as that is worth
     /// trying. Otherwise it arranges for a wake. A future has a `place`, and a poll method has none.
     #[inline(always)]
@@ -46,26 +100,48 @@ impl<P: Platform> Socket<P> {
         name: &'static str,
         mut call: impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
     ) -> Poll<Result<T>> {
-        loop {
-            let place = place.as_deref_mut();
-            match ready!(self.attempt::<DIRECTION, IS_SHARED, T>(context, place, &mut call)) {
-                Ok(value) => return Poll::Ready(Ok(value)),
-                Err(errno) if self.recover(Direction::BOTH[DIRECTION], errno, name) => {}
-                Err(errno) => {
-                    self.note_failure();
-                    return Poll::Ready(Err(self.describe(errno, name)));
-                }
+        let first =
+            self.attempt::<DIRECTION, IS_SHARED, T>(context, place.as_deref_mut(), &mut call);
+        let errno = match ready!(first) {
+            Ok(value) => return Poll::Ready(Ok(value)),
+            Err(errno) => errno,
+        };
+        let last =
+            self.retry::<DIRECTION, IS_SHARED, T>(context, place.as_deref_mut(), name, call, errno);
+        // `with_kind` keeps the kind, and a drop would `leave` too. They are here so that the compiler
+        // spares a first attempt that succeeds the copy of an error, and another look at the place.
+        let result = ready!(last).map_err(|errno| self.describe(errno, name).with_kind(errno.kind));
+        place.into_iter().for_each(|place| self.leave(DIRECTION, place));
+        Poll::Ready(result)
+    }
+
+    /// Goes on after a failed attempt. It is apart so that the first attempt, which is inlined in the
+    /// user's future, is in no loop.
+    #[cold]
+    #[inline(never)]
+    fn retry<const DIRECTION: usize, const IS_SHARED: bool, T>(
+        &self,
+        context: &mut Context<'_>,
+        mut place: Option<&mut WaiterKey>,
+        name: &'static str,
+        mut call: impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
+        mut errno: Errno,
+    ) -> Poll<Outcome<T>> {
+        while self.recover(Direction::BOTH[DIRECTION], errno, name) {
+            match self.attempt::<DIRECTION, IS_SHARED, T>(context, place.as_deref_mut(), &mut call)
+            {
+                Poll::Ready(Err(next)) => errno = next,
+                polled => return polled,
             }
         }
+        self.note_failure();
+        Poll::Ready(Err(errno))
     }
 
     /// Notes that a call has failed, which may have cut a reply on some other socket short.
     #[cold]
     pub(super) fn note_failure(&self) {
-        let table = &mut self.reactor.sockets.borrow_mut().table;
-        if let Some(entry) =
-            table.get_mut(self.key).filter(|it| !it.socket.status.kind.is_listener())
-        {
+        if let Some(entry) = self.entry().filter(|it| !it.socket.status.kind.is_listener()) {
             self.reactor.executor.trail.note_failure(Some(entry.owner.origin));
         }
     }
@@ -78,30 +154,32 @@ impl<P: Platform> Socket<P> {
         place: Option<&mut WaiterKey>,
         call: &mut impl FnMut(&mut io::Socket<P::Fd>) -> Outcome<T>,
     ) -> Poll<Outcome<T>> {
-        let (reactor, direction) = (&*self.reactor, Direction::BOTH[DIRECTION]);
-        let (mut sockets, executor) = (reactor.sockets.borrow_mut(), &*reactor.executor);
-        let task = executor.trail.task();
-        let Some(mut entry) = sockets.table.get_mut(self.key) else {
-            core::hint::cold_path();
-            return Poll::Ready(Err(CLOSED));
+        let Reactor { budget, executor, .. } = &*self.reactor;
+        let direction = Direction::BOTH[DIRECTION];
+        let keeps_user = |entry: &RefMut<'_, Entry<P>>| {
+            // A write makes its task the stream's user, and a read does if there is none.
+            if DIRECTION == READ && entry.owner.user != NIL {
+                return true;
+            } else if DIRECTION == READ && !IS_SHARED {
+                core::hint::cold_path();
+            }
+            entry.owner.user == executor.trail.task()
+                || IS_SHARED && !entry.socket.status.kind.is_stream()
         };
-        let is_new_user =
-            if DIRECTION == WRITE { entry.owner.user != task } else { entry.owner.user == NIL };
-        if is_new_user && (!IS_SHARED || entry.socket.status.kind.is_stream()) {
-            core::hint::cold_path();
-            let phase = entry.owner.phase;
-            sockets.file(self.key.index, task, phase);
-            entry = &mut sockets.table[self.key.index];
-        }
-        let io::Entry { socket, owner } = entry;
+        let Some(mut entry) = self.entry().filter(keeps_user) else {
+            return Poll::Ready(Err(self.change_user()));
+        };
+        let io::Entry { socket, owner } = &mut *entry;
         let is_ready = socket.status.is_ready(direction);
-        if is_ready && executor.spend() {
+        if is_ready && (budget.spend() || !executor.is_polling()) {
             if DIRECTION == WRITE {
                 owner.last_write = Some(executor.trail.count_write());
             }
-            let value = call(socket)?;
+            let value = call(socket).inspect_err(|_| core::hint::cold_path())?;
             if let (SOLE, Some(place)) = (IS_SHARED, place) {
-                (owner.is_claimed[DIRECTION], place.0.index) = (false, NIL);
+                owner.is_claimed[DIRECTION] = false;
+                drop(entry);
+                *place = WaiterKey::NOWHERE;
             }
             return Poll::Ready(Ok(value));
         }
@@ -111,20 +189,31 @@ impl<P: Platform> Socket<P> {
         if is_ready {
             core::hint::cold_path();
             // The task has spent its budget, and has to yield.
-            drop(sockets);
+            drop(entry);
             context.waker().wake_by_ref();
-        } else if let Some(signal) = executor.signals.find(context.waker()).filter(|_| !IS_SHARED) {
-            (owner.signals[DIRECTION], owner.is_claimed[DIRECTION]) = (signal, place.is_some());
+        } else if !IS_SHARED && budget.is_for(context.waker()) {
+            let task = executor.trail.task();
+            (owner.signals[DIRECTION], owner.is_claimed[DIRECTION]) = (task, place.is_some());
             match place {
-                Some(place) => place.0.index = WaiterKey::FIRST.0.index,
-                None => executor.signals.note_polling(signal),
+                Some(place) => *place = WaiterKey::FIRST,
+                None => executor.signals.note_wait(task, POLLING),
             }
         } else {
             core::hint::cold_path();
-            drop(sockets);
+            drop(entry);
             self.sign_up(direction, IS_SHARED, context.waker(), place)?;
         }
         Poll::Pending
+    }
+
+    /// Makes the running task the stream's user. Returns what has the attempt repeated, unless it is closed.
+    #[cold]
+    #[inline(never)]
+    fn change_user(&self) -> Errno {
+        let Some(phase) = self.entry().map(|entry| entry.owner.phase) else { return CLOSED };
+        let task = self.reactor.executor.trail.task();
+        self.reactor.sockets.borrow_mut().file(self.key.index, task, phase);
+        AGAIN
     }
 
     /// Returns whether a failed call is to be followed by another look at the socket.
@@ -167,11 +256,11 @@ impl<P: Platform> Socket<P> {
     ) -> Outcome<()> {
         let (executor, side) = (&self.reactor.executor, direction as usize);
         if let Some(place) = &mut place {
-            self.leave(side, core::mem::replace(place, WaiterKey::NOWHERE));
+            self.vacate(side, core::mem::replace(place, WaiterKey::NOWHERE));
         }
         let signal = executor.signals.find(waker);
         if let (Some(signal), None) = (signal, &place) {
-            executor.signals.note_polling(signal);
+            executor.signals.note_wait(signal, POLLING);
         }
         // Cloning and dropping a waker run another crate's code, so both are outside the borrow.
         let mut spare = Some(waker.clone());
@@ -185,12 +274,12 @@ impl<P: Platform> Socket<P> {
                 (signal.unwrap_or(NIL), place.is_some());
             if signal.is_none() {
                 core::mem::swap(&mut owner.wakers[side], &mut spare);
-                owner.has_others = true;
+                owner.needs_look = true;
             }
             place.into_iter().for_each(|place| *place = WaiterKey::FIRST);
             return Ok(());
         }
-        owner.has_others = true;
+        owner.needs_look = true;
         let cause = if place.is_some() { Cause::Call(direction) } else { Cause::Poll(direction) };
         let has_place = executor.sleeps.with(|sleeps| {
             let is_same = |(other, _, its): (&Waker, _, _)| its == cause && other.will_wake(waker);
@@ -207,17 +296,26 @@ impl<P: Platform> Socket<P> {
         });
         if !has_place {
             let (signal, reason) = (signal.ok_or(NO_PLACE)?, owner.wait_reason(direction));
-            executor.signals.note_polling(signal);
+            executor.signals.note_wait(signal, POLLING);
             sockets.join_overflow(self.key.index, signal, reason);
         }
         Ok(())
     }
 
     /// Gives up the place of a future that is cancelled, has ended, or is about to wait afresh.
+    #[inline(always)]
+    pub(super) fn leave(&self, side: usize, place: &mut WaiterKey) {
+        if !place.is(WaiterKey::NOWHERE) {
+            core::hint::cold_path();
+            self.vacate(side, *place);
+            *place = WaiterKey::NOWHERE;
+        }
+    }
+
     #[inline(never)]
-    pub(super) fn leave(&self, side: usize, place: WaiterKey) {
-        let mut sockets = self.reactor.sockets.borrow_mut();
-        let Some(io::Entry { owner, .. }) = sockets.table.get_mut(self.key) else { return };
+    fn vacate(&self, side: usize, place: WaiterKey) {
+        let Some(mut entry) = self.entry() else { return };
+        let owner = &mut entry.owner;
         if owner.origin == Origin::Outbound {
             self.reactor.executor.trail.note_left_upstream(true);
         }
@@ -229,6 +327,6 @@ impl<P: Platform> Socket<P> {
         } else {
             self.reactor.executor.sleeps.with(|sleeps| sleeps.leave(&mut owner.wait_list, place.0))
         };
-        drop(sockets);
+        drop(entry);
     }
 }

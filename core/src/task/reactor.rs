@@ -4,25 +4,25 @@
 
 use core::cell::{Cell, RefCell};
 use core::sync::atomic::Ordering::Relaxed;
-use core::task::Waker;
 
+use super::budget::Budget;
 use super::buffers::Buffers;
 use super::config::RuntimeConfig;
 use super::entrusted::Entrusted;
 use super::executor::Executor;
 use super::users::{Origin, SocketPhase, Sockets, Users};
+use super::wakers::wake_all;
 use crate::dial::Dials;
 use crate::error::{Error, Result};
 use crate::event_loop::STOPPED;
-use crate::guard::guard;
-use crate::io::{self, Datagrams, Direction, Kind, Reason, Socket, TASK_TOKENS};
+use crate::io::{self, Datagrams, Direction, Kind, Reason, Socket};
 use crate::memory::{Memory, Shared, total};
 use crate::net::limit_buffers;
 use crate::observe::Activity;
 use crate::queue::{Key, NIL};
 use crate::selector::Selector;
 use crate::sys::{
-    AnyFd, Change, Descriptor, During, Event, Interest, Platform, Poller, Trigger, Watch,
+    AnyFd, Change, Descriptor, During, Event, Interest, Outcome, Platform, Poller, Trigger, Watch,
 };
 use crate::time::Instant;
 
@@ -32,6 +32,7 @@ pub(super) struct Reactor<P: Platform> {
     pub(super) poller: P::Fd,
     pub(super) sockets: RefCell<Sockets<P>>,
     pub(super) entrusted: RefCell<Entrusted>,
+    pub(super) budget: Budget,
     pub(super) buffers: Buffers,
     pub(super) dials: Dials<P>,
     pub(super) datagrams: RefCell<Datagrams>,
@@ -67,6 +68,7 @@ impl<P: Platform> Reactor<P> {
             sockets: RefCell::new(sockets),
             entrusted: RefCell::default(),
             socket_buffers: config.socket_buffers,
+            budget: Budget::default(),
             has_yielded: Cell::new(false),
             dials: Dials::new(memory, config.dials()),
             datagrams: Datagrams::new(memory, config.batch(), config.datagram_budget, true).into(),
@@ -104,15 +106,14 @@ impl<P: Platform> Reactor<P> {
         if table[key.index].socket.status.kind == Kind::Watched {
             watch.interest = Interest::NONE;
         }
-        let change = Change::Add(watch);
-        P::Poller::control(&self.poller, P::borrow(&table[key.index].socket.fd), change)
+        self.control(&table[key.index].socket.fd, Change::Add(watch))
             .during("register a socket")
             .inspect_err(|_| drop(table.remove(key)))?;
         Ok(key)
     }
 
-    pub(super) fn token(&self, key: Key) -> u64 {
-        key.to_bits() | u64::from(TASK_TOKENS)
+    fn control(&self, fd: &P::Fd, change: Change) -> Outcome<()> {
+        P::Poller::control(&self.poller, P::borrow(fd), change)
     }
 
     /// Forgets whether a watched descriptor was ready in `direction`, and has the kernel say again.
@@ -134,27 +135,17 @@ impl<P: Platform> Reactor<P> {
         });
         let watch =
             Watch { interest: Interest::new(read, write), ..table.watch(key.index, Trigger::Edge) };
-        P::Poller::control(
-            &self.poller,
-            P::borrow(&table[key.index].socket.fd),
-            Change::Modify(watch),
-        )
-        .during("watch a descriptor")
+        self.control(&table[key.index].socket.fd, Change::Modify(watch))
+            .during("watch a descriptor")
     }
 
     /// Gives `wake_own` the signals of the tasks that wait. The error is a panic in a waker.
-    #[inline(always)]
     pub(super) fn notice(&self, event: Event, wake_own: impl FnMut(u32)) -> Result<()> {
-        let mut sockets = self.sockets.borrow_mut();
-        let Some((index, io::Entry { socket, owner })) = sockets.table.notice(event) else {
-            return Ok(());
-        };
-        owner.wake_own(|direction| socket.status.is_ready(direction), wake_own);
-        if !owner.has_others && event.is_plain() && owner.handles > 0 {
-            return Ok(());
+        let noticed = self.sockets.borrow_mut().notice(event, wake_own);
+        match noticed {
+            Some((index, true)) if self.heed_peer(index) => self.wake_ready(index),
+            _ => Ok(()),
         }
-        drop(sockets);
-        if self.heed_peer(index) { self.wake_ready(index) } else { Ok(()) }
     }
 
     /// Wakes whatever waits for a direction that is ready. The error is a panic in a waker.
@@ -166,10 +157,13 @@ impl<P: Platform> Reactor<P> {
         let is_ready = |direction| socket.status.is_ready(direction);
         owner.wake_own(is_ready, |signal| self.executor.signals.wake(signal));
         let (wakers, wait_list) = (owner.take_wakers(is_ready), owner.wait_list);
-        owner.has_others = owner.wakers.iter().any(Option::is_some) || !wait_list.is_empty();
+        owner.needs_look = owner.wakers.iter().any(Option::is_some)
+            || !wait_list.is_empty()
+            || owner.phase.is_lingering();
         let key = sockets.table.key(index);
         drop(sockets);
-        wake(wakers).and(if wait_list.is_empty() { Ok(()) } else { self.wake_wait_list(key) })
+        let woken = wake_all(wakers.into_iter().flatten());
+        woken.and(if wait_list.is_empty() { Ok(()) } else { self.wake_wait_list(key) })
     }
 
     /// Wakes one at a time, since a waker may do anything to the socket or its wait list.
@@ -179,14 +173,11 @@ impl<P: Platform> Reactor<P> {
         let wait_list =
             self.sockets.borrow_mut().table.get_mut(key).map(|entry| entry.owner.wait_list);
         let count = sleeps.with(|sleeps| sleeps.members(wait_list.unwrap_or_default()).count());
-        let next = || {
+        wake_all((0..count).filter_map(|_| {
             let table = &mut self.sockets.borrow_mut().table;
             let io::Entry { socket, owner } = table.get_mut(key)?;
             sleeps.with(|all| all.rotate(&mut owner.wait_list, |one| socket.status.is_ready(one)))
-        };
-        let mut outcome = Ok(());
-        (0..count).for_each(|_| outcome = outcome.and(wake([next(), None])));
-        outcome
+        }))
     }
 
     #[cold]
@@ -239,7 +230,7 @@ impl<P: Platform> Reactor<P> {
             .borrow_mut()
             .forget((key.index, AnyFd::of::<P>(&socket.fd)), socket.status.kind);
         // epoll would go on watching it through a duplicate.
-        _ = P::Poller::control(&self.poller, P::borrow(&socket.fd), Change::Remove);
+        _ = self.control(&socket.fd, Change::Remove);
         let wake_own = |signal| self.executor.signals.wake(signal);
         owner.wake_own(|_| true, wake_own);
         let (wakers, mut wait_list) = (owner.take_wakers(|_| true), owner.wait_list);
@@ -248,16 +239,10 @@ impl<P: Platform> Reactor<P> {
         sockets.wheel.cancel(key.index);
         sockets.table.remove(key);
         drop(sockets);
-        _ = wake(wakers);
+        _ = wake_all(wakers.into_iter().flatten());
         while !wait_list.is_empty() {
-            _ = wake([self.executor.sleeps.with(|all| all.rotate(&mut wait_list, |_| true)), None]);
+            _ = wake_all(self.executor.sleeps.with(|all| all.rotate(&mut wait_list, |_| true)));
         }
         self.feed_starved();
     }
-}
-
-#[inline(never)]
-fn wake([reader, writer]: [Option<Waker>; 2]) -> Result<()> {
-    let wake = |waiter: Option<Waker>| waiter.map_or(Ok(()), |waker| guard(|| waker.wake()));
-    wake(reader).and(wake(writer))
 }

@@ -2,18 +2,20 @@
 
 use core::pin::pin;
 use core::sync::atomic::Ordering::Relaxed;
-use core::task::Poll;
+use core::task::{Context, Poll};
 
 use super::config::RuntimeConfig;
-use super::executor::{Executor, MAIN};
+use super::executor::{Ending, Executor, MAIN};
 use super::failure::{has_failed, is_result};
 use super::reactor::Reactor;
-use super::run_queue::RunQueue;
+use super::received::review_buffers;
+use super::run_queue::{Link, RunQueue};
 use super::runtime::Runtime;
 use super::sleeps::Sleeps;
+use super::users::Sockets;
 use crate::error::Result;
 use crate::event_loop::{Core, EventLoop, Lent, STOPPED, Serve, Service, Step};
-use crate::guard::is_unwinding;
+use crate::guard::{guard, is_unwinding};
 use crate::io::TASK_TOKENS;
 use crate::memory::{Memory, Shared, total};
 use crate::observe::{Activity, Observer};
@@ -37,17 +39,20 @@ pub struct Tasks<S = (), P: Platform = Native> {
 opaque_debug!([S, P: Platform] Tasks<S, P>);
 
 impl<S, P: Platform> Tasks<S, P> {
-    #[inline(always)]
+    #[cold]
+    #[inline(never)]
     fn end_poll(&mut self, signal: u32) {
         if self.executor.trail.has_news() {
             self.reactor.heed_trail(signal);
         }
-        self.run_queue.note_yield(&self.executor, signal);
+        self.run_queue.note_yield(signal);
     }
 
     fn end(&mut self, may_wait: bool) {
+        self.reactor.budget.lift();
         self.reactor
             .stop(may_wait, || self.executor.stop(|signal| self.run_queue.take_future(signal)));
+        review_buffers(self.reactor.clone());
     }
 }
 
@@ -134,6 +139,10 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
         self.inner.stop(core);
     }
 
+    fn wake_tasks(&mut self, events: &[Event]) -> usize {
+        wake_tasks(&mut self.reactor.sockets.borrow_mut(), &mut self.run_queue, events)
+    }
+
     #[inline]
     fn has_woken(&self) -> bool {
         self.run_queue.has_woken() || self.executor.signals.has_inbox()
@@ -148,29 +157,75 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
 
     #[inline(always)]
     fn poll_woken<O: Observer>(&mut self, core: &mut Core<P, O>) -> bool {
-        let executor = &*self.executor;
-        let Some((signal, place)) = self.run_queue.pop(executor) else { return false };
+        let Self { reactor, executor, run_queue, .. } = self;
+        let (signal, link) = loop {
+            if let Some(next) = run_queue.pop() {
+                break next;
+            }
+            core::hint::cold_path();
+            if !executor.signals.has_inbox() {
+                return false;
+            }
+            run_queue.collect(executor);
+        };
         core.scheduler.count_task();
-        let Some(future) = place else {
+        let Link { future: Some(future), waker, ending, .. } = link else {
+            core::hint::cold_path();
             self.is_main_due = signal == MAIN;
             return true;
         };
-        let began = core.begin_callback(Activity::Task, None);
-        let failure = match executor.poll_task(signal, future) {
-            Poll::Pending => None,
-            Poll::Ready(outcome) => {
-                let (has_failed, report) = executor.end(signal - 1, place, outcome);
-                self.reactor.end_task(signal, has_failed);
-                report.err()
-            }
+        let (executor, began) = (&**executor, core.begin_callback(Activity::Task, None));
+        let mut fail = |why| {
+            core::hint::cold_path();
+            *ending = why;
+            Poll::Ready(())
         };
+        let polled = match (waker.is_aborted(), waker.begin_poll()) {
+            (true, _) => fail(Ending::Aborted),
+            (false, waker) => executor.poll(signal, || {
+                reactor.budget.grant(waker);
+                let polled = guard(|| future.poll(&mut Context::from_waker(waker)));
+                polled.unwrap_or_else(|_| fail(Ending::Panicked))
+            }),
+        };
+        let failure = if polled.is_pending() { None } else { reactor.end(signal, link).err() };
         core.end_callback(Activity::Task, None, began);
-        if let Some(error) = failure {
-            core.report(Activity::Task, error);
+        failure.into_iter().for_each(|error| core.report(Activity::Task, error));
+        if executor.trail.has_news() || link.waker.is_queued() {
+            self.end_poll(signal);
         }
-        self.end_poll(signal);
         true
     }
+}
+
+impl<P: Platform> Reactor<P> {
+    /// Ends a task and its streams. The error is for the error hook.
+    #[cold]
+    #[inline(never)]
+    fn end(&self, signal: u32, Link { future, ending, .. }: &mut Link) -> Result<()> {
+        self.budget.lift();
+        let (has_failed, report) = self.executor.end(signal - 1, future, core::mem::take(ending));
+        self.end_task(signal, has_failed);
+        report
+    }
+}
+
+/// It is apart so that the compiler can keep both tables' addresses in registers. An event that needs more
+/// is left to [`Reactor::notice`], and takes no harm from being seen twice.
+#[inline(never)]
+fn wake_tasks<P: Platform>(
+    sockets: &mut Sockets<P>,
+    run_queue: &mut RunQueue,
+    events: &[Event],
+) -> usize {
+    let mut rest = events;
+    while let [event, later @ ..] = rest
+        && event.is_plain_input()
+        && let Some((_, false)) = sockets.notice(*event, |signal| run_queue.wake(signal))
+    {
+        rest = later;
+    }
+    events.len() - rest.len()
 }
 
 impl<const SIZE: usize> RuntimeConfig<SIZE> {
@@ -256,7 +311,9 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<Tasks<S, P>, P, O> {
             }
             if core::mem::take(&mut self.service.is_main_due) && output.is_none() {
                 let polled = self.core.observed(Activity::Task, None, |_| {
-                    executor.poll(MAIN, |context| future.as_mut().poll(context))
+                    let waker = self.service.run_queue.waker(MAIN).begin_poll();
+                    self.service.reactor.budget.grant(waker);
+                    executor.poll(MAIN, || future.as_mut().poll(&mut Context::from_waker(waker)))
                 });
                 if let Poll::Ready(value) = polled {
                     let has_failed = has_failed(&value, executor.has_failed_in_time(MAIN));

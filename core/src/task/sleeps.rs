@@ -6,8 +6,8 @@
 
 use core::task::Waker;
 
+use super::wakers::wake_all;
 use crate::error::Result;
-use crate::guard::guard;
 use crate::io::Direction;
 use crate::memory::{Memory, total};
 use crate::queue::{Key, List, SlotTable, Wheel};
@@ -104,20 +104,13 @@ impl Sleeps {
 
     /// Wakes what is due. The error is a panic in another crate's waker.
     pub(super) fn expire(sleeps: &Lock<Self>, now: Instant) -> Result<()> {
-        let pop = |sleeps: &mut Self| {
-            let (index, _) = sleeps.wheel.pop_due()?;
-            sleeps.table[index].waker.take()
-        };
-        let first = sleeps.with(|sleeps| {
-            sleeps.wheel.advance(now);
-            pop(sleeps)
-        });
-        let (mut next, mut outcome) = (first, Ok(()));
-        while let Some(waker) = next {
-            outcome = outcome.and(guard(|| waker.wake()));
-            next = sleeps.with(pop);
-        }
-        outcome
+        let mut now = Some(now);
+        wake_all(core::iter::from_fn(|| {
+            sleeps.with(|Self { wheel, table, .. }| {
+                now.take().into_iter().for_each(|now| wheel.advance(now));
+                table[wheel.pop_due()?.0].waker.take()
+            })
+        }))
     }
 
     /// Makes the waits for a shutdown due.

@@ -2,11 +2,10 @@
 //!
 //! A read or a write of no bytes is done at once, and changes nothing.
 
-use core::future::poll_fn;
 use core::ops::Deref;
 use core::task::{Context, Poll};
 
-use super::operation::{READ, SHARED, SOLE, WRITE, WaiterKey};
+use super::operation::{AGAIN, READ, SHARED, SOLE, WRITE, WaiterKey};
 use super::poll::Gathered;
 use super::socket::Socket;
 use crate::error::{ErrorKind, Result};
@@ -70,9 +69,7 @@ impl<P: Platform> Socket<P> {
         &self,
         buffer: &mut [u8],
     ) -> impl Future<Output = Result<usize>> {
-        let mut waiter = self.waiter::<READ>();
-        poll_fn(move |context| {
-            let (socket, place) = waiter.parts();
+        self.future::<READ, _>(|socket, context, place| {
             socket.poll_read::<IS_PIPE>(context, place, buffer)
         })
     }
@@ -110,12 +107,10 @@ impl<P: Platform> Socket<P> {
         &self,
         bytes: &[u8],
     ) -> impl Future<Output = Result<usize>> {
-        let mut waiter = self.waiter::<WRITE>();
-        poll_fn(move |context| {
+        self.future::<WRITE, _>(move |socket, context, place| {
             if bytes.is_empty() {
                 return Poll::Ready(Ok(0));
             }
-            let (socket, place) = waiter.parts();
             let write = |socket: &mut io::Socket<P::Fd>| socket.write::<IS_PIPE>(bytes, false);
             socket.poll_call::<WRITE, IS_PIPE, _>(context, place, "write", write)
         })
@@ -126,29 +121,32 @@ impl<P: Platform> Socket<P> {
         &self,
         mut bytes: &[u8],
     ) -> impl Future<Output = Result<()>> {
-        let mut waiter = self.waiter::<WRITE>();
-        poll_fn(move |context| {
-            if bytes.is_empty() {
-                core::hint::cold_path();
-                return Poll::Ready(Ok(()));
-            }
-            let (socket, place) = waiter.parts();
-            socket.poll_call::<WRITE, IS_PIPE, _>(
-                context,
-                place,
-                "write",
-                #[inline(always)]
-                |socket| {
-                    let sent = socket.write::<IS_PIPE>(bytes, true)?;
-                    if sent == bytes.len() {
-                        return Ok(());
-                    }
-                    bytes = &bytes[sent..];
-                    // Only `WouldBlock` promises an edge, so a short send is followed by another.
-                    Err(Errno::new(ErrorKind::Interrupted))
-                },
-            )
-        })
+        self.future::<WRITE, _>(
+            #[inline(always)]
+            move |socket, context, place| {
+                if bytes.is_empty() {
+                    core::hint::cold_path();
+                    // As in `poll_call`, this only saves the other paths a look at the place.
+                    place.into_iter().for_each(|place| socket.leave(WRITE, place));
+                    return Poll::Ready(Ok(()));
+                }
+                socket.poll_call::<WRITE, IS_PIPE, _>(
+                    context,
+                    place,
+                    "write",
+                    #[inline(always)]
+                    |socket| {
+                        let sent = socket.write::<IS_PIPE>(bytes, true)?;
+                        if sent == bytes.len() {
+                            return Ok(());
+                        }
+                        bytes = &bytes[sent..];
+                        // Only `WouldBlock` promises an edge, so a short send is followed by another.
+                        Err(AGAIN)
+                    },
+                )
+            },
+        )
     }
 
     #[inline]

@@ -115,7 +115,8 @@ impl<T: Transport, P: Platform> TransportStream<T, P> {
         let (mut read, mut write) =
             (self.socket().waiter::<READ>(), self.socket().waiter::<WRITE>());
         poll_fn(move |context| {
-            poll(&mut Waits { context, places: [read.parts().1, write.parts().1] })
+            let (read, write) = (&mut read, &mut write);
+            poll(&mut Waits { context, places: [Some(&mut read.place), Some(&mut write.place)] })
         })
     }
 

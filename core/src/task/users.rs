@@ -12,7 +12,7 @@ use crate::io::{self, Direction, EndMark, MAX_BACKLOG, TASK_TOKENS};
 use crate::memory::{FixedVec, Memory, size_of_array, total};
 use crate::observe::Activity;
 use crate::queue::{Key, Linked, Links, List, NIL, Wheel};
-use crate::sys::Platform;
+use crate::sys::{Event, Platform};
 use crate::time::Instant;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,8 +58,9 @@ pub(super) struct Users {
     pub(super) wait_list: List,
     /// Some of its waiters are on [`Sockets::overflow`].
     pub(super) has_overflow: bool,
-    /// It may have a waiter that `signals` does not name. This spares the usual event a look at the three above.
-    pub(super) has_others: bool,
+    /// It lingers, or may have a waiter that `signals` does not name. This spares the usual event a look at
+    /// those.
+    pub(super) needs_look: bool,
     /// How many streams, halves or clones there are.
     pub(super) handles: u32,
     pub(super) origin: Origin,
@@ -84,7 +85,7 @@ impl Users {
             wakers: [None, None],
             wait_list: List::default(),
             has_overflow: false,
-            has_others: false,
+            needs_look: false,
             handles: 1,
             origin,
             phase: SocketPhase::Open,
@@ -202,6 +203,16 @@ impl<P: Platform> Sockets<P> {
         }
     }
 
+    /// Saves what an event says, and gives `wake` the signals that waited for it. Returns its socket, and
+    /// whether there may be more to do.
+    #[inline(always)]
+    pub(super) fn notice(&mut self, event: Event, wake: impl FnMut(u32)) -> Option<(u32, bool)> {
+        let (index, io::Entry { socket, owner }) = self.table.notice(event)?;
+        let status = socket.status;
+        owner.wake_own(|direction| status.is_ready(direction), wake);
+        Some((index, owner.needs_look || !event.is_plain()))
+    }
+
     /// Gives a socket its user and its phase, and moves it to the list for those.
     #[inline(never)]
     pub(super) fn file(&mut self, index: u32, user: u32, phase: SocketPhase) {
@@ -210,6 +221,7 @@ impl<P: Platform> Sockets<P> {
             core::mem::replace(&mut owner.user, user),
             core::mem::replace(&mut owner.phase, phase),
         );
+        owner.needs_look |= phase.is_lingering();
         owner.last_write = owner.last_write.filter(|_| old.0 == user);
         if old.0 == user && old.1.is_in_use() && phase.is_in_use() {
             return;

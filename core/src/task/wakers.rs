@@ -13,9 +13,11 @@
 use core::mem::ManuallyDrop;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
-use core::task::{Context, RawWaker, RawWakerVTable, Waker};
+use core::task::{RawWaker, RawWakerVTable, Waker};
 
+use crate::error::Result;
 use crate::event_loop::Handle;
+use crate::guard::guard;
 use crate::memory::atomics::{AtomicBool, AtomicU32};
 use crate::memory::{Blank, FixedVec, Memory, Shared, size_of_array, total};
 use crate::sync::Inbox;
@@ -44,17 +46,20 @@ pub(super) struct Record {
     pub(super) has_failed_in_time: core::sync::atomic::AtomicBool,
 }
 
+/// A poll method was pending. The task's earlier waits may have been given up.
+pub(super) const POLLING: u8 = 1;
+/// It waits for a job.
+pub(super) const WORKING: u8 = 2;
+
 #[derive(Default)]
 struct Signal {
     record: Record,
     queued: AtomicBool,
     aborted: AtomicBool,
-    /// Only the loop's thread uses these three.
+    /// Only the loop's thread uses these two.
     reason: AtomicU8,
-    /// In the task's last poll, a poll method was pending. Its earlier waits may have been given up.
-    is_polling: core::sync::atomic::AtomicBool,
-    /// Its last poll left it waiting for a job.
-    is_working: core::sync::atomic::AtomicBool,
+    /// What the task's last poll left it waiting for, as `POLLING` and `WORKING`.
+    waits: AtomicU8,
     next: AtomicU32,
     /// The `Shared<Signals>` that this is part of, uncounted. It is set before a waker is made.
     home: AtomicPtr<()>,
@@ -124,7 +129,6 @@ impl Signals {
         self.wake(index);
     }
 
-    #[inline]
     pub(super) fn is_aborted(&self, index: u32) -> bool {
         self.all[index as usize].aborted.load(Relaxed)
     }
@@ -141,23 +145,21 @@ impl Signals {
     }
 
     #[inline]
-    pub(super) fn note_polling(&self, index: u32) {
-        self.all[index as usize].is_polling.store(true, Relaxed);
+    pub(super) fn note_wait(&self, index: u32, wait: u8) {
+        let waits = &self.all[index as usize].waits;
+        waits.store(waits.load(Relaxed) | wait, Relaxed);
     }
 
     /// False for an index that names no signal.
     pub(super) fn is_polling(&self, index: u32) -> bool {
-        self.all.get(index as usize).is_some_and(|signal| signal.is_polling.load(Relaxed))
-    }
-
-    pub(super) fn note_working(&self, index: u32) {
-        self.all[index as usize].is_working.store(true, Relaxed);
+        self.all.get(index as usize).is_some_and(|signal| signal.waits.load(Relaxed) & POLLING != 0)
     }
 
     pub(super) fn forget_reason(&self, index: u32) {
-        let Signal { reason, is_working, .. } = &self.all[index as usize];
-        let known = if is_working.load(Relaxed) { WaitReason::Work } else { WaitReason::Unknown };
-        reason.store(known as u8, Relaxed);
+        let Signal { reason, waits, .. } = &self.all[index as usize];
+        let is_working = waits.load(Relaxed) & WORKING != 0;
+        reason
+            .store(if is_working { WaitReason::Work } else { WaitReason::Unknown } as u8, Relaxed);
     }
 
     /// Does nothing for an index that names no signal.
@@ -183,22 +185,46 @@ impl Signals {
     }
 }
 
-/// Lends `poll` the waker of one slot. Only a clone of it counts as a reference.
-#[inline(always)]
-pub(super) fn with_waker<R>(
-    signals: &Shared<Signals>,
-    index: u32,
-    poll: impl FnOnce(&mut Context<'_>) -> R,
-) -> R {
-    let signal = &signals.all[index as usize];
-    signal.home.store(signals.as_raw(), Relaxed);
-    signal.is_polling.store(false, Relaxed);
-    signal.is_working.store(false, Relaxed);
-    // SAFETY: the signal's home is set, and `signals` keeps it alive for as long as this waker,
-    // which is never dropped. Everything that the functions below touch is `Sync`.
-    let waker =
-        ManuallyDrop::new(unsafe { Waker::new(core::ptr::from_ref(signal).cast(), &TABLE) });
-    poll(&mut Context::from_waker(&waker))
+/// Wakes every one, even after a panic in another crate's waker. The error is that panic.
+pub(super) fn wake_all(wakers: impl IntoIterator<Item = Waker>) -> Result<()> {
+    wakers.into_iter().map(|waker| guard(|| waker.wake())).fold(Ok(()), Result::and)
+}
+
+/// The waker of one slot, which leads straight to its signal.
+pub(super) struct TaskWaker(Waker);
+
+impl TaskWaker {
+    pub(super) fn new(signals: &Shared<Signals>, index: u32) -> Self {
+        let signal = &signals.all[index as usize];
+        signal.home.store(signals.as_raw(), Relaxed);
+        // SAFETY: the signal's home is set, and `signals` keeps it alive until `clone` has counted this
+        // waker. Everything that the functions below touch is `Sync`.
+        Self(unsafe { Waker::from_raw(clone(core::ptr::from_ref(signal).cast())) })
+    }
+
+    #[inline(always)]
+    fn signal(&self) -> &Signal {
+        // SAFETY: `new` made it from a signal, which it keeps alive.
+        unsafe { &*self.0.data().cast() }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_aborted(&self) -> bool {
+        self.signal().aborted.load(Relaxed)
+    }
+
+    /// Whether it has been woken, and is in the inbox.
+    #[inline(always)]
+    pub(super) fn is_queued(&self) -> bool {
+        self.signal().queued.load(Relaxed)
+    }
+
+    /// Forgets what the last poll was waiting for, and returns the waker for the next.
+    #[inline(always)]
+    pub(super) fn begin_poll(&self) -> &Waker {
+        self.signal().waits.store(0, Relaxed);
+        &self.0
+    }
 }
 
 static TABLE: RawWakerVTable = RawWakerVTable::new(clone, wake, wake_by_ref, release);

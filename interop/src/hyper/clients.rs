@@ -85,7 +85,8 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
         while let Some(probe) = probe
             && link.can_probe()
         {
-            ready!(link.patience.poll(&self.runtime, PAUSE * (1 << link.probes), context))?;
+            let pause = PAUSE * (1 << link.patience.probes);
+            ready!(link.patience.poll(&self.runtime, pause, context))?;
             if ready!(link.probe(probe, context)).is_err() {
                 return Poll::Ready(Ok(Parting::Over));
             }

@@ -87,9 +87,7 @@ pub(super) struct Link<T: ?Sized = dyn Wire> {
     pub(super) has_replied: bool,
     /// Input has come since the last output.
     pub(super) has_new_input: bool,
-    /// How many [probes](Self::probe) have been sent since the last output.
-    pub(super) probes: u8,
-    /// Those were the first bytes of hyper's next output.
+    /// The probes that have been sent were the first bytes of hyper's next output.
     is_ahead: bool,
     /// Present once it speaks HTTP/2.
     pub(super) traffic: Option<Box<Traffic>>,
@@ -132,13 +130,13 @@ impl Link {
         slices: &[IoSlice<'_>],
     ) -> Poll<Result<usize>> {
         let polled = match std::mem::take(&mut self.is_ahead) {
-            true => Poll::Ready(Ok(self.probes.into())),
+            true => Poll::Ready(Ok(self.patience.probes.into())),
             false => self.stream.write(context, slices),
         };
         if let Poll::Ready(Ok(len)) = polled {
             self.traffic.iter_mut().for_each(|traffic| traffic.note_output(slices, len));
             (self.has_written, self.has_replied, self.has_new_input) = (true, true, false);
-            self.probes = 0;
+            self.patience.probes = 0;
         }
         self.note(polled, Output::Unflushed)
     }
@@ -168,17 +166,18 @@ impl Link {
 
     /// Whether all output so far has been sent, and another probe may follow it.
     pub(super) fn can_probe(&self) -> bool {
-        self.output == Output::Flushed && usize::from(self.probes) < STATUS_START.len()
+        self.output == Output::Flushed && usize::from(self.patience.probes) < STATUS_START.len()
     }
 
     /// Sends one byte that leaves the meaning of the reply as it is.
     pub(super) fn probe(&mut self, probe: Probe, context: &mut Context<'_>) -> Poll<Result<()>> {
         let byte = match probe {
-            Probe::StatusLine => STATUS_START[usize::from(self.probes)],
+            Probe::StatusLine => STATUS_START[usize::from(self.patience.probes)],
             Probe::ChunkSize => b'0',
         };
         ready!(self.stream.write(context, &[IoSlice::new(&[byte])]))?;
-        (self.probes, self.is_ahead) = (self.probes + 1, probe == Probe::StatusLine);
+        (self.patience.probes, self.is_ahead) =
+            (self.patience.probes + 1, probe == Probe::StatusLine);
         _ = self.stream.flush(context)?;
         Poll::Ready(Ok(()))
     }
@@ -216,7 +215,6 @@ impl Lent {
             reads_for: Awaited::Handler,
             has_replied: false,
             has_new_input: false,
-            probes: 0,
             is_ahead: false,
             traffic: None,
             stream,

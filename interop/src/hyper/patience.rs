@@ -33,6 +33,8 @@ pub(super) struct Patience {
     /// How many looks have found no progress, and the most that the client was owed at any of them.
     looks: u8,
     most_owed: u32,
+    /// How many [probes](super::link::Link::probe) have been sent since the last output.
+    pub(super) probes: u8,
     /// It may be due before the deadline, which moves on with each request.
     alarm: Option<(Alarm, Instant)>,
 }
@@ -45,7 +47,14 @@ enum Alarm {
 
 impl Patience {
     pub(super) fn new(now: Instant) -> Self {
-        Self { awaited: Awaited::Request, since: now, looks: 0, most_owed: 0, alarm: None }
+        Self {
+            awaited: Awaited::Request,
+            since: now,
+            looks: 0,
+            most_owed: 0,
+            probes: 0,
+            alarm: None,
+        }
     }
 
     /// The time starts again if the wait is a new one, or the peer has made progress.

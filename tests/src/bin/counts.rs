@@ -23,7 +23,7 @@ const SERVERS: &[(&[&str], f64)] = &[
     (&["echo", "--trigger", "edge"], 165.0),
     (&["echo", "--trigger", "level"], 165.0),
     (&["echo", RECORD], 520.0),
-    (&["echo-async"], 545.0),
+    (&["echo-async"], 350.0),
     (&["echo-port"], 1000.0),
 ];
 /// This flag is given a temporary file. The counts then include the threads of the recording.

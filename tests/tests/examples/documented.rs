@@ -43,8 +43,8 @@ fn the_memory_formula_is_within_two_percent() {
         );
         let runtime = RuntimeConfig::new().max_spawned(a).max_sockets(b).max_sleeps(c);
         close(
-            "24,250 + max_spawned × (244 + future_size) + 600 × max_sockets + 60 × max_sleeps",
-            24_250 + a * (244 + 64) + 600 * b + 60 * c,
+            "24,250 + max_spawned × (252 + future_size) + 600 × max_sockets + 60 × max_sleeps",
+            24_250 + a * (252 + 64) + 600 * b + 60 * c,
             runtime.max_buffers(0).future_size::<64>().memory_size::<Native>(),
         );
         close(

@@ -102,6 +102,28 @@ fn a_loop_in_given_memory_connects_by_name_and_its_runtime_lends_buffers() {
     assert_eq!(&*event_loop.block_on(stream.receive()).unwrap().unwrap().unwrap(), b"hi");
 }
 
+/// `on_stack` aborts if anything still holds the memory at its end.
+#[test]
+fn a_lent_buffer_may_outlive_its_loop_and_then_frees_the_runtimes_memory() {
+    const CONFIG: RuntimeConfig<64> = RuntimeConfig::new()
+        .max_spawned(1)
+        .max_sockets(3)
+        .max_sleeps(1)
+        .buffer_size(1)
+        .future_size();
+    Memory::on_stack::<{ CONFIG.memory_size::<Native>() }, _>(|memory| {
+        let (mut event_loop, runtime) =
+            EventLoop::new().unwrap().with_runtime_in(CONFIG, memory).unwrap();
+        let (near, mut far) = pair();
+        let mut stream = runtime.adopt(near).unwrap();
+        far.write_all(b"abc").unwrap();
+        let [first, second, third] =
+            [(); 3].map(|()| event_loop.block_on(stream.receive()).unwrap().unwrap().unwrap());
+        drop((second, stream, runtime, event_loop));
+        assert_eq!((&*first, &*third), (&b"a"[..], &b"c"[..]));
+    });
+}
+
 #[test]
 fn a_wrapper_that_does_not_forward_messages_cannot_skip_the_encoders() {
     struct Wrapper<H>(H);
