@@ -30,6 +30,8 @@ mod strategy;
 mod timers;
 mod turn;
 mod watch;
+#[cfg(feature = "task")]
+mod wrap;
 
 pub(crate) use accounts::{Accounts, Balance, Duty, Notice};
 pub use builder::Builder;

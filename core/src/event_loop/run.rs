@@ -33,19 +33,6 @@ enum Extent {
 }
 
 impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
-    pub(crate) fn wrap_service<T>(self, wrap: impl FnOnce(S) -> T) -> EventLoop<T, P, O> {
-        let Self { service, core, config, turn, strategy, after_tasks, before_sleep } = self;
-        EventLoop {
-            service: wrap(service),
-            core,
-            config,
-            turn,
-            strategy,
-            after_tasks,
-            before_sleep,
-        }
-    }
-
     /// Runs the loop on this thread until it is asked to stop.
     ///
     /// When it stops, the loop refuses new tasks, runs those that are queued, and closes its

@@ -9,8 +9,7 @@ use core::time::Duration;
 
 use super::kind::Direction;
 use super::status::{FailureClass, Status};
-use crate::selector::{Selector, WakerKind};
-use crate::sys::{Descriptor, Event, MAX_EVENTS, Platform, Timeout};
+use crate::sys::Descriptor;
 
 /// The time between two looks.
 pub(crate) const LOOK: Duration = Duration::from_secs(5);
@@ -18,7 +17,7 @@ pub(crate) const LOOK: Duration = Duration::from_secs(5);
 /// reset is found out by keep-alive after about as long.
 pub(crate) const DEPARTURE: Duration = Duration::from_secs(120);
 /// For so many looks a peer may take nothing.
-const PATIENCE: u32 = 6;
+pub(super) const PATIENCE: u32 = 6;
 
 /// What the last looks have found: the bytes owed, above three bits that count the looks since
 /// those last changed.
@@ -66,24 +65,5 @@ impl Status {
         self.set_ready(Direction::Read, true);
         // This is more than a socket's buffer holds, and yet no peer can keep it going.
         (0..16).any(|_| self.is_ready(Direction::Read) && self.discard_input(fd))
-    }
-}
-
-/// Blocks a thread that is about to close lingering streams, until the bytes that they owe are none
-/// or have stalled. A simulated thread cannot block, and returns at once.
-pub(crate) fn wait_out<P: Platform>(platform: &P, mut owed: impl FnMut() -> usize) {
-    let (mut least, mut since) = (owed(), platform.now());
-    let clock = (least > 0).then(|| Selector::new_with(platform.clone(), WakerKind::Native));
-    let Some(Ok(mut clock)) = clock else { return };
-    while least > 0 && platform.now() - since < LOOK * PATIENCE {
-        let pause = ((platform.now() - since) / 4).max(Duration::from_micros(200));
-        let until = Timeout::Until(platform.now() + pause.min(Duration::from_millis(50)));
-        if clock.wait_once(&mut [Event::default(); MAX_EVENTS], until).is_err() {
-            return;
-        }
-        let left = owed();
-        if left < least {
-            (least, since) = (left, platform.now());
-        }
     }
 }

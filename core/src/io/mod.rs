@@ -6,7 +6,7 @@
 //! | `status` | What the kernel has said of it, what a short read proves, and what a failure means |
 //! | `ending` | Whether a stream ends cleanly or with a reset |
 //! | `socket` | How a descriptor comes in by accept, connect or adoption, and how it is closed |
-//! | `linger` | How long a stream stays open after its clean end |
+//! | `linger`, `last_wait` | How long a stream stays open after its clean end |
 //! | `pipe` | The calls on a descriptor that is not a socket |
 //! | `transport` | What lies between a stream and its socket, and when a byte counts as sent |
 //! | `end_mark` | How a dropped transport's mark of a clean end is still sent |
@@ -24,6 +24,8 @@ mod end_mark;
 mod ending;
 pub(crate) mod excerpt;
 mod kind;
+#[cfg(any(feature = "task", feature = "port"))]
+pub(crate) mod last_wait;
 pub(crate) mod linger;
 #[cfg_attr(not(feature = "process"), path = "no_pipe.rs")]
 mod pipe;

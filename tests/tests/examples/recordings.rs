@@ -158,6 +158,8 @@ fn a_handler_that_blocks_under_load_is_named_with_its_channel_and_its_moment() {
         .iter()
         .find(|stall| stall.span.descriptor.is_some_and(|fd| is_it(fd, stall.span.start)));
     let (span, cause) = (stall.unwrap().span, stall.unwrap().cause());
+    // On a busy machine, a remark on a stop of the process may follow.
+    let cause = cause.split(',').next().unwrap();
     assert_eq!(cause, format!("read callback on fd {}", span.descriptor.unwrap()));
     let (began, slack) = (recording.unix_start.unwrap() + span.start, 20_000_000);
     assert!(span.end - span.start >= 50_000_000 && (before - slack..after).contains(&began));

@@ -1,54 +1,16 @@
 //! The socket calls that rustix lacks, made straight to Linux, so that they need neither std nor libc.
-//!
-//! Each function's caller promises what the kernel's call of that name asks of its pointers.
 #![expect(unsafe_code, reason = "raw system calls")]
 
-#[cfg(not(target_arch = "riscv32"))]
-use linux_raw_sys::general::__NR_recvmmsg as RECVMMSG;
-#[cfg(target_arch = "riscv32")]
-use linux_raw_sys::general::__NR_recvmmsg_time64 as RECVMMSG;
-pub(super) use linux_raw_sys::general::iovec;
-use linux_raw_sys::general::{
-    __NR_getsockopt, __NR_recvmsg, __NR_sendmmsg, __NR_sendmsg, __NR_setsockopt,
-};
-pub(super) use linux_raw_sys::net::{
-    IP_PKTINFO, IPV6_PKTINFO, IPV6_RECVPKTINFO, cmsghdr, mmsghdr, msghdr,
-};
+#[cfg(feature = "datagram")]
+#[path = "linux_batches.rs"]
+mod batches;
+
+#[cfg(feature = "datagram")]
+pub(super) use batches::*;
+use linux_raw_sys::general::{__NR_getsockopt, __NR_setsockopt};
 use linux_raw_sys::net::{SO_PEERCRED, SOL_SOCKET, ucred};
 use rustix::fd::{AsRawFd, OwnedFd};
 use rustix::io::{Errno, Result};
-
-/// The most messages in one call.
-pub(super) const BATCH: usize = 16;
-
-pub(super) unsafe fn recvmmsg(socket: &OwnedFd, headers: &mut [mmsghdr]) -> Result<usize> {
-    // SAFETY: the caller's promise.
-    unsafe { transfer((RECVMMSG, __NR_recvmsg), socket, headers) }
-}
-
-pub(super) unsafe fn sendmmsg(socket: &OwnedFd, headers: &mut [mmsghdr]) -> Result<usize> {
-    // SAFETY: the caller's promise.
-    unsafe { transfer((__NR_sendmmsg, __NR_sendmsg), socket, headers) }
-}
-
-/// Makes the call for several messages or, if a sandbox refuses that, the call for the first alone.
-unsafe fn transfer(
-    (several, one): (u32, u32),
-    socket: &OwnedFd,
-    headers: &mut [mmsghdr],
-) -> Result<usize> {
-    // SAFETY: the caller's promise. The zeros are no flags and no timeout.
-    unsafe {
-        match call(several, socket, [headers.as_mut_ptr() as usize, headers.len(), 0, 0]) {
-            Err(Errno::PERM | Errno::NOSYS) => {
-                let first = &mut headers[0];
-                first.msg_len = call(one, socket, [&raw mut first.msg_hdr as usize, 0, 0, 0])? as _;
-                Ok(1)
-            }
-            count => count,
-        }
-    }
-}
 
 /// Sets an option whose value is an `int`.
 pub(super) fn set_number(socket: &OwnedFd, (level, name): (i32, i32), value: i32) -> Result<()> {
@@ -67,7 +29,8 @@ pub(super) fn peer_ids(socket: &OwnedFd) -> Result<ucred> {
     unsafe { call(__NR_getsockopt, socket, arguments) }.map(|_| ids)
 }
 
-/// It has instructions for the processors on which rustix does without libc.
+/// It has instructions for the processors on which rustix does without libc. The caller promises what
+/// the kernel's call of that number asks of its pointers.
 unsafe fn call(number: u32, socket: &OwnedFd, [b, c, d, e]: [usize; 4]) -> Result<usize> {
     let (number, a) = (number as usize, socket.as_raw_fd() as usize);
     let returned: isize;
