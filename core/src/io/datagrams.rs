@@ -3,7 +3,7 @@
 //! One UDP socket at a time has the use of the buffers, and any other makes a call for each datagram.
 //! Invariant: they change hands only while both are empty.
 
-use core::mem::replace;
+use core::mem::{replace, take};
 use core::ops::Range;
 
 use super::kind::Kind;
@@ -67,6 +67,8 @@ pub(crate) struct Datagrams {
     asker: u32,
     request: Envelope,
     is_answered: bool,
+    /// How many replies the latest request to be answered has had, and their bytes.
+    answer: (usize, usize),
     /// The socket whose writes go to a peer that the user has named. `request` then holds that peer.
     redirected: u32,
     /// A reply for which the kernel has no room is kept. Otherwise it fails.
@@ -96,6 +98,7 @@ impl Datagrams {
             asker: NIL,
             request: Envelope::default(),
             is_answered: false,
+            answer: (0, 0),
             redirected: NIL,
             keeps_replies,
             error: None,
@@ -182,21 +185,24 @@ impl Datagrams {
     /// or the link is behind.
     pub(crate) fn reply(&mut self, (index, fd): (u32, AnyFd<'_>), bytes: &[u8]) -> Outcome<()> {
         debug_assert_eq!(index, self.asker);
-        let has_company =
-            replace(&mut self.is_answered, true) || !self.unread.is_empty() || self.waiting() > 0;
+        let is_first = !replace(&mut self.is_answered, true);
+        // The kernel takes one peer's replies as one packet, so they begin where as many as last time would fit.
+        let expected = if is_first { take(&mut self.answer) } else { (0, 0) };
+        self.answer = (self.answer.0 + 1, self.answer.1 + bytes.len());
+        let has_company = !is_first || !self.unread.is_empty() || self.waiting() > 0;
         let may_wait = index == self.owner && has_company && bytes.len() <= LONGEST_WAITING;
-        if may_wait && self.waiting() > 0 && self.keep(fd, bytes) {
+        if may_wait && self.waiting() > 0 && self.keep(fd, bytes, expected) {
             return Ok(());
         }
         self.make_way((index, fd))?;
-        if may_wait && fd.datagram_backlog() <= MOST_BACKLOG && self.keep(fd, bytes) {
+        if may_wait && fd.datagram_backlog() <= MOST_BACKLOG && self.keep(fd, bytes, (0, 0)) {
             return Ok(());
         }
         fd.send_datagrams(bytes, &[Envelope { len: bytes.len(), ..self.request }]).map(drop)
     }
 
-    fn keep(&mut self, fd: AnyFd<'_>, reply: &[u8]) -> bool {
-        self.outbox.as_mut().is_some_and(|outbox| outbox.push(fd, reply, &self.request))
+    fn keep(&mut self, fd: AnyFd<'_>, reply: &[u8], expected: (usize, usize)) -> bool {
+        self.outbox.as_mut().is_some_and(|outbox| outbox.push(fd, reply, &self.request, expected))
     }
 
     /// A datagram that is sent at once must overtake no reply that waits.

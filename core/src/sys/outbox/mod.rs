@@ -28,14 +28,25 @@ impl Outbox {
         self.len
     }
 
-    /// Takes a datagram for the peer of `request`. Returns false if there is no room.
-    pub(crate) fn push(&mut self, fd: AnyFd<'_>, bytes: &[u8], request: &Envelope) -> bool {
+    /// Takes a datagram for the peer of `request`. Returns false unless there is room for it, and for as many
+    /// datagrams and bytes as are `expected` for that peer.
+    pub(crate) fn push(
+        &mut self,
+        fd: AnyFd<'_>,
+        bytes: &[u8],
+        request: &Envelope,
+        expected: (usize, usize),
+    ) -> bool {
         if self.len == 0 {
             self.listing.note_socket(&self.queue, fd);
         }
-        let is_taken = self.queue.lock().push(bytes, request);
-        self.len += usize::from(is_taken);
-        is_taken
+        let mut queue = self.queue.lock();
+        let has_room = queue.has_room((expected.0.max(1), expected.1.max(bytes.len())));
+        if has_room {
+            queue.push(bytes, request);
+            self.len += 1;
+        }
+        has_room
     }
 
     /// Sends what waits. A datagram that fails is left out, unless `judge` ends the flush.

@@ -38,17 +38,17 @@ impl Queue {
         self.unsent.0.len()
     }
 
-    pub(super) fn push(&mut self, bytes: &[u8], request: &Envelope) -> bool {
+    pub(super) fn has_room(&self, (count, bytes): (usize, usize)) -> bool {
+        self.unsent.0.end + count <= MAX_DATAGRAMS && self.unsent.1.end + bytes <= SIZE
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8], request: &Envelope) {
         let ((envelopes, span), len) = (&mut self.unsent, bytes.len());
-        if envelopes.end == MAX_DATAGRAMS || span.end + len > SIZE {
-            return false;
-        }
         self.bytes[span.end..][..len].copy_from_slice(bytes);
         let envelope = self.envelopes.reach(envelopes.end as u32);
         *envelope = *request;
         envelope.len = len;
         (envelopes.end, span.end) = (envelopes.end + 1, span.end + len);
-        true
     }
 
     pub(super) fn flush(
