@@ -39,8 +39,8 @@ for processor in "$@"; do
     skipped=(--skip simulated_ --skip the_wheel_fires_as_a_sorted_list_does)
     # This one starts its own binary again.
     skipped+=(--skip a_file_raises_no_sigpipe)
-    # qemu 7.2 does not know `IP_MULTICAST_IF`, which keeps these two on the loopback interface.
-    skipped+=(--skip multicast::every_member --skip multicast::a_membership)
+    # qemu 7.2 does not know `IP_MULTICAST_IF`, which keeps these three on the loopback interface.
+    skipped+=(--skip multicast::every_member --skip multicast::a_membership --skip a_broadcast_and_a_multicast)
     # qemu 7.2 gives `SO_ERROR` in the host's numbers, and those of MIPS differ.
     [ "$processor" != mipsel ] || skipped+=(--skip refused --skip a_connect_that_fails)
     # Code that is not optimized runs so slowly here that clients time out.
