@@ -389,6 +389,37 @@ fn another_thread_can_exit_the_process_once_a_handler_has_replied() {
     five_replies_outlast_the_process(|socket| reply_from_a_handler(socket, exit_on_another_thread));
 }
 
+#[test]
+#[expect(unsafe_code, reason = "a call of libc")]
+fn replies_that_are_written_while_the_process_exits_are_sent_too() {
+    static MEETING: std::sync::Barrier = std::sync::Barrier::new(2);
+    unsafe extern "C" {
+        safe fn atexit(callback: extern "C" fn()) -> i32;
+    }
+    /// It is registered before the library's, and so runs after that.
+    extern "C" fn let_it_write() {
+        MEETING.wait();
+        MEETING.wait();
+    }
+    struct Late;
+    impl Handler for Late {
+        fn read(&mut self, channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            (0..2).try_for_each(|_| channel.write(b"bye"))?;
+            let exiting = std::thread::spawn(exit);
+            MEETING.wait();
+            (0..3).try_for_each(|_| channel.write(b"bye"))?;
+            MEETING.wait();
+            exiting.join().unwrap();
+            Ok(())
+        }
+    }
+    five_replies_outlast_the_process(|socket| {
+        atexit(let_it_write);
+        let services = Services::new(|| super::Named("")).datagram(socket, || Late);
+        Server::bind("127.0.0.1:0").unwrap().serve_all(services).unwrap().wait().unwrap();
+    });
+}
+
 /// A reply waits only where there are buffers, so the client would see the second at once without them.
 #[test]
 fn a_socket_that_a_server_adopts_shares_its_calls_until_it_is_flushed() {

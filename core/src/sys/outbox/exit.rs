@@ -5,6 +5,7 @@
 #![expect(unsafe_code, reason = "a descriptor that is known by number")]
 
 use core::mem::ManuallyDrop;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::queue::SharedQueue;
 use crate::sync::{Birth, Lock};
@@ -17,6 +18,14 @@ type Link = Option<SharedQueue>;
 /// The first queue on the list, and its process. A forked child leaves its parent's queues alone.
 /// This lock is taken before that of any queue.
 static LIST: Lock<(Link, Option<Birth>)> = Lock::new((None, None));
+
+/// It is set before the exit takes any lock, so whoever takes one later sees it.
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+
+/// Whether the process is ending, so that nothing would send a datagram that waits.
+pub(super) fn has_begun() -> bool {
+    HAS_BEGUN.load(Relaxed)
+}
 
 fn with_list(action: impl FnOnce(&mut Link)) {
     let (first, birth) = &mut *LIST.lock();
@@ -62,6 +71,7 @@ impl Drop for Listing {
 }
 
 extern "C" fn send_all() {
+    HAS_BEGUN.store(true, Relaxed);
     with_list(|first| {
         while let Some(queue) = first.take() {
             let mut queue = queue.lock();

@@ -29,7 +29,7 @@ impl Outbox {
     }
 
     /// Takes a datagram for the peer of `request`. Returns false unless there is room for it, and for as many
-    /// datagrams and bytes as are `expected` for that peer.
+    /// datagrams and bytes as are `expected` for that peer. There is none once the process has begun to exit.
     pub(crate) fn push(
         &mut self,
         fd: AnyFd<'_>,
@@ -41,7 +41,8 @@ impl Outbox {
             self.listing.note_socket(&self.queue, fd);
         }
         let mut queue = self.queue.lock();
-        let has_room = queue.has_room((expected.0.max(1), expected.1.max(bytes.len())));
+        let has_room =
+            !exit::has_begun() && queue.has_room((expected.0.max(1), expected.1.max(bytes.len())));
         if has_room {
             queue.push(bytes, request);
             self.len += 1;

@@ -3,6 +3,10 @@
 use super::queue::SharedQueue;
 use crate::sys::AnyFd;
 
+pub(super) fn has_begun() -> bool {
+    false
+}
+
 #[derive(Default)]
 pub(super) struct Listing;
 
