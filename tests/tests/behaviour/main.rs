@@ -1,5 +1,5 @@
 //! The loop and its channels, on the host, on simulated epoll and on simulated kqueue.
-#![expect(clippy::duplicate_mod, reason = "one suite, compiled for each platform")]
+#![allow(clippy::duplicate_mod, reason = "one suite, compiled for each platform")]
 
 #[path = "."]
 mod host {
@@ -7,12 +7,14 @@ mod host {
     mod cases;
 }
 
+#[cfg(feature = "simulated")]
 #[path = "."]
 mod simulated_epoll {
     use bareloop_tests::platform::simulated_epoll as kernel;
     mod cases;
 }
 
+#[cfg(feature = "simulated")]
 #[path = "."]
 mod simulated_kqueue {
     use bareloop_tests::platform::simulated_kqueue as kernel;

@@ -3,7 +3,7 @@
 //!
 //! The cases for signals and children are in `daemon/cases/processes.rs`. Starting a child holds
 //! every descriptor of its parent open for a moment, which the cases here could not bear.
-#![expect(clippy::duplicate_mod, reason = "one suite, compiled for each platform")]
+#![allow(clippy::duplicate_mod, reason = "one suite, compiled for each platform")]
 
 #[cfg(target_os = "linux")]
 mod differential;
@@ -14,12 +14,14 @@ mod host {
     mod cases;
 }
 
+#[cfg(feature = "simulated")]
 #[path = "."]
 mod simulated_epoll {
     use bareloop_tests::platform::simulated_epoll as kernel;
     mod cases;
 }
 
+#[cfg(feature = "simulated")]
 #[path = "."]
 mod simulated_kqueue {
     use bareloop_tests::platform::simulated_kqueue as kernel;
