@@ -39,6 +39,8 @@ pub(crate) const ACCEPT_BUDGET: u32 = 16;
 
 pub(crate) struct Acceptor<P: Platform> {
     listeners: FixedVec<Option<Listening<P>>>,
+    /// The token of its first listener. The high half tells it from another acceptor on the same loop.
+    pub(crate) first_token: u64,
     /// Its retry also applies changes that were made where the poller was out of reach.
     pub(crate) backoff: Backoff,
     /// It takes no new listeners, and those that it has are draining or closed.
@@ -62,6 +64,7 @@ impl<P: Platform> Acceptor<P> {
         let listeners = FixedVec::new(memory, capacity as usize);
         Self {
             listeners,
+            first_token: LISTENER_TOKENS.into(),
             backoff: Backoff::default(),
             is_closing: false,
             awaits_room: false,
@@ -252,11 +255,11 @@ impl<P: Platform> Acceptor<P> {
             one.interest != Some(interest) && only.is_none_or(|service| service == one.service)
         };
         let mut outcome = Ok(());
-        for (token, listening) in (LISTENER_TOKENS..).zip(self.listeners.iter_mut()) {
+        for (token, listening) in (self.first_token..).zip(self.listeners.iter_mut()) {
             let Some(listening) = listening.as_mut().filter(is_due) else {
                 continue;
             };
-            let watch = Watch { token: token.into(), interest, trigger: Trigger::Level };
+            let watch = Watch { token, interest, trigger: Trigger::Level };
             match selector.poller.enqueue(
                 P::borrow(&listening.socket.fd),
                 listening.interest,

@@ -10,7 +10,7 @@ use crate::sys::Platform;
 pub(super) trait Intake<P: Platform> {
     /// Takes a connection from a boss, and calls `departure` when any such has ended.
     fn arrive(&mut self, _: Socket<P::Fd>, _departure: Inline<dyn Departure>) {}
-    /// Drains the listener, and returns whether every client has been passed on.
+    /// Drains a boss's listeners, and returns whether every client has been passed on.
     fn drain(&mut self) -> bool;
 }
 

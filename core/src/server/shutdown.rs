@@ -108,7 +108,7 @@ impl Shutdown {
     }
 }
 
-/// Drains the listener of a boss or of an async worker. It gives whether no client waits there.
+/// Drains a boss, or an async worker that has one. It gives whether no client waits there.
 struct DrainIntake<'a, 'c>(&'a mut Context<'c>);
 
 impl OnPlatform for DrainIntake<'_, '_> {

@@ -249,7 +249,7 @@ impl Simulation {
     where
         H: AsyncFn(AsyncStream<Simulated>) -> T + 'static,
     {
-        let config = server.plan.fit_async(config)?;
+        server.plan.fit_async(config)?;
         self.start_with(server, Functions(config, factory))
     }
 

@@ -13,7 +13,7 @@ use crate::memory::{Blank, FixedVec, Memory, size_of_array, total};
 use crate::sys::Errno;
 
 // No call on a socket fails with either of these.
-/// Every buffer is lent, or a server is full, so the call waits until its socket is fed.
+/// Every buffer is lent, so the call waits until its socket is fed.
 pub(super) const NO_BUFFER: Errno = Errno { kind: ErrorKind::OutOfMemory, code: u16::MAX };
 pub(super) const NO_BUFFERS: Errno = Errno { kind: ErrorKind::Full, code: u16::MAX };
 

@@ -16,7 +16,7 @@ pub struct RuntimeConfig<const SIZE: usize = DEFAULT_SIZE> {
     pub(super) max_spawned: u32,
     pub(crate) max_sockets: u32,
     /// Whether each of those two is the default, which a server's budget may lower.
-    are_defaults: (bool, bool),
+    pub(super) are_defaults: (bool, bool),
     /// What a budget allows each stream's buffers. Zero leaves them to the kernel.
     pub(crate) socket_buffers: u32,
     pub(crate) datagram_budget: DatagramBudget,
@@ -143,22 +143,6 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
             None if self.max_sockets < MAX_DEFAULT_BUFFERS => self.max_sockets,
             None => MAX_DEFAULT_BUFFERS,
         }
-    }
-
-    /// These settings, with a socket and a task more for each of a server's connections.
-    #[cfg(any(feature = "std", feature = "sim"))]
-    pub(crate) fn with_connections(
-        self,
-        connections: u32,
-        is_frugal: bool,
-        batch: Option<u32>,
-    ) -> Self {
-        let more = |set: u32, is_default| {
-            connections.saturating_add(if is_frugal && is_default { connections } else { set })
-        };
-        Self { reserved_sleeps: connections, datagram_batch: self.datagram_batch.or(batch), ..self }
-            .max_spawned(more(self.max_spawned, self.are_defaults.0))
-            .max_sockets(more(self.max_sockets, self.are_defaults.1))
     }
 
     /// These settings, for memory that the library allocates. What is never touched costs nothing.

@@ -1,9 +1,7 @@
 //! Listeners whose accepts are futures.
 
-use core::future::poll_fn;
 use core::task::{Context, Poll, ready};
 
-use super::buffers::NO_BUFFER;
 use super::operation::{READ, SHARED, WaiterKey};
 use super::runtime::Runtime;
 use super::socket::{CLOSED, Socket};
@@ -27,30 +25,6 @@ impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
     }
 }
 
-/// What a server asks of its workers' runtimes.
-#[cfg(any(feature = "std", feature = "sim"))]
-impl<P: Platform, const SIZE: usize> Runtime<P, SIZE> {
-    /// Whether one more connection could have a socket and a task.
-    pub(crate) fn has_room(&self) -> bool {
-        let sockets = self.reactor.sockets.borrow();
-        !(sockets.table.is_full() && sockets.lingering.is_empty() || self.executor().is_full())
-    }
-
-    /// Notes whether a client of a server waits for a slot or a descriptor.
-    pub(crate) fn want_slot(&self, is_wanted: bool) {
-        self.reactor.want_slot(is_wanted);
-    }
-
-    pub(crate) fn resume_accepting(&self) {
-        self.reactor.feed_starved();
-    }
-
-    /// Takes over a connection that a server has accepted.
-    pub(crate) fn adopt_accepted(&self, socket: io::Socket<P::Fd>) -> Result<AsyncStream<P>> {
-        Socket::new(&self.reactor, socket, Origin::Accepted).map(AsyncStream)
-    }
-}
-
 /// A TCP or Unix listener on a [`Runtime`]. Any number of tasks can wait on it. Clones refer to the
 /// same listener, and dropping the last one closes it.
 #[derive(Clone)]
@@ -65,21 +39,12 @@ impl<P: Platform> AsyncListener<P> {
     ///
     /// In a shutdown it gives the clients that the kernel has accepted, and then fails with `Closed`.
     pub fn accept(&mut self) -> impl Future<Output = Result<AsyncStream<P>>> {
-        self.0.future::<READ, _>(|listener, context, place| {
-            poll_accept(listener, context, place, true)
-        })
+        self.0.future::<READ, _>(poll_accept)
     }
 
     /// Works like [`Self::accept`], by polling instead of with a future.
     pub fn poll_accept(&self, context: &mut Context<'_>) -> Poll<Result<AsyncStream<P>>> {
-        poll_accept(&self.0, context, None, true)
-    }
-
-    /// As [`Self::accept`], for a server with a limit of its own. It pauses while `has_room` is false,
-    /// until [`Runtime::resume_accepting`].
-    #[cfg(any(feature = "std", feature = "sim"))]
-    pub(crate) async fn accept_if(&self, has_room: impl Fn() -> bool) -> Result<AsyncStream<P>> {
-        poll_fn(|context| poll_accept(&self.0, context, None, has_room())).await
+        poll_accept(&self.0, context, None)
     }
 
     /// Returns the address that it listens on, with the port that the kernel chose.
@@ -92,7 +57,6 @@ fn poll_accept<P: Platform>(
     listener: &Socket<P>,
     context: &mut Context<'_>,
     mut place: Option<&mut WaiterKey>,
-    has_room: bool,
 ) -> Poll<Result<AsyncStream<P>>> {
     let reactor = &listener.reactor;
     reactor.move_on();
@@ -101,7 +65,6 @@ fn poll_accept<P: Platform>(
     let is_last = executor.is_draining() && sockets.borrow().accepts_left == 0;
     let accept = |listener: &mut io::Socket<P::Fd>| match (is_last, is_full) {
         (true, _) => Err(CLOSED),
-        _ if !has_room => Err(NO_BUFFER),
         (_, true) => Err(Errno::new(ErrorKind::Full)),
         _ => listener.accept().map_err(|errno| {
             if errno.kind == ErrorKind::WouldBlock && executor.is_draining() {

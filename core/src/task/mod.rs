@@ -66,6 +66,8 @@ mod transport;
 mod users;
 mod wakers;
 mod watch;
+#[cfg(any(feature = "std", feature = "sim"))]
+mod worker;
 
 pub use config::RuntimeConfig;
 pub use datagram::AsyncDatagram;

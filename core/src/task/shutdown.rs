@@ -15,6 +15,7 @@ use crate::time::Instant;
 impl<P: Platform> Drain for Reactor<P> {
     fn drain(&self, is_still: bool, is_awaited: bool, horizon: Instant) -> bool {
         self.sockets.borrow_mut().horizon = horizon;
+        let is_awaited = is_awaited || self.sockets.borrow().has_server_listener;
         let is_first = !self.executor.is_draining();
         self.executor.begin_draining();
         let is_busy = self.survey()
@@ -39,7 +40,7 @@ impl<P: Platform> Drain for Reactor<P> {
         {
             self.for_each(|key| self.ignore_datagrams(key.index));
         }
-        !is_busy && !has_backlog
+        !(is_busy || has_backlog || is_awaited)
     }
 
     #[cfg(feature = "sim")]

@@ -167,6 +167,8 @@ pub(super) struct Sockets<P: Platform> {
     pub(super) wheel: Wheel,
     /// How many more clients a shutdown accepts.
     pub(super) accepts_left: u32,
+    /// A server accepts for this runtime, from a listener that is not in the table.
+    pub(super) has_server_listener: bool,
     /// The end of the last sleep that a shutdown counts as work.
     pub(super) horizon: Instant,
     /// For the error hook, at the next retry.
@@ -198,6 +200,7 @@ impl<P: Platform> Sockets<P> {
             overflow: List::default(),
             wheel: Wheel::new(memory, sockets),
             accepts_left: MAX_BACKLOG,
+            has_server_listener: false,
             horizon: Instant::END,
             error: None,
         }

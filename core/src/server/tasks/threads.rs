@@ -27,7 +27,7 @@ impl<O: Observer + 'static> Server<Native, O> {
     where
         H: AsyncFn(AsyncStream) -> T + 'static,
     {
-        let config = self.plan.fit_async(config)?;
+        self.plan.fit_async(config)?;
         self.start(Functions(config, factory), false)
     }
 
@@ -63,7 +63,7 @@ impl<O: Observer + 'static> Server<Native, O> {
     where
         H: AsyncFn(AsyncStream) -> T + 'static,
     {
-        let config = self.plan.fit_async(config)?;
+        self.plan.fit_async(config)?;
         self.run_with(Functions(config, factory))
     }
 }
