@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use std::vec::Vec;
 
 use super::clock::read_clock;
-use super::format::{BLOCK_SIZE, Block, End, Header};
+use super::format::{BLOCK_SIZE, Block, EVENTS_AT, End, Event, Header, MAGIC};
 use crate::time::nanos;
 
 /// How many neighbouring blocks are written with one call.
@@ -43,9 +43,7 @@ fn is_recording(path: &Path) -> io::Result<bool> {
         Err(error) => Err(error),
         Ok(found) if found.is_file() && found.len() == 0 => Ok(false),
         Ok(found)
-            if found.is_file()
-                && File::open(path)?.read(&mut start)? > 0
-                && Header::begins(&start) =>
+            if found.is_file() && File::open(path)?.read(&mut start)? > 0 && start == *MAGIC =>
         {
             Ok(true)
         }
@@ -53,6 +51,19 @@ fn is_recording(path: &Path) -> io::Result<bool> {
             ErrorKind::AlreadyExists,
             std::format!("{} exists, and is not a recording", path.display()),
         )),
+    }
+}
+
+impl Block {
+    pub(super) fn events(&self) -> impl DoubleEndedIterator<Item = Event> + ExactSizeIterator {
+        let words = self.bytes[EVENTS_AT..].as_chunks().0[..self.count].iter();
+        words.map(|word| u64::from_le_bytes(*word)).map(|it| Event(it as u32, (it >> 32) as u32))
+    }
+
+    /// A time that none of its events is after, if any of them has a time.
+    fn last_time(&self) -> Option<u64> {
+        let last = self.events().rfind(|event| event.is_timed())?;
+        Some(u64::from(self.epoch) << 32 | u64::from(last.1))
     }
 }
 

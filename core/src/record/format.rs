@@ -5,17 +5,17 @@
 use core::time::Duration;
 
 use crate::observe::Observation;
+use crate::sys::Mark;
 
 pub(crate) const BLOCK_SIZE: usize = 4096;
-const MAGIC: &[u8; 16] = b"\x89bareloop-rec\r\n\x1a";
+pub(super) const MAGIC: &[u8; 16] = b"\x89bareloop-rec\r\n\x1a";
 const VERSION: u32 = 2;
 /// How many threads the header has room to list.
 const MAX_ENDS: usize = 320;
 /// How long the watchdog sleeps. It is late if it wakes after twice that.
-#[cfg(any(feature = "std", feature = "sim"))]
 pub(crate) const PULSE_NANOS: u64 = 10_000_000;
 pub(super) const NAME_SIZE: usize = 32;
-const EVENTS_AT: usize = 16 + NAME_SIZE;
+pub(super) const EVENTS_AT: usize = 16 + NAME_SIZE;
 const MAX_SUBJECT: u32 = (1 << 24) - 1;
 
 /// The kinds of event. One below `EPOCH` has the low half of the clock as its value.
@@ -112,7 +112,6 @@ impl Event {
     }
 
     /// What the watchdog notes of a sleep in which the process used `cpu_nanos`, each with its time.
-    #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn of_pulse(
         slept: u64,
         woke: u64,
@@ -125,12 +124,10 @@ impl Event {
 
     /// `None` for a call that only has to be made again.
     #[inline(always)]
-    #[cfg(any(feature = "std", feature = "sim"))]
-    pub(crate) fn of_mark(mark: crate::sys::Mark, descriptor: Option<i32>) -> Option<Self> {
+    pub(crate) fn of_mark(mark: Mark, descriptor: Option<i32>) -> Option<Self> {
         use kind::*;
 
         use crate::error::ErrorKind::*;
-        use crate::sys::Mark;
         let (kind, value) = match mark {
             Mark::Read(Ok(0)) => (INPUT_ENDED, 0),
             Mark::Read(Ok(len)) => (READ, len),
@@ -204,11 +201,6 @@ impl Header<'_> {
         put_text(&mut bytes[len..], note);
         bytes
     }
-
-    #[cfg(feature = "std")]
-    pub(super) fn begins(bytes: &[u8]) -> bool {
-        bytes.starts_with(MAGIC)
-    }
 }
 
 /// Some of one thread's events.
@@ -216,11 +208,11 @@ pub(crate) struct Block {
     pub(crate) bytes: [u8; BLOCK_SIZE],
     lane: u32,
     number: u32,
-    count: usize,
+    pub(super) count: usize,
     /// Of both halves of each event.
     sum: u32,
     /// The high half of the clock, as of its last event.
-    epoch: u32,
+    pub(super) epoch: u32,
 }
 
 impl Block {
@@ -240,7 +232,6 @@ impl Block {
         (BLOCK_SIZE - EVENTS_AT) / 8 - self.count
     }
 
-    #[cfg(any(feature = "std", feature = "sim"))]
     pub(crate) fn end(&self) -> End {
         [self.lane, self.number, self.count as u32]
     }
@@ -264,19 +255,6 @@ impl Block {
         let all = sum.wrapping_add(self.lane).wrapping_add(self.number);
         let word = self.count as u32 | (all ^ all >> 16) << 16;
         self.bytes[12..16].copy_from_slice(&word.to_le_bytes());
-    }
-
-    #[cfg(feature = "std")]
-    pub(super) fn events(&self) -> impl DoubleEndedIterator<Item = Event> + ExactSizeIterator {
-        let words = self.bytes[EVENTS_AT..].as_chunks().0[..self.count].iter();
-        words.map(|word| u64::from_le_bytes(*word)).map(|it| Event(it as u32, (it >> 32) as u32))
-    }
-
-    /// A time that none of its events is after, if any of them has a time.
-    #[cfg(feature = "std")]
-    pub(super) fn last_time(&self) -> Option<u64> {
-        let last = self.events().rfind(|event| event.is_timed())?;
-        Some(u64::from(self.epoch) << 32 | u64::from(last.1))
     }
 
     /// Makes it the thread's next block. What lies beyond a block's events means nothing.

@@ -21,7 +21,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#[cfg(feature = "std")]
+#[cfg_attr(not(feature = "std"), path = "no_attachment.rs")]
 mod attachment;
 mod clock;
 #[cfg(feature = "std")]

@@ -2,7 +2,6 @@
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-#[cfg(feature = "std")]
 use super::attachment::{Attachment, attach};
 use super::clock::{Clock, read_clock};
 use super::format::{Block, Event};
@@ -20,7 +19,6 @@ use crate::sys::meters::cycles;
 pub struct Recorder {
     pub(super) ring: Shared<Ring>,
     clock: Clock,
-    #[cfg(feature = "std")]
     attachment: Option<Attachment>,
 }
 
@@ -48,20 +46,7 @@ impl Recorder {
         memory.require(Self::memory_size(events))?;
         let ring = Ring::new(&mut memory, events, LANES.fetch_add(1, Relaxed));
         let drain = Drain { block: Block::first(ring.lane, name), ring: ring.clone() };
-        let recorder = Self {
-            ring,
-            clock: Clock::default(),
-            #[cfg(feature = "std")]
-            attachment: None,
-        };
-        Ok((recorder, drain))
-    }
-
-    /// Records the calling thread's sockets and its work for a port or a pool, until the thread ends. This is
-    /// for a thread that runs no loop, such as one that calls [`Port::work`](crate::port::Port::work).
-    #[cfg(feature = "std")]
-    pub fn attach(self) {
-        core::mem::forget(attach(&self.ring));
+        Ok((Self { ring, clock: Clock::default(), attachment: None }, drain))
     }
 }
 
@@ -69,7 +54,6 @@ impl Observer for Recorder {
     #[inline(always)]
     fn observe(&mut self, observation: Observation) {
         // A loop cannot move, so this is its thread for good.
-        #[cfg(feature = "std")]
         if matches!(observation, Observation::Turn) && self.attachment.is_none() {
             self.attachment = Some(attach(&self.ring));
         }

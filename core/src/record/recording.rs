@@ -9,6 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 use std::vec::Vec;
 
+use super::attachment::attach;
 use super::file::{CircularFile, beside};
 use super::format::{BLOCK_SIZE, End, Event, kind};
 use super::recorder::Recorder;
@@ -308,3 +309,11 @@ impl Recording {
 }
 
 opaque_debug!([] Recording);
+
+impl Recorder {
+    /// Records the calling thread's sockets and its work for a port or a pool, until the thread ends. This is
+    /// for a thread that runs no loop, such as one that calls [`Port::work`](crate::port::Port::work).
+    pub fn attach(self) {
+        core::mem::forget(attach(&self.ring));
+    }
+}

@@ -40,7 +40,6 @@ impl Ring {
     }
 
     /// Whether the drain would find neither an event nor a count of dropped ones.
-    #[cfg(feature = "std")]
     pub(super) fn is_empty(&self) -> bool {
         self.taken.load(Relaxed) == self.pushed.load(Acquire) && self.dropped.load(Acquire) == 0
     }
@@ -111,11 +110,13 @@ impl Drain {
 
     /// Takes up to 506 events from the ring, as the next block. `None` if there are none.
     pub fn next_block(&mut self) -> Option<&[u8; BLOCK_SIZE]> {
-        if !self.block.is_empty() {
+        if self.ring.is_empty() {
+            return None;
+        } else if !self.block.is_empty() {
             self.block.advance();
         }
         self.fill();
-        (!self.block.is_empty()).then_some(&self.block.bytes)
+        Some(&self.block.bytes)
     }
 
     /// Adds events to its block, as far as that has room.
