@@ -9,19 +9,26 @@
 //!
 //! Invariant: an attempt that does not win is reset, so no peer takes it for an empty stream.
 
+#[cfg(not(all(feature = "std", feature = "file")))]
+mod no_look_up;
+
 use core::any::Any;
 use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use core::time::Duration;
 
+#[cfg(not(all(feature = "std", feature = "file")))]
+use no_look_up::LookUp;
+
 use crate::address::{Addresses, HostSpec};
 use crate::error::{Error, Result};
+#[cfg(all(feature = "std", feature = "file"))]
+use crate::file::LookUp;
 use crate::io::{Kind, Socket, check_connection};
 use crate::memory::Memory;
 use crate::net::{SocketOptions, Stream};
 use crate::sync::{Lock, Pool, Pooled};
 use crate::sys::{
-    Change, During, Errno, Interest, LOOK_UP_FAILURES, Native, Outcome, Platform, Poller, System,
-    Trigger, Watch,
+    Change, During, Errno, Interest, LOOK_UP_FAILURES, Outcome, Platform, Poller, Trigger, Watch,
 };
 use crate::time::Instant;
 
@@ -33,8 +40,7 @@ const FIRST_CODE: u16 = 0xff00;
 
 #[allow(clippy::large_enum_variant, reason = "there is no heap to put the addresses on")]
 enum Target {
-    #[cfg(all(feature = "std", feature = "file"))]
-    Name(crate::file::LookUp, u16),
+    Name(LookUp),
     Found(Result<Addresses>),
 }
 
@@ -50,7 +56,7 @@ impl Target {
             HostSpec::List(list) => Ok(Addresses::of(list.iter().copied())),
             HostSpec::Name(name, port) => {
                 match (&mut Some(alarm) as &mut dyn Any).downcast_mut().and_then(Option::take) {
-                    Some(native) => return Self::look_up(name, port, native),
+                    Some(native) => return Ok(Self::Name(LookUp::start(name, port, native)?)),
                     // The simulated kernel answers at once, so only a real look-up needs a thread.
                     None => platform.resolve(name, port),
                 }
@@ -58,25 +64,10 @@ impl Target {
         }))
     }
 
-    #[cfg(all(feature = "std", feature = "file"))]
-    fn look_up(name: &str, port: u16, alarm: <Native as System>::Fd) -> Result<Self> {
-        Ok(Self::Name(crate::file::Resolver::global()?.look_up(name, alarm)?, port))
-    }
-
-    #[cfg(not(all(feature = "std", feature = "file")))]
-    fn look_up(_: &str, _: u16, _: <Native as System>::Fd) -> Result<Self> {
-        let needs = "a connect to a name needs both the `std` and the `file` feature";
-        Err(Error::new(crate::error::ErrorKind::Unsupported, needs))
-    }
-
     /// `None` while the look-up goes on.
     fn addresses(&mut self) -> Option<Result<Addresses>> {
         match self {
-            #[cfg(all(feature = "std", feature = "file"))]
-            Self::Name(look_up, port) => {
-                *self = Self::Found(look_up.answer()?.map(|found| found.with_port(*port)));
-                self.addresses()
-            }
+            Self::Name(look_up) => look_up.answer().inspect(|found| *self = Self::Found(*found)),
             Self::Found(found) => Some(*found),
         }
     }
@@ -217,6 +208,7 @@ mod tests {
     use std::string::ToString;
 
     use super::*;
+    use crate::sys::Native;
 
     #[test]
     fn without_std_a_name_gives_an_error_that_says_what_it_needs() {

@@ -17,6 +17,8 @@
 //! ```
 
 mod excerpt;
+#[cfg(feature = "sim")]
+mod inspect;
 mod job;
 mod operations;
 mod path;
@@ -35,4 +37,4 @@ pub(crate) use queue::Worker;
 
 pub use crate::sys::Access;
 #[cfg(feature = "std")]
-pub(crate) use resolver::{LookUp, Resolver};
+pub(crate) use resolver::LookUp;

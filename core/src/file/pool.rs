@@ -122,7 +122,9 @@ impl Pool {
     /// It also starts the thread that looks names up, so that no connect has to.
     pub fn global() -> Result<&'static Self> {
         static POOL: crate::sync::Global<Pool> = crate::sync::Global::new();
-        POOL.get_or_start(|| super::Resolver::global().and_then(|_| Self::new(PoolConfig::new())))
+        POOL.get_or_start(|| {
+            super::resolver::Resolver::global().and_then(|_| Self::new(PoolConfig::new()))
+        })
     }
 }
 

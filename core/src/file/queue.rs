@@ -82,15 +82,15 @@ impl<P: Platform> OpenFile<P> {
     }
 }
 
-struct State {
-    entries: SlotTable<Entry>,
+pub(super) struct State {
+    pub(super) entries: SlotTable<Entry>,
     queue: List,
     idle: u32,
     closed: bool,
 }
 
 pub(crate) struct Queue<P: Platform> {
-    state: Lock<State>,
+    pub(super) state: Lock<State>,
     pub(super) platform: P,
     pub(super) parker: Inline<dyn Parker>,
     pub(super) jobs: Pool<JobCell>,
@@ -176,7 +176,7 @@ impl<P: Platform> Queue<P> {
 }
 
 impl State {
-    fn pop(&mut self) -> Option<Entry> {
+    pub(super) fn pop(&mut self) -> Option<Entry> {
         let index = self.queue.pop_front(self.entries.nodes())?;
         self.entries.remove(self.entries.key(index))
     }
@@ -184,8 +184,8 @@ impl State {
 
 /// One thread of a pool. Doing a job and delivering it are separate steps.
 pub(crate) struct Worker<P: Platform> {
-    queue: Shared<Queue<P>>,
-    finished: Option<Entry>,
+    pub(super) queue: Shared<Queue<P>>,
+    pub(super) finished: Option<Entry>,
 }
 
 impl<P: Platform> Worker<P> {
@@ -196,26 +196,6 @@ impl<P: Platform> Worker<P> {
     pub(super) fn run(mut self) {
         let queue = self.queue.clone();
         work_for(queue.address(), || self.step(), || queue.parker.park());
-    }
-
-    #[cfg(feature = "sim")]
-    pub(crate) fn queued(&self) -> u32 {
-        self.queue.state.with(|state| state.entries.len())
-    }
-
-    #[cfg(feature = "sim")]
-    pub(crate) fn has_result(&self) -> bool {
-        self.finished.is_some()
-    }
-
-    /// Shuts down a pool whose threads will take no more steps. Its jobs are dropped, since they
-    /// would keep it alive.
-    #[cfg(feature = "sim")]
-    pub(crate) fn abandon(&mut self) {
-        self.queue.shut_down();
-        while let Some(entry) = self.finished.take().or_else(|| self.queue.state.with(State::pop)) {
-            drop(entry.job.with(Option::take));
-        }
     }
 
     pub(crate) fn step(&mut self) -> Progress {

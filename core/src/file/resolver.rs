@@ -49,16 +49,20 @@ struct State {
     threads: usize,
 }
 
-pub(crate) struct Resolver {
+pub(super) struct Resolver {
     state: Mutex<State>,
     has_request: Condvar,
 }
 
 /// A wait for a name's addresses. Dropping it frees its place at once.
-pub(crate) struct LookUp(&'static Resolver, usize);
+pub(crate) struct LookUp {
+    resolver: &'static Resolver,
+    index: usize,
+    port: u16,
+}
 
 impl Resolver {
-    pub(crate) fn global() -> Result<&'static Self> {
+    pub(super) fn global() -> Result<&'static Self> {
         static RESOLVER: Global<Arc<Resolver>> = Global::new();
         let start = || {
             let requests = Vec::with_capacity(MAX_REQUESTS);
@@ -70,24 +74,6 @@ impl Resolver {
             started.map(|()| resolver)
         };
         RESOLVER.get_or_start(start).map(|resolver| &**resolver)
-    }
-
-    /// Starts a look-up, and closes `alarm` when that has its answer.
-    pub(crate) fn look_up(
-        &'static self,
-        name: &str,
-        alarm: <Native as System>::Fd,
-    ) -> Result<LookUp> {
-        let requests = &mut self.lock().requests;
-        let index = requests.iter().position(Option::is_none).unwrap_or(requests.len());
-        if index == MAX_REQUESTS {
-            return Err(Error::full("too many connects wait for names: the limit", index as u32));
-        }
-        requests.resize_with(requests.len().max(index + 1), || None);
-        requests[index] =
-            Some(Request { name: HostName::new(name), answer: None, alarm: Some(alarm) });
-        self.has_request.notify_one();
-        Ok(LookUp(self, index))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -140,14 +126,30 @@ impl State {
 }
 
 impl LookUp {
-    /// The addresses, whose port is zero, or `None` while the look-up goes on.
+    /// Starts a look-up, and closes `alarm` when that has its answer.
+    pub(crate) fn start(name: &str, port: u16, alarm: <Native as System>::Fd) -> Result<Self> {
+        let resolver = Resolver::global()?;
+        let requests = &mut resolver.lock().requests;
+        let index = requests.iter().position(Option::is_none).unwrap_or(requests.len());
+        if index == MAX_REQUESTS {
+            return Err(Error::full("too many connects wait for names: the limit", index as u32));
+        }
+        requests.resize_with(requests.len().max(index + 1), || None);
+        requests[index] =
+            Some(Request { name: HostName::new(name), answer: None, alarm: Some(alarm) });
+        resolver.has_request.notify_one();
+        Ok(Self { resolver, index, port })
+    }
+
+    /// The addresses, or `None` while the look-up goes on.
     pub(crate) fn answer(&self) -> Option<Result<Addresses>> {
-        self.0.lock().requests[self.1].as_ref()?.answer
+        let answer = self.resolver.lock().requests[self.index].as_ref()?.answer?;
+        Some(answer.map(|found| found.with_port(self.port)))
     }
 }
 
 impl Drop for LookUp {
     fn drop(&mut self) {
-        self.0.lock().requests[self.1] = None;
+        self.resolver.lock().requests[self.index] = None;
     }
 }
