@@ -133,7 +133,7 @@ impl<Stages> Pipeline<Stages> {
     where
         Stages: Extend<InboundLink<Decoding<D>, Tail>>,
     {
-        self.inbound(Decoding::new(decoder))
+        self.inbound(Decoding(decoder))
     }
 }
 

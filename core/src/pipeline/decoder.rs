@@ -40,13 +40,11 @@ pub trait Decoder {
     ) -> Result<Decoded<<Self::Frame as Message>::Of<'a>>>;
 }
 
-pub struct Decoding<D>(D);
-
-impl<D> Decoding<D> {
-    pub(super) fn new(decoder: D) -> Self {
-        Self(decoder)
-    }
+pub(super) const fn too_long(max: usize) -> Error {
+    Error::too_long("a frame is too long: the limit in bytes", max as u32)
 }
+
+pub struct Decoding<D>(pub(super) D);
 
 impl<D: Decoder, W: Message + ?Sized> Inbound<[u8], W> for Decoding<D> {
     type Out = D::Frame;
@@ -84,9 +82,7 @@ impl<D: Decoder, W: Message + ?Sized> Inbound<[u8], W> for Decoding<D> {
                 Ok(Decoded::Incomplete) if bytes.len() < D::MAX_INPUT => {
                     return next.channel().keep(bytes.len());
                 }
-                Ok(Decoded::Incomplete) => {
-                    Error::too_long("a frame is too long: the limit in bytes", D::MAX_INPUT as u32)
-                }
+                Ok(Decoded::Incomplete) => too_long(D::MAX_INPUT),
                 Ok(_) => Error::invalid("a decoder used no bytes, or more than it was given"),
                 Err(error) => error,
             };

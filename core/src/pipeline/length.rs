@@ -1,6 +1,6 @@
 //! Frames that carry their length.
 
-use super::decoder::{Decoded, Decoder};
+use super::decoder::{Decoded, Decoder, too_long};
 use super::stage::{Outbound, Writer};
 use super::way::tear;
 use crate::error::{Error, ErrorKind, Result};
@@ -18,10 +18,6 @@ fn least_length<const WIDTH: usize>(bytes: &[u8], is_little_endian: bool) -> u64
         let at = if is_little_endian { WIDTH - 1 - at } else { at };
         length << 8 | u64::from(bytes.get(at).copied().unwrap_or(0))
     })
-}
-
-const fn too_long(max: usize) -> Error {
-    Error::too_long("a frame is too long: the limit in bytes", max as u32)
 }
 
 /// Decodes frames that start with their payload's length, in `WIDTH` big-endian bytes, and gives
