@@ -22,11 +22,11 @@ pub struct RuntimeConfig<const SIZE: usize = DEFAULT_SIZE> {
     pub(crate) datagram_budget: DatagramBudget,
     /// How many datagrams one call may receive. `None` leaves it to where the memory comes from.
     pub(super) datagram_batch: Option<u32>,
-    max_sleeps: u32,
+    pub(super) max_sleeps: u32,
     /// A server has one more for each connection's time limit.
     pub(super) reserved_sleeps: u32,
     /// `max_sleeps` is the default, which grows if the library allocates the memory.
-    are_sleeps_elastic: bool,
+    pub(super) are_sleeps_elastic: bool,
     /// `None` is the default, which follows `max_sockets`.
     max_buffers: Option<u32>,
     pub(super) buffer_size: u32,
@@ -120,6 +120,11 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
     /// Sets how many datagrams one system call may receive, as
     /// [`ChannelConfig::datagram_batch`](crate::ChannelConfig::datagram_batch) does, and with the same default.
     /// A datagram service has no use for a runtime, so in a server only `spare_datagrams` counts.
+    ///
+    /// ```
+    /// // In memory that you give, a runtime has no batches unless you ask for them.
+    /// let config = bareloop::task::RuntimeConfig::new().datagram_batch(8);
+    /// ```
     pub const fn datagram_batch(self, datagrams: u32) -> Self {
         let batch = if datagrams < MAX_BATCH { datagrams } else { MAX_BATCH };
         Self { datagram_batch: Some(batch), ..self }
@@ -143,15 +148,6 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
             None if self.max_sockets < MAX_DEFAULT_BUFFERS => self.max_sockets,
             None => MAX_DEFAULT_BUFFERS,
         }
-    }
-
-    /// These settings, for memory that the library allocates. What is never touched costs nothing.
-    #[cfg(feature = "alloc")]
-    pub(crate) fn for_own_memory(mut self) -> Self {
-        self.datagram_batch.get_or_insert(MAX_BATCH);
-        let roomy =
-            self.max_spawned.saturating_mul(16).clamp(self.max_sleeps.min(MAX_SLOTS), MAX_SLOTS);
-        if self.are_sleeps_elastic { self.max_sleeps(roomy) } else { self }
     }
 
     pub(super) fn check(&self) -> Result<()> {

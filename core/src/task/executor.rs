@@ -78,7 +78,6 @@ pub(super) struct Executor {
     /// lock either sees it or is seen.
     is_draining: AtomicBool,
     is_stopped: AtomicBool,
-    max_spawned: u32,
 }
 
 impl Executor {
@@ -109,7 +108,6 @@ impl Executor {
             has_new_deadline: AtomicBool::new(false),
             is_draining: AtomicBool::new(false),
             is_stopped: AtomicBool::new(false),
-            max_spawned: config.max_spawned,
         };
         Shared::new(memory, executor)
     }
@@ -119,8 +117,8 @@ impl Executor {
         &self,
         future: F,
     ) -> Result<Key, Rejected<F>> {
-        let full = Error::full("the table of futures is full: max_spawned", self.max_spawned);
         let insert = |tasks: &mut SlotTable<Task>| {
+            let full = Error::full("the table of futures is full: max_spawned", tasks.capacity());
             if self.is_stopped() || tasks.is_full() {
                 return Err(Rejected::new(future, if self.is_stopped() { STOPPED } else { full }));
             }

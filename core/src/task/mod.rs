@@ -38,6 +38,8 @@ mod endings;
 mod entrusted;
 mod executor;
 mod failure;
+#[cfg(feature = "alloc")]
+mod heap;
 #[cfg(all(test, loom, feature = "sim"))]
 mod interleavings;
 mod join;
@@ -72,6 +74,8 @@ mod worker;
 pub use config::RuntimeConfig;
 pub use datagram::AsyncDatagram;
 pub use failure::Outcome;
+#[cfg(feature = "alloc")]
+pub use heap::block_on;
 pub use join::JoinHandle;
 pub use listener::AsyncListener;
 pub use pipe::AsyncPipe;
@@ -80,8 +84,6 @@ pub use received::Received;
 pub use remote::Remote;
 pub use runtime::{Runtime, yield_now};
 pub use service::Tasks;
-#[cfg(feature = "alloc")]
-pub use service::block_on;
 pub use stream::{AsyncStream, ReadHalf, WriteHalf};
 pub use time::{Interval, Sleep, Timeout};
 pub use transport::TransportStream;

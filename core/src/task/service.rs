@@ -240,33 +240,10 @@ impl<const SIZE: usize> RuntimeConfig<SIZE> {
 }
 
 /// A loop that has been given a runtime, and that runtime.
-type WithRuntime<S, P, O, const SIZE: usize> = (EventLoop<Tasks<S, P>, P, O>, Runtime<P, SIZE>);
+pub(super) type WithRuntime<S, P, O, const SIZE: usize> =
+    (EventLoop<Tasks<S, P>, P, O>, Runtime<P, SIZE>);
 
 impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
-    /// Adds a runtime to this loop, so that it runs futures beside whatever it serves already. This
-    /// makes one more allocation.
-    ///
-    /// Fails if a setting is out of range, or there is not enough memory or no free descriptor.
-    ///
-    /// ```
-    /// use bareloop::{EventLoop, task::RuntimeConfig};
-    ///
-    /// let config = RuntimeConfig::new().max_spawned(16).future_size::<256>();
-    /// let (mut event_loop, runtime) = EventLoop::new()?.with_runtime(config)?;
-    /// let sum = runtime.spawn(async { 1 + 2 })?;
-    /// assert_eq!(event_loop.block_on(sum)??, 3);
-    /// # Ok::<(), bareloop::Error>(())
-    /// ```
-    #[cfg(feature = "alloc")]
-    pub fn with_runtime<const SIZE: usize>(
-        self,
-        config: RuntimeConfig<SIZE>,
-    ) -> Result<WithRuntime<S, P, O, SIZE>> {
-        config.check()?;
-        let config = config.for_own_memory();
-        self.with_runtime_in(config, Memory::allocate(config.memory_size::<P>())?)
-    }
-
     /// Works like `with_runtime`, but does not allocate. It also fails if `memory` is smaller than
     /// [`RuntimeConfig::memory_size`].
     pub fn with_runtime_in<const SIZE: usize>(
@@ -328,15 +305,4 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<Tasks<S, P>, P, O> {
             }
         }
     }
-}
-
-/// Runs `main` on a new loop with the default settings, and returns its result. Any tasks that are
-/// still running are then dropped. It returns only when each peer has acknowledged the streams that
-/// ended cleanly, or has taken nothing for 30 s. Dropping any loop that has a runtime waits so too.
-///
-/// Fails if `main` does, if the loop cannot be built, or if the loop is stopped first.
-#[cfg(feature = "alloc")]
-pub fn block_on<T>(main: impl AsyncFnOnce(Runtime) -> Result<T>) -> Result<T> {
-    let (mut event_loop, runtime) = EventLoop::new()?.with_runtime(RuntimeConfig::new())?;
-    event_loop.block_on(main(runtime))?
 }

@@ -120,6 +120,14 @@ impl<P: Platform, const SIZE: usize> Http<P, SIZE> {
     }
 
     /// Changes hyper's settings for HTTP/2.
+    ///
+    /// ```
+    /// use bareloop_interop::hyper::Http;
+    ///
+    /// fn http(runtime: &bareloop::task::Runtime) -> Http {
+    ///     Http::new(runtime).http2(|settings| _ = settings.max_concurrent_streams(32))
+    /// }
+    /// ```
     pub fn http2(mut self, change: impl FnOnce(&mut http2::Builder<Streams>)) -> Self {
         change(&mut self.http2);
         self
