@@ -27,11 +27,15 @@ fn installed_and_mapped() -> (u64, u64) {
     (installed, 0)
 }
 
+/// It adds up the mappings, since under qemu the total in `/proc/self/status` is the emulator's.
 #[cfg(all(any(target_os = "linux", target_os = "android"), feature = "std"))]
 fn mapped() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.split_once("VmSize:")?.1.split_whitespace().next()?;
-    Some(kibibytes.parse::<u64>().ok()? * 1024)
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    let len = |line: &str| {
+        let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+        Some(u64::from_str_radix(end, 16).ok()? - u64::from_str_radix(start, 16).ok()?)
+    };
+    Some(std::string::String::from_utf8_lossy(&maps).lines().filter_map(len).sum())
 }
 
 /// The lowest limit of its cgroup and of those above that, in either version of cgroups.
