@@ -206,7 +206,7 @@ impl Datagrams {
     }
 
     /// A datagram that is sent at once must overtake no reply that waits.
-    fn make_way(&mut self, (index, fd): (u32, AnyFd<'_>)) -> Outcome<()> {
+    pub(crate) fn make_way(&mut self, (index, fd): (u32, AnyFd<'_>)) -> Outcome<()> {
         if self.waiting_socket() == Some(index) { self.flush(fd) } else { Ok(()) }
     }
 

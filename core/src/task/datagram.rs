@@ -55,13 +55,14 @@ impl<P: Platform> Reactor<P> {
         }
     }
 
-    /// Gives a datagram socket's tasks no more input, which would keep a shutdown going for ever.
-    pub(super) fn ignore_datagrams(&self, index: u32) {
+    /// Stops or resumes the input of a datagram socket that anybody can send to.
+    pub(super) fn heed_datagrams(&self, index: u32, is_heeded: bool) {
         let table = &mut self.sockets.borrow_mut().table;
-        let watch = Watch { interest: Interest::WRITE, ..table.watch(index, Trigger::Edge) };
+        let interest = Interest::new(is_heeded, true);
+        let watch = Watch { interest, ..table.watch(index, Trigger::Edge) };
         let io::Socket { fd, status } = &mut table[index].socket;
         if status.kind == Kind::Datagram && fd.peer_address().is_err() {
-            status.set_ready(Direction::Read, false);
+            status.set_ready(Direction::Read, is_heeded && !status.awaits_event(Direction::Read));
             _ = P::Poller::control(&self.poller, P::borrow(fd), Change::Modify(watch));
         }
     }
@@ -182,6 +183,7 @@ impl<P: Platform> AsyncDatagram<P> {
             return Poll::Ready(Err(Error::invalid("a datagram may be made of 16 slices at most")));
         }
         self.0.poll_call::<WRITE, SHARED, _>(context, None, SEND, |socket| {
+            self.datagrams().make_way((self.0.key.index, AnyFd::of::<P>(&socket.fd)))?;
             match gathered.slices() {
                 [] => socket.fd.send(&[]).map(drop),
                 slices => socket.fd.send_vectored(slices).map(drop),

@@ -27,18 +27,16 @@ impl<P: Platform> Drain for Reactor<P> {
         } else if !is_first {
             self.retire_idlers();
         }
-        // A client's task that is not waiting for its next request may be waiting for a datagram.
+        // Datagrams would keep a shutdown going for ever. But a client's task that is not waiting for its
+        // next request may be waiting for one, and such a client may yet come from a server's backlog.
         let is_in_use = |entry: &Entry<P>| {
             entry.socket.status.kind.is_stream()
                 && entry.owner.phase.is_in_use()
                 && !self.awaits_request(entry)
         };
-        if !(is_first
-            || is_busy
-            || has_backlog
-            || self.sockets.borrow().table.values().any(is_in_use))
-        {
-            self.for_each(|key| self.ignore_datagrams(key.index));
+        let are_needed = self.sockets.borrow().table.values().any(is_in_use);
+        if are_needed || !(is_first || is_busy || has_backlog) {
+            self.for_each(|key| self.heed_datagrams(key.index, are_needed));
         }
         !(is_busy || has_backlog || is_awaited)
     }

@@ -499,3 +499,24 @@ fn one_call_takes_many_requests_and_one_send_carries_many_replies() {
         server.unwrap()
     });
 }
+
+#[test]
+fn a_polled_send_overtakes_no_reply_that_waits() {
+    let (socket, client) = (Datagram::bind("127.0.0.1:0").unwrap(), client());
+    socket.connect(client.local_addr().unwrap()).unwrap();
+    client.send_to(b"?", address_of(&socket, 1)).unwrap();
+    let outcome: Result<()> = task::block_on(async |runtime| {
+        let socket = runtime.adopt_datagram(socket)?;
+        let (_, sender) = socket.receive_from(&mut [0]).await?;
+        for number in 0..4 {
+            socket.send_to(&[number], sender).await?;
+        }
+        std::future::poll_fn(|context| socket.poll_send(context, &[4])).await
+    });
+    outcome.unwrap();
+    let mut buffer = [0];
+    assert_eq!(
+        [(); 5].map(|()| client.recv(&mut buffer).map(|_| buffer[0]).unwrap()),
+        [0, 1, 2, 3, 4]
+    );
+}

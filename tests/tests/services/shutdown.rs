@@ -162,3 +162,29 @@ fn a_full_async_service_answers_the_clients_in_its_backlog() {
         assert!(has_stopped(&server.workers()[0]), "{is_beside_channels}");
     }
 }
+
+#[test]
+fn a_client_from_the_backlog_gets_a_reply_that_its_task_needs_a_datagram_for() {
+    let mut sim = Simulation::new(SimConfig::new());
+    let (platform, config) = (sim.platform(), RuntimeConfig::new());
+    let make = move |runtime: task::Runtime<Simulated>| {
+        let socket = Datagram::bind_with(&platform, PORT, SocketOptions::new()).unwrap();
+        let socket = runtime.adopt_datagram(socket).unwrap();
+        async move |mut stream: task::AsyncStream<Simulated>| -> Result<()> {
+            while stream.read(&mut [0]).await? > 0 {
+                socket.send_to(b"a", PORT).await?;
+                socket.receive_from(&mut [0]).await?;
+                stream.write_all(b"task").await?;
+            }
+            Ok(())
+        }
+    };
+    let server = sim.start_async(server(&sim).max_connections(1), config, make).unwrap();
+    let script = Script::connect(server.local_address()).send("?").expect("task");
+    let clients = [(); 3].map(|()| sim.client(script.clone().await_end().close()));
+    sim.run_for(QUIET).unwrap();
+    server.shutdown(QUIET, TIMEOUT);
+    sim.run_for(TIMEOUT / 2).unwrap();
+    assert!(clients.iter().all(|it| sim[*it].received() == b"task"));
+    assert!(has_stopped(&server.workers()[0]));
+}
