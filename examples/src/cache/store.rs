@@ -3,8 +3,12 @@
 use std::collections::HashMap;
 
 use bareloop::Instant;
+use smallvec::SmallVec;
 
 use super::meter::{Charge, Full, Meter, OVERHEAD, Reply};
+
+/// A short key lies in the map's own table, which saves each look-up a cache miss.
+type Key = SmallVec<[u8; 24]>;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -21,7 +25,7 @@ impl Entry {
 }
 
 pub struct Store {
-    entries: HashMap<Box<[u8]>, Entry>,
+    entries: HashMap<Key, Entry>,
     meter: Meter,
     /// For the map's own table, which never shrinks.
     table: Option<Charge>,
@@ -71,7 +75,7 @@ impl Store {
             *old = entry();
         } else {
             self.make_place()?;
-            self.entries.insert(key.into(), entry());
+            self.entries.insert(Key::from_slice(key), entry());
         }
         self.first_expiry = self.first_expiry.into_iter().chain(expiry).min();
         Ok(())
@@ -79,7 +83,7 @@ impl Store {
 
     /// A full map moves to a table of up to twice the places, and holds both meanwhile.
     fn make_place(&mut self) -> Result<(), Full> {
-        let bytes = |places: usize| (places + 1) * 8 / 7 * (size_of::<(Box<[u8]>, Entry)>() + 1);
+        let bytes = |places: usize| (places + 1) * 8 / 7 * (size_of::<(Key, Entry)>() + 1);
         let len = self.entries.len();
         if len == self.entries.capacity() {
             let most = self.meter.charge(bytes(2 * len + 3))?;
