@@ -41,17 +41,17 @@ fn with_list(action: impl FnOnce(&mut Link)) {
 pub(super) struct Listing(Link);
 
 impl Listing {
-    /// Names the socket of a queue that is empty.
-    pub(super) fn note_socket(&mut self, queue: &SharedQueue, fd: AnyFd<'_>) {
+    /// Lists a queue unless it is listed, and returns the number by which the exit knows `fd`.
+    pub(super) fn enlist(&mut self, queue: &SharedQueue, fd: AnyFd<'_>) -> i32 {
         #[allow(irrefutable_let_patterns, reason = "the simulator is a feature")]
-        let AnyFd::Native(fd) = fd else { return };
-        queue.lock().socket = fd.as_raw_fd();
+        let AnyFd::Native(fd) = fd else { return -1 };
         self.0.get_or_insert_with(|| {
             static ARRANGED: std::sync::Once = std::sync::Once::new();
             ARRANGED.call_once(|| exit::register(send_all));
             with_list(|first| queue.lock().next = first.replace(queue.clone()));
             queue.clone()
         });
+        fd.as_raw_fd()
     }
 }
 

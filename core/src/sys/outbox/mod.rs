@@ -37,13 +37,12 @@ impl Outbox {
         request: &Envelope,
         expected: (usize, usize),
     ) -> bool {
-        if self.len == 0 {
-            self.listing.note_socket(&self.queue, fd);
-        }
+        let socket = self.listing.enlist(&self.queue, fd);
         let mut queue = self.queue.lock();
         let has_room =
             !exit::has_begun() && queue.has_room((expected.0.max(1), expected.1.max(bytes.len())));
         if has_room {
+            queue.socket = socket;
             queue.push(bytes, request);
             self.len += 1;
         }

@@ -11,5 +11,7 @@ pub(super) fn has_begun() -> bool {
 pub(super) struct Listing;
 
 impl Listing {
-    pub(super) fn note_socket(&mut self, _: &SharedQueue, _: AnyFd<'_>) {}
+    pub(super) fn enlist(&mut self, _: &SharedQueue, _: AnyFd<'_>) -> i32 {
+        -1
+    }
 }
