@@ -94,12 +94,8 @@ fn a_timeout_does_not_count_the_time_that_a_handle_or_the_channels_timer_takes_t
     }
 }
 
-#[test]
-fn a_paused_channel_whose_peer_has_closed_gives_its_slot_to_a_client_that_waits() {
-    let config = ChannelConfig::new().linger(LINGER).max_connections(1);
-    let mut rig = Rig::of_handlers(LoopConfig::new(), config, || {
-        OnRead(|channel| channel.write(HALF).map(|()| channel.pause_reading()))
-    });
+/// A peer that has ended its output keeps the only slot, until another client waits for that.
+fn assert_slot_is_kept_until_wanted(rig: &mut Rig<impl Service<P>>) {
     let mut first = rig.await_half();
     first.stream.shutdown_output().unwrap();
     assert!(!rig.within(4 * LINGER, |_| first.has_ended()));
@@ -109,18 +105,22 @@ fn a_paused_channel_whose_peer_has_closed_gives_its_slot_to_a_client_that_waits(
 }
 
 #[test]
+fn a_paused_channel_whose_peer_has_closed_gives_its_slot_to_a_client_that_waits() {
+    let config = ChannelConfig::new().linger(LINGER).max_connections(1);
+    let mut rig = Rig::of_handlers(LoopConfig::new(), config, || {
+        OnRead(|channel| channel.write(HALF).map(|()| channel.pause_reading()))
+    });
+    assert_slot_is_kept_until_wanted(&mut rig);
+}
+
+#[test]
 fn a_channel_that_its_handler_keeps_after_the_end_of_input_gives_its_slot_to_a_client_that_waits() {
     let config = ChannelConfig::new().linger(LINGER).max_connections(1);
     let mut rig = Rig::serving(config, |_, call, channel| match call {
         Call::Read(_) => channel.write(HALF),
         _ => Ok(()),
     });
-    let mut first = rig.await_half();
-    first.stream.shutdown_output().unwrap();
-    assert!(!rig.within(4 * LINGER, |_| first.has_ended()));
-    let mut second = rig.request();
-    assert!(rig.within(PROMPTLY, |_| second.pump() == HALF.len()));
-    assert_eq!(rig.end_of(&mut first), RESET);
+    assert_slot_is_kept_until_wanted(&mut rig);
 }
 
 #[test]
