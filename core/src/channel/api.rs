@@ -75,6 +75,8 @@ pub struct Channel<'a> {
     pub(super) lender: Lender<'a>,
     /// It was reached through a context, and so is not the one whose callback is running.
     pub(super) is_foreign: bool,
+    /// No stage had a deadline for a reply when this callback began. False if that is not known.
+    pub(super) lacks_deadline: bool,
     /// The callback has asked for [another protocol](Self::switch_protocol).
     pub(crate) is_switching: bool,
     /// The callback is to the first handler of a `Switch`.
@@ -100,6 +102,7 @@ impl<'a> Channel<'a> {
             kept: 0,
             lender: Lender::Absent,
             is_foreign: false,
+            lacks_deadline: false,
             is_switching: false,
             may_switch: false,
         }
@@ -391,8 +394,9 @@ impl<'a> Channel<'a> {
 
     /// Closes the channel once its handler has stopped producing output.
     pub(crate) fn close_when_done(&mut self) {
-        let now = self.now();
-        self.connection().begin_to_wait(now);
+        let mut connection = self.connection();
+        connection.state.flags.insert(Flags::CLOSE_WHEN_DONE);
+        connection.note_end_of_input();
     }
 
     /// Ends the channel after an error that nothing has handled.

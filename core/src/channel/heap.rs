@@ -50,7 +50,7 @@ impl ChannelConfig {
         // Each place in a batch takes 64 KiB.
         let batch = (bytes / (512 * KIB as usize)).clamp(1, MAX_BATCH as usize) as u32;
         let tables = tables.datagram_batch(self.datagram_batch.unwrap_or(batch));
-        // A default pool was never smaller than this.
+        // Three replies are headroom, and one is for a slow peer.
         tables.pooled::<H>(bytes, 4 * self.max_output.min(MIB) as usize)
     }
 

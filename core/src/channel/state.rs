@@ -66,7 +66,7 @@ impl Flags {
     pub(super) const HAS_COMPLETIONS: Self = Self(1 << 13);
     /// A write has gone straight to the kernel in this step.
     pub(super) const SENT_DIRECTLY: Self = Self(1 << 14);
-    /// The kernel has taken bytes in this step, or output has begun to wait.
+    /// The kernel has taken bytes in this step, or a wait for the peer has begun.
     pub(super) const PROGRESSED: Self = Self(1 << 15);
     /// A write from a handle came after the close.
     pub(super) const DROPPED_WRITE: Self = Self(1 << 16);

@@ -47,7 +47,7 @@ impl Handle {
     /// Hands back work that `account` would have been owed. That counts as an error in its reply.
     #[cold]
     pub(crate) fn refuse<T>(&self, account: Key, rejected: Rejected<T>) -> Rejected<T> {
-        self.accounts().set_back(account, true);
+        self.accounts().set_error(account, true);
         if account.index == NIL {
             rejected
         } else {
@@ -263,7 +263,7 @@ struct Unstarted(Handle, Key);
 
 impl Hole for Unstarted {
     fn mend(&mut self) {
-        self.0.accounts().set_back(self.1, false);
+        self.0.accounts().set_error(self.1, false);
     }
 }
 

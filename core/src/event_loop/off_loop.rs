@@ -90,7 +90,7 @@ impl OwedJob {
     /// To be called as its handler begins. If that panics, the reply is lost.
     pub(crate) fn work_off(self) -> Working {
         if failure().is_some() {
-            self.0.accounts().set_back(self.1.account, true);
+            self.0.accounts().set_error(self.1.account, true);
         }
         Working { _entered: Entered::new(&self.0, self.1), job: self }
     }

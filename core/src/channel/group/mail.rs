@@ -15,7 +15,7 @@ use crate::sync::Lock;
 /// A sender waits while a loop has yet to see this much of its group's messages.
 pub(super) const WINDOW: usize = 256 * 1024;
 /// It also waits for its own messages while the loop has this many, of any groups.
-const CROWD: u32 = 256;
+const MANY_LETTERS: u32 = 256;
 
 /// A user's buffer, whose clones share its bytes.
 pub(super) trait Message: AsRef<[u8]> + Send {
@@ -71,7 +71,7 @@ pub(in crate::channel) struct Mailbox {
 }
 
 impl Mailbox {
-    /// Each sender can add a letter to a crowd before it waits. The rest is for those that cannot wait.
+    /// Each sender can add a letter to a busy mailbox before it waits. The rest is for those that cannot wait.
     const fn capacity(config: &ChannelConfig) -> u32 {
         if config.memberships() == 0 {
             0
@@ -115,8 +115,8 @@ impl Mailbox {
         })
     }
 
-    pub(super) fn is_crowded(&self) -> bool {
-        self.letters.with(|letters| letters.table.len() >= CROWD)
+    pub(super) fn is_busy(&self) -> bool {
+        self.letters.with(|letters| letters.table.len() >= MANY_LETTERS)
     }
 
     /// The serial of the latest letter.

@@ -49,8 +49,7 @@ impl Branches {
     /// Whether a sender may go on. With `is_prompt`, it is itself a prompt member that it does not write to.
     pub(super) fn has_room(&mut self, is_prompt: bool) -> bool {
         self.each().all(|branch| {
-            branch.in_transit == 0
-                || branch.in_transit < WINDOW && !branch.ledger.mailbox.is_crowded()
+            branch.in_transit == 0 || branch.in_transit < WINDOW && !branch.ledger.mailbox.is_busy()
         }) && self.count(Pace::Insisting) == 0
             && (self.count(Pace::Prompt) > usize::from(is_prompt) || self.count(Pace::Behind) == 0)
     }

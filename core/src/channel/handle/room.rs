@@ -10,10 +10,10 @@ use crate::event_loop::{ChannelFuture, Notice};
 
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 
-/// Signals its channel when it is dropped, so that the end of the other loop ends the wait too.
-struct Signal(ChannelHandle);
+/// Tells its channel when it is dropped, so that the end of the other loop ends the wait too.
+struct RoomNotice(ChannelHandle);
 
-impl Drop for Signal {
+impl Drop for RoomNotice {
     fn drop(&mut self) {
         self.0.give_notice(Notice::Room);
     }
@@ -36,9 +36,9 @@ impl Channel<'_> {
         let mut connection = self.connection();
         match room {
             Ok(room) => {
-                let signal = Signal(own);
+                let notice = RoomNotice(own);
                 connection.set_wait(Wait::Room);
-                _ = room.then(move |_, _| drop(signal));
+                _ = room.then(move |_, _| drop(notice));
             }
             Err(error) if error.kind() == ErrorKind::Full => {
                 connection.set_wait(Wait::Room);

@@ -11,7 +11,7 @@ use crate::channel::handler::Handler;
 use crate::channel::output::chunks::ByteQueue;
 use crate::channel::output::message::Others;
 use crate::channel::output::send::room;
-use crate::channel::phases::{Input, Writability};
+use crate::channel::phases::{Input, TimerUse, Writability};
 use crate::channel::pressure::state::Wait;
 use crate::channel::state::{Attention, Flags};
 use crate::channel::table::Table;
@@ -116,6 +116,8 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
             bytes.len()
         },
     );
+    let lacks_deadline =
+        H::MAX_KEPT > 0 && host.sockets[index].owner.deadline_use == TimerUse::Timeout;
     let result = core.call_for(
         index,
         Activity::Read,
@@ -128,6 +130,7 @@ pub(in crate::channel) fn deliver<H: Handler, P: Platform, O: Observer>(
                 has_spare_chunk,
                 may_keep,
                 lender,
+                lacks_deadline,
                 ..Channel::new(host, scheduler, index)
             };
             if let Err(error) = handler.read(&mut channel, bytes) {
@@ -406,7 +409,7 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
         connection.state.set_input(Input::Ended);
         // A failed send collects the socket's error, which leaves the read with a false end.
         if connection.state.failure.is_none() && connection.state.life.is_open() {
-            connection.note_end_of_input(core.now());
+            connection.note_end_of_input();
             self.tell(core, index, Activity::EndOfInput, &mut |handler, channel| {
                 handler.end_of_input(channel)
             });

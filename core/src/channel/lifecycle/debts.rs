@@ -61,8 +61,8 @@ impl Connection<'_> {
         let (balance, accounts) = (self.balance(), self.shared.accounts());
         if balance.is_lost {
             self.cut_short();
-        } else if balance.has_setback {
-            accounts.set_back(accounts.key(self.index), false);
+        } else if balance.has_error {
+            accounts.set_error(accounts.key(self.index), false);
             self.note_error();
         }
     }
@@ -73,7 +73,7 @@ impl Connection<'_> {
         let accounts = self.shared.accounts();
         match accounts.opener(self.index).filter(|_| self.status.kind.is_open_for(Direction::Read))
         {
-            Some(opener) if is_handled => accounts.set_back(opener, true),
+            Some(opener) if is_handled => accounts.set_error(opener, true),
             Some(opener) => accounts.lose(opener),
             None => {}
         }

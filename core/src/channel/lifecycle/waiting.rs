@@ -50,14 +50,9 @@ impl Connection<'_> {
         Instant::earliest(self.handlers_reply_timer(), self.stages_reply_timer())
     }
 
-    /// Has it closed once its reply is complete. Its silence counts from now.
-    pub(in crate::channel) fn begin_to_wait(&mut self, now: Instant) {
-        self.state.flags.insert(Flags::CLOSE_WHEN_DONE);
-        self.note_end_of_input(now);
-    }
-
-    pub(in crate::channel) fn note_end_of_input(&mut self, now: Instant) {
-        self.state.last_progress = now;
+    /// Its silence counts from the end of this step.
+    pub(in crate::channel) fn note_end_of_input(&mut self) {
+        self.state.flags.insert(Flags::PROGRESSED);
         if self.status.kind == Kind::Tcp {
             self.state.flags.insert(Flags::PEER_HAS_ENDED);
         }
@@ -74,14 +69,14 @@ impl Connection<'_> {
     /// When the handles that its `open` has given out will count as done, if it still waits for those.
     pub(in crate::channel) fn quiet_at(&self, balance: Balance) -> Option<Instant> {
         let now = balance.is_subscribed.then(|| self.shared.ledger.handle.now())?;
-        let since = self.shared.accounts().silent_since(self.index, Some(now))?;
+        let since = self.shared.accounts().silent_since(self.index, now)?;
         Some(since + QUIET_PERIOD.min(self.shared.config.linger)).filter(|end| now < *end)
     }
 
     /// Starts that wait again, since a handle has been used or its writer may be waiting for the peer.
     pub(in crate::channel) fn break_silence(&self) {
         if self.state.flags.any(Flags::CLOSE_WHEN_DONE) || self.shared.is_draining {
-            self.shared.accounts().silent_since(self.index, None);
+            self.shared.accounts().end_silence(self.index);
         }
     }
 

@@ -86,6 +86,10 @@ impl Channel<'_> {
     /// Notes after a callback whether some stage has a deadline that may be for a reply.
     #[inline]
     pub(crate) fn note_deadline(&mut self, is_for_reply: bool) {
+        if self.lacks_deadline && !is_for_reply {
+            return;
+        }
+        self.lacks_deadline = false;
         let Connection { state, shared, .. } = self.host.borrow(self.index);
         state.deadline_use = match state.deadline_use {
             _ if !is_for_reply => TimerUse::Timeout,
@@ -97,6 +101,7 @@ impl Channel<'_> {
 
     /// A deadline that follows this one may be a heartbeat.
     pub(crate) fn note_deadline_has_come(&mut self) {
+        self.lacks_deadline = false;
         self.connection().state.deadline_use = TimerUse::Series;
     }
 

@@ -77,7 +77,7 @@ pub(crate) struct Balance {
     /// Something that it was owed has failed, or was refused and thrown away.
     pub(crate) is_lost: bool,
     /// Work for it could not start or has failed, and the channel has yet to hear of that.
-    pub(crate) has_setback: bool,
+    pub(crate) has_error: bool,
     /// Its channel has given out its id or has a tag, so a timer can tell it from others.
     pub(crate) is_known: bool,
     /// Its channel's `open` has given out a handle, through which output may come at any time.
@@ -94,7 +94,7 @@ impl Balance {
     }
 
     pub(crate) fn is_clear(self) -> bool {
-        !(self.has_debts() || self.is_lost || self.has_setback)
+        !(self.has_debts() || self.is_lost || self.has_error)
     }
 }
 
@@ -300,10 +300,10 @@ impl Accounts {
     }
 
     /// Notes that work for an account could not start, or takes that back.
-    pub(crate) fn set_back(&self, account: Key, has_setback: bool) {
+    pub(crate) fn set_error(&self, account: Key, has_error: bool) {
         self.change(account, |account| {
-            account.balance.has_setback = has_setback;
-            has_setback
+            account.balance.has_error = has_error;
+            has_error
         });
     }
 

@@ -128,12 +128,13 @@ impl Accounts {
         self.look(index, |it| it.balance.has(Duty::Writer).then_some(it.writers.since))?
     }
 
-    /// Since when its handles have been silent, which is `now` at the latest. `None` ends the silence.
-    pub(crate) fn silent_since(&self, index: u32, now: Option<Instant>) -> Option<Instant> {
-        self.look(index, |Account { writers, .. }| {
-            writers.silent = now.and(writers.silent.or(now));
-            writers.silent
-        })?
+    /// Since when its handles have been silent. If no silence is under way, one begins `now`.
+    pub(crate) fn silent_since(&self, index: u32, now: Instant) -> Option<Instant> {
+        self.look(index, |account| *account.writers.silent.get_or_insert(now))
+    }
+
+    pub(crate) fn end_silence(&self, index: u32) {
+        self.look(index, |account| account.writers.silent = None);
     }
 
     /// Forgets the handles that have been dropped already, when a channel pauses.
