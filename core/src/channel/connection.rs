@@ -3,15 +3,15 @@
 use super::completions::store::Completions;
 use super::config::ChannelConfig;
 use super::group::Groups;
+use super::handle::ledger::SharedLedger;
 use super::output::chunks::Chunks;
 use super::phases::{Input, TimerEvent, Writability};
-use super::pressure::ledger::Ledger;
 use super::pressure::state::{Lag, Pressure};
 use super::state::{Flags, State};
 use super::transport::column::Transports;
 use crate::event_loop::Lent;
 use crate::io::{Direction, Status};
-use crate::memory::{FixedVec, Shared};
+use crate::memory::FixedVec;
 use crate::queue::{Key, Links, List, Wheel};
 use crate::sys::{AnyFd, Errno, Mark};
 use crate::time::Instant;
@@ -38,7 +38,7 @@ pub(super) struct SharedState {
     pub(super) wheel: Wheel,
     pub(super) pressure: Pressure,
     pub(super) lags: FixedVec<Lag>,
-    pub(super) ledger: Shared<Ledger>,
+    pub(super) ledger: SharedLedger,
     pub(super) groups: Groups,
     pub(super) idlers: Idlers,
     /// Present if the handler can put transports under its channels.

@@ -28,7 +28,7 @@ mod dials;
 mod factory;
 #[cfg_attr(not(feature = "group"), path = "no_group/mod.rs")]
 mod group;
-#[cfg(feature = "completion")]
+#[cfg_attr(not(feature = "completion"), path = "no_handle/mod.rs")]
 mod handle;
 mod handler;
 #[cfg_attr(not(feature = "alloc"), path = "no_heap.rs")]

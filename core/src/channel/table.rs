@@ -13,9 +13,9 @@ use super::connection::{
 };
 use super::dials::ChannelDials;
 use super::group::Groups;
+use super::handle::ledger::Ledger;
 use super::output::chunks::Chunks;
 use super::phases::TimerEvent;
-use super::pressure::ledger::Ledger;
 use super::pressure::state::{Hold, Lag, Pressure};
 use super::quotas::{MAX_SERVICES, Quotas};
 use super::state::{Flags, Origin, State};
@@ -333,7 +333,8 @@ impl<P: Platform> Table<P> {
             let is_dialing = self.dials.get(due / TIMERS).is_some();
             let mut connection = self.connection(due / TIMERS);
             if due == reminder(connection.index) {
-                connection.judge_account(now);
+                connection.heed_balance();
+                connection.judge_retries(now);
                 connection.end_wait_for_room();
             } else if due != watchdog(connection.index) {
                 let is_handlers = due == timer(connection.index);

@@ -33,7 +33,7 @@ mod watch;
 #[cfg(feature = "task")]
 mod wrap;
 
-pub(crate) use accounts::{Accounts, Balance, Duty, Notice};
+pub(crate) use accounts::{Accounts, Balance, Duty};
 pub use builder::Builder;
 pub use config::LoopConfig;
 #[cfg(feature = "completion")]
@@ -53,4 +53,7 @@ pub use timers::TimerId;
 pub use turn::EventLoop;
 pub(crate) use turn::Step;
 #[cfg(feature = "completion")]
-pub(crate) use {accounts::handles::Fingerprint, future::Promise};
+pub(crate) use {
+    accounts::handles::{Fingerprint, Notice},
+    future::Promise,
+};

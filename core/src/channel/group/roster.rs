@@ -1,7 +1,7 @@
 //! What the loops of one group share: which of them have members, and how those fare.
 
 use super::mail::WINDOW;
-use crate::channel::pressure::ledger::Ledger;
+use crate::channel::handle::ledger::SharedLedger;
 use crate::memory::{FixedVec, Shared};
 use crate::queue::Key;
 use crate::sync::Lock;
@@ -21,7 +21,7 @@ pub(super) enum Pace {
 
 /// One loop that has members.
 pub(super) struct Branch {
-    pub(super) ledger: Shared<Ledger>,
+    pub(super) ledger: SharedLedger,
     pub(super) feed: Key,
     /// How many have each pace.
     pub(super) members: [u32; 4],

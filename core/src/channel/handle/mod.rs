@@ -2,7 +2,8 @@
 //!
 //! Every call is one task on the channel's loop, and that queue alone gives them their order.
 
-mod charges;
+pub(super) mod ledger;
+mod patience;
 pub(super) mod refusal;
 mod room;
 
@@ -13,14 +14,14 @@ use super::completions::Milestone;
 use super::connection::AnyTable;
 use super::id::ChannelId;
 use super::output::write::too_far_behind;
-use super::pressure::ledger::Ledger;
 use super::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::{ChannelFuture, Context, Duty, Fingerprint, Notice, Promise, TaskResult};
 use crate::guard::{guard, is_unwinding};
-use crate::memory::{Inline, MAX_CAPTURE, Shared};
+use crate::memory::{Inline, MAX_CAPTURE};
 use crate::queue::Key;
 use crate::sync::{Rejected, polling};
+use ledger::SharedLedger;
 use refusal::{DroppedHandle, Refusal};
 
 /// The handle is a [`Duty::Writer`] of its channel.
@@ -67,7 +68,7 @@ const GONE: Error = Error::new(ErrorKind::Closed, "the channel has closed");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct ChannelHandle {
-    pub(super) ledger: Shared<Ledger>,
+    pub(super) ledger: SharedLedger,
     id: ChannelId,
     /// The generation of the channel's account, and [`IS_OWED`].
     account: u32,

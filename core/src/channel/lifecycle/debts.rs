@@ -1,18 +1,12 @@
 //! What a channel makes of its [account](crate::event_loop::Accounts): when a part of its
 //! reply has been lost.
 
-use core::time::Duration;
-
 use crate::channel::connection::{Connection, SharedState};
 use crate::channel::phases::Writes;
 use crate::channel::table::Table;
 use crate::event_loop::{Accounts, Balance, Duty};
 use crate::io::Direction;
 use crate::sys::Platform;
-use crate::time::Instant;
-
-/// How long a writer that has dropped a refusal may take to ask for room.
-const GRACE: Duration = Duration::from_secs(1);
 
 impl SharedState {
     #[inline]
@@ -26,8 +20,10 @@ impl<P: Platform> Table<P> {
         while let Some(index) = self.shared.accounts().next_news() {
             if self.sockets.at(index).is_some() {
                 let now = self.platform.now();
-                self.connection(index).judge_account(now);
-                self.connection(index).take_notices();
+                let mut connection = self.connection(index);
+                connection.heed_balance();
+                connection.judge_retries(now);
+                connection.take_notices();
                 self.list(index);
             }
         }
@@ -39,16 +35,6 @@ impl Connection<'_> {
         self.shared.accounts().balance(self.index, false)
     }
 
-    /// Acts on the news of its account, and on a retry that is overdue.
-    pub(in crate::channel) fn judge_account(&mut self, now: Instant) {
-        self.heed_balance();
-        match self.shared.accounts().unexcused_since(self.index).map(|since| since + GRACE) {
-            Some(end) if end <= now => self.cut_short(),
-            Some(end) => self.remind_by(end),
-            None => {}
-        }
-    }
-
     /// To be called before a write or a close, which must not pass over what the loop has yet to hear of.
     #[inline]
     pub(in crate::channel) fn heed_news(&mut self) {
@@ -57,7 +43,7 @@ impl Connection<'_> {
         }
     }
 
-    fn heed_balance(&mut self) {
+    pub(in crate::channel) fn heed_balance(&mut self) {
         let (balance, accounts) = (self.balance(), self.shared.accounts());
         if balance.is_lost {
             self.cut_short();

@@ -7,7 +7,6 @@ use core::time::Duration;
 
 use crate::channel::connection::{Connection, stage_timer, timer};
 use crate::channel::phases::{Timer, TimerUse};
-use crate::channel::pressure::state::Wait;
 use crate::channel::state::Flags;
 use crate::error::ErrorKind;
 use crate::event_loop::{Balance, Duty};
@@ -17,8 +16,6 @@ use crate::time::Instant;
 
 /// How long a peer that may have left can keep a client waiting, for something that may never write.
 const BRIEFLY: Duration = Duration::from_secs(1);
-/// How long the handles from `open` must be silent to count as done.
-const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
 impl Connection<'_> {
     /// Notes that its handler's timer is about to be set.
@@ -46,7 +43,7 @@ impl Connection<'_> {
             .then(|| self.shared.wheel.deadline(stage_timer(self.index)).unwrap_or(Instant::ZERO))
     }
 
-    pub(super) fn reply_timer(&self) -> Option<Instant> {
+    pub(in crate::channel) fn reply_timer(&self) -> Option<Instant> {
         Instant::earliest(self.handlers_reply_timer(), self.stages_reply_timer())
     }
 
@@ -64,20 +61,6 @@ impl Connection<'_> {
             || balance.has(Duty::Refusal)
             || self.shared.ledger.posted(self.index) > 0
             || matches!(self.state.timer, Timer::Handlers | Timer::Both)
-    }
-
-    /// When the handles that its `open` has given out will count as done, if it still waits for those.
-    pub(in crate::channel) fn quiet_at(&self, balance: Balance) -> Option<Instant> {
-        let now = balance.is_subscribed.then(|| self.shared.ledger.handle.now())?;
-        let since = self.shared.accounts().silent_since(self.index, now)?;
-        Some(since + QUIET_PERIOD.min(self.shared.config.linger)).filter(|end| now < *end)
-    }
-
-    /// Starts that wait again, since a handle has been used or its writer may be waiting for the peer.
-    pub(in crate::channel) fn break_silence(&self) {
-        if self.state.flags.any(Flags::CLOSE_WHEN_DONE) || self.shared.is_draining {
-            self.shared.accounts().end_silence(self.index);
-        }
     }
 
     /// Until when a silent channel keeps its slot in any case, though its peer may have left.
@@ -123,19 +106,10 @@ impl Connection<'_> {
         if now < end { self.remind_by(end) } else { self.fail(Errno::new(ErrorKind::BrokenPipe)) }
     }
 
-    /// Ends a channel that is kept open though its Unix peer has closed, or paused though its last handle has been
-    /// dropped, once that has been so for long. One whose peer may have closed stays until its slot is wanted.
+    /// Ends a channel that is kept open though its Unix peer has closed, once that has been so for long.
+    /// One whose peer may have closed stays until its slot is wanted.
     pub(super) fn judge_keeping(&mut self, now: impl Fn() -> Instant) {
-        let is_busy = !self.state.flags.any(Flags::PAUSED)
-            || self.state.has_output()
-            || self.state.wait != Wait::Nothing
-            || self.reply_timer().is_some();
-        if let Some(since) =
-            self.shared.accounts().deserted_since(self.index, &now).filter(|_| !is_busy)
-        {
-            let end = since.max(self.state.last_progress) + self.shared.config.reply_time();
-            if now() < end { self.remind_by(end) } else { self.cut_short() }
-        }
+        self.judge_desertion(&now);
         if self.state.flags.any(Flags::PEER_HAS_ENDED) {
             self.begin_idleness();
         }

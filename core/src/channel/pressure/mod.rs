@@ -4,16 +4,12 @@
 //! |---|---|
 //! | `admission` | A callback starts only while the pool has room for a whole reply, and small replies go first |
 //! | `laggards` | A writer waits only if every channel that it wrote to is behind. Otherwise those pay |
-//! | `waits` | How a channel waits for room on another channel or in a group |
-//! | `ledger` | How far behind each channel is, for other threads |
+//! | `waits` | What a channel waits for, and what waits for it |
 //! | `progress` | Whether a peer is still taking its output, and its write timeout |
 //! | `relief` | What becomes of a stalled peer that work waits for |
 
 mod admission;
-#[cfg(all(test, loom, feature = "sim"))]
-mod interleavings;
 mod laggards;
-pub(super) mod ledger;
 mod progress;
 mod relief;
 pub(super) mod state;

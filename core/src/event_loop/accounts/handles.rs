@@ -1,10 +1,20 @@
-//! What a channel's handles and a port's operations enter on an account, from any thread.
+//! What a channel's handles and a port's operations enter on an account, from any thread, and what
+//! the channel reads of that.
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Account, Accounts, Duty, Notice, Retries, current_thread};
+use super::{Account, Accounts, Duty, Retries, current_thread};
 use crate::queue::Key;
 use crate::time::Instant;
+
+/// What any thread can tell a channel, with no place in a queue.
+#[derive(Clone, Copy)]
+pub(crate) enum Notice {
+    /// Its wait for room is over.
+    Room = 1,
+    /// A writer waits for it to catch up.
+    Awaited = 2,
+}
 
 /// A few bits that a buffer's length and its two ends have chosen.
 #[derive(Clone, Copy)]
@@ -94,5 +104,41 @@ impl Accounts {
             }
             true
         });
+    }
+
+    /// The bits of the notices that a channel has been given since it last asked.
+    pub(crate) fn take_notices(&self, index: u32) -> u8 {
+        self.look(index, |account| core::mem::take(&mut account.notices)).unwrap_or(0)
+    }
+
+    /// Since when an account has been owed a retry for which nobody has asked for room.
+    pub(crate) fn unexcused_since(&self, index: u32) -> Option<Instant> {
+        self.look(index, |Account { balance, retries, .. }| {
+            (balance.has(Duty::Retry) && !retries.are_excused).then_some(retries.since)
+        })?
+    }
+
+    /// Since when its handles have been silent. If no silence is under way, one begins `now`.
+    pub(crate) fn silent_since(&self, index: u32, now: Instant) -> Option<Instant> {
+        self.look(index, |account| *account.writers.silent.get_or_insert(now))
+    }
+
+    pub(crate) fn end_silence(&self, index: u32) {
+        self.look(index, |account| account.writers.silent = None);
+    }
+
+    /// Since when an account that has waited for a handle has been owed nothing at all.
+    pub(crate) fn deserted_since(
+        &self,
+        index: u32,
+        now: impl FnOnce() -> Instant,
+    ) -> Option<Instant> {
+        self.look(index, |account| {
+            let (balance, Account { writers, is_awaited, .. }) = (account.balance(), account);
+            *is_awaited |= writers.had_handle;
+            let is_deserted = writers.had_handle && balance.is_clear();
+            writers.deserted = is_deserted.then(|| writers.deserted.unwrap_or_else(now));
+            writers.deserted
+        })?
     }
 }

@@ -42,15 +42,6 @@ pub(crate) enum Duty {
     Retry,
 }
 
-/// What any thread can tell a channel, with no place in a queue.
-#[derive(Clone, Copy)]
-pub(crate) enum Notice {
-    /// Its wait for room is over.
-    Room = 1,
-    /// A writer waits for it to catch up.
-    Awaited = 2,
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Debt {
     pub(crate) account: Key,
@@ -142,7 +133,7 @@ struct Account {
     timeout: u32,
     /// Its channel wants to hear of the next payment.
     is_awaited: bool,
-    /// A bit for each [`Notice`] that its channel has yet to take.
+    /// A bit for each [notice](handles::Notice) that its channel has yet to take.
     notices: u8,
     is_news: bool,
 }
@@ -305,18 +296,6 @@ impl Accounts {
             account.balance.has_error = has_error;
             has_error
         });
-    }
-
-    /// The bits of the notices that a channel has been given since it last asked.
-    pub(crate) fn take_notices(&self, index: u32) -> u8 {
-        self.look(index, |account| core::mem::take(&mut account.notices)).unwrap_or(0)
-    }
-
-    /// Since when an account has been owed a retry for which nobody has asked for room.
-    pub(crate) fn unexcused_since(&self, index: u32) -> Option<Instant> {
-        self.look(index, |Account { balance, retries, .. }| {
-            (balance.has(Duty::Retry) && !retries.are_excused).then_some(retries.since)
-        })?
     }
 
     /// `None` for an account that has never been used.

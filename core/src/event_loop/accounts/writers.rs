@@ -128,32 +128,8 @@ impl Accounts {
         self.look(index, |it| it.balance.has(Duty::Writer).then_some(it.writers.since))?
     }
 
-    /// Since when its handles have been silent. If no silence is under way, one begins `now`.
-    pub(crate) fn silent_since(&self, index: u32, now: Instant) -> Option<Instant> {
-        self.look(index, |account| *account.writers.silent.get_or_insert(now))
-    }
-
-    pub(crate) fn end_silence(&self, index: u32) {
-        self.look(index, |account| account.writers.silent = None);
-    }
-
     /// Forgets the handles that have been dropped already, when a channel pauses.
     pub(crate) fn note_pause(&self, index: u32) {
         self.look(index, |it| it.writers.had_handle &= it.balance.has(Duty::Writer));
-    }
-
-    /// Since when an account that has waited for a handle has been owed nothing at all.
-    pub(crate) fn deserted_since(
-        &self,
-        index: u32,
-        now: impl FnOnce() -> Instant,
-    ) -> Option<Instant> {
-        self.look(index, |account| {
-            let (balance, Account { writers, is_awaited, .. }) = (account.balance(), account);
-            *is_awaited |= writers.had_handle;
-            let is_deserted = writers.had_handle && balance.is_clear();
-            writers.deserted = is_deserted.then(|| writers.deserted.unwrap_or_else(now));
-            writers.deserted
-        })?
     }
 }

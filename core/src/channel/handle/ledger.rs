@@ -3,7 +3,7 @@
 //! Invariant: a write from a handle counts as `posted` until its bytes count as `queued`, so no
 //! write is ever missing from the sum.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::channel::config::ChannelConfig;
 use crate::channel::group::Mailbox;
@@ -12,13 +12,15 @@ use crate::memory::atomics::AtomicU32;
 use crate::memory::{FixedVec, Memory, Shared, size_of_array, total};
 
 /// No limit is larger, and a charge is at most half of it, so their sum cannot overflow.
-pub(in crate::channel) const MAX_CHARGE: usize = 1 << 29;
+const MAX_CHARGE: usize = 1 << 29;
+
+pub(in crate::channel) type SharedLedger = Shared<Ledger>;
 
 pub(in crate::channel) struct Ledger {
     pub(in crate::channel) handle: Handle,
-    pub(in crate::channel) max_output: u32,
-    pub(in crate::channel) posted: FixedVec<AtomicU32>,
-    pub(in crate::channel) queued: FixedVec<AtomicU32>,
+    pub(super) max_output: u32,
+    posted: FixedVec<AtomicU32>,
+    queued: FixedVec<AtomicU32>,
     pub(in crate::channel) mailbox: Mailbox,
 }
 
@@ -32,7 +34,7 @@ impl Ledger {
         memory: &mut Memory,
         handle: Handle,
         config: &ChannelConfig,
-    ) -> Shared<Self> {
+    ) -> SharedLedger {
         let [posted, queued] = [(); 2].map(|()| FixedVec::blank(memory, config.slots() as usize));
         let (max_output, mailbox) = (config.max_output, Mailbox::new(memory, config));
         Shared::new(memory, Self { handle, max_output, posted, queued, mailbox })
@@ -49,4 +51,22 @@ impl Ledger {
             word.store(queued, Relaxed);
         }
     }
+
+    /// Counts a write that is about to be posted, unless the channel has `max_output` already.
+    /// Returns what is to be [refunded](Self::refund).
+    pub(super) fn charge(&self, index: u32, len: usize) -> Option<u32> {
+        let limit = self.max_output.min(MAX_CHARGE as u32);
+        // One buffer may have any length, and leaves room for what follows it.
+        let charge = len.min(limit.div_ceil(2) as usize) as u32;
+        let queued = &self.queued[index as usize];
+        let add = |posted: u32| (posted + queued.load(Relaxed) < limit).then(|| posted + charge);
+        self.posted[index as usize].fetch_update(Acquire, Acquire, add).ok().map(|_| charge)
+    }
+
+    pub(super) fn refund(&self, index: u32, charge: u32) {
+        self.posted[index as usize].fetch_sub(charge, Release);
+    }
 }
+
+#[cfg(all(test, loom, feature = "sim"))]
+mod interleavings;

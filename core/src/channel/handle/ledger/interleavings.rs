@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::ledger::Ledger;
+use super::Ledger;
 use crate::sim::{SimConfig, Simulated};
 use crate::sync::{check_interleavings, spawn};
 use crate::{
