@@ -1,12 +1,14 @@
 //! The one error type. It is `Copy` and holds no heap data, so failing never allocates.
 
-#[cfg(feature = "std")]
+#[cfg_attr(not(feature = "std"), path = "error/no_std_io.rs")]
 mod std_io;
 
 use core::fmt::{self, Write};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+pub(crate) const PANICKED: Error = Error::new(ErrorKind::Panicked, "a callback panicked");
 
 /// The class of an [`Error`], the same on every platform.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -123,7 +125,7 @@ enum Shape {
     /// `text` is a message, and `number` the value of the setting that it names.
     Limit,
     /// As `Call`, for a call of the user's own, whose failure says nothing about a channel's peer.
-    #[cfg(feature = "std")]
+    #[allow(dead_code, reason = "only std has such an error")]
     Foreign,
 }
 
@@ -162,7 +164,6 @@ impl Error {
     }
 
     /// It is put together field by field, which lets the compiler keep a result that holds it in registers.
-    #[cfg(feature = "task")]
     #[inline(always)]
     pub(crate) const fn with_kind(self, kind: ErrorKind) -> Self {
         Self { kind, ..self }
@@ -176,9 +177,7 @@ impl Error {
     /// Returns the kernel's error number, if a real kernel reported this error.
     pub const fn raw_os_error(&self) -> Option<i32> {
         match self.shape {
-            Shape::Call if self.number != 0 => Some(self.number as i32),
-            #[cfg(feature = "std")]
-            Shape::Foreign if self.number != 0 => Some(self.number as i32),
+            Shape::Call | Shape::Foreign if self.number != 0 => Some(self.number as i32),
             _ => None,
         }
     }
@@ -204,14 +203,11 @@ impl fmt::Display for Error {
         let (before, after): (&[&str], _) = match self.shape {
             Shape::Message => return out.write_str(self.text),
             Shape::Limit => (&[self.text, " is "], Some("")),
-            Shape::Call if self.number == 0 => (&[self.text, ": ", self.kind.text()], None),
-            Shape::Call => (&[self.text, ": ", self.kind.text(), " (os error "], Some(")")),
-            #[cfg(feature = "std")]
-            Shape::Foreign if self.number == 0 => (&[self.text, ": ", self.kind.text()], None),
-            #[cfg(feature = "std")]
-            Shape::Foreign => {
-                return std::io::Error::from_raw_os_error(self.number as i32).fmt(out);
+            Shape::Call | Shape::Foreign if self.number == 0 => {
+                (&[self.text, ": ", self.kind.text()], None)
             }
+            Shape::Call => (&[self.text, ": ", self.kind.text(), " (os error "], Some(")")),
+            Shape::Foreign => return self.describe_foreign(out),
         };
         before.iter().try_for_each(|text| out.write_str(text))?;
         let Some(after) = after else { return Ok(()) };

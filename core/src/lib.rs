@@ -113,6 +113,7 @@ mod queue;
 
 mod address;
 mod error;
+#[cfg_attr(not(feature = "std"), path = "no_guard.rs")]
 mod guard;
 mod opaque;
 mod time;

@@ -48,7 +48,7 @@ mod services;
 mod socket;
 #[cfg(any(feature = "std", feature = "sim"))]
 mod splice;
-#[cfg(feature = "pipeline")]
+#[cfg_attr(not(feature = "pipeline"), path = "no_stages.rs")]
 mod stages;
 mod state;
 mod table;

@@ -11,7 +11,7 @@ use crate::sys::{AnyFd, Credentials, During};
 
 impl Channel<'_> {
     /// Its descriptor, for a call that only a socket takes.
-    fn socket(&self) -> Result<AnyFd<'_>> {
+    pub(super) fn socket(&self) -> Result<AnyFd<'_>> {
         let ConnectionView { fd, status, .. } = self.host.peek(self.index);
         match status.kind {
             Kind::StandIn => Err(Error::new(
@@ -47,12 +47,5 @@ impl Channel<'_> {
     /// [`Stream::peer_credentials`](crate::Stream::peer_credentials) does.
     pub fn peer_credentials(&self) -> Result<Credentials> {
         self.socket()?.peer_credentials().during("get the peer's credentials")
-    }
-
-    /// Changes a datagram channel's multicast or broadcast settings. Fails as
-    /// [`Datagram::set_option`](crate::Datagram::set_option) does.
-    #[cfg(feature = "datagram")]
-    pub fn set_datagram_option(&mut self, option: crate::DatagramOption) -> Result<()> {
-        self.socket()?.set_for_datagrams(option).during("set a datagram option")
     }
 }

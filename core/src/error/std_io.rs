@@ -1,4 +1,6 @@
-//! Conversions to and from std's I/O error.
+//! Conversions to and from std's I/O error, and printing.
+
+use core::fmt::{self, Display};
 
 use super::{Error, ErrorKind, Shape};
 
@@ -28,6 +30,17 @@ const IO_KINDS: [(ErrorKind, std::io::ErrorKind); 20] = {
         (ErrorKind::InvalidData, Io::InvalidData),
     ]
 };
+
+impl Error {
+    /// Writes a line to standard error.
+    pub(crate) fn print(self) {
+        std::eprintln!("bareloop: {self}");
+    }
+
+    pub(super) fn describe_foreign(self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        std::io::Error::from_raw_os_error(self.number as i32).fmt(out)
+    }
+}
 
 impl From<Error> for std::io::Error {
     fn from(error: Error) -> Self {

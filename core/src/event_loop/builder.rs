@@ -74,7 +74,7 @@ impl<P: Platform, O: Observer> Builder<P, O> {
         let Self { config, memory, platform, observer } = self;
         config.check()?;
         let size = config.memory_size().saturating_add(service_size);
-        let mut memory = memory.map_or_else(|| allocate(size), Ok)?;
+        let mut memory = memory.map_or_else(|| Memory::allocate(size), Ok)?;
         memory.require(size)?;
         let selector = Selector::new_with(platform.clone(), config.waker)?;
         let link = Inline::new((platform, selector.waker()?));
@@ -87,14 +87,4 @@ impl<P: Platform, O: Observer> Builder<P, O> {
             service,
         ))
     }
-}
-
-#[cfg(feature = "alloc")]
-fn allocate(size: usize) -> Result<Memory> {
-    Memory::allocate(size)
-}
-
-#[cfg(not(feature = "alloc"))]
-fn allocate(_: usize) -> Result<Memory> {
-    Err(crate::Error::invalid("without the `alloc` feature, give the builder its `memory`"))
 }

@@ -11,7 +11,7 @@ use super::timers::{Repeat, TimerId, Timing};
 use crate::error::Result;
 use crate::memory::atomics::AtomicU32;
 use crate::queue::{Key, NIL};
-use crate::sync::{Hole, Rejected};
+use crate::sync::{Hole, Rejected, current_thread};
 use crate::time::Instant;
 
 impl Handle {
@@ -136,10 +136,7 @@ impl Handle {
 
     /// Whether this is the loop's own thread. Without std there is no way to tell.
     pub(crate) fn is_here(&self) -> Option<bool> {
-        #[cfg(feature = "std")]
-        return Some(self.0.thread == super::accounts::current_thread());
-        #[cfg(not(feature = "std"))]
-        None
+        current_thread().map(|caller| Some(caller) == self.0.thread)
     }
 
     #[inline(always)]

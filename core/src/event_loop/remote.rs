@@ -57,8 +57,7 @@ pub(super) struct Remote<Job, Notes> {
     pub(super) line: Lock<Option<Option<FutureCell<Notes>>>>,
     pub(super) has_joiner: AtomicBool,
     pub(super) accounts: Accounts,
-    #[cfg(feature = "std")]
-    pub(super) thread: usize,
+    pub(super) thread: Option<core::num::NonZeroUsize>,
     pub(super) link: Inline<dyn Link>,
     pub(super) loop_id: u32,
 }

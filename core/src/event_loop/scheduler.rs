@@ -19,7 +19,7 @@ use crate::memory::{Inline, Memory, Shared, erasable, total};
 use crate::observe::Activity;
 use crate::queue::{Key, NIL};
 use crate::sync::mpsc::{self, Consumer};
-use crate::sync::{Gate, IndexPool, Lock, OneShots};
+use crate::sync::{Gate, IndexPool, Lock, OneShots, current_thread};
 use crate::sys::{Event, Interest, Outcome};
 use crate::time::Instant;
 
@@ -203,8 +203,7 @@ impl Scheduler {
             supervisor: supervisor_producer,
             is_supervised: AtomicBool::new(false),
             futures: OneShots::new(memory, config.max_futures),
-            #[cfg(feature = "std")]
-            thread: super::accounts::current_thread(),
+            thread: current_thread(),
             reserved: AtomicU32::new(0),
             arrivals: AtomicU32::new(0),
             shortage: AtomicU32::new(0),
@@ -373,10 +372,7 @@ impl Scheduler {
         // A panic in the error hook has nowhere left to go.
         let _ = guard(|| match &mut self.error_hook {
             Some(hook) => hook(activity, error),
-            #[cfg(feature = "std")]
-            None => std::eprintln!("bareloop: {error}"),
-            #[cfg(not(feature = "std"))]
-            None => {}
+            None => error.print(),
         });
     }
 }

@@ -3,7 +3,7 @@
 //! Invariant: regions never overlap, and the block outlives every [`Lease`] on it.
 #![expect(unsafe_code, reason = "cuts typed regions out of raw bytes")]
 
-#[cfg(any(feature = "alloc", test))]
+#[cfg_attr(not(any(feature = "alloc", test)), path = "block/no_heap.rs")]
 mod heap;
 
 use core::cell::UnsafeCell;
@@ -13,8 +13,6 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::atomics;
-#[cfg(all(feature = "sim", feature = "std"))]
-use super::spares::{self, History, Needs};
 use crate::error::{Error, ErrorKind, Result};
 
 const TOO_SMALL: Error = Error::new(
@@ -36,13 +34,21 @@ macro_rules! total {
 
 pub(crate) use total;
 
+/// What a region has to hold to be blank. This matters in a block that has been used before.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Contents {
+    Zeroes,
+    /// Any that are initialised.
+    Bytes,
+    Anything,
+}
+
 /// A type that fresh memory already holds.
 ///
 /// # Safety
 /// All-zero bytes must be a valid value of the type.
 pub(crate) unsafe trait Blank: Sized {
-    #[cfg(all(feature = "sim", feature = "std"))]
-    const NEEDS: Needs = Needs::Zeroes;
+    const CONTENTS: Contents = Contents::Zeroes;
 
     /// Loom's stand-ins are the exception: they have to be constructed, so each replaces this.
     #[cfg(all(test, loom))]
@@ -54,8 +60,7 @@ pub(crate) unsafe trait Blank: Sized {
 
 // SAFETY: zero is an integer.
 unsafe impl Blank for u8 {
-    #[cfg(all(feature = "sim", feature = "std"))]
-    const NEEDS: Needs = Needs::Bytes;
+    const CONTENTS: Contents = Contents::Bytes;
 }
 
 // SAFETY: an atomic has the representation of its integer.
@@ -68,8 +73,7 @@ unsafe impl Blank for atomics::AtomicU32 {
 
 // SAFETY: `MaybeUninit` allows any bytes.
 unsafe impl<T> Blank for atomics::UnsafeCell<MaybeUninit<T>> {
-    #[cfg(all(feature = "sim", feature = "std"))]
-    const NEEDS: Needs = Needs::Nothing;
+    const CONTENTS: Contents = Contents::Anything;
 
     #[cfg(all(test, loom))]
     fn blank() -> Self {
@@ -79,30 +83,14 @@ unsafe impl<T> Blank for atomics::UnsafeCell<MaybeUninit<T>> {
 
 struct Header {
     leases: AtomicUsize,
-    /// The allocation that starts with this header, if the block is on the heap.
-    #[cfg(any(feature = "alloc", test))]
-    layout: Option<core::alloc::Layout>,
-    /// Only the block's [`Memory`] touches this.
-    #[cfg(all(feature = "sim", feature = "std"))]
-    history: UnsafeCell<History>,
-}
-
-impl Header {
-    const fn new() -> Self {
-        Self {
-            leases: AtomicUsize::new(1),
-            #[cfg(any(feature = "alloc", test))]
-            layout: None,
-            #[cfg(all(feature = "sim", feature = "std"))]
-            history: UnsafeCell::new(History::FRESH),
-        }
-    }
+    /// Frees the allocation that starts with this header, if the block is on the heap.
+    free: Option<unsafe fn(NonNull<Header>)>,
 }
 
 /// Keeps a block alive. A static block needs no count, and has no header.
 pub(super) struct Lease(Option<NonNull<Header>>);
 
-// SAFETY: a lease touches only the header's atomic count and its constant layout.
+// SAFETY: a lease touches only the header's atomic count and its constant `free`.
 unsafe impl Send for Lease {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Lease {}
@@ -119,21 +107,15 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let Some(header) = self.0.map(NonNull::as_ptr) else { return };
+        let Some(header) = self.0 else { return };
         // SAFETY: this lease keeps the header alive. A header on a stack may be gone once the
-        // count has dropped, so the layout is read first.
-        #[cfg(any(feature = "alloc", test))]
-        let layout = unsafe { (*header).layout };
+        // count has dropped, so `free` is read first.
+        let free = unsafe { (*header.as_ptr()).free };
         // SAFETY: as above.
-        let _last = unsafe { (*header).leases.fetch_sub(1, Ordering::AcqRel) } == 1;
-        #[cfg(any(feature = "alloc", test))]
-        if let (true, Some(layout)) = (_last, layout) {
-            #[cfg(all(feature = "sim", feature = "std"))]
-            if spares::keep(header.cast(), layout) {
-                return;
-            }
-            // SAFETY: `Memory::allocate` made this allocation, and no lease on it remains.
-            unsafe { alloc::alloc::dealloc(header.cast(), layout) };
+        let is_last = unsafe { (*header.as_ptr()).leases.fetch_sub(1, Ordering::AcqRel) } == 1;
+        if let (true, Some(free)) = (is_last, free) {
+            // SAFETY: it is the header's own function, and no lease on the block remains.
+            unsafe { free(header) };
         }
     }
 }
@@ -188,7 +170,7 @@ impl Memory {
         }
 
         let mut bytes = MaybeUninit::<[u8; SIZE]>::zeroed();
-        let header = Header::new();
+        let header = Header { leases: AtomicUsize::new(1), free: None };
         let _scope = Scope(&header);
         let lease = Lease(Some(NonNull::from(&header)));
         body(Self { next: NonNull::from(&mut bytes).cast(), remaining: SIZE, lease })

@@ -34,7 +34,6 @@ impl<T> FixedVec<T> {
         T: Blank,
     {
         let mut vector = Self::new(memory, len);
-        #[cfg(all(feature = "sim", feature = "std"))]
         memory.clean(vector.start, len);
         #[cfg(all(test, loom))]
         vector.grow_to(len, T::blank);
@@ -48,7 +47,6 @@ impl<T> FixedVec<T> {
     }
 
     /// Where the value at `index` lies. Unlike a reference, this stays good while the vector is used.
-    #[cfg(feature = "task")]
     pub(crate) fn address(&self, index: usize) -> NonNull<T> {
         assert!(index < self.len);
         // SAFETY: the place is within the region.

@@ -7,10 +7,11 @@ mod inline;
 #[cfg(any(feature = "pipeline", feature = "process"))]
 mod join;
 mod shared;
-#[cfg(all(feature = "sim", feature = "std"))]
+#[cfg(any(feature = "alloc", test))]
+#[cfg_attr(not(all(feature = "sim", feature = "std")), path = "no_spares.rs")]
 pub(crate) mod spares;
 
-pub(crate) use block::{Blank, size_of_array, total};
+pub(crate) use block::{Blank, Contents, size_of_array, total};
 pub use block::{Memory, StaticMemory};
 pub(crate) use fixed_vec::FixedVec;
 pub use inline::MAX_CAPTURE;

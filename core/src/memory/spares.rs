@@ -8,14 +8,7 @@ use alloc::vec::Vec;
 use core::alloc::Layout;
 use core::cell::RefCell;
 
-/// What a blank region has to hold.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Needs {
-    Zeroes,
-    /// Any that are initialised.
-    Bytes,
-    Nothing,
-}
+use super::block::Contents;
 
 /// The address and the length of the first few regions of plain bytes in one life of a block.
 type ByteRegions = [(usize, usize); 8];
@@ -35,14 +28,15 @@ impl History {
     }
 
     /// Notes a blank region, and returns whether it has to be zeroed.
-    pub(super) fn note(&mut self, region: (usize, usize), needs: Needs) -> bool {
-        if let Some(free) = self.now.iter_mut().find(|it| needs == Needs::Bytes && it.1 == 0) {
+    pub(super) fn note(&mut self, region: (usize, usize), contents: Contents) -> bool {
+        if let Some(free) = self.now.iter_mut().find(|it| contents == Contents::Bytes && it.1 == 0)
+        {
             *free = region;
         }
-        self.before.is_some_and(|before| match needs {
-            Needs::Zeroes => true,
-            Needs::Bytes => !before.contains(&region),
-            Needs::Nothing => false,
+        self.before.is_some_and(|before| match contents {
+            Contents::Zeroes => true,
+            Contents::Bytes => !before.contains(&region),
+            Contents::Anything => false,
         })
     }
 }

@@ -7,7 +7,7 @@ use super::options::ensure_keep_alive;
 use super::{Listener, Stream};
 use crate::error::{Error, Result};
 use crate::sys::fd::OwnedFd;
-use crate::sys::{Descriptor, During, prepare_foreign};
+use crate::sys::{During, prepare_foreign};
 
 pub(super) const PREPARING: &str = "make a descriptor non-blocking";
 
@@ -41,21 +41,3 @@ convert!(Listener, |fd, is_tcp| Self { fd: probing(fd, is_tcp), is_tcp, is_forei
 convert!(Stream, |fd, is_tcp| Self { fd: probing(fd, is_tcp), is_tcp });
 #[cfg(feature = "datagram")]
 convert!(super::Datagram, |fd, _| Self::new(fd));
-
-#[cfg(feature = "process")]
-impl TryFrom<OwnedFd> for super::Pipe {
-    type Error = Error;
-
-    fn try_from(fd: OwnedFd) -> Result<Self> {
-        crate::sys::prepare_shared(&fd).during(PREPARING).map(|()| Self::new(fd))
-    }
-}
-
-#[cfg(feature = "process")]
-impl From<super::Pipe> for OwnedFd {
-    fn from(pipe: super::Pipe) -> Self {
-        let fd = pipe.into_fd();
-        fd.restore_mode();
-        fd
-    }
-}

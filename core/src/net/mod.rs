@@ -5,6 +5,8 @@
 mod bind;
 #[cfg(unix)]
 mod convert;
+#[cfg(all(unix, feature = "process"))]
+mod convert_pipe;
 #[cfg(all(unix, feature = "std"))]
 mod convert_std;
 #[cfg(feature = "datagram")]

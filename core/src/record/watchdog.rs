@@ -12,7 +12,7 @@ use std::thread;
 use super::clock::read_clock;
 use super::format::{Event, PULSE_NANOS};
 use super::recorder::Recorder;
-use crate::sys::meters::process_cpu_nanos;
+use crate::sys::cpu_time::process_cpu_nanos;
 
 pub(super) struct Watchdog {
     /// When it last ran.

@@ -61,8 +61,7 @@ impl<T> Drop for Locked<'_, T> {
 
 /// Waits a moment for a thread that is a few instructions from done, but may have lost its core.
 pub(crate) fn relax() {
-    #[cfg(feature = "std")]
-    std::thread::yield_now();
+    super::this_thread::yield_now();
     core::hint::spin_loop();
 }
 

@@ -19,7 +19,10 @@ pub(crate) mod polling;
 #[cfg(any(feature = "completion", feature = "port", feature = "dial"))]
 mod pooled;
 mod rejected;
-#[cfg(all(feature = "std", any(feature = "port", feature = "file")))]
+#[cfg_attr(not(feature = "std"), path = "no_this_thread.rs")]
+mod this_thread;
+#[cfg(any(feature = "port", feature = "file"))]
+#[cfg_attr(not(feature = "std"), path = "no_threads.rs")]
 mod threads;
 #[cfg(not(target_has_atomic = "64"))]
 mod wide;
@@ -39,15 +42,13 @@ pub(crate) use one_shot::{OneShot, OneShots};
 pub(crate) use pooled::{Pool, Pooled};
 pub(crate) use rejected::Hole;
 pub use rejected::Rejected;
-#[cfg(all(feature = "std", any(feature = "port", feature = "file")))]
-pub(crate) use threads::{Global, Threads};
-#[cfg(all(not(feature = "std"), any(feature = "port", feature = "file")))]
-pub(crate) use workers::Threads;
+pub(crate) use this_thread::current_thread;
 #[cfg(any(feature = "port", feature = "file"))]
 pub use {pending::Pending, workers::Parker};
 #[cfg(any(feature = "port", feature = "file"))]
 pub(crate) use {
     pending::{Awaited, Results},
+    threads::*,
     workers::{CANCELLED, OPERATION_SIZE, Progress, call_handler, check_sizes},
     workers::{failure, forget_failure, nesting, work_for},
 };

@@ -106,8 +106,8 @@ impl<T: 'static> Pending<T> {
     /// work.
     #[cfg(feature = "std")]
     pub fn wait(&mut self, timeout: Option<core::time::Duration>) -> Result<T> {
-        let is_own =
-            super::workers::works_for(self.owner) || super::workers::nesting().0 == self.owner;
+        let is_own = super::workers::local::works_for(self.owner)
+            || super::workers::nesting().0 == self.owner;
         let deadlock = is_own.then_some("a handler cannot wait for its own port or pool");
         self.cell.wait(timeout, deadlock, || take(&self.cell)).inspect(|_| self.withdraw = None)
     }

@@ -77,7 +77,7 @@ impl Threads {
             return;
         }
         tell();
-        if !super::workers::works_for(owner) {
+        if !super::workers::local::works_for(owner) {
             // The lock is held throughout, so that a second caller waits too.
             let mut threads = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             threads.drain(..).for_each(|thread| _ = thread.join());

@@ -2,14 +2,13 @@
 
 use core::cell::Cell;
 
+use local::{MAX_DEPTH, replace_home, with_frame};
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::erasable;
 use crate::queue::MAX_SLOTS;
 
 pub(crate) const CANCELLED: Error = Error::new(ErrorKind::Cancelled, "the operation was cancelled");
-
-/// The most handlers that are called one inside another, as in the JDK.
-const MAX_DEPTH: u32 = 16;
 
 /// The bytes for an operation in place: its buffers, its handler, and its own state.
 pub(crate) const OPERATION_SIZE: usize = 256;
@@ -29,18 +28,6 @@ pub trait Parker: Send + Sync {
 }
 
 erasable!(Parker);
-
-/// The threads that a port or a pool has started itself. Without std there are none.
-#[cfg(not(feature = "std"))]
-#[derive(Default)]
-pub(crate) struct Threads(());
-
-#[cfg(not(feature = "std"))]
-impl Threads {
-    pub(crate) fn stop(&self, _: usize, _: &dyn Parker, tell: impl FnOnce()) {
-        tell();
-    }
-}
 
 /// Checks the settings that a port and a pool have in common.
 pub(crate) fn check_sizes(threads: u32, tables: [u32; 2]) -> Result<()> {
@@ -74,32 +61,61 @@ impl Frame {
     const OUTSIDE: Self = Self { owner: 0, depth: 0, failed: Self::NO_FAILURE };
 }
 
-#[cfg(all(feature = "std", not(all(test, loom))))]
-std::thread_local! {
-    static FRAME: Cell<Frame> = const { Cell::new(Frame::OUTSIDE) };
-    /// The port or pool that this thread works for.
-    static HOME: Cell<usize> = const { Cell::new(0) };
-}
+#[cfg(feature = "std")]
+pub(super) mod local {
+    use super::{Cell, Frame};
 
-#[cfg(all(feature = "std", test, loom))]
-loom::thread_local! {
-    static FRAME: Cell<Frame> = Cell::new(Frame::OUTSIDE);
-    static HOME: Cell<usize> = Cell::new(0);
+    #[cfg(not(all(test, loom)))]
+    std::thread_local! {
+        static FRAME: Cell<Frame> = const { Cell::new(Frame::OUTSIDE) };
+        /// The port or pool that this thread works for.
+        static HOME: Cell<usize> = const { Cell::new(0) };
+    }
+
+    #[cfg(all(test, loom))]
+    loom::thread_local! {
+        static FRAME: Cell<Frame> = Cell::new(Frame::OUTSIDE);
+        static HOME: Cell<usize> = Cell::new(0);
+    }
+
+    /// The most handlers that are called one inside another, as in the JDK.
+    pub(super) const MAX_DEPTH: u32 = 16;
+
+    #[inline]
+    pub(super) fn with_frame<R>(action: impl FnOnce(&Cell<Frame>) -> R) -> R {
+        FRAME.with(action)
+    }
+
+    pub(super) fn replace_home(owner: usize) -> usize {
+        HOME.with(|home| home.replace(owner))
+    }
+
+    /// Whether this thread is one of `owner`'s own.
+    pub(in crate::sync) fn works_for(owner: usize) -> bool {
+        HOME.with(Cell::get) == owner
+    }
 }
 
 /// Without thread-locals a thread seems to be in no handler, so every result goes through the queue.
-#[inline]
-fn with_frame<R>(action: impl FnOnce(&Cell<Frame>) -> R) -> R {
-    #[cfg(feature = "std")]
-    return FRAME.with(action);
-    #[cfg(not(feature = "std"))]
-    action(&Cell::new(Frame::OUTSIDE))
+#[cfg(not(feature = "std"))]
+mod local {
+    use super::{Cell, Frame};
+
+    pub(super) const MAX_DEPTH: u32 = 0;
+
+    #[inline]
+    pub(super) fn with_frame<R>(action: impl FnOnce(&Cell<Frame>) -> R) -> R {
+        action(&Cell::new(Frame::OUTSIDE))
+    }
+
+    pub(super) fn replace_home(_: usize) -> usize {
+        0
+    }
 }
 
 /// Runs a worker of `owner` on this thread, until it stops.
-pub(crate) fn work_for(_owner: usize, mut step: impl FnMut() -> Progress, park: impl Fn()) {
-    #[cfg(feature = "std")]
-    let outer = HOME.with(|home| home.replace(_owner));
+pub(crate) fn work_for(owner: usize, mut step: impl FnMut() -> Progress, park: impl Fn()) {
+    let outer = replace_home(owner);
     loop {
         match step() {
             Progress::Worked => {}
@@ -107,21 +123,14 @@ pub(crate) fn work_for(_owner: usize, mut step: impl FnMut() -> Progress, park: 
             Progress::Stopped => break,
         }
     }
-    #[cfg(feature = "std")]
-    HOME.with(|home| home.set(outer));
-}
-
-/// Whether this thread is one of `owner`'s own.
-#[cfg(feature = "std")]
-pub(super) fn works_for(owner: usize) -> bool {
-    HOME.with(Cell::get) == owner
+    replace_home(outer);
 }
 
 /// Whose handlers this thread is inside, by address, and whether one more may be called.
 #[inline]
 pub(crate) fn nesting() -> (usize, bool) {
     let Frame { owner, depth, .. } = with_frame(Cell::get);
-    (owner, cfg!(feature = "std") && depth < MAX_DEPTH)
+    (owner, (0..MAX_DEPTH).contains(&depth))
 }
 
 /// The port or pool of the failure that this thread is dealing with, and what has failed there.

@@ -15,6 +15,8 @@
 //! No rustix type and no `cfg(target_os)` appears above this module. The traits are `pub` only
 //! because [`Platform`] names them. Nothing outside the crate can.
 
+#[cfg(all(feature = "record", feature = "std"))]
+pub(crate) mod cpu_time;
 #[cfg(feature = "datagram")]
 mod datagram;
 #[cfg(any(unix, feature = "sim"))]

@@ -19,8 +19,7 @@ pub(super) const NO_BUFFERS: Errno = Errno { kind: ErrorKind::Full, code: u16::M
 
 // SAFETY: a cell has the representation of its integer.
 unsafe impl Blank for Cell<u8> {
-    #[cfg(all(feature = "sim", feature = "std"))]
-    const NEEDS: crate::memory::spares::Needs = crate::memory::spares::Needs::Bytes;
+    const CONTENTS: crate::memory::Contents = crate::memory::Contents::Bytes;
 }
 
 /// What is known of one buffer. It is filled in when the buffer is first put on the stack.

@@ -25,8 +25,7 @@ struct Block(#[expect(dead_code, reason = "reached by pointer")] UnsafeCell<Mayb
 
 // SAFETY: `MaybeUninit` allows any bytes.
 unsafe impl Blank for Block {
-    #[cfg(all(feature = "sim", feature = "std"))]
-    const NEEDS: crate::memory::spares::Needs = crate::memory::spares::Needs::Nothing;
+    const CONTENTS: crate::memory::Contents = crate::memory::Contents::Anything;
 }
 
 enum TaskState<F: Future> {

@@ -8,17 +8,21 @@ use crate::channel::channels::Channels;
 use crate::channel::config::ChannelConfig;
 use crate::channel::connection::Connection;
 use crate::channel::handler::Handler;
+use crate::channel::lifecycle::Adoptable;
 use crate::channel::output::write::CLOSED;
 use crate::channel::state::Flags;
 use crate::error::{Error, Result};
 use crate::event_loop::Core;
 use crate::io::{Direction, FailureClass, Kind, MAX_BATCH};
+use crate::net::Datagram;
 use crate::observe::{Activity, Observer};
-use crate::sys::{Errno, Outcome, Platform};
+use crate::sys::{DatagramOption, During, Errno, Outcome, Platform};
 
 const NO_PEER: Error = Error::invalid(
     "outside `read`, a datagram channel has no peer to write to: use `send_to` or `send_message_to`",
 );
+
+impl<P: Platform> Adoptable<P> for Datagram<P> {}
 
 impl ChannelConfig {
     /// Sets how many datagrams one system call may receive, up to 16. That takes 64 KiB for each, and
@@ -203,5 +207,11 @@ impl Channel<'_> {
         let written = self.write_message(message);
         self.host.shared().datagrams.resume(suspended);
         written
+    }
+
+    /// Changes a datagram channel's multicast or broadcast settings. Fails as
+    /// [`Datagram::set_option`](crate::Datagram::set_option) does.
+    pub fn set_datagram_option(&mut self, option: DatagramOption) -> Result<()> {
+        self.socket()?.set_for_datagrams(option).during("set a datagram option")
     }
 }

@@ -416,16 +416,3 @@ impl<H: Handler, F: Factory<H>, P: Platform> Channels<H, F, P> {
         }
     }
 }
-
-/// Only a pipeline divides a buffer.
-#[cfg(not(feature = "pipeline"))]
-impl<H, F, P: Platform> Channels<H, F, P> {
-    fn read_if_divided<O>(
-        &mut self,
-        _: &mut Core<P, O>,
-        _: u32,
-        _: Reading,
-    ) -> Option<Result<Delivery, Option<Errno>>> {
-        None
-    }
-}

@@ -21,8 +21,6 @@ use crate::time::Instant;
 pub trait Adoptable<P: Platform = Native>: IntoParts<P> {}
 
 impl<P: Platform> Adoptable<P> for Stream<P> {}
-#[cfg(feature = "datagram")]
-impl<P: Platform> Adoptable<P> for crate::net::Datagram<P> {}
 #[cfg(feature = "process")]
 impl<P: Platform> Adoptable<P> for crate::net::Pipe<P> {}
 

@@ -3,8 +3,9 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Account, Accounts, Duty, Retries, current_thread};
+use super::{Account, Accounts, Duty, Retries};
 use crate::queue::Key;
+use crate::sync::current_thread;
 use crate::time::Instant;
 
 /// What any thread can tell a channel, with no place in a queue.

@@ -11,6 +11,7 @@ pub(super) mod handles;
 mod timers;
 mod writers;
 
+use core::num::NonZeroUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 use core::time::Duration;
@@ -96,7 +97,7 @@ struct Retries {
     fingerprints: u64,
     /// When the oldest arose, and on which thread the latest did.
     since: Instant,
-    thread: usize,
+    thread: Option<NonZeroUsize>,
     /// A writer has asked for room, and so may take its time.
     are_excused: bool,
 }
@@ -346,16 +347,4 @@ impl Accounts {
             next.inspect(|index| accounts[*index as usize].is_news = false)
         })
     }
-}
-
-/// Tells the threads that are alive apart, except without std. `ThreadId` would allocate on a thread
-/// that std did not start.
-pub(in crate::event_loop) fn current_thread() -> usize {
-    #[cfg(feature = "std")]
-    {
-        std::thread_local!(static MARK: u8 = const { 0 });
-        MARK.with(|mark| core::ptr::from_ref(mark).addr())
-    }
-    #[cfg(not(feature = "std"))]
-    0
 }

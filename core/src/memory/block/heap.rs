@@ -1,11 +1,31 @@
 //! A block on the heap. In a sweep it may be one that an earlier seed has used.
 
+use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::{Header, Lease, Memory};
+use super::{Blank, Header, Lease, Memory};
 use crate::error::{Error, ErrorKind, Result};
-#[cfg(all(feature = "sim", feature = "std"))]
-use {super::Blank, crate::memory::spares};
+use crate::memory::spares::{self, History};
+
+/// The start of an allocation. A [`Header`] has a `free` exactly if it is the first field of one of these.
+#[repr(C)]
+struct HeapHeader {
+    header: Header,
+    layout: Layout,
+    /// Only the block's [`Memory`] touches this.
+    history: History,
+}
+
+/// # Safety
+/// [`Memory::allocate`] made this header, and no lease on its block remains.
+unsafe fn free(header: NonNull<Header>) {
+    // SAFETY: the caller's promise.
+    let layout = unsafe { header.cast::<HeapHeader>().as_ref() }.layout;
+    if !spares::keep(header.as_ptr().cast(), layout) {
+        // SAFETY: as above, and the allocation has this layout.
+        unsafe { alloc::alloc::dealloc(header.as_ptr().cast(), layout) };
+    }
+}
 
 impl Memory {
     /// Makes one heap allocation, which is freed when the loop and its handles are gone.
@@ -16,40 +36,35 @@ impl Memory {
             ErrorKind::OutOfMemory,
             "cannot allocate the loop's memory: lower its limits",
         );
-        let whole = size.saturating_add(size_of::<Header>());
-        let layout = core::alloc::Layout::from_size_align(whole, align_of::<Header>());
-        let layout = layout.map_err(|_| REFUSED)?;
-        #[cfg(all(feature = "sim", feature = "std"))]
-        if let Some(header) = spares::take(layout).and_then(|it| NonNull::new(it.cast::<Header>()))
-        {
+        let whole = size.saturating_add(size_of::<HeapHeader>());
+        let layout =
+            Layout::from_size_align(whole, align_of::<HeapHeader>()).map_err(|_| REFUSED)?;
+        let (start, history) = match spares::take(layout) {
             // SAFETY: a spare has this layout, a header from its last life, and no other owner.
-            let next = unsafe {
-                let history = (*header.as_ref().history.get()).next_life().into();
-                header.write(Header { layout: Some(layout), history, ..Header::new() });
-                header.add(1).cast()
-            };
-            return Ok(Self { next, remaining: size, lease: Lease(Some(header)) });
-        }
-        // SAFETY: the layout includes the header, so its size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc::alloc_zeroed(layout) }).ok_or(REFUSED)?;
-        let header = start.cast::<Header>();
+            Some(spare) => (spare, unsafe { (*spare.cast::<HeapHeader>()).history }.next_life()),
+            // SAFETY: the layout includes the header, so its size is not zero.
+            None => (unsafe { alloc::alloc::alloc_zeroed(layout) }, History::FRESH),
+        };
+        let start = NonNull::new(start).ok_or(REFUSED)?.cast::<HeapHeader>();
+        let header = Header { leases: 1.into(), free: Some(free) };
         // SAFETY: the allocation is aligned for a header, and holds one and `size` bytes more.
         let next = unsafe {
-            header.write(Header { layout: Some(layout), ..Header::new() });
-            header.add(1).cast()
+            start.write(HeapHeader { header, layout, history });
+            start.add(1).cast()
         };
-        Ok(Self { next, remaining: size, lease: Lease(Some(header)) })
+        Ok(Self { next, remaining: size, lease: Lease(Some(start.cast())) })
     }
 
     /// Makes a region that has just been taken fit for blank values, if its block has been used before.
-    #[cfg(all(feature = "sim", feature = "std"))]
     pub(in crate::memory) fn clean<T: Blank>(&mut self, start: NonNull<T>, count: usize) {
         let Some(header) = self.lease.0 else { return };
-        // SAFETY: the lease keeps the header alive, and a block has one `Memory`. The region is in
-        // the block, and nothing refers to it yet.
+        let region = (start.addr().get(), size_of::<T>() * count);
+        // SAFETY: the lease keeps the header alive, one with a `free` starts a `HeapHeader`, and a block has
+        // one `Memory`. The region is in the block, and nothing refers to it yet.
         unsafe {
-            let region = (start.addr().get(), size_of::<T>() * count);
-            if (*header.as_ref().history.get()).note(region, T::NEEDS) {
+            if header.as_ref().free.is_some()
+                && (*header.cast::<HeapHeader>().as_ptr()).history.note(region, T::CONTENTS)
+            {
                 start.write_bytes(0, count);
             }
         }
