@@ -82,6 +82,13 @@ impl SocketOptions {
     ///
     /// It is for a bare [`Stream`](super::Stream). A loop, a runtime or a port sets it on each
     /// stream that it takes over, and clears it for a clean end. To reset one of those, abort it.
+    ///
+    /// ```
+    /// /// The peer is to learn that its upload was refused, and not see a clean end.
+    /// fn refuse(stream: bareloop::Stream) -> bareloop::Result<()> {
+    ///     stream.set_options(bareloop::SocketOptions::new().reset_on_close(true))
+    /// }
+    /// ```
     pub const fn reset_on_close(self, on: bool) -> Self {
         Self { reset_on_close: Some(on), ..self }
     }

@@ -31,6 +31,11 @@ impl ChannelConfig {
     /// The default is 16 in memory that the library allocates, where only the pages in use are
     /// resident, and 0 in memory that you give. A server has 0 unless it has a
     /// [datagram service](crate::Services::datagram) or `spare_datagrams`, and then 4 under a budget.
+    ///
+    /// ```
+    /// // A collector in static memory, which has to keep up with bursts.
+    /// const CHANNELS: bareloop::ChannelConfig = bareloop::ChannelConfig::new().datagram_batch(4);
+    /// ```
     pub const fn datagram_batch(self, datagrams: u32) -> Self {
         let batch = if datagrams < MAX_BATCH { datagrams } else { MAX_BATCH };
         Self { datagram_batch: Some(batch), ..self }

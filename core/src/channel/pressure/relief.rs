@@ -120,6 +120,13 @@ impl<H: Handler, F, P: Platform> Channels<H, F, P> {
 
 impl Channel<'_> {
     /// Gives this channel a [stall timeout](crate::ChannelConfig::stall_timeout) of its own.
+    ///
+    /// ```
+    /// /// A phone in a tunnel is worth a longer wait.
+    /// fn admit_phone(channel: &mut bareloop::Channel<'_>) {
+    ///     channel.set_stall_timeout(std::time::Duration::from_secs(120));
+    /// }
+    /// ```
     pub fn set_stall_timeout(&mut self, time: Duration) {
         let Connection { shared, index, .. } = self.connection();
         shared.lags.reach(index).stall_timeout = Some(time);
