@@ -113,7 +113,7 @@ mod queue;
 
 mod address;
 mod error;
-#[cfg_attr(not(feature = "std"), path = "no_guard.rs")]
+#[cfg_attr(not(feature = "std"), path = "guard/without_std.rs")]
 mod guard;
 mod opaque;
 mod time;

@@ -1,4 +1,4 @@
-//! Stands in for `guard.rs` without std, where a panic can be neither caught nor noticed.
+//! Stands in for `mod.rs` without std, where a panic can be neither caught nor noticed.
 
 use crate::error::Result;
 
