@@ -57,8 +57,7 @@ pub(in crate::channel) fn deliver_waiting(context: &mut Context<'_>, index: u32)
         let Some(member) = groups.memberships(index).filter(waiting).min_by_key(serial) else {
             break;
         };
-        let letter = &groups.waiting[groups.members[member].cursor].letter;
-        let letter = Letter { message: letter.message.as_ref().map(|it| it.share()), ..*letter };
+        let letter = groups.waiting[groups.members[member].cursor].letter.share();
         groups.advance(member);
         channel.deliver(&letter, &mut Burst { messages: &[letter.bytes()], stage: &mut [] })?;
     }
@@ -148,8 +147,7 @@ impl Channel<'_> {
         // An earlier member may have left, and so have freed it.
         let index = match stored.filter(|key| groups.waiting.get_mut(*key).is_some()) {
             Some(key) => key.index,
-            None => groups
-                .store(Letter { message: letter.message.as_ref().map(|it| it.share()), ..*letter }),
+            None => groups.store(letter.share()),
         };
         *stored = Some(groups.waiting.key(index));
         groups.waiting[index].readers += 1;

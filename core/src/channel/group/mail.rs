@@ -47,6 +47,10 @@ pub(super) struct Letter {
 }
 
 impl Letter {
+    pub(super) fn share(&self) -> Self {
+        Self { message: self.message.as_ref().map(|message| message.share()), ..*self }
+    }
+
     pub(super) fn bytes(&self) -> &[u8] {
         self.message.as_ref().map_or(&[], |message| (**message).as_ref())
     }

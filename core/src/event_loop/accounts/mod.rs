@@ -317,7 +317,6 @@ impl Accounts {
     /// Writes off what a channel that has gone was owed, and pays what it owed itself.
     pub(crate) fn close(&self, index: u32) {
         self.let_go(index);
-        self.leave_opener(index);
         let opener = self.look(index, |account| {
             let Account { links, generation, is_news, .. } = *account;
             let vacant = Account {

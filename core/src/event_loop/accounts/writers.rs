@@ -16,13 +16,13 @@ impl Account {
 }
 
 impl Book {
-    /// Lets a channel live on after the one that opened it.
-    fn emancipate(&mut self, index: u32) {
-        let writers = &mut self.accounts[index as usize].writers;
-        if let (true, Some(opener)) = (core::mem::take(&mut writers.is_private), writers.opener) {
-            self.accounts[opener.index as usize].writers.opened.remove(&mut self.siblings, index);
-            self.private -= 1;
-        }
+    /// Lets a channel live on after the one that opened it. `None` if it would have anyway.
+    fn emancipate(&mut self, index: u32) -> Option<()> {
+        let writers = &mut self.accounts.get_mut(index as usize)?.writers;
+        let opener = writers.opener.filter(|_| core::mem::take(&mut writers.is_private))?;
+        self.accounts[opener.index as usize].writers.opened.remove(&mut self.siblings, index);
+        self.private -= 1;
+        Some(())
     }
 
     /// Returns the channel's key, and whether its opener has failed.
@@ -88,20 +88,11 @@ impl Accounts {
         });
     }
 
-    /// Takes a channel that has gone out of its opener's list.
-    pub(super) fn leave_opener(&self, index: u32) {
-        if self.has_private.load(Relaxed) {
-            self.with_book(|book| {
-                ((index as usize) < book.accounts.len()).then(|| book.emancipate(index))
-            });
-        }
-    }
-
     pub(crate) fn note_failure(&self, index: u32) {
         self.look(index, |account| account.writers.has_failed = true);
     }
 
-    /// Parts a channel from those that it has opened, which are cut if it has failed.
+    /// Parts a channel from its opener, and from those that it has opened, which are cut if it has failed.
     pub(super) fn let_go(&self, index: u32) {
         while self.has_private.load(Relaxed)
             && let Some((opened, is_cut)) = self.with_book(|book| book.emancipate_next(index))
@@ -109,6 +100,9 @@ impl Accounts {
             if is_cut {
                 self.lose(opened);
             }
+        }
+        if self.has_private.load(Relaxed) {
+            self.with_book(|book| book.emancipate(index));
         }
     }
 
