@@ -113,6 +113,7 @@ mod queue;
 
 mod address;
 mod error;
+#[cfg_attr(not(feature = "std"), path = "guard/without_std.rs")]
 mod guard;
 mod opaque;
 mod time;

@@ -11,7 +11,7 @@ use super::timers::{Repeat, TimerId, Timing};
 use crate::error::Result;
 use crate::memory::atomics::AtomicU32;
 use crate::queue::{Key, NIL};
-use crate::sync::{Hole, Rejected};
+use crate::sync::{Hole, Rejected, current_thread};
 use crate::time::Instant;
 
 impl Handle {
@@ -47,7 +47,7 @@ impl Handle {
     /// Hands back work that `account` would have been owed. That counts as an error in its reply.
     #[cold]
     pub(crate) fn refuse<T>(&self, account: Key, rejected: Rejected<T>) -> Rejected<T> {
-        self.accounts().set_back(account, true);
+        self.accounts().set_error(account, true);
         if account.index == NIL {
             rejected
         } else {
@@ -136,10 +136,7 @@ impl Handle {
 
     /// Whether this is the loop's own thread. Without std there is no way to tell.
     pub(crate) fn is_here(&self) -> Option<bool> {
-        #[cfg(feature = "std")]
-        return Some(self.0.thread == super::accounts::current_thread());
-        #[cfg(not(feature = "std"))]
-        None
+        current_thread().map(|caller| Some(caller) == self.0.thread)
     }
 
     #[inline(always)]
@@ -263,7 +260,7 @@ struct Unstarted(Handle, Key);
 
 impl Hole for Unstarted {
     fn mend(&mut self) {
-        self.0.accounts().set_back(self.1, false);
+        self.0.accounts().set_error(self.1, false);
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the loops of one group share: which of them have members, and how those fare.
 
 use super::mail::WINDOW;
-use crate::channel::pressure::ledger::Ledger;
+use crate::channel::handle::ledger::SharedLedger;
 use crate::memory::{FixedVec, Shared};
 use crate::queue::Key;
 use crate::sync::Lock;
@@ -21,7 +21,7 @@ pub(super) enum Pace {
 
 /// One loop that has members.
 pub(super) struct Branch {
-    pub(super) ledger: Shared<Ledger>,
+    pub(super) ledger: SharedLedger,
     pub(super) feed: Key,
     /// How many have each pace.
     pub(super) members: [u32; 4],
@@ -49,8 +49,7 @@ impl Branches {
     /// Whether a sender may go on. With `is_prompt`, it is itself a prompt member that it does not write to.
     pub(super) fn has_room(&mut self, is_prompt: bool) -> bool {
         self.each().all(|branch| {
-            branch.in_transit == 0
-                || branch.in_transit < WINDOW && !branch.ledger.mailbox.is_crowded()
+            branch.in_transit == 0 || branch.in_transit < WINDOW && !branch.ledger.mailbox.is_busy()
         }) && self.count(Pace::Insisting) == 0
             && (self.count(Pace::Prompt) > usize::from(is_prompt) || self.count(Pace::Behind) == 0)
     }

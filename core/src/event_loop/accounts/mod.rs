@@ -11,6 +11,7 @@ pub(super) mod handles;
 mod timers;
 mod writers;
 
+use core::num::NonZeroUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 use core::time::Duration;
@@ -42,15 +43,6 @@ pub(crate) enum Duty {
     Retry,
 }
 
-/// What any thread can tell a channel, with no place in a queue.
-#[derive(Clone, Copy)]
-pub(crate) enum Notice {
-    /// Its wait for room is over.
-    Room = 1,
-    /// A writer waits for it to catch up.
-    Awaited = 2,
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Debt {
     pub(crate) account: Key,
@@ -77,7 +69,7 @@ pub(crate) struct Balance {
     /// Something that it was owed has failed, or was refused and thrown away.
     pub(crate) is_lost: bool,
     /// Work for it could not start or has failed, and the channel has yet to hear of that.
-    pub(crate) has_setback: bool,
+    pub(crate) has_error: bool,
     /// Its channel has given out its id or has a tag, so a timer can tell it from others.
     pub(crate) is_known: bool,
     /// Its channel's `open` has given out a handle, through which output may come at any time.
@@ -94,7 +86,7 @@ impl Balance {
     }
 
     pub(crate) fn is_clear(self) -> bool {
-        !(self.has_debts() || self.is_lost || self.has_setback)
+        !(self.has_debts() || self.is_lost || self.has_error)
     }
 }
 
@@ -105,7 +97,7 @@ struct Retries {
     fingerprints: u64,
     /// When the oldest arose, and on which thread the latest did.
     since: Instant,
-    thread: usize,
+    thread: Option<NonZeroUsize>,
     /// A writer has asked for room, and so may take its time.
     are_excused: bool,
 }
@@ -142,7 +134,7 @@ struct Account {
     timeout: u32,
     /// Its channel wants to hear of the next payment.
     is_awaited: bool,
-    /// A bit for each [`Notice`] that its channel has yet to take.
+    /// A bit for each [notice](handles::Notice) that its channel has yet to take.
     notices: u8,
     is_news: bool,
 }
@@ -300,23 +292,11 @@ impl Accounts {
     }
 
     /// Notes that work for an account could not start, or takes that back.
-    pub(crate) fn set_back(&self, account: Key, has_setback: bool) {
+    pub(crate) fn set_error(&self, account: Key, has_error: bool) {
         self.change(account, |account| {
-            account.balance.has_setback = has_setback;
-            has_setback
+            account.balance.has_error = has_error;
+            has_error
         });
-    }
-
-    /// The bits of the notices that a channel has been given since it last asked.
-    pub(crate) fn take_notices(&self, index: u32) -> u8 {
-        self.look(index, |account| core::mem::take(&mut account.notices)).unwrap_or(0)
-    }
-
-    /// Since when an account has been owed a retry for which nobody has asked for room.
-    pub(crate) fn unexcused_since(&self, index: u32) -> Option<Instant> {
-        self.look(index, |Account { balance, retries, .. }| {
-            (balance.has(Duty::Retry) && !retries.are_excused).then_some(retries.since)
-        })?
     }
 
     /// `None` for an account that has never been used.
@@ -337,7 +317,6 @@ impl Accounts {
     /// Writes off what a channel that has gone was owed, and pays what it owed itself.
     pub(crate) fn close(&self, index: u32) {
         self.let_go(index);
-        self.leave_opener(index);
         let opener = self.look(index, |account| {
             let Account { links, generation, is_news, .. } = *account;
             let vacant = Account {
@@ -367,16 +346,4 @@ impl Accounts {
             next.inspect(|index| accounts[*index as usize].is_news = false)
         })
     }
-}
-
-/// Tells the threads that are alive apart, except without std. `ThreadId` would allocate on a thread
-/// that std did not start.
-pub(in crate::event_loop) fn current_thread() -> usize {
-    #[cfg(feature = "std")]
-    {
-        std::thread_local!(static MARK: u8 = const { 0 });
-        MARK.with(|mark| core::ptr::from_ref(mark).addr())
-    }
-    #[cfg(not(feature = "std"))]
-    0
 }

@@ -16,13 +16,13 @@ impl Account {
 }
 
 impl Book {
-    /// Lets a channel live on after the one that opened it.
-    fn emancipate(&mut self, index: u32) {
-        let writers = &mut self.accounts[index as usize].writers;
-        if let (true, Some(opener)) = (core::mem::take(&mut writers.is_private), writers.opener) {
-            self.accounts[opener.index as usize].writers.opened.remove(&mut self.siblings, index);
-            self.private -= 1;
-        }
+    /// Lets a channel live on after the one that opened it. `None` if it would have anyway.
+    fn emancipate(&mut self, index: u32) -> Option<()> {
+        let writers = &mut self.accounts.get_mut(index as usize)?.writers;
+        let opener = writers.opener.filter(|_| core::mem::take(&mut writers.is_private))?;
+        self.accounts[opener.index as usize].writers.opened.remove(&mut self.siblings, index);
+        self.private -= 1;
+        Some(())
     }
 
     /// Returns the channel's key, and whether its opener has failed.
@@ -88,20 +88,11 @@ impl Accounts {
         });
     }
 
-    /// Takes a channel that has gone out of its opener's list.
-    pub(super) fn leave_opener(&self, index: u32) {
-        if self.has_private.load(Relaxed) {
-            self.with_book(|book| {
-                ((index as usize) < book.accounts.len()).then(|| book.emancipate(index))
-            });
-        }
-    }
-
     pub(crate) fn note_failure(&self, index: u32) {
         self.look(index, |account| account.writers.has_failed = true);
     }
 
-    /// Parts a channel from those that it has opened, which are cut if it has failed.
+    /// Parts a channel from its opener, and from those that it has opened, which are cut if it has failed.
     pub(super) fn let_go(&self, index: u32) {
         while self.has_private.load(Relaxed)
             && let Some((opened, is_cut)) = self.with_book(|book| book.emancipate_next(index))
@@ -109,6 +100,9 @@ impl Accounts {
             if is_cut {
                 self.lose(opened);
             }
+        }
+        if self.has_private.load(Relaxed) {
+            self.with_book(|book| book.emancipate(index));
         }
     }
 
@@ -128,31 +122,8 @@ impl Accounts {
         self.look(index, |it| it.balance.has(Duty::Writer).then_some(it.writers.since))?
     }
 
-    /// Since when its handles have been silent, which is `now` at the latest. `None` ends the silence.
-    pub(crate) fn silent_since(&self, index: u32, now: Option<Instant>) -> Option<Instant> {
-        self.look(index, |Account { writers, .. }| {
-            writers.silent = now.and(writers.silent.or(now));
-            writers.silent
-        })?
-    }
-
     /// Forgets the handles that have been dropped already, when a channel pauses.
     pub(crate) fn note_pause(&self, index: u32) {
         self.look(index, |it| it.writers.had_handle &= it.balance.has(Duty::Writer));
-    }
-
-    /// Since when an account that has waited for a handle has been owed nothing at all.
-    pub(crate) fn deserted_since(
-        &self,
-        index: u32,
-        now: impl FnOnce() -> Instant,
-    ) -> Option<Instant> {
-        self.look(index, |account| {
-            let (balance, Account { writers, is_awaited, .. }) = (account.balance(), account);
-            *is_awaited |= writers.had_handle;
-            let is_deserted = writers.had_handle && balance.is_clear();
-            writers.deserted = is_deserted.then(|| writers.deserted.unwrap_or_else(now));
-            writers.deserted
-        })?
     }
 }
