@@ -3,7 +3,7 @@
 #[cfg_attr(not(feature = "std"), path = "error/no_std_io.rs")]
 mod std_io;
 
-use core::fmt::{self, Write};
+use core::fmt;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -210,16 +210,7 @@ impl fmt::Display for Error {
             Shape::Foreign => return self.describe_foreign(out),
         };
         before.iter().try_for_each(|text| out.write_str(text))?;
-        let Some(after) = after else { return Ok(()) };
-        // `{}` would link a kilobyte of padding code into a program that prints nothing else.
-        let mut place = 1_000_000_000;
-        while place > 0 {
-            if self.number >= place || place == 1 {
-                out.write_char(char::from(b'0' + (self.number / place % 10) as u8))?;
-            }
-            place /= 10;
-        }
-        out.write_str(after)
+        after.map_or(Ok(()), |after| write!(out, "{}", self.number).and(out.write_str(after)))
     }
 }
 
