@@ -82,7 +82,7 @@ unsafe fn call(number: u32, socket: &OwnedFd, [b, c, d, e]: [usize; 4]) -> Resul
             _ => {
                 unsafe extern "C" {
                     fn syscall(number: core::ffi::c_long, ...) -> core::ffi::c_long;
-                    fn __errno_location() -> *const i32;
+                    safe fn __errno_location() -> *mut i32;
                 }
                 returned = match syscall(number as _, a, b, c, d, e) {
                     -1 => -(*__errno_location() as isize),
