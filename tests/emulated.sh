@@ -42,7 +42,7 @@ for processor in "$@"; do
     # qemu 7.2 does not know `IP_MULTICAST_IF`, which keeps these three on the loopback interface.
     skipped+=(--skip multicast::every_member --skip multicast::a_membership --skip a_broadcast_and_a_multicast)
     # qemu 7.2 gives `SO_ERROR` in the host's numbers, and those of MIPS differ.
-    [ "$processor" != mipsel ] || skipped+=(--skip refused --skip a_connect_that_fails)
+    [ "$processor" != mipsel ] || skipped+=(--skip refused --skip a_connect_that_fails --skip a_reset_frees_a_paused_channel)
     # Code that is not optimized runs so slowly here that clients time out.
     cargo test -Zbuild-std --profile sweep --target "$target" --no-fail-fast -p bareloop -p bareloop-tests \
         --no-default-features --features bareloop/std --lib \

@@ -37,7 +37,8 @@ pub struct LoopConfig {
     pub(crate) max_timers: u32,
     /// If not, a server chooses it.
     pub(crate) is_max_timers_set: bool,
-    pub(super) max_futures: u32,
+    pub(crate) max_futures: u32,
+    pub(crate) is_max_futures_set: bool,
     pub(super) task_share: TaskShare,
     pub(super) clock_check_interval: u32,
     pub(super) timer_budget: u32,
@@ -53,7 +54,8 @@ impl LoopConfig {
             max_tasks: 1024,
             max_timers: 1024,
             is_max_timers_set: false,
-            max_futures: if cfg!(feature = "completion") { 256 } else { 0 },
+            max_futures: if cfg!(feature = "completion") { 1024 } else { 0 },
+            is_max_futures_set: false,
             task_share: TaskShare::Ratio(50),
             clock_check_interval: 64,
             timer_budget: 256,
@@ -76,9 +78,9 @@ impl LoopConfig {
     }
 
     /// Sets how many [`ChannelFuture`](super::ChannelFuture)s can be held or pending. The default
-    /// is 256.
+    /// is 1024, and a `Server` has one for each channel and 128 more.
     pub const fn max_futures(self, futures: u32) -> Self {
-        Self { max_futures: futures, ..self }
+        Self { max_futures: futures, is_max_futures_set: true, ..self }
     }
 
     /// Sets the percentage of a busy turn that goes to I/O, from 1 to 100. The rest goes to tasks.

@@ -121,7 +121,13 @@ impl<P: Platform> Plan<P> {
         };
         let loops = self.loops.unwrap_or_default();
         let timers = if loops.is_max_timers_set { loops.max_timers } else { timers };
-        loops.max_timers(timers.saturating_add(self.grace.is_some().into()))
+        // Each channel may have a writer that waits for room.
+        let futures = if loops.is_max_futures_set {
+            loops.max_futures
+        } else {
+            each.slots().saturating_add(128)
+        };
+        loops.max_timers(timers.saturating_add(self.grace.is_some().into())).max_futures(futures)
     }
 
     fn with_hook<S: Service<P>, O: Observer>(

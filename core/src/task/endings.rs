@@ -103,7 +103,11 @@ impl<P: Platform> Reactor<P> {
     }
 
     fn is_spawned_for(&self, task: u32, owner: &Users) -> bool {
-        self.executor.signals.record(task).is_some_and(|task| owner.born < task.born.load(Relaxed))
+        self.is_spawned_after(task, owner.born)
+    }
+
+    pub(super) fn is_spawned_after(&self, task: u32, born: usize) -> bool {
+        self.executor.signals.record(task).is_some_and(|task| born < task.born.load(Relaxed))
     }
 
     /// A task that splits its own stream still answers for it, whichever tasks get the halves.

@@ -18,7 +18,7 @@ use super::failure::is_result;
 use super::sleeps::Sleeps;
 use super::storage::{Pinned, Storage};
 use super::trail::Trail;
-use super::wakers::{Signals, WORKING, WaitReason};
+use super::wakers::{STILL, Signals, WORKING, WaitReason};
 use crate::error::{Error, ErrorKind, PANICKED, Result};
 use crate::event_loop::{Handle, STOPPED};
 use crate::guard::guard;
@@ -250,12 +250,17 @@ impl Executor {
         });
     }
 
-    /// Whether the survey has found a task that is not idle.
-    pub(super) fn has_outstanding_work(&self) -> bool {
-        let mut is_busy = false;
+    /// Marks each task as [`STILL`], until its next poll.
+    pub(super) fn mark_still(&self) {
+        self.for_each_live(|signal| self.signals.note_wait(signal, STILL));
+    }
+
+    /// Whether the survey has found a task that is not idle, among those whose signal `counts`.
+    pub(super) fn has_outstanding_work(&self, counts: impl Fn(u32) -> bool) -> bool {
+        let (mut is_busy, signals) = (false, &self.signals);
         self.for_each_live(|signal| {
-            is_busy |=
-                self.signals.reason(signal) != WaitReason::Idle || self.signals.is_queued(signal)
+            is_busy |= (signals.reason(signal) != WaitReason::Idle || signals.is_queued(signal))
+                && counts(signal)
         });
         is_busy
     }

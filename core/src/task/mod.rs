@@ -61,6 +61,7 @@ mod sleeps;
 mod socket;
 mod storage;
 mod stream;
+mod survey;
 mod time;
 mod trail;
 mod transfers;

@@ -1,13 +1,12 @@
 //! What a graceful shutdown and a stop do to a runtime's sockets.
 
 use super::reactor::Reactor;
-use super::sleeps::Cause;
-use super::users::{Entry, Origin, SocketPhase, Sockets};
-use super::wakers::WaitReason;
+use super::users::{Entry, SocketPhase};
+use super::wakers::STILL;
 use crate::event_loop::Drain;
 use crate::io::last_wait::wait_out;
 use crate::io::linger::owed;
-use crate::io::{self, Direction, Output, Reason};
+use crate::io::{self, Direction, Reason};
 use crate::queue::{Key, NIL};
 use crate::sys::Platform;
 use crate::time::Instant;
@@ -22,11 +21,15 @@ impl<P: Platform> Drain for Reactor<P> {
             || self.has(|socket| socket.status.kind.is_stream() && owed(&socket.fd) > 0);
         self.for_each(|key| self.drain_listener(key, is_still && !is_busy));
         let has_backlog = self.has(|socket| socket.status.kind.is_listener());
-        if is_still && !is_busy && (is_awaited || has_backlog) {
-            self.for_each(|key| self.retire(key.index));
-        } else if !is_first {
+        // The work of a task that has no client of its own may be for any client.
+        let is_for_anybody = |task| self.sockets.borrow().client_of(task).is_none();
+        if (is_awaited || has_backlog) && !self.executor.has_outstanding_work(is_for_anybody) {
+            self.for_each(|key| self.retire_if_quiet(key.index));
+        }
+        if !is_first {
             self.retire_idlers();
         }
+        self.executor.mark_still();
         // Datagrams would keep a shutdown going for ever. But a client's task that is not waiting for its
         // next request may be waiting for one, and such a client may yet come from a server's backlog.
         let is_in_use = |entry: &Entry<P>| {
@@ -96,6 +99,17 @@ impl<P: Platform> Reactor<P> {
         }
     }
 
+    /// Retires a client whose task has not run for a quiet period, and that has acknowledged everything.
+    fn retire_if_quiet(&self, index: u32) {
+        let is_quiet = |io::Entry { socket, owner }: &Entry<P>| {
+            self.executor.signals.has_wait(owner.signals[Direction::Read as usize], STILL)
+                && owed(&socket.fd) == 0
+        };
+        if is_quiet(&self.sockets.borrow().table[index]) {
+            self.retire(index);
+        }
+    }
+
     /// Ends an idle client's stream and its task.
     fn retire(&self, index: u32) {
         let sockets = &mut *self.sockets.borrow_mut();
@@ -108,60 +122,11 @@ impl<P: Platform> Reactor<P> {
     /// Retires the clients of tasks that await [`idle`](super::Runtime::idle). Those have said that they
     /// have nothing under way, so no other task's work can be for them.
     fn retire_idlers(&self) {
-        let client_of = |task: u32| {
-            let Sockets { table, tasks, .. } = &*self.sockets.borrow();
-            let mut used = table.walk(tasks.get(task as usize)?.used);
-            used.find(|index| table[*index].owner.origin == Origin::Accepted)
-        };
+        let client_of = |task| self.sockets.borrow().client_of(task);
         self.executor.sleeps.with(|sleeps| {
             let tasks = sleeps.idlers().filter_map(|waker| self.executor.signals.find(waker));
             tasks.filter_map(client_of).for_each(|index| self.retire(index));
         });
-    }
-
-    /// Notes what each task is waiting for, and returns whether any has work outstanding. A task
-    /// has none if it only waits for a peer's next request, or for another task.
-    fn survey(&self) -> bool {
-        let (signals, sockets) = (&self.executor.signals, self.sockets.borrow());
-        self.executor.begin_survey();
-        let mut is_any_unfinished = false;
-        for entry @ io::Entry { owner, .. } in sockets.table.values() {
-            is_any_unfinished |= is_unfinished::<P>(entry);
-            let note = |signal, direction, is_future: bool| {
-                if is_future || signals.is_polling(signal) {
-                    signals.note_reason(signal, owner.wait_reason(direction));
-                }
-            };
-            for one in Direction::BOTH {
-                note(owner.signals[one as usize], one, owner.is_claimed[one as usize]);
-            }
-            self.executor.sleeps.with(|sleeps| {
-                for (waker, one, cause) in sleeps.members(owner.wait_list) {
-                    note(signals.find(waker).unwrap_or(NIL), one, cause == Cause::Call(one));
-                }
-            });
-        }
-        for (signal, task) in (0..).zip(&*sockets.tasks) {
-            if let Some(reason) = task.overflow.filter(|_| signals.is_polling(signal)) {
-                signals.note_reason(signal, reason);
-            }
-        }
-        self.executor.sleeps.with(|sleeps| {
-            let sleepers = sleeps.sleepers(sockets.horizon).filter_map(|it| signals.find(it));
-            sleepers.for_each(|signal| signals.note_reason(signal, WaitReason::Work));
-        });
-        is_any_unfinished || self.executor.has_outstanding_work()
-    }
-
-    /// Whether the survey has found that a stream's only handle waits for the peer's next request.
-    fn awaits_request(&self, entry @ io::Entry { socket, owner }: &Entry<P>) -> bool {
-        let (signals, reader) = (&self.executor.signals, owner.signals[Direction::Read as usize]);
-        (owner.is_claimed[Direction::Read as usize] || signals.is_polling(reader))
-            && socket.status.awaits_event(Direction::Read)
-            && signals.reason(reader) != WaitReason::Work
-            && !is_unfinished::<P>(entry)
-            && owner.handles == 1
-            && owner.origin != Origin::Outbound
     }
 
     /// Closes every socket. While some task has work outstanding, any stream may be part of that,
@@ -202,8 +167,4 @@ impl<P: Platform> Reactor<P> {
         }
         self.for_each(|key| self.stop_lingering(key.index));
     }
-}
-
-fn is_unfinished<P: Platform>(entry: &Entry<P>) -> bool {
-    entry.owner.phase == SocketPhase::Unfinished && entry.socket.status.output != Output::Ended
 }

@@ -244,6 +244,12 @@ impl<P: Platform> Sockets<P> {
         }
     }
 
+    /// An accepted stream that a task is the user of.
+    pub(super) fn client_of(&self, task: u32) -> Option<u32> {
+        let mut used = self.table.walk(self.tasks.get(task as usize)?.used);
+        used.find(|index| self.table[*index].owner.origin == Origin::Accepted)
+    }
+
     pub(super) fn forget_task(&mut self, task: u32, has_failed: bool) {
         let Some(own) = self.tasks.get_mut(task as usize) else { return };
         (own.is_accepting, own.port_write) = (false, None);

@@ -33,6 +33,12 @@ pub(super) enum WaitReason {
     Work,
 }
 
+impl WaitReason {
+    pub(super) fn or_work(self, is_work: bool) -> Self {
+        if is_work { Self::Work } else { self }
+    }
+}
+
 /// What decides the end of the streams that a task drops.
 #[derive(Default)]
 pub(super) struct Record {
@@ -50,6 +56,8 @@ pub(super) struct Record {
 pub(super) const POLLING: u8 = 1;
 /// It waits for a job.
 pub(super) const WORKING: u8 = 2;
+/// A shutdown has looked at it since its last poll.
+pub(super) const STILL: u8 = 4;
 
 #[derive(Default)]
 struct Signal {
@@ -58,7 +66,7 @@ struct Signal {
     aborted: AtomicBool,
     /// Only the loop's thread uses these two.
     reason: AtomicU8,
-    /// What the task's last poll left it waiting for, as `POLLING` and `WORKING`.
+    /// What the task's last poll left it waiting for, as `POLLING`, `WORKING` and `STILL`.
     waits: AtomicU8,
     next: AtomicU32,
     /// The `Shared<Signals>` that this is part of, uncounted. It is set before a waker is made.
@@ -151,8 +159,12 @@ impl Signals {
     }
 
     /// False for an index that names no signal.
+    pub(super) fn has_wait(&self, index: u32, wait: u8) -> bool {
+        self.all.get(index as usize).is_some_and(|signal| signal.waits.load(Relaxed) & wait != 0)
+    }
+
     pub(super) fn is_polling(&self, index: u32) -> bool {
-        self.all.get(index as usize).is_some_and(|signal| signal.waits.load(Relaxed) & POLLING != 0)
+        self.has_wait(index, POLLING)
     }
 
     pub(super) fn forget_reason(&self, index: u32) {

@@ -121,3 +121,51 @@ fn a_flush_after_a_close_sends_at_once() {
     let server = server.unwrap();
     expect(ask(ip(server.handle().local_address())), b"now");
 }
+
+/// Has a thread stream `LEN` bytes through a handle, as the docs of `ChannelHandle::write` do.
+fn stream_from_a_thread(channel: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+    static PIECE: [u8; LEN / 4] = [0; LEN / 4];
+    let handle = channel.handle();
+    std::thread::spawn(move || -> Result<()> {
+        for mut piece in [&PIECE[..]; 4] {
+            while let Err(rejected) = handle.write(piece) {
+                piece = rejected.into_inner();
+                handle.room()?.wait(None)?;
+            }
+        }
+        handle.close()
+    });
+    Ok(())
+}
+
+const LEN: usize = 400_000;
+
+/// Asks as a slow client that has nothing more to send, and waits for the reply to begin.
+fn ask_slowly(server: &RunningServer) -> TcpStream {
+    let mut client = bareloop_tests::client::phone(ip(server.handle().local_address()));
+    client.write_all(b"?").and_then(|()| client.shutdown(std::net::Shutdown::Write)).unwrap();
+    _ = client.peek(&mut [0]);
+    client
+}
+
+fn streaming_server(loops: bareloop::LoopConfig) -> RunningServer {
+    let options = bareloop::SocketOptions::new().send_buffer(4096);
+    let server = Server::bind_with(&Default::default(), "127.0.0.1:0", options).unwrap();
+    let channels = bareloop::ChannelConfig::new().max_output(LEN as u32 / 4);
+    let server = server.loop_config(loops).channel_config(channels);
+    server.serve(|| OnRead(stream_from_a_thread)).unwrap()
+}
+
+#[test]
+fn the_writers_of_300_slow_clients_can_all_wait_for_room() {
+    let server = streaming_server(bareloop::LoopConfig::new());
+    let clients: Vec<_> = (0..300).map(|_| ask_slowly(&server)).collect();
+    clients.into_iter().for_each(|client| assert_eq!(read_to_end(client), Ok(LEN)));
+}
+
+// Rule: a cut stream never ends like a whole one.
+#[test]
+fn a_writer_that_gives_up_for_want_of_a_future_resets_its_peer() {
+    let server = streaming_server(bareloop::LoopConfig::new().max_futures(0));
+    assert_eq!(read_to_end(ask_slowly(&server)), Err(ErrorKind::ConnectionReset));
+}

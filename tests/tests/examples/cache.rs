@@ -123,12 +123,15 @@ fn a_cache_that_small_keys_have_filled_answers_oom_within_its_capacity() {
     let server = Server::start(&mut with_limit(&command("cache --capacity 16M"), "-v 65536"));
     let (stream, before) = (connect(server.address), server.status("VmHWM"));
     let mut replies = io::BufRead::lines(io::BufReader::new(&stream));
-    let is_refused = |batch: usize| {
-        let requests: String = (0..1000).map(|key| format!("SET {batch}.{key} x\r\n")).collect();
+    let mut is_refused = |batch: usize, value: &str| {
+        let requests: String =
+            (0..1000).map(|key| format!("SET {batch}.{key} {value}\r\n")).collect();
         (&stream).write_all(requests.as_bytes()).unwrap();
         replies.by_ref().take(1000).last().unwrap().unwrap().starts_with("-OOM")
     };
-    assert!((0..1000).position(is_refused).unwrap() > 40);
+    assert!((0..1000).position(|batch| is_refused(batch, "x")).unwrap() > 40);
+    // Longer values take what was too little for a larger table.
+    assert!((0..40).any(|batch| is_refused(batch, &"x".repeat(200))));
     assert!(server.status("VmHWM") - before < 16 * 1024);
     ask(&stream, &[b"SUBSCRIBE", b"news"], b"-OOM the cache is full\r\n");
 }

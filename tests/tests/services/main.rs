@@ -6,6 +6,7 @@ mod memory;
 mod several;
 mod shutdown;
 mod simulated;
+mod task_shutdown;
 
 use bareloop::{Channel, Handler, Result};
 

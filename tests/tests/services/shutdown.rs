@@ -11,19 +11,19 @@ use bareloop_examples::gateway::Gateway;
 
 use super::Named;
 
-const QUIET: Duration = Duration::from_millis(250);
-const TIMEOUT: Duration = Duration::from_secs(60);
-const PORT: &str = "127.0.0.1:8125";
+pub const QUIET: Duration = Duration::from_millis(250);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+pub const PORT: &str = "127.0.0.1:8125";
 
-fn datagram(sim: &Simulation, address: &str) -> Datagram<Simulated> {
+pub fn datagram(sim: &Simulation, address: &str) -> Datagram<Simulated> {
     Datagram::bind_with(&sim.platform(), address, SocketOptions::new()).unwrap()
 }
 
-fn server(sim: &Simulation) -> Server<Simulated> {
+pub fn server(sim: &Simulation) -> Server<Simulated> {
     Server::bind_with(&sim.platform(), PORT, SocketOptions::new()).unwrap()
 }
 
-fn has_stopped(event_loop: &Handle) -> bool {
+pub fn has_stopped(event_loop: &Handle) -> bool {
     event_loop.post(|_| ()).is_err()
 }
 

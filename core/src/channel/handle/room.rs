@@ -30,7 +30,7 @@ impl Channel<'_> {
     /// Call this when [`ChannelHandle::write`] hands a buffer back as `Full`, and write it again in
     /// that callback. This channel's peer is then slowed to the pace of the one that it writes to.
     pub fn wait_for_room(&mut self, target: &ChannelHandle) {
-        let room = target.room();
+        let room = target.join_line();
         room.is_err().then(|| target.give_notice(Notice::Awaited));
         self.wait_for(room);
     }

@@ -76,6 +76,20 @@ impl Accounts {
         });
     }
 
+    /// A writer has been refused a way to wait, and owes its next write. Any bytes will do, unless it owes
+    /// certain ones already.
+    pub(crate) fn await_next_write(&self, account: Key, now: Instant) {
+        self.change(account, |Account { balance, retries, .. }| {
+            if !balance.has(Duty::Retry) && !balance.has(Duty::Refusal) {
+                retries.fingerprints = u64::MAX;
+                balance.debts[Duty::Retry as usize] += 1;
+                self.retries.fetch_add(1, Relaxed);
+            }
+            (retries.since, retries.are_excused) = (now, false);
+            true
+        });
+    }
+
     /// A writer asks for room, and so is going to try again.
     pub(crate) fn excuse(&self, account: Key) {
         self.change(account, |Account { balance, retries, .. }| {

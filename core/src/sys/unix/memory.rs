@@ -11,31 +11,41 @@ pub(super) fn allowance() -> usize {
     // A 32-bit kernel keeps up to half of the addresses for itself.
     let addresses = getrlimit(Resource::As).current.unwrap_or(u64::MAX).min(isize::MAX as u64);
     let data = getrlimit(Resource::Data).current.unwrap_or(u64::MAX);
-    let (installed, mapped) = installed_and_mapped();
-    installed.min(addresses.min(data).saturating_sub(mapped)) as usize
+    let (mapped, widest_gap) = mappings().unwrap_or((0, u64::MAX));
+    // A loop takes a quarter of this in one piece, and so leaves half of the gap.
+    let left = addresses.min(data).saturating_sub(mapped).min(widest_gap.saturating_mul(2));
+    installed().min(left) as usize
 }
 
-/// The memory of the machine or of the process's cgroup, and the addresses that the process has taken.
+/// The memory of the machine or of the process's cgroup.
 #[cfg(any(target_os = "linux", target_os = "android"))]
-fn installed_and_mapped() -> (u64, u64) {
+fn installed() -> u64 {
     let machine = rustix::system::sysinfo();
     #[allow(clippy::useless_conversion, reason = "it has 32 bits on some targets")]
     let installed = u64::from(machine.totalram).saturating_mul(machine.mem_unit.into());
     #[cfg(feature = "std")]
-    return (installed.min(cgroup_limit().unwrap_or(u64::MAX)), mapped().unwrap_or(0));
-    #[cfg(not(feature = "std"))]
-    (installed, 0)
+    let installed = installed.min(cgroup_limit().unwrap_or(u64::MAX));
+    installed
 }
 
-/// It adds up the mappings, since under qemu the total in `/proc/self/status` is the emulator's.
+/// The addresses that the process has taken, and the widest gap among them.
 #[cfg(all(any(target_os = "linux", target_os = "android"), feature = "std"))]
-fn mapped() -> Option<u64> {
+fn mappings() -> Option<(u64, u64)> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
-    let len = |line: &str| {
+    let (mut taken, mut widest_gap, mut last_end) = (0, 0, 0);
+    for line in std::string::String::from_utf8_lossy(&maps).lines() {
         let (start, end) = line.split_once(' ')?.0.split_once('-')?;
-        Some(u64::from_str_radix(end, 16).ok()? - u64::from_str_radix(start, 16).ok()?)
-    };
-    Some(std::string::String::from_utf8_lossy(&maps).lines().filter_map(len).sum())
+        let [start, end] =
+            [u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?];
+        widest_gap = widest_gap.max(start.saturating_sub(last_end));
+        (taken, last_end) = (taken + (end - start), end);
+    }
+    Some((taken, widest_gap))
+}
+
+#[cfg(not(all(any(target_os = "linux", target_os = "android"), feature = "std")))]
+fn mappings() -> Option<(u64, u64)> {
+    None
 }
 
 /// The lowest limit of its cgroup and of those above that, in either version of cgroups.
@@ -59,13 +69,13 @@ fn cgroup_limit() -> Option<u64> {
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
-fn installed_and_mapped() -> (u64, u64) {
+fn installed() -> u64 {
     unsafe extern "C" {
         safe fn sysconf(name: core::ffi::c_int) -> core::ffi::c_long;
     }
     let [pages, page_size] = if cfg!(target_vendor = "apple") { [200, 29] } else { [121, 47] };
     let [pages, page_size] = [pages, page_size].map(|name| sysconf(name).max(0) as u64);
-    (pages.saturating_mul(page_size), 0)
+    pages.saturating_mul(page_size)
 }
 
 /// glibc reserves an arena of 64 MiB for each new thread, for as long as a limit on addresses lets it. That
@@ -79,7 +89,7 @@ pub(super) fn limit_arenas(threads: usize) {
         fn mallopt(parameter: core::ffi::c_int, value: core::ffi::c_int) -> core::ffi::c_int;
     }
     let Some(limit) = getrlimit(Resource::As).current else { return };
-    let arenas = limit.saturating_sub(mapped().unwrap_or(0)) / 4 / ARENA;
+    let arenas = limit.saturating_sub(mappings().map_or(0, |(taken, _)| taken)) / 4 / ARENA;
     if arenas < threads as u64 {
         // SAFETY: this only stores a number, under the allocator's lock. The main thread's arena counts too.
         unsafe { mallopt(M_ARENA_MAX, arenas as core::ffi::c_int + 1) };
