@@ -116,7 +116,8 @@ pub trait Handler {
     fn write_message(&mut self, channel: &mut Channel<'_>, message: &[u8]) -> Result<()> {
         let skipped =
             Error::invalid("a handler that wraps a pipeline must forward write_message to it");
-        if channel.connection().state.is_encoded { Err(skipped) } else { channel.write(message) }
+        let is_encoded = channel.host.peek(channel.index).state.is_encoded;
+        if is_encoded { Err(skipped) } else { channel.write(message) }
     }
 
     /// Called when the time set with [`Channel::set_timer`] has come. The default does nothing.

@@ -99,6 +99,36 @@ fn a_burst_keeps_its_order_across_groups_and_ends_for_a_member_that_leaves_in_it
 }
 
 #[test]
+fn the_default_write_message_takes_a_burst_at_once() {
+    /// Notes who is given each message.
+    struct Member(ChannelGroup, std::sync::mpsc::Sender<ChannelId>);
+    impl Handler for Member {
+        fn open(&mut self, channel: &mut Channel<'_>) -> Result<()> {
+            channel.join(&self.0).map(drop)
+        }
+
+        fn read(&mut self, _: &mut Channel<'_>, _: &[u8]) -> Result<()> {
+            Ok(())
+        }
+
+        fn write_message(&mut self, channel: &mut Channel<'_>, message: &[u8]) -> Result<()> {
+            self.1.send(channel.id()).unwrap();
+            bareloop_examples::Echo.write_message(channel, message)
+        }
+    }
+    let (group, (log, order)) = (ChannelGroup::new(1).unwrap(), std::sync::mpsc::channel());
+    let shared = group.clone();
+    let factory = move || Member(shared.clone(), log.clone());
+    let mut rig = Rig::of_handlers(LoopConfig::new(), ChannelConfig::new(), factory);
+    let mut peers = [rig.dial(), rig.dial()];
+    rig.until(|_| group.len() == 2);
+    ["a", "b", "c"].into_iter().for_each(|message| _ = group.write(message).unwrap());
+    rig.assert_receive(&mut peers, b"abc");
+    let order: Vec<_> = order.try_iter().collect();
+    assert_eq!(order, [[order[0]; 3], [order[5]; 3]].concat());
+}
+
+#[test]
 fn closing_a_group_ends_each_member_cleanly_after_its_messages() {
     let (mut rig, group, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset; 2]);
     publish(&mut rig, &group, &mut peers[0], 2 * MB);
