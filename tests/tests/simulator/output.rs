@@ -83,6 +83,21 @@ fn only_a_callbacks_first_write_of_more_than_a_chunk_goes_straight_to_the_kernel
 }
 
 #[test]
+fn every_write_above_the_high_watermark_goes_straight_to_the_kernel() {
+    let open = |channel: &mut Channel<'_>| {
+        let queued = [501, 501, 500].map(|len| {
+            channel.write(&vec![0; len]).unwrap();
+            assert!(!channel.is_writable());
+            channel.queued()
+        });
+        assert_eq!(queued, [0, 0, 500]);
+        Ok(())
+    };
+    let config = ChannelConfig::new().chunk_size(100).watermarks(200, 500);
+    serve(config, open, |script| script.receive(1502));
+}
+
+#[test]
 fn a_close_while_connecting_waits_for_the_connection_only_if_there_is_output() {
     let calls = |bytes: &[u8]| {
         connecting(ChannelConfig::new(), |channel| {

@@ -72,9 +72,10 @@ impl Connection<'_> {
             self.mark_unwritable();
         }
         let mut rest = bytes;
-        // Copying a large write would cost more than the send that gathering it might save. Only
-        // the first goes directly, so that a loop on `is_writable` ends.
-        if bytes.len() > self.shared.chunks.chunk_size() && !flags.any(Flags::SENT_DIRECTLY) {
+        // Copying a large write would cost more than the send that gathering it might save. After
+        // the first, only one above the watermark goes directly, so that a loop on `is_writable` ends.
+        let least = if flags.any(Flags::SENT_DIRECTLY) { high } else { 0 };
+        if bytes.len() > least.max(self.shared.chunks.chunk_size()) {
             self.state.flags.insert(Flags::SENT_DIRECTLY);
             rest = self.send_with(rest);
         }
