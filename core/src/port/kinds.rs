@@ -222,7 +222,7 @@ fn lend<S: AsRef<[u8]> + Default>(
         skip -= skipped;
         Some(tail(part, skipped)).filter(|part| !part.as_ref().is_empty())
     });
-    let mut slices: [S; MAX_SLICES] = Default::default();
+    let mut slices = core::array::from_fn(|_| S::default());
     let count = slices.iter_mut().zip(&mut rest).map(|(place, part)| *place = part).count();
     let lent = slices[..count].iter().map(|slice| slice.as_ref().len()).sum();
     (slices, count, lent, rest.next().is_none())

@@ -126,8 +126,8 @@ pub(crate) const LOOK_UP_FAILURES: [Error; 4] = [
     Error::new(ErrorKind::OutOfMemory, "the resolver is out of memory"),
 ];
 
-/// The most slices in one vectored call.
-pub(crate) const MAX_SLICES: usize = 16;
+/// The most slices in one vectored call. They lie on the stack, which may be small without a heap.
+pub(crate) const MAX_SLICES: usize = if cfg!(feature = "alloc") { 64 } else { 16 };
 
 /// Stands in for the calls of a feature that is off.
 #[allow(dead_code, reason = "every feature may be on")]

@@ -4,7 +4,9 @@ use core::ops::Deref;
 use core::task::{Context, Poll};
 
 use crate::error::Result;
-use crate::sys::MAX_SLICES;
+
+/// The most slices that a vectored write takes, whatever the features.
+const MAX_SLICES: usize = 16;
 
 /// Reads from a stream, a half of one, or a pipe by polling, for code that implements futures or
 /// I/O traits by hand. `bareloop-interop` uses it to provide the traits of tokio, futures, hyper

@@ -98,6 +98,13 @@ fn every_write_above_the_high_watermark_goes_straight_to_the_kernel() {
 }
 
 #[test]
+fn sixty_four_lent_buffers_leave_in_one_send() {
+    let open = |channel: &mut Channel<'_>| (0..64).try_for_each(|_| Ok(channel.write_buffer("x")?));
+    let sim = serve(ChannelConfig::new(), open, |script| script.receive(64));
+    assert_eq!(sim.trace().syscalls("sendmsg"), 1);
+}
+
+#[test]
 fn a_close_while_connecting_waits_for_the_connection_only_if_there_is_output() {
     let calls = |bytes: &[u8]| {
         connecting(ChannelConfig::new(), |channel| {
