@@ -105,6 +105,16 @@ fn sixty_four_lent_buffers_leave_in_one_send() {
 }
 
 #[test]
+fn the_buffers_of_one_send_are_dropped_in_one_step() {
+    let waits = |open| {
+        let sim = serve(ChannelConfig::new().turn_budget(1), open, |script| script.receive(16));
+        syscalls_since(&sim, Duration::ZERO).iter().filter(|name| name.contains("wait")).count()
+    };
+    let one = waits(|channel| Ok(channel.write_buffer([0; 16])?));
+    assert_eq!(waits(|channel| (0..16).try_for_each(|_| Ok(channel.write_buffer([0])?))), one);
+}
+
+#[test]
 fn a_close_while_connecting_waits_for_the_connection_only_if_there_is_output() {
     let calls = |bytes: &[u8]| {
         connecting(ChannelConfig::new(), |channel| {

@@ -9,6 +9,7 @@ use crate::channel::state::Flags;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event_loop::Context;
 use crate::queue::Key;
+use crate::sys::MAX_SLICES;
 
 impl Connection<'_> {
     /// Whether its output holds a completion or a lent buffer.
@@ -130,17 +131,25 @@ impl Connection<'_> {
         }
         self.sync_completion_flags();
     }
+
+    fn take_due(&mut self) -> Option<Completion> {
+        let Completions { table, lists } = &mut self.shared.completions;
+        let lists = &mut lists[self.index as usize];
+        let due = lists.due.pop_front(table.nodes());
+        lists.count -= u32::from(due.is_some());
+        let completion = due.and_then(|due| table.remove(table.key(due)));
+        self.sync_completion_flags();
+        completion
+    }
 }
 
-/// Calls the next completion that is due on the channel with this index.
+/// Calls the next completion that is due on the channel with this index. It first drops the buffers before
+/// that, up to as many as one send takes.
 pub(in crate::channel) fn complete_next(context: &mut Context<'_>, index: u32) -> Result<()> {
     let Some(mut channel) = Channel::listed(context, index) else { return Ok(()) };
     let mut connection = channel.connection();
-    let Completions { table, lists } = &mut connection.shared.completions;
-    let due = lists[index as usize].due.pop_front(table.nodes());
-    lists[index as usize].count -= u32::from(due.is_some());
-    let completion = due.and_then(|due| table.remove(table.key(due)));
-    connection.sync_completion_flags();
+    let mut due = core::iter::from_fn(|| connection.take_due()).take(MAX_SLICES);
+    let completion = due.find(|it| matches!(it.payload, Payload::Callback(..)));
     let was_last = !connection.state.flags.any(Flags::COMPLETION_DUE);
     let Some(Completion { payload: Payload::Callback(_, mut callback), outcome, .. }) = completion
     else {
