@@ -117,8 +117,8 @@ impl<'a> Channel<'a> {
     /// The channel's full state. What was staged joins its queue first, to keep the order.
     #[inline]
     pub(super) fn connection(&mut self) -> Connection<'_> {
-        let mut connection = self.host.borrow(self.index);
         if !self.stage.is_empty() {
+            let mut connection = self.host.borrow(self.index);
             // A routine read leaves its channel unmarked until this point.
             connection.state.attention = Attention::Listed;
             let staged = &core::mem::take(&mut self.stage)[..core::mem::take(&mut self.staged)];
@@ -128,7 +128,7 @@ impl<'a> Channel<'a> {
                 false => connection.queue(staged),
             }
         }
-        connection
+        self.host.borrow(self.index)
     }
 
     /// Queues all of `bytes`, to be sent when the callback returns.
@@ -263,8 +263,8 @@ impl<'a> Channel<'a> {
         if !self.is_foreign {
             self.host.judge_writes(Some(self.index));
         }
-        let (is_switching, may_keep, mut connection) =
-            (self.is_switching, self.may_keep, self.connection());
+        let (is_switching, may_keep) = (self.is_switching, self.may_keep);
+        let mut connection = self.connection();
         connection.note_congestion();
         let is_reading = connection.state.wants_input() && connection.is_admitted();
         if !is_reading && may_keep > 0 {

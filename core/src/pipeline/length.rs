@@ -2,7 +2,7 @@
 
 use super::decoder::{Decoded, Decoder, too_long};
 use super::stage::{Outbound, Writer};
-use super::way::tear;
+use super::way::write_rest;
 use crate::error::{Error, ErrorKind, Result};
 
 const fn check_width(width: usize) {
@@ -156,7 +156,7 @@ fn write_frame<'c, const WIDTH: usize>(
         prefix.reverse();
     }
     next.write(prefix)?;
-    next.write(payload).inspect_err(|_| tear(next.channel()))
+    write_rest(next, payload)
 }
 
 impl<const WIDTH: usize> Outbound<[u8]> for LengthEncoder<WIDTH> {

@@ -2,7 +2,7 @@
 
 use super::decoder::{Decoded, Decoder};
 use super::stage::{Outbound, Writer};
-use super::way::tear;
+use super::way::write_rest;
 use crate::error::{Error, Result};
 
 /// Decodes lines that end in LF or CRLF, and gives each without its ending.
@@ -104,6 +104,6 @@ impl Outbound<[u8]> for LineEncoder {
     #[inline]
     fn write<'c>(&mut self, line: &[u8], next: &mut impl Writer<'c, [u8]>) -> Result<()> {
         next.write(line)?;
-        next.write(self.0).inspect_err(|_| tear(next.channel()))
+        write_rest(next, self.0)
     }
 }

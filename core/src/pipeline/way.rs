@@ -34,12 +34,15 @@ fn write_datagram<'c, W: Message + ?Sized>(
     sent
 }
 
-/// Ends a stream to which half a frame has been written, which would make the next frame part of
-/// it. A datagram that fails half-way is not sent at all.
-pub(super) fn tear(channel: &mut Channel<'_>) {
-    if !channel.carries_datagrams() {
-        channel.abort();
+/// Writes the rest of a frame. If that fails it ends a stream, since the next frame would become part of
+/// this one. A datagram that fails half-way is not sent at all.
+#[inline]
+pub(super) fn write_rest<'c>(way: &mut impl Writer<'c, [u8]>, rest: &[u8]) -> Result<()> {
+    let Err(error) = way.write(rest) else { return Ok(()) };
+    if !way.channel().carries_datagrams() {
+        way.channel().abort();
     }
+    Err(error)
 }
 
 /// The way to the head through one more outbound stage.

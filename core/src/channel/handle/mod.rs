@@ -216,7 +216,7 @@ impl ChannelHandle {
                 let Some(mut channel) = context.channel_by_key(key) else { return Ok(()) };
                 channel.host.shared().pressure.is_metered = true;
                 let taken = take(&mut channel, buffer);
-                account_for_write(channel, taken)
+                account_for_write(&mut channel, taken)
             });
             context.scheduler.has_written = true;
             if let Some(host) = context.service.get::<dyn AnyTable>() {
@@ -309,16 +309,17 @@ fn take_write<B: AsRef<[u8]> + 'static>(channel: &mut Channel<'_>, buffer: B) ->
 }
 
 /// Tells other threads how far behind a channel is, and deals with a write that it did not take.
-fn account_for_write(mut channel: Channel<'_>, outcome: Result<()>) -> Result<()> {
+fn account_for_write(channel: &mut Channel<'_>, outcome: Result<()>) -> Result<()> {
     let connection = channel.connection();
     connection.break_silence();
     connection.shared.ledger.publish(connection.index, connection.backlog());
     // Any other error fails the task, which resets the channel.
-    let is_late = outcome.is_err_and(|error| error.kind() == ErrorKind::Closed);
-    if is_late {
-        connection.state.flags.insert(Flags::DROPPED_WRITE);
+    match outcome {
+        Err(error) if error.kind() != ErrorKind::Closed => return Err(error),
+        Err(_) => connection.state.flags.insert(Flags::DROPPED_WRITE),
+        Ok(()) => {}
     }
-    if is_late { Ok(()) } else { outcome }
+    Ok(())
 }
 
 impl Clone for ChannelHandle {

@@ -25,11 +25,11 @@ impl Connection<'_> {
             }),
             false => self.offer(bytes, false),
         };
-        written.inspect_err(|error| {
-            if error.kind() == ErrorKind::Full {
-                self.cut_short();
-            }
-        })
+        let Err(error) = written else { return Ok(()) };
+        if error.kind() == ErrorKind::Full {
+            self.cut_short();
+        }
+        Err(error)
     }
 
     /// Sends what it can, and returns whether a write of `len` bytes is then worth making: it fits, or
