@@ -159,7 +159,7 @@ fn a_server_reports_its_memory_before_it_starts() {
     // The defaults of these grow where the library allocates the memory.
     let channels =
         ChannelConfig::new().shared_chunks(8192).max_dials(8).max_marks(9).max_memberships(0);
-    let loops = LoopConfig::new().max_tasks(10).max_timers(10);
+    let loops = LoopConfig::new().max_tasks(10).max_timers(10).max_futures(10);
     let server = local().loop_config(loops).channel_config(channels.max_connections(100));
     assert_eq!(
         server.memory_size::<Echo>(),
