@@ -166,18 +166,23 @@ fn under_a_budget_of_8_mib_large_replies_that_nobody_reads_do_not_hold_up_small_
             next.write(&vec![0; if line == b"ping" { 1 } else { 1_000_000 }])
         }
     }
-    let mut sim = Simulation::new(SimConfig::new());
-    // Its large frames leave the pool less.
-    let factory = || Pipeline::new().decode(Lines::<500_000>::new()).inbound(Replier);
-    let server = Server::bind_with(&sim.platform(), "127.0.0.1:0", SocketOptions::new()).unwrap();
-    let address = sim.start(server.memory_budget(8 << 20), factory).unwrap().local_address();
-    let ping = |script: Script| script.send("ping\n").receive(1);
-    let pinger = sim.client(ping(ping(Script::connect(address)).sleep(SECOND)));
-    for _ in 0..30 {
-        sim.client(Script::connect_after(MILLISECOND, address).pause_reading().send("get\n"));
+    // What is left for the pool rises and falls with the number of connections.
+    for kibibytes in [8050, 8192, 8200] {
+        let mut sim = Simulation::new(SimConfig::new());
+        // Its large frames leave the pool less.
+        let factory = || Pipeline::new().decode(Lines::<500_000>::new()).inbound(Replier);
+        let server =
+            Server::bind_with(&sim.platform(), "127.0.0.1:0", SocketOptions::new()).unwrap();
+        let address =
+            sim.start(server.memory_budget(kibibytes << 10), factory).unwrap().local_address();
+        let ping = |script: Script| script.send("ping\n").receive(1);
+        let pinger = sim.client(ping(ping(Script::connect(address)).sleep(SECOND)));
+        for _ in 0..30 {
+            sim.client(Script::connect_after(MILLISECOND, address).pause_reading().send("get\n"));
+        }
+        sim.run_for(SECOND + 10 * MILLISECOND).unwrap();
+        assert!(sim[pinger].is_finished(), "{kibibytes}");
     }
-    sim.run_for(SECOND + 10 * MILLISECOND).unwrap();
-    assert!(sim[pinger].is_finished());
 }
 
 fn error_log<P: Platform>(server: Server<P>) -> (Server<P>, Arc<Mutex<Vec<Error>>>) {

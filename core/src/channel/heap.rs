@@ -125,10 +125,12 @@ impl ChannelConfig {
             .next_multiple_of(self.chunk_size as usize)
             .div_ceil(4)
             .saturating_mul(quarters);
-        // Groups get more only when the pool has most of its headroom.
-        let least = tables(0).pooled::<H>(0, pool).memory_size::<H>();
-        let spare = bytes.saturating_sub(least).saturating_sub(self.headroom() / 4 * 3);
-        tables(spare).pooled::<H>(bytes, pool)
+        // Large frames and groups get more only when the pool has most of its headroom.
+        let spare = bytes.saturating_sub(tables(0).pooled::<H>(0, pool).memory_size::<H>());
+        let chunk = self.chunk_size as usize;
+        let more = (spare / (chunk + 4)).min((self.headroom() / 8 * 5).div_ceil(chunk)) * chunk;
+        let spare = spare.saturating_sub(self.headroom() / 4 * 3);
+        tables(spare).pooled::<H>(bytes, pool.saturating_add(more))
     }
 
     /// The limits of a server that has `max_connections`, and workers with these settings and `max_timers`.
