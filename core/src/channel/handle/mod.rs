@@ -243,16 +243,14 @@ impl ChannelHandle {
     /// Fails as [`Handle::room`](crate::Handle::room) does. After `Full`, write or ask again within 1 s, or the
     /// peer is reset.
     pub fn room(&self) -> Result<ChannelFuture> {
-        self.join_line().inspect_err(|error| self.note_refused_wait(*error))
-    }
-
-    /// A writer that gives up here leaves its reply unfinished.
-    fn note_refused_wait(&self, error: Error) {
         let handle = &self.ledger.handle;
-        if error.kind() == ErrorKind::Full {
-            handle.accounts().await_next_write(self.account(), handle.now());
-            handle.tell_news();
-        }
+        self.join_line().inspect_err(|error| {
+            // A writer that gives up here leaves its reply unfinished.
+            if error.kind() == ErrorKind::Full {
+                handle.accounts().await_next_write(self.account(), handle.now());
+                handle.tell_news();
+            }
+        })
     }
 
     fn join_line(&self) -> Result<ChannelFuture> {
@@ -271,20 +269,11 @@ impl ChannelHandle {
     }
 
     /// Returns a future that completes when the channel reaches `milestone`, after the calls made
-    /// so far. Fails if `max_futures` are in use, the task queue is full or the loop has stopped. `Full` for
-    /// [`Milestone::Written`] counts as it does from [`Self::room`].
+    /// so far. Fails if `max_futures` are in use, the task queue is full or the loop has stopped.
     ///
     /// If the channel is gone by the time that the loop gets this call, `Closed` succeeds and the
     /// other milestones fail. So to learn how a close went, ask for the future before you close.
     pub fn future(&self, milestone: Milestone) -> Result<ChannelFuture> {
-        self.promise(milestone).inspect_err(|error| {
-            if milestone == Milestone::Written {
-                self.note_refused_wait(*error);
-            }
-        })
-    }
-
-    fn promise(&self, milestone: Milestone) -> Result<ChannelFuture> {
         let ((mut promise, future), id) = (Promise::of_milestone(&self.ledger.handle)?, self.id);
         self.ledger.handle.post(move |context| match context.channel(id) {
             Some(mut channel) => channel.promise(milestone, promise),

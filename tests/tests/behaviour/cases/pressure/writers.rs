@@ -217,7 +217,8 @@ fn waits_for_room_that_are_dropped_give_their_futures_back() {
         subscribe(ChannelConfig::new().stall_timeout(Duration::MAX), 1);
     fill(&mut rig, &handles[0], 5000);
     for _ in 0..3 {
-        assert_eq!(Vec::from_iter(std::iter::from_fn(|| handles[0].room().ok())).len(), 1024);
+        let every_future = Vec::from_iter((0..1024).map(|_| handles[0].room().unwrap()));
+        drop(every_future);
         rig.assert_idle();
     }
 }
