@@ -154,7 +154,8 @@ impl ChannelConfig {
     /// }
     ///
     /// const CHANNELS: ChannelConfig = ChannelConfig::new().max_connections(8).shared_chunks(8);
-    /// const SIZE: usize = LoopConfig::new().memory_size() + CHANNELS.memory_size_for(&handler);
+    /// const LOOP: LoopConfig = LoopConfig::new().max_tasks(8).max_timers(8).max_futures(8);
+    /// const SIZE: usize = LOOP.memory_size() + CHANNELS.memory_size_for(&handler);
     /// assert!(SIZE < 1 << 20);
     /// ```
     pub const fn memory_size_for<H: Handler>(&self, factory: &impl FnOnce() -> H) -> usize {
