@@ -134,9 +134,10 @@ impl Subject {
     }
 
     /// Waits until it holds nothing for the clients that have left, and returns its memory in KiB.
-    fn settle(&self, descriptors: usize) -> u64 {
+    /// The first count of `descriptors` may include a client that was leaving, so this lowers it.
+    fn settle(&self, descriptors: &mut usize) -> u64 {
         let start = Instant::now();
-        while self.server.descriptors() != descriptors {
+        while self.server.descriptors() > *descriptors {
             let held = self.server.descriptors();
             assert!(
                 start.elapsed() < PATIENCE,
@@ -146,13 +147,14 @@ impl Subject {
             thread::park_timeout(Duration::from_millis(10));
         }
         assert_idle(&self.server);
+        *descriptors = self.server.descriptors().min(*descriptors);
         self.server.status("RssAnon")
     }
 
     fn soak(mut self, seconds: u64, interrupted: &AtomicBool) {
         // With a client served, every thread has started and opened its poller.
         self.visit(Habit::HalfClose, &mut Rng::with_seed(0));
-        let descriptors = loop {
+        let mut descriptors = loop {
             let before = self.server.descriptors();
             assert_idle(&self.server);
             if self.server.descriptors() == before {
@@ -164,7 +166,7 @@ impl Subject {
             let end = Instant::now() + Duration::from_secs(seconds) / rounds as u32;
             self.round(round, &|| Instant::now() >= end || interrupted.load(Relaxed));
             assert!(!interrupted.load(Relaxed), "interrupted");
-            memory.push(self.settle(descriptors));
+            memory.push(self.settle(&mut descriptors));
         }
         let (line, tally) = (&self.line, self.tally.get_mut().unwrap());
         println!(

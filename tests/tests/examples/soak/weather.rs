@@ -4,10 +4,10 @@ use super::*;
 
 /// Stopping a process and letting it go on ends its waits with `EINTR`, and piles events up.
 pub fn signals(subject: &Subject, random: &mut Rng) {
-    subject.server.signal(Signal::STOP);
+    subject.server.signal_alone(Signal::STOP);
     rest(random, 0..10);
-    subject.server.signal(Signal::CONT);
-    subject.server.signal(Signal::WINCH);
+    subject.server.signal_alone(Signal::CONT);
+    subject.server.signal_alone(Signal::WINCH);
     subject.count("signals", 3);
 }
 
