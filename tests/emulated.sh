@@ -36,15 +36,17 @@ for processor in "$@"; do
     fi
     # The suites that are left out start other programs, which would not be emulated, or only run
     # the simulator. That and the longest property test would take many minutes.
-    skipped=(--skip simulated_ --skip the_wheel_fires_as_a_sorted_list_does)
+    options=(--skip simulated_ --skip the_wheel_fires_as_a_sorted_list_does)
     # This one starts its own binary again.
-    skipped+=(--skip a_file_raises_no_sigpipe)
+    options+=(--skip a_file_raises_no_sigpipe)
     # qemu 7.2 does not know `IP_MULTICAST_IF`, which keeps these three on the loopback interface.
-    skipped+=(--skip multicast::every_member --skip multicast::a_membership --skip a_broadcast_and_a_multicast)
+    options+=(--skip multicast::every_member --skip multicast::a_membership --skip a_broadcast_and_a_multicast)
     # qemu 7.2 gives `SO_ERROR` in the host's numbers, and those of MIPS differ.
-    [ "$processor" != mipsel ] || skipped+=(--skip refused --skip a_connect_that_fails --skip a_reset_frees_a_paused_channel)
+    [ "$processor" != mipsel ] || options+=(--skip refused --skip a_connect_that_fails --skip a_reset_frees_a_paused_channel)
+    # A loop's default sizes follow the addresses that are left, and with 32 bits another test's loop takes many.
+    [ "$processor" = aarch64 ] || options+=(--test-threads 1)
     # Code that is not optimized runs so slowly here that clients time out.
     cargo test -Zbuild-std --profile sweep --target "$target" --no-fail-fast -p bareloop -p bareloop-tests \
         --no-default-features --features bareloop/std --lib \
-        --test={allocation,behaviour,completion,conformance,misuse,pipelines,workers} -- "${skipped[@]}"
+        --test={allocation,behaviour,completion,conformance,misuse,pipelines,workers} -- "${options[@]}"
 done
