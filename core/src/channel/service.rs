@@ -8,7 +8,7 @@ use super::group::deliver_mail;
 use super::handler::Handler;
 use super::state::Flags;
 use crate::error::Result;
-use crate::event_loop::{Builder, Context, Core, EventLoop, Lent, Serve};
+use crate::event_loop::{Builder, Context, Core, EventLoop, Lent, Room, Serve};
 use crate::io::{Kind, LISTENER_TOKENS};
 use crate::net::Listener;
 use crate::observe::{Activity, Observation, Observer, Shortage};
@@ -160,8 +160,8 @@ impl<H: Handler, F: Factory<H>, P: Platform> Serve<P> for Channels<H, F, P> {
         self.table.shared.admits_tasks()
     }
 
-    fn has_room(&mut self, key: Key) -> bool {
-        self.table.has_room(key)
+    fn room_on(&mut self, source: Key) -> Room {
+        self.table.room_on(source)
     }
 
     #[inline]

@@ -57,9 +57,7 @@ impl Promise {
     }
 
     pub(crate) fn is_abandoned(&self) -> bool {
-        self.0.as_ref().is_some_and(|cell| {
-            cell.with(|_, notes| matches!(notes.state, PromiseState::Abandoned))
-        })
+        self.0.as_ref().is_some_and(|cell| cell.with(|_, notes| notes.is_abandoned))
     }
 
     /// Has `cleanup` posted if the future is dropped from now on.
@@ -150,19 +148,20 @@ impl Future for ChannelFuture {
 
 impl Drop for ChannelFuture {
     fn drop(&mut self) {
-        let cleanup = self.cell.with(|_, notes| {
-            // The line finds out by itself, and its link has to stay.
-            let is_abandoned =
-                notes.completion.is_none() && !matches!(notes.state, PromiseState::InLine(..));
-            match is_abandoned
-                .then(|| core::mem::replace(&mut notes.state, PromiseState::Abandoned))?
-            {
-                PromiseState::Parked(cleanup) => Some(cleanup),
-                _ => None,
+        let (cleanup, row) = self.cell.with(|_, notes| {
+            notes.is_abandoned = notes.completion.is_none();
+            match notes.state {
+                PromiseState::Parked(cleanup) if notes.is_abandoned => (Some(cleanup), None),
+                PromiseState::InLine { row, .. } if notes.is_abandoned => (None, Some(row)),
+                _ => (None, None),
             }
         });
         // If the queue is full, the places are freed by the channel's next cleanup or by the outcome.
         _ = cleanup.map(|(free, key)| self.handle.post(move |context| free(context, key)));
+        if let Some(row) = row {
+            self.handle.0.recall_row(row);
+            self.handle.notify();
+        }
     }
 }
 

@@ -1,20 +1,31 @@
-//! The line of futures that wait for room in a loop's queue, or on one of its channels.
+//! The line of futures that wait for room in a loop's queue, or on one of its channels or groups.
 //!
-//! Joining it takes no task, since the queue may be what is full. The futures' own cells link it,
-//! and the loop goes through it at the end of each turn.
+//! Joining it takes no task, since the queue may be what is full. The futures' own cells link it into
+//! rows, and at the end of a turn the loop goes through the rows that are due. So a future costs nothing
+//! while its source stays behind.
+//!
+//! Invariant: a source that has answered [`Room::OnRecall`] [recalls](Handle::recall) its row when it may
+//! have room, or goes away.
 
+use core::mem::{replace, take};
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::Debt;
 use super::future::{ChannelFuture, Promise};
-use super::remote::STOPPED;
-use super::scheduler::{FutureCell, Handle, PromiseState, Scheduler};
-use super::service::{Core, Service};
+use super::remote::{Row, STOPPED};
+use super::scheduler::{Handle, PromiseState, Scheduler};
+use super::service::{Core, Room, Service};
 use crate::error::Result;
 use crate::observe::{Activity, Observer};
-use crate::queue::Key;
+use crate::queue::{Key, MAX_SLOTS, NIL};
 use crate::sync::mpsc::Refusal;
 use crate::sys::Platform;
+
+/// The rows of the futures that the loop has yet to see, and of those that wait for its tasks. Sources
+/// share the rest by their index.
+const NEW: u32 = 0;
+const AFTER_TASKS: u32 = 1;
+const SOURCES: u32 = 2;
 
 impl Handle {
     /// Returns a future that completes when the loop's task queue has had room. Wait for it, await
@@ -37,85 +48,124 @@ impl Handle {
         self.room_on(Key::NONE)
     }
 
-    /// As [`Self::room`], and the channel with this key must have room too.
-    pub(crate) fn room_on(&self, channel: Key) -> Result<ChannelFuture> {
+    /// As [`Self::room`], and the source with this key must have room too.
+    pub(crate) fn room_on(&self, source: Key) -> Result<ChannelFuture> {
         if self.task_capacity() == 0 {
             return Err(self.0.task_error(Refusal::Full));
         }
         let (promise, future) = Promise::new(self)?;
-        self.join_line(promise, channel)?;
-        self.0.has_joiner.store(true, Relaxed);
+        self.join_row(NEW, promise, source)?;
+        self.0.recall_row(NEW);
         self.notify();
         Ok(future)
     }
 
-    fn join_line(&self, mut promise: Promise, channel: Key) -> Result<()> {
+    /// Has the loop look again at those that wait for a source. Another thread must then notify it.
+    pub(crate) fn recall(&self, source: Key) {
+        self.0.recall_row(self.row_of(source));
+    }
+
+    fn row_of(&self, source: Key) -> u32 {
+        SOURCES
+            + source.index % MAX_SLOTS % (super::remote::rows(self.0.futures.capacity()) - SOURCES)
+    }
+
+    fn join_row(&self, row: u32, mut promise: Promise, source: Key) -> Result<()> {
         self.0.line.with(|line| {
-            let (last, cell) =
-                line.as_mut().and_then(|last| Some((last, promise.0.take()?))).ok_or(STOPPED)?;
-            cell.with(|_, notes| notes.state = PromiseState::InLine(last.take(), channel));
-            *last = Some(cell);
+            let cell = promise.0.take_if(|_| !line.is_closed).ok_or(STOPPED)?;
+            let last = &mut line.rows.reach(row).last;
+            cell.with(|_, notes| {
+                if !notes.is_abandoned {
+                    notes.state =
+                        PromiseState::InLine { row, source, next: last.replace(cell.clone()) };
+                }
+            });
             Ok(())
         })
     }
 }
 
-/// Takes a chain's first future that is still wanted, with the channel that it waits for.
-fn pop(chain: &mut Option<FutureCell>) -> Option<(Promise, Key)> {
-    loop {
-        let cell = chain.take()?;
-        let state = cell.with(|_, notes| core::mem::take(&mut notes.state));
-        let PromiseState::InLine(next, channel) = state else { return None };
-        *chain = next;
-        if cell.is_shared() || cell.with(|_, notes| notes.completion.is_some()) {
-            return Some((Promise(Some(cell)), channel));
-        }
-    }
-}
-
 impl Scheduler {
     #[inline]
-    pub(super) fn has_joiner(&self) -> bool {
-        self.handle.0.has_joiner.load(Relaxed)
+    pub(super) fn has_due_rows(&self) -> bool {
+        self.handle.0.has_due_rows.load(Relaxed)
     }
 
-    /// Whether futures are left in line from an earlier turn.
+    /// Whether futures in line wait for tasks to run.
     #[inline]
     pub(super) fn has_line(&self) -> bool {
         self.has_waiters
     }
 
-    /// Starts to go through the line, and returns whether anybody is in it.
+    /// Unless tasks are held, this turn has run some, or the queue was empty.
+    fn has_queue_room<P: Platform>(&self, service: &impl Service<P>) -> bool {
+        self.awaited_jobs() < self.handle.task_capacity() && !service.holds_tasks()
+    }
+
+    /// Starts to go through the rows that are due, and returns whether there are any.
     #[inline]
-    pub(super) fn take_line(&mut self) -> bool {
-        if self.has_joiner() || core::mem::take(&mut self.has_waiters) {
-            self.handle.0.has_joiner.store(false, Relaxed);
-            self.line = self.handle.0.line.with(|line| line.as_mut()?.take());
+    pub(super) fn take_line<P: Platform>(&mut self, service: &impl Service<P>) -> bool {
+        if self.has_waiters && self.has_queue_room(service) {
+            self.has_waiters = false;
+            self.handle.0.recall_row(AFTER_TASKS);
         }
-        self.line.is_some()
+        let is_due = self.has_due_rows();
+        if is_due {
+            self.handle.0.has_due_rows.store(false, Relaxed);
+            self.next_row = self.handle.0.line.with(|line| replace(&mut line.first_due, NIL));
+        }
+        is_due
+    }
+
+    /// Takes the next future of those rows that is still wanted, with the source that it waits for.
+    fn pop_waiter(&mut self) -> Option<(Promise, Key)> {
+        loop {
+            if let Some(cell) = self.row.take() {
+                let (state, is_abandoned) =
+                    cell.with(|_, notes| (take(&mut notes.state), notes.is_abandoned));
+                let PromiseState::InLine { source, next, .. } = state else { continue };
+                self.row = next;
+                if !is_abandoned {
+                    return Some((Promise(Some(cell)), source));
+                }
+            } else {
+                let row = (self.next_row != NIL).then_some(self.next_row as usize)?;
+                let Row { last, next_due } =
+                    self.handle.0.line.with(|line| take(&mut line.rows[row]));
+                (self.row, self.next_row) = (last, next_due.unwrap_or(NIL));
+            }
+        }
     }
 
     /// The next future whose wait is over. Those before it go back in line.
-    fn next_with_room(
+    fn next_with_room<P: Platform>(
         &mut self,
-        mut has_room: impl FnMut(Key) -> bool,
+        service: &mut impl Service<P>,
     ) -> Option<(Promise, Result<()>)> {
-        let has_queue_room = self.awaited_jobs() < self.handle.task_capacity();
         loop {
-            let (promise, channel) = pop(&mut self.line)?;
+            let (promise, source) = self.pop_waiter()?;
             if self.stop_requested() {
                 return Some((promise, Err(STOPPED)));
-            } else if has_room(channel) && has_queue_room {
-                return Some((promise, Ok(())));
             }
-            self.has_waiters = self.handle.join_line(promise, channel).is_ok();
+            let row = match service.room_on(source) {
+                Room::Now if self.has_queue_room(service) => return Some((promise, Ok(()))),
+                Room::Now | Room::AfterTasks => AFTER_TASKS,
+                Room::OnRecall => self.handle.row_of(source),
+            };
+            self.has_waiters |= row == AFTER_TASKS;
+            _ = self.handle.join_row(row, promise, source);
         }
     }
 
-    /// Fails whatever is still in line, and lets nobody join.
+    /// Lets nobody join, and starts to go through every row.
     pub(super) fn close_line(&mut self) {
-        let mut rest = self.handle.0.line.with(Option::take).flatten();
-        while pop(&mut self.line).or_else(|| pop(&mut rest)).is_some() {}
+        self.next_row = self.handle.0.line.with(|line| {
+            line.is_closed = true;
+            line.rows.iter_mut().zip(0..).fold(NIL, |next, (row, index)| {
+                row.next_due = Some(next);
+                index
+            })
+        });
     }
 }
 
@@ -124,9 +174,7 @@ pub(super) fn serve_line<P: Platform, O: Observer>(
     core: &mut Core<P, O>,
     service: &mut impl Service<P>,
 ) -> bool {
-    // Unless tasks are held, this turn has run some, or the queue was empty.
-    let next = core.scheduler.next_with_room(|key| service.has_room(key) && !service.holds_tasks());
-    let Some((mut promise, outcome)) = next else { return false };
+    let Some((mut promise, outcome)) = core.scheduler.next_with_room(service) else { return false };
     _ = core.run(service, (Activity::Listener, Debt::NONE), |it| promise.complete(it, outcome));
     true
 }
@@ -134,5 +182,9 @@ pub(super) fn serve_line<P: Platform, O: Observer>(
 impl Drop for Scheduler {
     fn drop(&mut self) {
         self.close_line();
+        while self.pop_waiter().is_some() {}
     }
 }
+
+#[cfg(all(test, feature = "std", not(loom)))]
+mod tests;

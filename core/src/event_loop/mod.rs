@@ -47,7 +47,7 @@ pub use run::Resume;
 pub(crate) use scheduler::Scheduler;
 pub use scheduler::{Context, Handle};
 pub use service::Service;
-pub(crate) use service::{Core, Serve};
+pub(crate) use service::{Core, Room, Serve};
 pub use strategy::{LoopStatus, Wait};
 pub use timers::TimerId;
 pub use turn::EventLoop;

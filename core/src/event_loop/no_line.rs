@@ -7,7 +7,7 @@ pub(super) fn serve_line<C, S>(_: &mut C, _: &mut S) -> bool {
 }
 
 impl Scheduler {
-    pub(super) fn has_joiner(&self) -> bool {
+    pub(super) fn has_due_rows(&self) -> bool {
         false
     }
 
@@ -15,7 +15,7 @@ impl Scheduler {
         false
     }
 
-    pub(super) fn take_line(&mut self) -> bool {
+    pub(super) fn take_line<S>(&mut self, _: &S) -> bool {
         false
     }
 

@@ -2,11 +2,13 @@
 //!
 //! Invariant: the waker lives as long as any handle, so no wake goes to a closed descriptor.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use super::accounts::Accounts;
 use super::timers::Command;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::atomics::{AtomicBool, AtomicU32};
-use crate::memory::{Inline, erasable};
+use crate::memory::{FixedVec, Inline, erasable};
 use crate::queue::Key;
 use crate::selector::Waker;
 use crate::sync::mpsc::{Producer, Refusal};
@@ -37,6 +39,26 @@ impl<P: Platform> Link for (P, Waker<P>) {
 
 pub(super) type FutureCell<Notes> = OneShot<Result<()>, Notes>;
 
+/// The futures in the [line](super::line) for room.
+pub(super) struct Line<Notes> {
+    pub(super) rows: FixedVec<Row<Notes>>,
+    pub(super) first_due: u32,
+    pub(super) is_closed: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Row<Notes> {
+    /// The last future to join it.
+    pub(super) last: Option<FutureCell<Notes>>,
+    /// If the loop is to look at it: the next such row, or `NIL`.
+    pub(super) next_due: Option<u32>,
+}
+
+/// Two rows have their own purpose, and about eight futures share each of the others.
+pub(super) const fn rows(max_futures: u32) -> u32 {
+    if cfg!(feature = "completion") { 3 + max_futures / 8 } else { 0 }
+}
+
 pub(super) struct Remote<Job, Notes> {
     pub(super) gate: Gate,
     pub(super) stop_requested: AtomicBool,
@@ -53,9 +75,8 @@ pub(super) struct Remote<Job, Notes> {
     pub(super) arrivals: AtomicU32,
     /// What that boss has last said of its need for a slot, if the loop has yet to hear: 1 for no, and 2 for yes.
     pub(super) shortage: AtomicU32,
-    /// The last future to join the [line](super::line). The outer `None` is a closed line.
-    pub(super) line: Lock<Option<Option<FutureCell<Notes>>>>,
-    pub(super) has_joiner: AtomicBool,
+    pub(super) line: Lock<Line<Notes>>,
+    pub(super) has_due_rows: AtomicBool,
     pub(super) accounts: Accounts,
     pub(super) thread: Option<core::num::NonZeroUsize>,
     pub(super) link: Inline<dyn Link>,
@@ -68,6 +89,17 @@ impl<Job, Notes> Remote<Job, Notes> {
         if self.gate.notify() {
             self.link.wake();
         }
+    }
+
+    /// Has the loop look at a row of its line, with whatever joins that first.
+    pub(super) fn recall_row(&self, row: u32)
+    where
+        Notes: Default,
+    {
+        self.line.with(|Line { rows, first_due, .. }| {
+            rows.reach(row).next_due.get_or_insert_with(|| core::mem::replace(first_due, row));
+        });
+        self.has_due_rows.store(true, Relaxed);
     }
 
     #[cold]

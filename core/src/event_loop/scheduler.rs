@@ -9,13 +9,13 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::accounts::{Accounts, Debt};
 use super::config::LoopConfig;
 use super::lent::Lent;
-use super::remote::{Link, Remote};
+use super::remote::{Line, Link, Remote, Row, rows};
 use super::timers::{Command, Timers};
 use crate::error::{Error, ErrorKind, Result};
 use crate::guard::guard;
 use crate::io::WATCH_TOKENS;
 use crate::memory::atomics::{AtomicBool, AtomicU32};
-use crate::memory::{Inline, Memory, Shared, erasable, total};
+use crate::memory::{FixedVec, Inline, Memory, Shared, erasable, size_of_array, total};
 use crate::observe::Activity;
 use crate::queue::{Key, NIL};
 use crate::sync::mpsc::{self, Consumer};
@@ -114,6 +114,8 @@ pub(super) struct FutureNotes {
     /// What the channel that gave the completion is owed.
     pub(super) debt: Option<Debt>,
     pub(super) is_milestone: bool,
+    /// The future has been dropped, and left no completion.
+    pub(super) is_abandoned: bool,
     pub(super) state: PromiseState,
 }
 
@@ -124,10 +126,8 @@ pub(super) enum PromiseState {
     OnItsWay,
     /// In a channel. This frees its place there, if the future is abandoned.
     Parked(Cleanup),
-    /// In the [line](super::line) for room on a channel, with the future that joined before it.
-    InLine(Option<FutureCell>, Key),
-    /// The future has been dropped, and left no completion.
-    Abandoned,
+    /// In the [line](super::line) for room on `source`. `next` joined its row before it.
+    InLine { row: u32, source: Key, next: Option<FutureCell> },
 }
 
 pub(super) type FutureCell = super::remote::FutureCell<FutureNotes>;
@@ -156,9 +156,10 @@ pub struct Scheduler {
     /// The index of a channel that it has looked for and not found, or `NIL`.
     pub(crate) last_missed: u32,
     pub(super) error_hook: Option<Inline<dyn ErrorHook>>,
-    /// The futures in line that this turn has yet to look at.
-    pub(super) line: Option<FutureCell>,
-    /// The last turn put some of them back in line.
+    /// What this turn has yet to look at in the line: the rest of one row, and the next row or `NIL`.
+    pub(super) row: Option<FutureCell>,
+    pub(super) next_row: u32,
+    /// Some futures in line wait for tasks to run.
     pub(super) has_waiters: bool,
     pub(crate) handle: Handle,
 }
@@ -182,6 +183,7 @@ impl LoopConfig {
             mpsc::memory_size::<Command<Job>>(1),
             Timers::<Job>::memory_size(max_timers.saturating_add(1)),
             OneShots::<Result<()>, FutureNotes>::memory_size(max_futures),
+            size_of_array::<Row<FutureNotes>>(rows(max_futures) as usize),
             Shared::<Remote<Job, FutureNotes>>::MEMORY_SIZE,
         ]
     }
@@ -194,6 +196,7 @@ impl Scheduler {
         let (task_producer, tasks) = mpsc::new(memory, config.max_tasks);
         let (command_producer, commands) = mpsc::new(memory, max_commands(config.max_timers));
         let (supervisor_producer, supervisor) = mpsc::new(memory, 1);
+        let rows = FixedVec::new(memory, rows(config.max_futures) as usize);
         let remote = Remote {
             gate: Gate::new(),
             stop_requested: AtomicBool::new(false),
@@ -207,8 +210,8 @@ impl Scheduler {
             reserved: AtomicU32::new(0),
             arrivals: AtomicU32::new(0),
             shortage: AtomicU32::new(0),
-            line: Lock::new(Some(None)),
-            has_joiner: AtomicBool::new(false),
+            line: Lock::new(Line { rows, first_due: NIL, is_closed: false }),
+            has_due_rows: AtomicBool::new(false),
             accounts: Accounts::new(),
             link,
             loop_id: LOOPS_BUILT.fetch_add(1, Relaxed),
@@ -227,7 +230,8 @@ impl Scheduler {
             last_reached: None,
             last_missed: NIL,
             error_hook: None,
-            line: None,
+            row: None,
+            next_row: NIL,
             has_waiters: false,
             handle,
         }
@@ -265,7 +269,7 @@ impl Scheduler {
     /// Whether there is something to do, other than tasks.
     #[inline]
     pub(super) fn has_requests(&self) -> bool {
-        self.has_joiner() || self.has_commands() || self.stop_requested()
+        self.has_due_rows() || self.has_commands() || self.stop_requested()
     }
 
     #[inline]

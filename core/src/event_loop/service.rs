@@ -24,6 +24,14 @@ pub trait Service<P: Platform = crate::Native>: Serve<P> {}
 
 impl<P: Platform, S: Serve<P>> Service<P> for S {}
 
+/// When a source may have room for a writer that waits in the [line](super::line).
+pub enum Room {
+    Now,
+    /// Once what has been posted to it has run.
+    AfterTasks,
+    OnRecall,
+}
+
 pub trait Serve<P: Platform> {
     /// Whether it has futures for the task phase.
     const HAS_RUNTIME: bool = false;
@@ -62,9 +70,8 @@ pub trait Serve<P: Platform> {
         true
     }
 
-    /// Whether a wait for room on the source with this key is over.
-    fn has_room(&mut self, _: Key) -> bool {
-        true
+    fn room_on(&mut self, _source: Key) -> Room {
+        Room::Now
     }
 
     /// Makes the pass's next source current, if there is one.

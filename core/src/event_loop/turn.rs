@@ -196,7 +196,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             Phase::Refill if serve_line(&mut self.core, &mut self.service) => Phase::Refill,
             Phase::Refill | Phase::AfterTasks => self.run_after_tasks(),
             Phase::Flush if self.service.take_next() => Phase::Flush,
-            Phase::Flush if self.core.scheduler.take_line() => Phase::Line,
+            Phase::Flush if self.core.scheduler.take_line(&self.service) => Phase::Line,
             Phase::Line if serve_line(&mut self.core, &mut self.service) => Phase::Line,
             Phase::Flush | Phase::Line if self.core.scheduler.stop_requested() => {
                 self.close_queues()
@@ -205,6 +205,7 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
                 self.turn.phase = Phase::ChooseWait;
                 return Step::TurnEnded;
             }
+            Phase::LastTasks if serve_line(&mut self.core, &mut self.service) => Phase::LastTasks,
             Phase::LastTasks => self.run_last_task(),
             Phase::Closing if self.service.take_next() => Phase::Closing,
             Phase::Closing if self.service.has_backlog() => {
@@ -536,8 +537,8 @@ impl<S: Service<P>, P: Platform, O: Observer> EventLoop<S, P, O> {
             let elapsed = self.core.now() - self.turn.phase_start;
             self.core.observer.observe(Observation::TaskPhase(elapsed));
         }
-        let is_refill_due =
-            core::mem::take(&mut self.turn.gathered) > 0 && self.core.scheduler.take_line();
+        let is_refill_due = core::mem::take(&mut self.turn.gathered) > 0
+            && self.core.scheduler.take_line(&self.service);
         if is_refill_due { Phase::Refill } else { Phase::AfterTasks }
     }
 

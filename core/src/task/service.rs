@@ -14,7 +14,7 @@ use super::runtime::Runtime;
 use super::sleeps::Sleeps;
 use super::users::Sockets;
 use crate::error::Result;
-use crate::event_loop::{Core, EventLoop, Lent, STOPPED, Serve, Service, Step};
+use crate::event_loop::{Core, EventLoop, Lent, Room, STOPPED, Serve, Service, Step};
 use crate::guard::{guard, is_unwinding};
 use crate::io::TASK_TOKENS;
 use crate::memory::{Memory, Shared, total};
@@ -112,8 +112,8 @@ impl<S: Serve<P>, P: Platform> Serve<P> for Tasks<S, P> {
         self.inner.admits_timer()
     }
 
-    fn has_room(&mut self, key: Key) -> bool {
-        self.inner.has_room(key)
+    fn room_on(&mut self, source: Key) -> Room {
+        self.inner.room_on(source)
     }
 
     fn take_next(&mut self) -> bool {

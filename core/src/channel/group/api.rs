@@ -180,7 +180,9 @@ impl Channel<'_> {
         let mut connection = self.connection();
         let was_member =
             connection.membership(&group.0).map(|member| connection.leave(member)).is_some();
-        connection.review_memberships();
+        if connection.state.has_messages {
+            connection.review_memberships();
+        }
         was_member
     }
 

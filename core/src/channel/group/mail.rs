@@ -70,7 +70,7 @@ struct Letters {
 
 pub(in crate::channel) struct Mailbox {
     letters: Lock<Letters>,
-    /// The loop is to look at its letters, and at the senders that wait for room.
+    /// The loop is to look at its letters.
     flag: AtomicBool,
 }
 
@@ -114,7 +114,7 @@ impl Mailbox {
             {
                 queue.push_back(table.nodes(), key.index);
             }
-            self.raise_flag();
+            self.flag.store(true, Relaxed);
             *serial
         })
     }
@@ -138,10 +138,6 @@ impl Mailbox {
             (table[index].serial <= last).then(|| queue.pop_front(table.nodes()))?;
             table.remove(table.key(index))
         })
-    }
-
-    pub(super) fn raise_flag(&self) {
-        self.flag.store(true, Relaxed);
     }
 
     #[inline]

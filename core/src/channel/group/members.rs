@@ -11,12 +11,15 @@ use crate::observe::Shortage;
 use crate::queue::{List, NIL};
 
 impl Connection<'_> {
+    /// A membership is in its channel's list and in its feed's, so the shorter of them ends the search.
     pub(super) fn membership(&self, roster: &Roster) -> Option<u32> {
-        let groups = &self.shared.groups;
-        let is_its = |member: &u32| {
-            groups.feeds[groups.members[*member].feed].roster.as_raw() == roster.as_raw()
-        };
-        groups.memberships(self.index).find(is_its)
+        let SharedState { groups, ledger, .. } = &*self.shared;
+        let feed = roster.with(|all| Some(all.each().find(|it| it.is_of(ledger))?.feed.index))?;
+        let pairs =
+            groups.memberships(self.index).zip(groups.members.walk(groups.feeds[feed].members));
+        pairs.flat_map(<[u32; 2]>::from).find(|member| {
+            (groups.members[*member].channel, groups.members[*member].feed) == (self.index, feed)
+        })
     }
 
     /// Returns whether it was not a member already.
@@ -32,13 +35,10 @@ impl Connection<'_> {
             ));
         }
         let (feed, since) = roster.with(|all| {
-            let is_here = |place: &Option<Branch>| {
-                place.as_ref().is_some_and(|it| it.ledger.as_raw() == ledger.as_raw())
-            };
             let place = all
                 .0
                 .iter()
-                .position(is_here)
+                .position(|place| place.as_ref().is_some_and(|it| it.is_of(ledger)))
                 .or_else(|| all.0.iter().position(Option::is_none))
                 .unwrap_or(all.0.len());
             if place == all.0.capacity() {
@@ -73,10 +73,11 @@ impl Connection<'_> {
             });
             Ok((feed, ledger.mailbox.serial()))
         })?;
-        let next = *groups.firsts.reach(self.index);
+        let next = groups.firsts.reach(self.index).unwrap_or(NIL);
         let member = Member {
             channel: self.index,
             feed,
+            previous: NIL,
             next,
             cursor: NIL,
             since,
@@ -87,19 +88,23 @@ impl Connection<'_> {
         };
         let Ok(key) = groups.members.insert(member) else { unreachable!() };
         groups.feeds[feed].members.push_back(groups.members.nodes(), key.index);
-        groups.firsts[self.index as usize] = Some(key.index);
+        if let Some(next) = groups.firsts[self.index as usize].replace(key.index) {
+            groups.members[next].previous = key.index;
+        }
         Ok(true)
     }
 
     pub(super) fn leave(&mut self, member: u32) {
         self.pass_over(member);
         let groups = &mut self.shared.groups;
-        let Member { feed, next, pace, .. } = groups.members[member];
-        let before =
-            groups.memberships(self.index).find(|it| groups.members[*it].next == Some(member));
-        *before
-            .map_or(&mut groups.firsts[self.index as usize], |it| &mut groups.members[it].next) =
-            next;
+        let Member { feed, previous, next, pace, .. } = groups.members[member];
+        match previous {
+            NIL => groups.firsts[self.index as usize] = groups.next_membership(member),
+            _ => groups.members[previous].next = next,
+        }
+        if next != NIL {
+            groups.members[next].previous = previous;
+        }
         if groups.next_member == Some(member) {
             groups.next_member = groups.members.after(groups.feeds[feed].members, member);
         }
@@ -133,9 +138,10 @@ impl Connection<'_> {
     pub(in crate::channel) fn mark_last_messages(&mut self) {
         let groups = &mut self.shared.groups;
         let mut next = groups.memberships(self.index).next();
-        while let Some(member) = next.map(|member| &mut groups.members[member]) {
-            member.until = member.until.min(groups.feeds[member.feed].latest());
-            next = member.next;
+        while let Some(member) = next {
+            next = groups.next_membership(member);
+            let Member { until, feed, .. } = &mut groups.members[member];
+            *until = groups.feeds[*feed].latest().min(*until);
         }
     }
 
@@ -193,9 +199,8 @@ impl Connection<'_> {
         self.state.has_messages = false;
         while let Some(member) = next {
             self.review(member);
-            let member = &self.shared.groups.members[member];
-            (next, self.state.has_messages) =
-                (member.next, self.state.has_messages || member.cursor != NIL);
+            self.state.has_messages |= self.shared.groups.members[member].cursor != NIL;
+            next = self.shared.groups.next_membership(member);
         }
     }
 }

@@ -33,6 +33,19 @@ pub(super) struct Branch {
     pub(super) has_waiter: bool,
 }
 
+impl Branch {
+    pub(super) fn is_of(&self, ledger: &SharedLedger) -> bool {
+        self.ledger.as_raw() == ledger.as_raw()
+    }
+
+    pub(super) fn recall_senders(&mut self) {
+        if core::mem::take(&mut self.has_waiter) {
+            self.ledger.handle.recall(self.feed);
+            self.ledger.handle.notify();
+        }
+    }
+}
+
 pub(super) struct Branches(pub(super) FixedVec<Option<Branch>>);
 
 pub(super) type Roster = Shared<Lock<Branches>>;
@@ -58,11 +71,7 @@ impl Branches {
     pub(super) fn change(&mut self, place: usize, change: impl FnOnce(&mut Option<Branch>)) {
         change(&mut self.0[place]);
         if self.each().any(|branch| branch.has_waiter) && self.has_room(false) {
-            for branch in self.each().filter(|branch| branch.has_waiter) {
-                branch.has_waiter = false;
-                branch.ledger.mailbox.raise_flag();
-                branch.ledger.handle.notify();
-            }
+            self.each().for_each(Branch::recall_senders);
         }
     }
 }

@@ -40,15 +40,18 @@ impl Feed {
 
 impl Drop for Feed {
     fn drop(&mut self) {
-        self.roster.with(|all| all.change(self.place, |branch| *branch = None));
+        let close =
+            |branch: &mut Option<Branch>| _ = branch.take().map(|mut it| it.recall_senders());
+        self.roster.with(|all| all.change(self.place, close));
     }
 }
 
 pub(super) struct Member {
     pub(super) channel: u32,
     pub(super) feed: u32,
-    /// Its channel's next membership.
-    pub(super) next: Option<u32>,
+    /// Its neighbours among its channel's memberships, or `NIL`.
+    pub(super) previous: u32,
+    pub(super) next: u32,
     /// The first message that it waits for, or `NIL`.
     pub(super) cursor: u32,
     /// The serial of the last letter before it joined, or of a later one that it has had without waiting.
@@ -128,8 +131,12 @@ impl Groups {
 
     pub(super) fn memberships(&self, channel: u32) -> impl Iterator<Item = u32> {
         core::iter::successors(self.firsts.get(channel as usize).copied().flatten(), |member| {
-            self.members[*member].next
+            self.next_membership(*member)
         })
+    }
+
+    pub(super) fn next_membership(&self, member: u32) -> Option<u32> {
+        Some(self.members[member].next).filter(|next| *next != NIL)
     }
 
     /// Whether a member has yet to get a letter that has been written for it.
@@ -187,7 +194,7 @@ impl Groups {
         })
     }
 
-    /// Whether a sender's wait for room is over. If not, this loop is woken when it may be.
+    /// Whether a sender's wait for room is over. If not, the sender is recalled when it may be.
     pub(in crate::channel) fn has_room(&mut self, key: Key) -> bool {
         let Some(feed) = self.feeds.get_mut(Key { index: key.index % FEED, ..key }) else {
             return true;

@@ -8,7 +8,7 @@ use crate::channel::connection::Connection;
 use crate::channel::pressure::state::{Hold, Wait};
 use crate::channel::table::Table;
 use crate::error::{ErrorKind, Result};
-use crate::event_loop::{ChannelFuture, Notice};
+use crate::event_loop::{ChannelFuture, Notice, Room};
 use crate::queue::{Key, MAX_SLOTS};
 use crate::sys::Platform;
 
@@ -61,6 +61,13 @@ impl Connection<'_> {
         }
     }
 
+    /// Has the loop look at the futures that wait for room on it. Each has put [`Hold::Work`] on it.
+    pub(in crate::channel) fn recall_writers(&self) {
+        if self.state.hold == Hold::Work {
+            self.shared.ledger.handle.recall(Key { index: self.index, generation: 0 });
+        }
+    }
+
     pub(in crate::channel) fn end_wait_for_room(&mut self) {
         if self.state.wait == Wait::Room {
             self.set_wait(Wait::Over);
@@ -79,16 +86,20 @@ impl Connection<'_> {
 }
 
 impl<P: Platform> Table<P> {
-    /// Whether a wait for room on this channel or group is over.
-    pub(in crate::channel) fn has_room(&mut self, key: Key) -> bool {
+    /// When the channel or group with this key may have room.
+    pub(in crate::channel) fn room_on(&mut self, key: Key) -> Room {
         if key.index >= MAX_SLOTS {
-            return self.shared.groups.has_room(key);
+            return if self.shared.groups.has_room(key) { Room::Now } else { Room::OnRecall };
         } else if self.sockets.get_mut(key).is_none_or(|entry| !entry.owner.takes_output()) {
-            return true;
+            return Room::Now;
         }
         let mut connection = self.connection(key.index);
         connection.note_awaited();
         let Connection { state, shared, .. } = connection;
-        state.queued() + shared.ledger.posted(key.index) <= shared.config.far_behind()
+        match shared.config.far_behind().checked_sub(state.queued()) {
+            Some(room) if shared.ledger.posted(key.index) <= room => Room::Now,
+            Some(_) => Room::AfterTasks,
+            None => Room::OnRecall,
+        }
     }
 }

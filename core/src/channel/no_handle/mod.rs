@@ -4,7 +4,7 @@ pub(super) mod ledger;
 
 use super::connection::Connection;
 use super::table::Table;
-use crate::event_loop::Balance;
+use crate::event_loop::{Balance, Room};
 use crate::queue::Key;
 use crate::sys::Platform;
 use crate::time::Instant;
@@ -22,11 +22,13 @@ impl Connection<'_> {
 
     pub(super) fn end_wait_for_room(&mut self) {}
 
+    pub(super) fn recall_writers(&self) {}
+
     pub(super) fn take_notices(&mut self) {}
 }
 
 impl<P: Platform> Table<P> {
-    pub(super) fn has_room(&mut self, _: Key) -> bool {
-        true
+    pub(super) fn room_on(&mut self, _: Key) -> Room {
+        Room::Now
     }
 }

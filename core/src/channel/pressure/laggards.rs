@@ -128,7 +128,10 @@ impl<P: Platform> Table<P> {
     /// Ends the waits for a channel that has caught up, has stalled, or takes no more output.
     pub(in crate::channel) fn release_writers(&mut self, index: u32) {
         let mut connection = self.connection(index);
-        let Connection { state, status, .. } = &connection;
+        let Connection { state, status, shared, .. } = &connection;
+        if state.queued() <= shared.config.far_behind() {
+            connection.recall_writers();
+        }
         connection.set_hold(match state.hold {
             Hold::Stalling => Hold::Stalled,
             _ if state.takes_output() && !state.writability.is_writable() => return,

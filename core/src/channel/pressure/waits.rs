@@ -12,6 +12,7 @@ impl Connection<'_> {
     }
 
     pub(super) fn set_hold(&mut self, next: Hold) {
+        self.recall_writers();
         let counts = |hold| u32::from(matches!(hold, Hold::Writers | Hold::Work));
         self.shared.pressure.holds += counts(next);
         self.shared.pressure.holds -= counts(core::mem::replace(&mut self.state.hold, next));

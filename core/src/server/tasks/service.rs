@@ -11,7 +11,7 @@ use core::cell::{Cell, OnceCell};
 
 use crate::channel::Departure;
 use crate::error::Result;
-use crate::event_loop::{Core, EventLoop, Handle, Lent, Serve, Service};
+use crate::event_loop::{Core, EventLoop, Handle, Lent, Room, Serve, Service};
 use crate::io::{ACCEPT_BUDGET, Acceptor, LISTENER_TOKENS, Socket};
 use crate::memory::{Inline, Memory};
 use crate::net::Listener;
@@ -228,8 +228,8 @@ where
         self.inner.admits_timer()
     }
 
-    fn has_room(&mut self, key: Key) -> bool {
-        self.inner.has_room(key)
+    fn room_on(&mut self, source: Key) -> Room {
+        self.inner.room_on(source)
     }
 
     fn take_next(&mut self) -> bool {
