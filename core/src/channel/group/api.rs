@@ -29,7 +29,8 @@ const BUSY: Error = Error::new(
 /// Messages that are written one after another, as under a lock, reach every member in that order too.
 ///
 /// A channel that is closed first gets what has been written to its groups so far, and then leaves them.
-/// What becomes of a member that cannot keep up is its own [choice](crate::LagPolicy).
+/// What becomes of a member that cannot keep up is its own [choice](crate::LagPolicy). Until it has caught up,
+/// each of its messages costs a look at all the groups that it is in.
 ///
 /// ```
 /// use std::sync::Arc;

@@ -55,6 +55,29 @@ fn a_message_goes_to_the_other_members_and_one_that_closes_or_leaves_is_out() {
 }
 
 #[test]
+fn channels_join_and_leave_many_groups_in_any_order() {
+    let groups = [(); 7].map(|()| ChannelGroup::new(1).unwrap());
+    let (mut rig, _, peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset; 5]);
+    let (ids, mut is_in) = (rig.channel_ids(), [[false; 5]; 7]);
+    let mut random = 1_u32;
+    for _ in 0..2000 {
+        random = random.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        let [joins, group, number, _] = random.to_be_bytes().map(usize::from);
+        let (joins, group, number) = (joins % 2 == 0, group % 7, number % 5);
+        let mut context = rig.event_loop.context();
+        let mut channel = context.channel(ids[number]).unwrap();
+        let was_in = match joins {
+            true => !channel.join(&groups[group]).unwrap(),
+            false => channel.leave(&groups[group]),
+        };
+        assert_eq!(was_in, std::mem::replace(&mut is_in[group][number], joins));
+        assert_eq!(groups[group].len(), is_in[group].iter().filter(|it| **it).count());
+    }
+    peers.into_iter().for_each(Peer::reset);
+    rig.until(|_| groups.iter().all(ChannelGroup::is_empty));
+}
+
+#[test]
 fn a_burst_keeps_its_order_across_groups_and_ends_for_a_member_that_leaves_in_it() {
     /// The second member leaves when it gets a `!`, and the third touches its channel after each message.
     struct Member(usize, [ChannelGroup; 2]);
