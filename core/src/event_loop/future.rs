@@ -148,19 +148,18 @@ impl Future for ChannelFuture {
 
 impl Drop for ChannelFuture {
     fn drop(&mut self) {
-        let (cleanup, row) = self.cell.with(|_, notes| {
+        let (cleanup, is_in_line) = self.cell.with(|_, notes| {
             notes.is_abandoned = notes.completion.is_none();
             match notes.state {
-                PromiseState::Parked(cleanup) if notes.is_abandoned => (Some(cleanup), None),
-                PromiseState::InLine { row, .. } if notes.is_abandoned => (None, Some(row)),
-                _ => (None, None),
+                PromiseState::Parked(cleanup) if notes.is_abandoned => (Some(cleanup), false),
+                PromiseState::InLine { .. } => (None, notes.is_abandoned),
+                _ => (None, false),
             }
         });
         // If the queue is full, the places are freed by the channel's next cleanup or by the outcome.
         _ = cleanup.map(|(free, key)| self.handle.post(move |context| free(context, key)));
-        if let Some(row) = row {
-            self.handle.0.recall_row(row);
-            self.handle.notify();
+        if is_in_line {
+            self.handle.0.line.with(|line| line.remove(&self.cell));
         }
     }
 }

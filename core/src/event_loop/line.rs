@@ -12,8 +12,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::Debt;
 use super::future::{ChannelFuture, Promise};
-use super::remote::{Row, STOPPED};
-use super::scheduler::{Handle, PromiseState, Scheduler};
+use super::remote::{Line, Row, STOPPED, rows};
+use super::scheduler::{Before, FutureCell, FutureNotes, Handle, PromiseState, Scheduler};
 use super::service::{Core, Room, Service};
 use crate::error::Result;
 use crate::observe::{Activity, Observer};
@@ -21,11 +21,62 @@ use crate::queue::{Key, MAX_SLOTS, NIL};
 use crate::sync::mpsc::Refusal;
 use crate::sys::Platform;
 
-/// The rows of the futures that the loop has yet to see, and of those that wait for its tasks. Sources
-/// share the rest by their index.
+/// The rows of the futures that the loop has yet to see, that wait for its tasks, and that it is looking at.
+/// Sources share the rest by their index.
 const NEW: u32 = 0;
 const AFTER_TASKS: u32 = 1;
-const SOURCES: u32 = 2;
+const CURRENT: u32 = 2;
+const SOURCES: u32 = 3;
+
+impl Line<FutureNotes> {
+    /// Makes two places neighbours.
+    fn link(&mut self, place: Before, future: Option<FutureCell>) {
+        if let Some(cell) = &future {
+            cell.with(|_, notes| {
+                if let PromiseState::InLine { before, .. } = &mut notes.state {
+                    *before = place.clone();
+                }
+            });
+        }
+        match place {
+            Before::Row(row) => self.rows.reach(row).first = future,
+            Before::Future(cell) => cell.with(|_, notes| {
+                if let PromiseState::InLine { next, .. } = &mut notes.state {
+                    *next = future;
+                }
+            }),
+        }
+    }
+
+    /// Adds a future, unless it has been dropped.
+    fn insert(&mut self, row: u32, cell: &FutureCell, source: Key) {
+        let state = PromiseState::InLine { source, before: Before::Row(row), next: None };
+        if cell.with(|_, notes| (!notes.is_abandoned).then(|| notes.state = state)).is_some() {
+            let next = self.rows.reach(row).first.replace(cell.clone());
+            self.link(Before::Future(cell.clone()), next);
+        }
+    }
+
+    /// Takes a future out, if it is in line, and returns the source that it has waited for.
+    pub(super) fn remove(&mut self, cell: &FutureCell) -> Option<Key> {
+        let state = cell.with(|_, notes| take(&mut notes.state));
+        let PromiseState::InLine { source, before, next } = state else { return None };
+        self.link(before, next);
+        Some(source)
+    }
+
+    /// Takes the next future of the current row, or else of `next_row` and those that are due after it.
+    fn pop(&mut self, next_row: &mut u32) -> Option<(Promise, Key)> {
+        loop {
+            if let Some(cell) = self.rows.reach(CURRENT).first.clone() {
+                return self.remove(&cell).map(|source| (Promise(Some(cell)), source));
+            }
+            let Row { first, next_due } = take(self.rows.get_mut(*next_row as usize)?);
+            *next_row = next_due.unwrap_or(NIL);
+            self.link(Before::Row(CURRENT), first);
+        }
+    }
+}
 
 impl Handle {
     /// Returns a future that completes when the loop's task queue has had room. Wait for it, await
@@ -66,22 +117,15 @@ impl Handle {
     }
 
     fn row_of(&self, source: Key) -> u32 {
-        SOURCES
-            + source.index % MAX_SLOTS % (super::remote::rows(self.0.futures.capacity()) - SOURCES)
+        SOURCES + source.index % MAX_SLOTS % (rows(self.0.futures.capacity()) - SOURCES)
     }
 
     fn join_row(&self, row: u32, mut promise: Promise, source: Key) -> Result<()> {
-        self.0.line.with(|line| {
-            let cell = promise.0.take_if(|_| !line.is_closed).ok_or(STOPPED)?;
-            let last = &mut line.rows.reach(row).last;
-            cell.with(|_, notes| {
-                if !notes.is_abandoned {
-                    notes.state =
-                        PromiseState::InLine { row, source, next: last.replace(cell.clone()) };
-                }
-            });
-            Ok(())
-        })
+        // The cell may be the last to refer to a waker, which must not be dropped under the lock.
+        let cell = self.0.line.with(|line| {
+            promise.0.take_if(|_| !line.is_closed).inspect(|cell| line.insert(row, cell, source))
+        });
+        cell.map(drop).ok_or(STOPPED)
     }
 }
 
@@ -117,24 +161,8 @@ impl Scheduler {
         is_due
     }
 
-    /// Takes the next future of those rows that is still wanted, with the source that it waits for.
     fn pop_waiter(&mut self) -> Option<(Promise, Key)> {
-        loop {
-            if let Some(cell) = self.row.take() {
-                let (state, is_abandoned) =
-                    cell.with(|_, notes| (take(&mut notes.state), notes.is_abandoned));
-                let PromiseState::InLine { source, next, .. } = state else { continue };
-                self.row = next;
-                if !is_abandoned {
-                    return Some((Promise(Some(cell)), source));
-                }
-            } else {
-                let row = (self.next_row != NIL).then_some(self.next_row as usize)?;
-                let Row { last, next_due } =
-                    self.handle.0.line.with(|line| take(&mut line.rows[row]));
-                (self.row, self.next_row) = (last, next_due.unwrap_or(NIL));
-            }
-        }
+        self.handle.0.line.with(|line| line.pop(&mut self.next_row))
     }
 
     /// The next future whose wait is over. Those before it go back in line.

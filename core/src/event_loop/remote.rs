@@ -48,15 +48,14 @@ pub(super) struct Line<Notes> {
 
 #[derive(Default)]
 pub(super) struct Row<Notes> {
-    /// The last future to join it.
-    pub(super) last: Option<FutureCell<Notes>>,
+    pub(super) first: Option<FutureCell<Notes>>,
     /// If the loop is to look at it: the next such row, or `NIL`.
     pub(super) next_due: Option<u32>,
 }
 
-/// Two rows have their own purpose, and about eight futures share each of the others.
+/// Three rows have their own purpose, and about eight futures share each of the others.
 pub(super) const fn rows(max_futures: u32) -> u32 {
-    if cfg!(feature = "completion") { 3 + max_futures / 8 } else { 0 }
+    if cfg!(feature = "completion") { 4 + max_futures / 8 } else { 0 }
 }
 
 pub(super) struct Remote<Job, Notes> {

@@ -126,8 +126,15 @@ pub(super) enum PromiseState {
     OnItsWay,
     /// In a channel. This frees its place there, if the future is abandoned.
     Parked(Cleanup),
-    /// In the [line](super::line) for room on `source`. `next` joined its row before it.
-    InLine { row: u32, source: Key, next: Option<FutureCell> },
+    /// In the [line](super::line) for room on `source`, between its neighbours.
+    InLine { source: Key, before: Before, next: Option<FutureCell> },
+}
+
+/// What refers to a future in line.
+#[cfg_attr(feature = "completion", derive(Clone))]
+pub(super) enum Before {
+    Row(u32),
+    Future(FutureCell),
 }
 
 pub(super) type FutureCell = super::remote::FutureCell<FutureNotes>;
@@ -156,8 +163,7 @@ pub struct Scheduler {
     /// The index of a channel that it has looked for and not found, or `NIL`.
     pub(crate) last_missed: u32,
     pub(super) error_hook: Option<Inline<dyn ErrorHook>>,
-    /// What this turn has yet to look at in the line: the rest of one row, and the next row or `NIL`.
-    pub(super) row: Option<FutureCell>,
+    /// The next row of the line that this turn is to look at, or `NIL`.
     pub(super) next_row: u32,
     /// Some futures in line wait for tasks to run.
     pub(super) has_waiters: bool,
@@ -230,7 +236,6 @@ impl Scheduler {
             last_reached: None,
             last_missed: NIL,
             error_hook: None,
-            row: None,
             next_row: NIL,
             has_waiters: false,
             handle,

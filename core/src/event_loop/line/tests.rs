@@ -78,12 +78,17 @@ fn a_source_that_catches_up_has_few_other_waiters_looked_at() {
 }
 
 #[test]
-fn a_waiter_that_is_dropped_frees_its_place_though_its_source_stays_behind() {
-    let (mut event_loop, mut futures) = with_waiters(false, key);
-    assert!(event_loop.handle().room().is_err());
-    futures.pop();
-    assert!(looks_in_ten_turns(&mut event_loop) <= 8);
-    assert!(event_loop.handle().room().is_ok());
+fn a_waiter_that_is_dropped_frees_its_place_at_once_and_leaves_the_others_in_line() {
+    let (mut event_loop, mut futures) = with_waiters(true, |_| Key::NONE);
+    let handle = event_loop.handle();
+    for round in 0..3 * futures.len() {
+        assert!(handle.room().is_err());
+        drop(futures.swap_remove(round * round % futures.len()));
+        futures.push(handle.room().unwrap());
+    }
+    event_loop.service.holds_tasks = false;
+    assert_eq!(looks_in_ten_turns(&mut event_loop), WAITERS);
+    assert_eq!(completed(&futures), futures.len());
 }
 
 #[test]
