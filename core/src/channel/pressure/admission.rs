@@ -73,8 +73,7 @@ impl SharedState {
 
     #[inline]
     pub(in crate::channel) fn admits_tasks(&self) -> bool {
-        let needs = self.pressure.needs;
-        self.chunks.free >= if self.pressure.have_tasks_borrowed { needs[2] } else { needs[0] }
+        self.chunks.free >= self.pressure.needs[0] + self.pressure.task_margin
     }
 }
 
@@ -117,7 +116,21 @@ impl Connection<'_> {
             state.probation =
                 state.probation.max(if is_much { LONG_PROBATION } else { SHORT_PROBATION });
         }
-        self.shared.pressure.have_tasks_borrowed &= !self.shared.admits_everybody();
+        if self.shared.admits_everybody() {
+            self.shared.pressure.task_margin = 0;
+        }
+    }
+
+    /// Has tasks leave room for another write like this one, which has put `len` bytes in the pool. That of a
+    /// handle or a group is all that its task writes. Any other may be part of a whole reply.
+    pub(super) fn note_write_for_other(&mut self, len: usize) {
+        let SharedState { pressure, chunks, .. } = self.shared;
+        let [reply, small, new, _] = pressure.needs;
+        let need =
+            if pressure.is_metered { new.min(small + len + chunks.chunk_size()) } else { new };
+        if self.state.output.holds_shared_chunks() {
+            pressure.task_margin = pressure.task_margin.max(need - reply);
+        }
     }
 }
 

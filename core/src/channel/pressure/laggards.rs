@@ -45,7 +45,9 @@ impl Connection<'_> {
             "the peer is too far behind: max_backlog",
             self.shared.config.backlog() as u32,
         );
+        let pooled = self.state.output.len();
         let written = write(self, if is_refused { Err(refusal) } else { Ok(()) })?;
+        self.note_write_for_other(self.state.output.len().saturating_sub(pooled));
         let writer = self.shared.accounts().worker();
         self.shared.accounts().note_write(writer, self.index);
         // What a channel has started is part of its own reply.
@@ -56,7 +58,6 @@ impl Connection<'_> {
         }
         let (is_behind, pressure) =
             (self.state.queued() > self.shared.config.far_behind(), &mut self.shared.pressure);
-        pressure.have_tasks_borrowed |= self.state.output.holds_shared_chunks();
         if pressure.is_metered {
         } else if !is_behind {
             pressure.has_prompt_target |= writer != self.index;

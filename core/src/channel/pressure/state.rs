@@ -99,8 +99,8 @@ pub(in crate::channel) struct Pressure {
     pub(super) services: [Usage; MAX_SERVICES],
     /// A posted task waits for the pool.
     pub(in crate::channel) has_waiting_task: bool,
-    /// Tasks or timers have borrowed from the pool since it was last ample.
-    pub(super) have_tasks_borrowed: bool,
+    /// How much tasks and timers leave free beyond a reply, for what they have borrowed since the pool was last ample.
+    pub(super) task_margin: usize,
 
     /// The channels that wait for a [peer](Wait::Peer), and for an [input buffer](Wait::InputBuffer).
     pub(super) writers: List,

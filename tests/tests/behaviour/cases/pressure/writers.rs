@@ -294,3 +294,15 @@ fn a_handler_that_waits_for_room_is_slowed_even_with_no_future_to_wait_with() {
         assert_slows_the_sender(Rig::with(loops, channels, behaviour));
     }
 }
+
+#[test]
+fn in_the_pool_of_a_budget_one_peer_that_a_thread_has_filled_holds_up_no_task() {
+    // Those are the sizes in 8 MiB.
+    let config = ChannelConfig::new().shared_chunks(630).max_marks(424);
+    let (mut rig, mut peers, handles) = subscribe(config, 2);
+    fill(&mut rig, &handles[0], 1000);
+    let _room = handles[0].room().unwrap();
+    handles[1].write(b"hi").unwrap();
+    rig.assert_receive(&mut peers[1..], b"hi");
+    assert_eq!(rig.cuts(), 0);
+}
