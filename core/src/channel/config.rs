@@ -46,6 +46,8 @@ pub struct ChannelConfig {
     pub(super) shared_inputs: Option<u32>,
     /// How many messages can wait for the members of groups.
     pub(super) group_messages: u32,
+    /// How many bytes those may have, if that is more than one member may be behind.
+    pub(super) group_bytes: usize,
     /// The reserve for a channel's partial input, where whole frames are too large to have one each.
     pub(super) input_reserve: u32,
     /// What a budget allows each socket's buffers. Zero leaves them to the kernel.
@@ -83,6 +85,7 @@ impl ChannelConfig {
             max_memberships: None,
             max_backlog: None,
             group_messages: 1024,
+            group_bytes: 0,
             input_reserve: 16 * KIB,
             socket_buffers: 0,
             datagram_budget: DatagramBudget::UNLIMITED,
@@ -176,11 +179,13 @@ impl ChannelConfig {
     }
 
     /// Sets how many bytes a channel may fall behind with what others write to it, before its
-    /// [policy](super::LagPolicy) applies. It also bounds the messages that wait for all the groups of a
-    /// loop. The default is 32 MiB, or `max_output` if that is set. If memory is scarce it is less, and
-    /// at least 1 MiB.
+    /// [policy](super::LagPolicy) applies. The default is 32 MiB, or `max_output` if that is set. If memory is
+    /// scarce it is less, and at least 1 MiB. Memory is scarce under a budget, or if a loop's share of it is
+    /// under about 200 MiB.
     ///
-    /// Memory is scarce under a budget, or if a loop's share of it is under about 200 MiB.
+    /// If you set it, or give a budget, it also bounds the messages that wait for all the groups of a loop.
+    /// Otherwise those may be as large as half of the output pool. Senders wait earlier as that bound comes
+    /// near. If it is passed all the same, the member that is furthest behind pays.
     pub const fn max_backlog(self, bytes: u32) -> Self {
         Self { max_backlog: Some(bytes), ..self }
     }
@@ -241,6 +246,11 @@ impl ChannelConfig {
 
     pub(super) const fn backlog(&self) -> usize {
         or(self.max_backlog, self.max_output) as usize
+    }
+
+    /// How far behind its groups one channel may be. Senders are stopped only after they have written.
+    pub(super) const fn max_lag(&self) -> usize {
+        self.backlog().saturating_add((self.max_output as usize).saturating_mul(2))
     }
 
     pub(super) const fn pool_chunks(&self) -> u32 {

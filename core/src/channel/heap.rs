@@ -51,7 +51,9 @@ impl ChannelConfig {
         let batch = (bytes / (512 * KIB as usize)).clamp(1, MAX_BATCH as usize) as u32;
         let tables = tables.datagram_batch(self.datagram_batch.unwrap_or(batch));
         // Three replies are headroom, and one is for a slow peer.
-        tables.pooled::<H>(bytes, 4 * self.max_output.min(MIB) as usize)
+        let all = tables.pooled::<H>(bytes, 4 * self.max_output.min(MIB) as usize);
+        let pool = (all.pool_chunks() as usize).saturating_mul(self.chunk_size as usize);
+        Self { group_bytes: if self.max_backlog.is_none() { pool / 2 } else { 0 }, ..all }
     }
 
     fn with_tables(self, marks: u32, memberships: u32, backlog: u32) -> Self {

@@ -150,14 +150,16 @@ impl Channel<'_> {
             None => groups.store(letter.share()),
         };
         *stored = Some(groups.waiting.key(index));
-        groups.waiting[index].readers += 1;
-        let Member { cursor, end, feed, .. } = &mut groups.members[member];
-        (*cursor, *end) = (if *cursor == NIL { index } else { *cursor }, groups.feeds[*feed].end);
+        groups.add_reader(index, member);
         connection.state.has_messages = true;
         while connection.state.policy == LagPolicy::Skip
-            && connection.shared.groups.lag(member) > most
+            && connection.shared.groups.members[member].lag > most
             && connection.shared.groups.members[member].cursor != index
         {
+            connection.pay(member);
+        }
+        let (index, shared) = (connection.index as usize, &connection.shared);
+        if shared.groups.seats[index].lag > shared.config.max_lag() {
             connection.pay(member);
         }
         connection.review(member);

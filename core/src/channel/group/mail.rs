@@ -12,9 +12,8 @@ use crate::memory::{Inline, Memory, erasable};
 use crate::queue::{Key, List, SlotTable};
 use crate::sync::Lock;
 
-/// A sender waits while a loop has yet to see this much of its group's messages.
-pub(super) const WINDOW: usize = 256 * 1024;
-/// It also waits for its own messages while the loop has this many, of any groups.
+const MAX_WINDOW: usize = 256 * 1024;
+/// A sender waits for its own messages while the loop has this many, of any groups.
 const MANY_LETTERS: u32 = 256;
 
 /// A user's buffer, whose clones share its bytes.
@@ -56,7 +55,7 @@ impl Letter {
     }
 
     pub(super) fn postage(&self) -> usize {
-        self.len.clamp(1, WINDOW)
+        self.len.clamp(1, MAX_WINDOW)
     }
 }
 
@@ -72,6 +71,9 @@ pub(in crate::channel) struct Mailbox {
     letters: Lock<Letters>,
     /// The loop is to look at its letters.
     flag: AtomicBool,
+    /// A sender waits while the loop has yet to see this much of its group's messages. All of that may have
+    /// to wait for a member, so it is a small part of what can.
+    pub(super) window: usize,
 }
 
 impl Mailbox {
@@ -93,6 +95,7 @@ impl Mailbox {
         Self {
             letters: Lock::new(Letters { table, queue: List::default(), reserved: 0, serial: 0 }),
             flag: false.into(),
+            window: (config.group_bytes.max(config.max_lag()) / 64).min(MAX_WINDOW),
         }
     }
 

@@ -54,7 +54,6 @@ impl Connection<'_> {
                     place,
                     members: List::default(),
                     waiting: List::default(),
-                    end: 0,
                     delivered: 0,
                 };
                 let Ok(feed) = groups.feeds.insert(feed) else { unreachable!() };
@@ -73,7 +72,7 @@ impl Connection<'_> {
             });
             Ok((feed, ledger.mailbox.serial()))
         })?;
-        let next = groups.firsts.reach(self.index).unwrap_or(NIL);
+        let next = groups.seats.reach(self.index).first.unwrap_or(NIL);
         let member = Member {
             channel: self.index,
             feed,
@@ -82,13 +81,13 @@ impl Connection<'_> {
             cursor: NIL,
             since,
             until: if self.state.writes == Writes::Open { u64::MAX } else { 0 },
-            end: 0,
+            lag: 0,
             pace: Pace::Prompt,
             policy: self.state.policy,
         };
         let Ok(key) = groups.members.insert(member) else { unreachable!() };
         groups.feeds[feed].members.push_back(groups.members.nodes(), key.index);
-        if let Some(next) = groups.firsts[self.index as usize].replace(key.index) {
+        if let Some(next) = groups.seats[self.index as usize].first.replace(key.index) {
             groups.members[next].previous = key.index;
         }
         Ok(true)
@@ -99,7 +98,7 @@ impl Connection<'_> {
         let groups = &mut self.shared.groups;
         let Member { feed, previous, next, pace, .. } = groups.members[member];
         match previous {
-            NIL => groups.firsts[self.index as usize] = groups.next_membership(member),
+            NIL => groups.seats[self.index as usize].first = groups.next_membership(member),
             _ => groups.members[previous].next = next,
         }
         if next != NIL {
@@ -169,8 +168,11 @@ impl Connection<'_> {
         if !self.state.takes_output() {
             self.pass_over(member);
         }
-        let lag = self.shared.groups.lag(member);
-        let is_behind = lag > self.shared.config.far_behind();
+        let SharedState { groups, config, .. } = &*self.shared;
+        // The rest is for what senders write before they are stopped.
+        let most = if groups.is_fuller_than(4) { 0 } else { config.far_behind() };
+        let (lag, is_behind) =
+            (groups.members[member].lag, groups.seats[self.index as usize].lag > most);
         let pace = match self.state.policy {
             _ if self.state.writes == Writes::Ending => Pace::Ignored,
             // One that skips never gets further behind than that.

@@ -1,6 +1,5 @@
 //! What the loops of one group share: which of them have members, and how those fare.
 
-use super::mail::WINDOW;
 use crate::channel::handle::ledger::SharedLedger;
 use crate::memory::{FixedVec, Shared};
 use crate::queue::Key;
@@ -62,7 +61,8 @@ impl Branches {
     /// Whether a sender may go on. With `is_prompt`, it is itself a prompt member that it does not write to.
     pub(super) fn has_room(&mut self, is_prompt: bool) -> bool {
         self.each().all(|branch| {
-            branch.in_transit == 0 || branch.in_transit < WINDOW && !branch.ledger.mailbox.is_busy()
+            let mailbox = &branch.ledger.mailbox;
+            branch.in_transit == 0 || branch.in_transit < mailbox.window && !mailbox.is_busy()
         }) && self.count(Pace::Insisting) == 0
             && (self.count(Pace::Prompt) > usize::from(is_prompt) || self.count(Pace::Behind) == 0)
     }

@@ -21,8 +21,6 @@ pub(super) struct Feed {
     pub(super) place: usize,
     pub(super) members: List,
     pub(super) waiting: List,
-    /// The weight of every message that has ever waited.
-    pub(super) end: u64,
     /// The serial of the last letter that its loop has delivered.
     pub(super) delivered: u64,
 }
@@ -58,29 +56,34 @@ pub(super) struct Member {
     pub(super) since: u64,
     /// The serial of the last letter that it is to get, once its channel is closed.
     pub(super) until: u64,
-    /// Its feed's `end` after the last message that it has waited for.
-    pub(super) end: u64,
+    /// The weight of the messages that it waits for.
+    pub(super) lag: usize,
     pub(super) pace: Pace,
     pub(super) policy: LagPolicy,
 }
 
 pub(super) struct Waiting {
     pub(super) letter: Letter,
-    /// Its feed's `end` before it came.
-    pub(super) start: u64,
-    pub(super) readers: u32,
+    readers: u32,
+}
+
+/// A channel's part in all its groups.
+#[derive(Default)]
+pub(super) struct Seat {
+    pub(super) first: Option<u32>,
+    /// The sum of its memberships' lags.
+    pub(super) lag: usize,
 }
 
 pub(in crate::channel) struct Groups {
     pub(super) feeds: SlotTable<Feed>,
     pub(super) members: SlotTable<Member>,
-    /// Each channel's first membership.
-    pub(super) firsts: FixedVec<Option<u32>>,
+    pub(super) seats: FixedVec<Seat>,
     pub(super) waiting: SlotTable<Waiting>,
     /// The weight of what waits, and the most that may.
     weight: usize,
     max_weight: usize,
-    /// What a message weighs beside its bytes, so that the table cannot fill before the weight does.
+    /// What a message weighs beside its bytes, so that one channel cannot fill the table.
     tare: usize,
     /// The member that a delivery comes to next. A handler may make that one leave.
     pub(super) next_member: Option<u32>,
@@ -97,22 +100,20 @@ impl Groups {
         total![
             SlotTable::<Feed>::memory_size(config.memberships()),
             SlotTable::<Member>::memory_size(config.memberships()),
-            size_of_array::<Option<u32>>(config.slots() as usize),
+            size_of_array::<Seat>(config.slots() as usize),
             SlotTable::<Waiting>::memory_size(Self::messages(config)),
         ]
     }
 
     pub(in crate::channel) fn new(memory: &mut Memory, config: &ChannelConfig) -> Self {
-        // Senders are stopped only after they have written.
-        let max_weight = config.backlog().saturating_add(2 * config.max_output as usize);
         Self {
             feeds: SlotTable::new(memory, config.memberships()),
             members: SlotTable::new(memory, config.memberships()),
-            firsts: FixedVec::new(memory, config.slots() as usize),
+            seats: FixedVec::new(memory, config.slots() as usize),
             waiting: SlotTable::new(memory, Self::messages(config)),
             weight: 0,
-            max_weight,
-            tare: max_weight.div_ceil(config.group_messages as usize - 2),
+            max_weight: config.group_bytes.max(config.max_lag()),
+            tare: config.max_lag().div_ceil(config.group_messages as usize - 2),
             next_member: None,
             delivering: None,
         }
@@ -130,9 +131,10 @@ impl Groups {
     }
 
     pub(super) fn memberships(&self, channel: u32) -> impl Iterator<Item = u32> {
-        core::iter::successors(self.firsts.get(channel as usize).copied().flatten(), |member| {
-            self.next_membership(*member)
-        })
+        core::iter::successors(
+            self.seats.get(channel as usize).and_then(|seat| seat.first),
+            |member| self.next_membership(*member),
+        )
     }
 
     pub(super) fn next_membership(&self, member: u32) -> Option<u32> {
@@ -146,36 +148,47 @@ impl Groups {
         cursor != NIL || until.min(feed.latest()) > since.max(feed.delivered)
     }
 
-    /// The weight of the messages that a member waits for.
-    pub(super) fn lag(&self, member: u32) -> usize {
-        let Member { end, cursor, .. } = self.members[member];
-        if cursor == NIL { 0 } else { (end - self.waiting[cursor].start) as usize }
+    /// Whether what waits is more than this part of what may.
+    pub(super) fn is_fuller_than(&self, part: u32) -> bool {
+        self.weight > self.max_weight / part as usize
+            || self.waiting.len() > (self.waiting.capacity() - 2) / part
     }
 
     /// Adds a message that has no reader yet, for which there is always room.
     pub(super) fn store(&mut self, letter: Letter) -> u32 {
-        let (feed, weight) = (&mut self.feeds[letter.feed.index], letter.len + self.tare);
-        let Ok(Key { index, .. }) =
-            self.waiting.insert(Waiting { letter, start: feed.end, readers: 0 })
-        else {
+        let feed = &mut self.feeds[letter.feed.index];
+        self.weight += letter.len + self.tare;
+        let Ok(Key { index, .. }) = self.waiting.insert(Waiting { letter, readers: 0 }) else {
             unreachable!()
         };
         feed.waiting.push_back(self.waiting.nodes(), index);
-        (feed.end, self.weight) = (feed.end + weight as u64, self.weight + weight);
         index
+    }
+
+    /// Has a member wait for the last message of its feed too.
+    pub(super) fn add_reader(&mut self, index: u32, member: u32) {
+        let Member { channel, cursor, lag, .. } = &mut self.members[member];
+        let weight = self.waiting[index].letter.len + self.tare;
+        self.waiting[index].readers += 1;
+        *cursor = if *cursor == NIL { index } else { *cursor };
+        *lag += weight;
+        self.seats[*channel as usize].lag += weight;
     }
 
     /// Moves a member past the message that it waits for.
     pub(super) fn advance(&mut self, member: u32) {
-        let Member { feed, cursor, until, .. } = &mut self.members[member];
+        let Member { channel, feed, cursor, until, lag, .. } = &mut self.members[member];
         let list = &mut self.feeds[*feed].waiting;
         let next = self.waiting.after(*list, *cursor);
         let next = next.filter(|next| self.waiting[*next].letter.serial <= *until);
         let index = core::mem::replace(cursor, next.unwrap_or(NIL));
+        let weight = self.waiting[index].letter.len + self.tare;
+        *lag -= weight;
+        self.seats[*channel as usize].lag -= weight;
         self.waiting[index].readers -= 1;
         if self.waiting[index].readers == 0 {
             list.remove(self.waiting.nodes(), index);
-            self.weight -= self.waiting[index].letter.len + self.tare;
+            self.weight -= weight;
             _ = guard(|| self.waiting.remove(self.waiting.key(index)).map(drop));
         }
     }
@@ -184,13 +197,13 @@ impl Groups {
     /// and last of all one that senders wait for. Of several it is the furthest behind, in bytes times the
     /// letters up to `serial`. So a burst to one group does not count against its members as a stall does.
     pub(super) fn furthest_behind(&self, backlog: usize, serial: u64) -> Option<u32> {
-        (self.weight > self.max_weight).then_some(())?;
+        self.is_fuller_than(1).then_some(())?;
         let members = self.feeds.values().flat_map(|feed| self.members.walk(feed.members));
         members.filter(|member| self.members[*member].cursor != NIL).max_by_key(|member| {
-            let (lag, Member { policy, cursor, .. }) = (self.lag(*member), &self.members[*member]);
-            let age = serial + 1 - self.waiting[*cursor].letter.serial;
+            let Member { policy, cursor, lag, .. } = self.members[*member];
+            let age = serial + 1 - self.waiting[cursor].letter.serial;
             let distance = age.saturating_mul(lag as u64);
-            (lag > backlog, *policy == LagPolicy::Skip, *policy != LagPolicy::Wait, distance)
+            (lag > backlog, policy == LagPolicy::Skip, policy != LagPolicy::Wait, distance)
         })
     }
 

@@ -377,6 +377,53 @@ fn members_that_skip_pay_before_one_that_is_waited_for_in_another_group() {
 }
 
 #[test]
+fn senders_that_wait_for_room_get_no_member_reset_however_many_groups_are_behind() {
+    let (ample, scarce) = (ChannelConfig::new(), ChannelConfig::new().max_backlog(MIB as u32));
+    for (config, count, channels) in
+        [(ample, 80, 80), (ample, 80, 1), (scarce, 16, 16), (scarce, 16, 1)]
+    {
+        let (mut rig, _, mut peers) = start(config, vec![LagPolicy::Wait; channels]);
+        let groups: Vec<_> = (0..count).map(|_| ChannelGroup::new(1).unwrap()).collect();
+        for (id, group) in rig.channel_ids().into_iter().cycle().zip(&groups) {
+            rig.event_loop.context().channel(id).unwrap().join(group).unwrap();
+        }
+        let (message, mut written) = (&BODY[..MESSAGE], vec![0; channels]);
+        let mut write = |(number, group): (usize, &ChannelGroup)| {
+            let has_room = group.room().unwrap().is_none();
+            has_room.then(|| written[number % channels] += group.write(message).unwrap()).is_some()
+        };
+        let mut write_all = || {
+            std::iter::repeat_with(|| {
+                groups.iter().enumerate().map(&mut write).filter(|it| *it).count()
+            })
+            .take_while(|count| *count > 0)
+            .count()
+        };
+        while rig.cuts() == 0 && write_all() > 0 {
+            rig.settle();
+        }
+        assert_eq!(rig.cuts(), 0, "{count} groups, {channels} channels");
+        rig.assert_receive(&mut peers[..1], &message.repeat(written[0]));
+    }
+}
+
+#[test]
+fn a_member_of_many_groups_is_reset_when_all_of_them_together_put_it_too_far_behind() {
+    let (mut rig, _, mut peers) = start(ChannelConfig::new(), vec![LagPolicy::Reset]);
+    let (id, groups) = (rig.channel_ids()[0], [(); 40].map(|()| ChannelGroup::new(1).unwrap()));
+    for (number, group) in groups.iter().enumerate() {
+        assert_eq!(rig.cuts(), 0, "after {number} MiB");
+        rig.event_loop.context().channel(id).unwrap().join(group).unwrap();
+        group.write(&BODY[..MIB]).unwrap();
+        rig.settle();
+        if number >= 32 && rig.cuts() > 0 {
+            return rig.assert_reset(&mut peers[0]);
+        }
+    }
+    panic!("it is 40 MiB behind");
+}
+
+#[test]
 fn a_full_table_of_memberships_is_an_error() {
     let (mut rig, _group, _peers) =
         start(ChannelConfig::new().max_memberships(1), vec![LagPolicy::Reset]);
