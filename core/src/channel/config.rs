@@ -253,6 +253,11 @@ impl ChannelConfig {
         self.backlog().saturating_add((self.max_output as usize).saturating_mul(2))
     }
 
+    /// How much may wait for all the groups of a loop.
+    pub(super) fn max_group_weight(&self) -> usize {
+        self.group_bytes.max(self.max_lag())
+    }
+
     pub(super) const fn pool_chunks(&self) -> u32 {
         or(self.shared_chunks, 1024)
     }

@@ -95,7 +95,7 @@ impl Mailbox {
         Self {
             letters: Lock::new(Letters { table, queue: List::default(), reserved: 0, serial: 0 }),
             flag: false.into(),
-            window: (config.group_bytes.max(config.max_lag()) / 64).min(MAX_WINDOW),
+            window: (config.max_group_weight() / 64).min(MAX_WINDOW),
         }
     }
 

@@ -112,7 +112,7 @@ impl Groups {
             seats: FixedVec::new(memory, config.slots() as usize),
             waiting: SlotTable::new(memory, Self::messages(config)),
             weight: 0,
-            max_weight: config.group_bytes.max(config.max_lag()),
+            max_weight: config.max_group_weight(),
             tare: config.max_lag().div_ceil(config.group_messages as usize - 2),
             next_member: None,
             delivering: None,

@@ -125,10 +125,10 @@ impl Connection<'_> {
     /// handle or a group is all that its task writes. Any other may be part of a whole reply.
     pub(super) fn note_write_for_other(&mut self, len: usize) {
         let SharedState { pressure, chunks, .. } = self.shared;
-        let [reply, small, new, _] = pressure.needs;
-        let need =
-            if pressure.is_metered { new.min(small + len + chunks.chunk_size()) } else { new };
         if self.state.output.holds_shared_chunks() {
+            let [reply, small, new, _] = pressure.needs;
+            let need =
+                if pressure.is_metered { new.min(small + len + chunks.chunk_size()) } else { new };
             pressure.task_margin = pressure.task_margin.max(need - reply);
         }
     }

@@ -377,7 +377,7 @@ fn members_that_skip_pay_before_one_that_is_waited_for_in_another_group() {
 }
 
 #[test]
-fn senders_that_wait_for_room_get_no_member_reset_however_many_groups_are_behind() {
+fn senders_that_wait_for_room_get_no_member_reset_when_many_groups_are_behind() {
     let (ample, scarce) = (ChannelConfig::new(), ChannelConfig::new().max_backlog(MIB as u32));
     for (config, count, channels) in
         [(ample, 80, 80), (ample, 80, 1), (scarce, 16, 16), (scarce, 16, 1)]
@@ -388,18 +388,13 @@ fn senders_that_wait_for_room_get_no_member_reset_however_many_groups_are_behind
             rig.event_loop.context().channel(id).unwrap().join(group).unwrap();
         }
         let (message, mut written) = (&BODY[..MESSAGE], vec![0; channels]);
-        let mut write = |(number, group): (usize, &ChannelGroup)| {
-            let has_room = group.room().unwrap().is_none();
-            has_room.then(|| written[number % channels] += group.write(message).unwrap()).is_some()
-        };
-        let mut write_all = || {
-            std::iter::repeat_with(|| {
-                groups.iter().enumerate().map(&mut write).filter(|it| *it).count()
-            })
-            .take_while(|count| *count > 0)
-            .count()
-        };
-        while rig.cuts() == 0 && write_all() > 0 {
+        let has_room = |group: &ChannelGroup| group.room().unwrap().is_none();
+        while rig.cuts() == 0 && groups.iter().any(has_room) {
+            while groups.iter().any(has_room) {
+                for (number, group) in groups.iter().enumerate().filter(|it| has_room(it.1)) {
+                    written[number % channels] += group.write(message).unwrap();
+                }
+            }
             rig.settle();
         }
         assert_eq!(rig.cuts(), 0, "{count} groups, {channels} channels");
