@@ -4,6 +4,7 @@ mod accounts;
 mod builder;
 mod config;
 mod context;
+mod firing;
 #[cfg(feature = "completion")]
 mod future;
 mod handle;
