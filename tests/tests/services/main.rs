@@ -2,6 +2,7 @@
 
 mod budgets;
 mod datagrams;
+mod exits;
 mod memory;
 mod several;
 mod shutdown;
